@@ -1,0 +1,29 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test check bench
+
+# The demo needs the CUDA extra, 500 MB of wheels, only where there is a GPU to use.
+demo: .venv/$(if $(shell command -v nvidia-smi),all,core)
+	$(BIN)/python -m fusersym demo
+
+test: .venv/all
+	$(BIN)/python -m pytest -q -n auto
+
+check: .venv/all
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/all
+	$(BIN)/python -m fusersym bench
+
+.venv/core: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install -q -e .
+	touch $@
+
+.venv/all: .venv/core
+	$(BIN)/python -m pip install -q -e '.[cuda,verify,dev]'
+	touch $@

@@ -1,0 +1,1 @@
+"""Symbolic tensor indexing: schedule a computation, read its formulas, run it on a GPU."""
