@@ -1,0 +1,102 @@
+"""One axis of a tensor or of a loop nest, and the ways in which a loop may run."""
+
+from dataclasses import dataclass
+from enum import Enum
+from typing import Self
+
+from sympy import S
+
+from fusersym.errors import ScheduleError
+from fusersym.symbolic import Expr, formula
+
+
+class Choice(Enum):
+    """An enumeration whose members may also be given by name, in any case."""
+
+    @classmethod
+    def of(cls, value: Self | str) -> Self:
+        for member in cls:
+            if value is member or str(value).lower() == member.name.lower():
+                return member
+        names = ", ".join(member.name for member in cls)
+        raise ScheduleError(f"{value!r} is not a {cls.__name__}. Use one of {names}.")
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class IterType(Choice):
+    """What an axis stands for. The value is the letter that it prints with."""
+
+    Iteration = "i"
+    Broadcast = "b"
+
+
+class ParallelType(Choice):
+    """How a loop runs. The value of a block or thread type names its hardware index."""
+
+    Serial = "serial"
+    BIDx = "bx"
+    BIDy = "by"
+    BIDz = "bz"
+    TIDx = "tx"
+    TIDy = "ty"
+    TIDz = "tz"
+    Unroll = "unroll"
+    Unswitch = "unswitch"
+    Vectorize = "vectorize"
+
+    @property
+    def is_block(self) -> bool:
+        return self in BLOCK_TYPES
+
+    @property
+    def is_thread(self) -> bool:
+        return self in THREAD_TYPES
+
+    @property
+    def is_hardware(self) -> bool:
+        return self.is_block or self.is_thread
+
+
+BLOCK_TYPES = (ParallelType.BIDx, ParallelType.BIDy, ParallelType.BIDz)
+THREAD_TYPES = (ParallelType.TIDx, ParallelType.TIDy, ParallelType.TIDz)
+
+
+class MemoryType(Choice):
+    """Who can see a buffer: everyone, one block, or one thread."""
+
+    Global = "global"
+    Shared = "shared"
+    Local = "local"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class IterDomain:
+    """An axis with indices ``0 <= i < extent``, compared by identity.
+
+    A broadcast axis stores one element, whatever it is stretched to. ``expanded`` is the size
+    that it shows to its consumers, if it has been given one.
+    """
+
+    extent: Expr
+    type: IterType = IterType.Iteration
+    expanded: Expr | None = None
+
+    @classmethod
+    def of_size(cls, size: Expr) -> Self:
+        """A fresh axis. As in NumPy, a size of exactly 1 broadcasts."""
+        return cls(S.One, IterType.Broadcast) if size == 1 else cls(size)
+
+    @property
+    def is_broadcast(self) -> bool:
+        return self.type is IterType.Broadcast
+
+    @property
+    def size(self) -> Expr:
+        """What the axis adds to its tensor's shape."""
+        return self.extent if self.expanded is None else self.expanded
+
+    def __repr__(self) -> str:
+        shown = "" if self.expanded is None else f" as {formula(self.expanded)}"
+        return f"{self.type.value}{{{formula(self.extent)}{shown}}}"

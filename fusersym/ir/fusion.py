@@ -1,0 +1,225 @@
+"""What to compute: a DAG of operations from inputs to outputs."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from itertools import count
+from typing import Self
+
+import networkx as nx
+from sympy import S, Symbol
+
+from fusersym.errors import DefinitionError
+from fusersym.ir.axis import IterDomain
+from fusersym.ir.domain import TensorDomain
+from fusersym.ir.operations import Operation, copy_into, define
+from fusersym.ir.printing import describe
+from fusersym.ir.scalar import Scalar
+from fusersym.ir.tensor import Tensor
+from fusersym.symbolic import Condition, Expr, symbol
+
+#: A tensor, or its name in the fusion.
+TensorRef = Tensor | str
+
+
+class Fusion:
+    """The operations that lead from ``inputs`` to ``outputs``. Immutable.
+
+    An output that is an input, or that is listed twice, is replaced by a copy, so that every
+    output has memory of its own. ``facts`` are conditions on sizes that the definition relies on.
+    """
+
+    inputs: tuple[Tensor | Scalar, ...]
+    outputs: tuple[Tensor, ...]
+    operations: tuple[Operation, ...]
+    names: Mapping[Tensor, str]
+    facts: tuple[Condition, ...]
+
+    def __init__(
+        self,
+        inputs: Sequence[Tensor | Scalar],
+        outputs: Sequence[Tensor],
+        *,
+        facts: Iterable[Condition] = (),
+    ) -> None:
+        _check_signature(inputs, outputs)
+        taken, results = set(inputs), []
+        for output in outputs:
+            results.append(_copy(output) if output in taken else output)
+            taken.add(output)
+        self.inputs, self.outputs, self.facts = tuple(inputs), tuple(results), tuple(facts)
+        self.operations = _operations(self.inputs, self.outputs)
+        self.names = _unique_names(self.tensors)
+
+    def rewired(
+        self,
+        operations: Iterable[Operation],
+        outputs: Iterable[Tensor],
+        names: Mapping[Tensor, str],
+    ) -> Self:
+        """The same inputs under other operations, given in dependency order."""
+        other = object.__new__(type(self))
+        other.inputs, other.facts = self.inputs, self.facts
+        other.operations, other.outputs, other.names = tuple(operations), tuple(outputs), names
+        return other
+
+    @cached_property
+    def input_tensors(self) -> tuple[Tensor, ...]:
+        return tuple(x for x in self.inputs if isinstance(x, Tensor))
+
+    @cached_property
+    def computed(self) -> tuple[Tensor, ...]:
+        """Every tensor but the inputs, each after its producers."""
+        return tuple(self._definitions)
+
+    @cached_property
+    def tensors(self) -> tuple[Tensor, ...]:
+        """Every tensor, unused inputs included, each after its producers."""
+        return self.input_tensors + self.computed
+
+    @cached_property
+    def graph(self) -> "nx.DiGraph[Tensor]":
+        """An edge from each producer to each of its consumers."""
+        graph: nx.DiGraph[Tensor] = nx.DiGraph()
+        graph.add_nodes_from(self.tensors)
+        for tensor, operation in self._definitions.items():
+            graph.add_edges_from((producer, tensor) for producer in operation.producers)
+        return nx.freeze(graph)
+
+    def __getitem__(self, tensor: TensorRef) -> Tensor:
+        """The tensor itself, given it or its name."""
+        found = self._by_name.get(tensor) if isinstance(tensor, str) else tensor
+        if not isinstance(found, Tensor) or found not in self.names:
+            known = ", ".join(list(self._by_name)[:20])
+            raise DefinitionError(f"{tensor!r} is not a tensor of this fusion, which has {known}.")
+        return found
+
+    def name(self, tensor: TensorRef) -> str:
+        return self.names[self[tensor]]
+
+    def is_input(self, tensor: Tensor) -> bool:
+        return tensor not in self._definitions
+
+    def definition(self, tensor: TensorRef) -> Operation:
+        """The operation that computes a tensor other than an input."""
+        if self.is_input(self[tensor]):
+            raise DefinitionError(f"{self.name(tensor)} is an input, so nothing computes it.")
+        return self._definitions[self[tensor]]
+
+    def producers(self, tensor: TensorRef) -> tuple[Tensor, ...]:
+        return tuple(self.graph.predecessors(self[tensor]))
+
+    def consumers(self, tensor: TensorRef) -> tuple[Tensor, ...]:
+        return tuple(self.graph.successors(self[tensor]))
+
+    def upstream(self, *tensors: TensorRef) -> tuple[Tensor, ...]:
+        """The given tensors and all that they are computed from, in dependency order."""
+        return self._reached(self.graph.reverse(copy=False), tensors)
+
+    def downstream(self, *tensors: TensorRef) -> tuple[Tensor, ...]:
+        """The given tensors and all that is computed from them, in dependency order."""
+        return self._reached(self.graph, tensors)
+
+    def strides(self, tensor: TensorRef) -> tuple[Expr, ...]:
+        """The strides of an input or output in elements: 0 where the axis is not stored.
+
+        An axis that is not flagged contiguous has a stride symbol, which each call binds.
+        """
+        tensor = self[tensor]
+        flags = tensor.domain.contiguity if self.is_input(tensor) else None
+        strides, dense = [], S.One
+        for position, size in reversed(list(enumerate(tensor.extents))):
+            if size == 1:
+                strides.append(S.Zero)
+                continue
+            free = flags is not None and not flags[position]
+            strides.append(self._stride_symbol(tensor, position) if free else dense)
+            dense = strides[-1] * size
+        return tuple(reversed(strides))
+
+    @cached_property
+    def size_symbols(self) -> frozenset[Symbol]:
+        """The sizes in the tensors' shapes."""
+        shapes = {tensor.extents for tensor in self.tensors}
+        return frozenset(s for shape in shapes for size in shape for s in size.free_symbols)
+
+    @cached_property
+    def stride_symbols(self) -> frozenset[Symbol]:
+        strides = (stride for x in self.input_tensors for stride in self.strides(x))
+        return frozenset(s for stride in strides for s in stride.free_symbols) - self.size_symbols
+
+    def _stride_symbol(self, tensor: Tensor, position: int) -> Symbol:
+        name = f"{self.names[tensor]}_s{position}"
+        while symbol(name) in self.size_symbols:
+            name += "_"
+        return symbol(name)
+
+    @cached_property
+    def _definitions(self) -> dict[Tensor, Operation]:
+        return {output: op for op in self.operations for output in op.outputs}
+
+    @cached_property
+    def _by_name(self) -> dict[str, Tensor]:
+        return {name: tensor for tensor, name in self.names.items()}
+
+    def _reached(
+        self, graph: "nx.DiGraph[Tensor]", sources: Iterable[TensorRef]
+    ) -> tuple[Tensor, ...]:
+        found = {t for layer in nx.bfs_layers(graph, [self[t] for t in sources]) for t in layer}
+        return tuple(tensor for tensor in self.tensors if tensor in found)
+
+    def __repr__(self) -> str:
+        return describe(self)
+
+
+def _check_signature(inputs: Sequence[Tensor | Scalar], outputs: Sequence[Tensor]) -> None:
+    if not isinstance(inputs, list | tuple) or not isinstance(outputs, list | tuple):
+        raise DefinitionError("A fusion takes two lists, as in Fusion([x, b], [y]).")
+    if not outputs or not all(isinstance(y, Tensor) for y in outputs):
+        raise DefinitionError("A fusion's outputs must be one or more symbolic tensors.")
+    if not all(isinstance(x, Tensor | Scalar) for x in inputs):
+        raise DefinitionError("A fusion's inputs must come from fs.tensor or fs.scalar.")
+    if len(set(inputs)) < len(inputs):
+        raise DefinitionError("An input is listed twice. List each input once.")
+
+
+def like(tensor: Tensor, name: str | None = None) -> Tensor:
+    """A fresh, contiguous tensor of the same shape and dtype."""
+    domain = TensorDomain.of(IterDomain.of_size(size) for size in tensor.extents)
+    return Tensor(domain, tensor.dtype, name, tensor.witness)
+
+
+def _copy(tensor: Tensor) -> Tensor:
+    return define(copy_into(like(tensor), tensor)).outputs[0]
+
+
+def _operations(
+    inputs: Sequence[Tensor | Scalar], outputs: Sequence[Tensor]
+) -> tuple[Operation, ...]:
+    """The origins of ``outputs`` in dependency order, found without recursion."""
+    known: set[Tensor | Scalar] = set(inputs)
+    ordered: list[Operation] = []
+    pending = list(reversed(outputs))
+    while pending:
+        tensor = pending[-1]
+        if tensor in known:
+            pending.pop()
+        elif tensor.origin is None:
+            raise DefinitionError(
+                f"The outputs depend on {tensor.name}, which is not an input. "
+                "Add it to the fusion's inputs."
+            )
+        elif missing := [p for p in tensor.origin.producers if p not in known]:
+            pending += reversed(missing)
+        else:
+            ordered.append(tensor.origin)
+            known.update(tensor.origin.outputs)
+    return tuple(ordered)
+
+
+def _unique_names(tensors: Sequence[Tensor]) -> dict[Tensor, str]:
+    given = Counter(tensor.name for tensor in tensors if tensor.name is not None)
+    if repeated := [name for name, uses in given.items() if uses > 1]:
+        raise DefinitionError(f"Two tensors are named {repeated[0]!r}. Rename one of them.")
+    fresh = (name for n in count(1) if (name := f"t{n}") not in given)
+    return {tensor: next(fresh) if tensor.name is None else tensor.name for tensor in tensors}

@@ -1,0 +1,199 @@
+"""The kernel IR: loops, guards and addresses, with nothing left to decide.
+
+Every thread of every block runs the body, and reads its place from the symbols ``bx`` to ``tz``.
+Indices and conditions are SymPy formulas in those, the loop variables and the sizes. Indices
+count elements. A value never has a 16-bit float type: loads widen, and stores round.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from sympy import Function, Symbol
+
+from fusersym.ir import DType, MemoryType, Scalar
+from fusersym.symbolic import Condition, Expr
+
+
+class UDiv(Function):
+    """``x // d``, where ``x >= 0`` and ``d > 0`` have been proved."""
+
+    nargs = 2
+    is_integer = True
+
+
+class UMod(Function):
+    """``x % d``, where ``x >= 0`` and ``d > 0`` have been proved."""
+
+    nargs = 2
+    is_integer = True
+
+
+@dataclass(frozen=True, eq=False)
+class Buffer:
+    """Flat storage for ``size`` elements. A global buffer is passed as the address of element 0.
+
+    That address is a multiple of ``alignment`` bytes. The name is any text, and need not be unique.
+    """
+
+    name: str
+    dtype: DType
+    memory: MemoryType
+    size: Expr
+    alignment: int
+
+
+@dataclass(frozen=True)
+class Literal:
+    value: np.generic
+
+    @property
+    def dtype(self) -> DType:
+        return self.value.dtype
+
+
+@dataclass(frozen=True)
+class Argument:
+    """A scalar parameter: the host converts ``scalar`` to ``dtype``, and passes it by value."""
+
+    scalar: Scalar
+    dtype: DType
+
+
+@dataclass(frozen=True)
+class Load:
+    """One element. ``dtype`` is the compute type of the buffer's."""
+
+    buffer: Buffer
+    index: Expr
+    dtype: DType
+
+
+@dataclass(frozen=True)
+class Convert:
+    """NumPy's ``astype``, by way of ``rounding`` if that names a 16-bit float."""
+
+    operand: "Value"
+    dtype: DType
+    rounding: DType | None = None
+
+
+@dataclass(frozen=True)
+class Apply:
+    """A ufunc, ``where`` or ``clip``, on operands whose types are those of one of its loops."""
+
+    function: str
+    operands: tuple["Value", ...]
+    dtype: DType
+
+
+Value = Literal | Argument | Load | Convert | Apply
+
+
+@dataclass(frozen=True)
+class Allocate:
+    """Declares a local or shared buffer for the rest of the block. Its contents are undefined."""
+
+    buffer: Buffer
+
+
+@dataclass(frozen=True)
+class Let:
+    """Names an index for the rest of the block."""
+
+    symbol: Symbol
+    value: Expr
+
+
+@dataclass(frozen=True)
+class Store:
+    buffer: Buffer
+    index: Expr
+    value: Value
+
+
+@dataclass(frozen=True)
+class VectorLoad:
+    """Fills all of the local buffer ``lanes`` from ``buffer[index:]``, in one aligned access."""
+
+    lanes: Buffer
+    buffer: Buffer
+    index: Expr
+
+
+@dataclass(frozen=True)
+class VectorStore:
+    """Writes all of the local buffer ``lanes`` to ``buffer[index:]``, in one aligned access."""
+
+    buffer: Buffer
+    index: Expr
+    lanes: Buffer
+
+
+@dataclass(frozen=True)
+class For:
+    """``for variable in range(extent)``. An unrolled loop has a constant extent."""
+
+    variable: Symbol
+    extent: Expr
+    body: "Block"
+    unroll: bool = False
+
+
+@dataclass(frozen=True)
+class If:
+    condition: Condition
+    body: "Block"
+    otherwise: "Block" = ()
+
+
+@dataclass(frozen=True)
+class Barrier:
+    """Waits for the whole block. It is never under an If, nor in a loop that threads run unevenly."""
+
+
+Statement = Allocate | Let | Store | VectorLoad | VectorStore | For | If | Barrier
+Block = tuple[Statement, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Program:
+    """One kernel.
+
+    The caller passes an address for each of ``buffers``, a number for each of ``arguments`` and
+    an integer for each of ``sizes``, which holds strides too. The host then computes ``derived``,
+    in order; the body may use both. ``grid`` and ``block`` are formulas in ``sizes``. Index
+    arithmetic may wrap at ``index_bits``, except that every address, loop extent, and operand of
+    a division, comparison, minimum or maximum fits that many bits as a signed number.
+    """
+
+    buffers: tuple[Buffer, ...]
+    arguments: tuple[Argument, ...]
+    sizes: tuple[Symbol, ...]
+    derived: tuple[Let, ...]
+    grid: tuple[Expr, Expr, Expr]
+    block: tuple[Expr, Expr, Expr]
+    body: Block
+    index_bits: int = 32
+
+    def widened(self) -> "Program":
+        return replace(self, index_bits=64)
+
+
+def walk(block: Block) -> Iterator[Statement]:
+    """Every statement, each before those that it contains."""
+    for statement in block:
+        yield statement
+        if isinstance(statement, For | If):
+            yield from walk(statement.body)
+        if isinstance(statement, If):
+            yield from walk(statement.otherwise)
+
+
+def values(value: Value) -> Iterator[Value]:
+    """A value and all that it is computed from, operands first."""
+    operands: Any = getattr(value, "operands", ())
+    for operand in (value.operand,) if isinstance(value, Convert) else operands:
+        yield from values(operand)
+    yield value
