@@ -1,0 +1,51 @@
+"""Integer expressions, ranges, facts, rewrite rules, parsing and printing."""
+
+from fusersym.symbolic.conditions import (
+    Condition,
+    all_of,
+    conjuncts,
+    equal,
+    less,
+    less_equal,
+    negate,
+)
+from fusersym.symbolic.context import Context, derive, simplify
+from fusersym.symbolic.convert import to_condition, to_expr
+from fusersym.symbolic.evaluation import compile_expressions, evaluate
+from fusersym.symbolic.functions import CeilDiv, Div, Expr, Max, Min, Mod, symbol
+from fusersym.symbolic.naming import name_subexpressions
+from fusersym.symbolic.printer import Code, Level, Printer
+from fusersym.symbolic.size import Size, Witness, sizes
+from fusersym.symbolic.styles import formula
+
+__all__ = [
+    "CeilDiv",
+    "Code",
+    "Condition",
+    "Context",
+    "Div",
+    "Expr",
+    "Level",
+    "Max",
+    "Min",
+    "Mod",
+    "Printer",
+    "Size",
+    "Witness",
+    "all_of",
+    "compile_expressions",
+    "conjuncts",
+    "derive",
+    "equal",
+    "evaluate",
+    "formula",
+    "less",
+    "less_equal",
+    "name_subexpressions",
+    "negate",
+    "simplify",
+    "sizes",
+    "symbol",
+    "to_condition",
+    "to_expr",
+]

@@ -1,0 +1,121 @@
+"""The way in: whatever a user may call a formula, as a SymPy object made of our functions."""
+
+from __future__ import annotations
+
+import functools
+import numbers
+import reprlib
+from typing import Any
+
+import numpy as np
+import sympy
+
+from fusersym.errors import FormulaError
+from fusersym.symbolic.conditions import COMPARISONS, Condition, all_of, any_of, negate
+from fusersym.symbolic.functions import CeilDiv, Div, Expr, Max, Min, Mod
+from fusersym.symbolic.limits import MAX_DEPTH, MAX_DIGITS, MAX_EXPONENT
+from fusersym.symbolic.parser import parse
+
+_COUNTERPARTS = {
+    sympy.Mod: Mod,
+    sympy.Min: Min,
+    sympy.Max: Max,
+    sympy.And: all_of,
+    sympy.Or: any_of,
+    sympy.Not: negate,
+}
+
+
+def to_formula(value: Any) -> Expr | Condition:
+    """`value` as an integer expression or a condition, whichever it is."""
+    if isinstance(value, str):
+        return parse(value)
+    if isinstance(value, bool | np.bool_):
+        return sympy.true if value else sympy.false
+    if not isinstance(value, sympy.Basic):
+        if isinstance(value, numbers.Integral):
+            value = sympy.Integer(int(value))
+        elif hasattr(type(value), "_sympy_"):
+            value = value._sympy_()
+        else:
+            raise FormulaError(
+                f"Expected an integer, a size, text or a SymPy expression, "
+                f"but got the {type(value).__name__} {reprlib.repr(value)}."
+            )
+    _check_depth(value)
+    return _adopt(value)
+
+
+def to_expr(value: Any) -> Expr:
+    """An integer, text, a `Size` or a SymPy expression, as an integer expression."""
+    result = to_formula(value)
+    if not isinstance(result, sympy.Expr):
+        raise FormulaError(f"Expected an integer expression, but {result} is a condition.")
+    return result
+
+
+def to_condition(value: Any) -> Condition:
+    """Text, a bool, a comparison of sizes or a SymPy relation, as a condition."""
+    result = to_formula(value)
+    if isinstance(result, sympy.Expr):
+        raise FormulaError(f"Expected a condition such as 'N % 4 == 0', but {result} is a number.")
+    return result
+
+
+def _check_depth(value: Expr) -> None:
+    """Refuse what is too deep to recurse over. One level of nesting is up to three SymPy nodes."""
+    level = [value]
+    for _ in range(3 * MAX_DEPTH + 4):
+        level = list({id(arg): arg for node in level for arg in node.args}.values())
+        if not level:
+            return
+    raise FormulaError(f"The formula is nested more than {MAX_DEPTH} deep.")
+
+
+@functools.lru_cache(maxsize=8192, typed=True)
+def _adopt(node: Any) -> Expr | Condition:
+    """`node` with SymPy's roundings replaced by ours. Refuses what is not an integer."""
+    if node.is_Integer and abs(node.p) >= 10**MAX_DIGITS:
+        raise FormulaError(f"A number may have at most {MAX_DIGITS} digits.")
+    if node.is_Symbol or node.is_Integer or node is sympy.true or node is sympy.false:
+        return node
+    if isinstance(node, sympy.floor | sympy.ceiling):
+        rounded = Div if isinstance(node, sympy.floor) else CeilDiv
+        return rounded(*_fraction(node.args[0]))
+    if node.is_Pow and not (node.exp.is_Integer and 0 <= node.exp <= MAX_EXPONENT):
+        raise FormulaError(
+            f"{node} is not an integer formula: an exponent must be a number from 0 to "
+            f"{MAX_EXPONENT}. Write a quotient with // or floor()."
+        )
+    ours = node.is_Function and node.is_integer
+    if not (ours or node.is_Add or node.is_Mul or node.is_Pow or node.is_Relational) and (
+        type(node) not in _COUNTERPARTS
+    ):
+        raise FormulaError(
+            f"{node} is not an integer formula. Write a quotient with // or floor()."
+        )
+    args = tuple(map(_adopt, node.args))
+    if node.is_Relational:
+        return COMPARISONS[node.rel_op](*args)
+    if type(node) in _COUNTERPARTS:
+        return _COUNTERPARTS[type(node)](*args)
+    return node if args == node.args else node.func(*args)
+
+
+def _fraction(node: Any) -> tuple[Expr, Expr]:
+    """A rational expression as an integer numerator and denominator."""
+    if node.is_Rational:
+        return sympy.Integer(node.p), sympy.Integer(node.q)
+    if node.is_Pow and node.exp.is_Integer and abs(node.exp) <= MAX_EXPONENT:
+        top, bottom = _fraction(node.base)[:: 1 if node.exp > 0 else -1]
+        return top ** abs(node.exp), bottom ** abs(node.exp)
+    if node.is_Mul:
+        tops, bottoms = zip(*map(_fraction, node.args), strict=True)
+        return sympy.Mul(*tops), sympy.Mul(*bottoms)
+    if node.is_Add:
+        top, bottom = sympy.S.Zero, sympy.S.One
+        for x, d in map(_fraction, node.args):
+            widen, scale = sympy.fraction(d / bottom)  # bottom * widen == d * scale
+            top, bottom = top * widen + x * scale, bottom * widen
+        return top, bottom
+    return _adopt(node), sympy.S.One

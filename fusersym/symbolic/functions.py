@@ -1,0 +1,195 @@
+"""Integer division, remainder and extrema as SymPy functions that round down, as Python does.
+
+SymPy's own ``floor`` and ``Mod`` rewrite their arguments as they are built, slowly and at times
+wrongly. These fold constants and nothing more; all reasoning is left to the simplifier.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterable
+from typing import Any, ClassVar, TypeAlias
+
+import sympy
+from sympy.printing.precedence import PRECEDENCE
+
+from fusersym.errors import FormulaError
+
+Expr: TypeAlias = sympy.Expr
+
+
+@functools.lru_cache(maxsize=4096)
+def symbol(name: str) -> sympy.Symbol:
+    """The integer symbol called `name`: a size, a stride or a loop variable."""
+    if not isinstance(name, str) or not name:
+        raise FormulaError(f"A symbol's name must be non-empty text, not {name!r}.")
+    return sympy.Symbol(name, integer=True)
+
+
+def as_sympy(value: Any) -> Expr:
+    """An integer, or anything that stands for a SymPy object, as that object."""
+    return value if isinstance(value, sympy.Basic) else sympy.sympify(value, strict=True)
+
+
+class IntegerFunction(sympy.Function):
+    """An integer-valued function that SymPy treats as opaque, and prints as we tell it to."""
+
+    is_integer = True
+    is_commutative = True
+
+    def python(self, args: list[str]) -> str:
+        """Python source for this function of the parenthesised `args`."""
+        raise NotImplementedError
+
+    def _pythoncode(self, printer: Any) -> str:
+        return f"({self.python([f'({printer._print(arg)})' for arg in self.args])})"
+
+    _lambdacode = _mpmathcode = _cupycode = _jaxcode = _pythoncode
+
+    def _numpycode(self, printer: Any) -> str:
+        return self._pythoncode(printer)
+
+    def _ccode(self, printer: Any) -> str:
+        from fusersym.symbolic.styles import formula
+
+        return f"({formula(self, 'c')})"
+
+    _cxxcode = _ccode
+
+    def _eval_evalf(self, precision: int) -> None:
+        """Stop SymPy from looking for an mpmath function of the same name."""
+
+
+class Division(IntegerFunction):
+    """A function of a dividend and a divisor."""
+
+    nargs = 2
+    operator: ClassVar[str]
+    # SymPy gives a negated product the precedence of a sum. At any higher level than this,
+    # it would print n - 2*(x % 4) without the parentheses.
+    precedence = PRECEDENCE["Add"]
+
+    def __new__(cls, dividend: Any, divisor: Any, **options: Any) -> Expr:
+        x, d = as_sympy(dividend), as_sympy(divisor)
+        if d is sympy.S.Zero:
+            raise FormulaError(f"Cannot divide {x} by zero.")
+        if x.is_Rational and d.is_Rational:
+            return as_sympy(cls.fold(x, d))
+        if x is sympy.S.Zero or d is sympy.S.One:
+            return sympy.S.Zero if issubclass(cls, Mod) else x
+        return sympy.Expr.__new__(cls, x, d)
+
+    @staticmethod
+    def fold(x: Any, d: Any) -> Any:
+        """The value for numbers."""
+        raise NotImplementedError
+
+    def python(self, args: list[str]) -> str:
+        return f" {self.operator} ".join(args)
+
+    def _sympystr(self, printer: Any) -> str:
+        return self.python([printer.parenthesize(arg, PRECEDENCE["Mul"]) for arg in self.args])
+
+
+class Div(Division):
+    """``x // d``: the quotient, rounded down."""
+
+    operator = "//"
+
+    @staticmethod
+    def fold(x: Any, d: Any) -> Any:
+        return x // d
+
+    def _latex(self, printer: Any, exp: str | None = None) -> str:
+        x, d = map(printer._print, self.args)
+        return _raised(rf"\left\lfloor \frac{{{x}}}{{{d}}} \right\rfloor", exp)
+
+
+class Mod(Division):
+    """``x % d``: the remainder, which has the sign of `d`."""
+
+    operator = "%"
+
+    @staticmethod
+    def fold(x: Any, d: Any) -> Any:
+        return x % d
+
+    def _latex(self, printer: Any, exp: str | None = None) -> str:
+        x, d = (
+            printer._print(arg) if arg.is_Atom else rf"\left({printer._print(arg)}\right)"
+            for arg in self.args
+        )
+        return _raised(rf"\left({x} \bmod {d}\right)", exp)
+
+
+class CeilDiv(Division):
+    """``ceildiv(x, d)``: the quotient, rounded up."""
+
+    precedence = PRECEDENCE["Func"]
+
+    @staticmethod
+    def fold(x: Any, d: Any) -> Any:
+        return -(-x // d)
+
+    def python(self, args: list[str]) -> str:
+        return f"-(-{args[0]} // {args[1]})"
+
+    def _sympystr(self, printer: Any) -> str:
+        return f"ceildiv({printer.stringify(self.args, ', ')})"
+
+    def _latex(self, printer: Any, exp: str | None = None) -> str:
+        x, d = map(printer._print, self.args)
+        return _raised(rf"\left\lceil \frac{{{x}}}{{{d}}} \right\rceil", exp)
+
+
+class Extremum(IntegerFunction):
+    """The least or the greatest of any number of operands."""
+
+    word: ClassVar[str]
+    pick: ClassVar[Callable[[Iterable[Any]], Any]]
+
+    def __new__(cls, *operands: Any, **options: Any) -> Expr:
+        if not operands:
+            raise FormulaError(f"{cls.word} needs at least one operand.")
+        flat = {
+            inner
+            for operand in map(as_sympy, operands)
+            for inner in (operand.args if type(operand) is cls else (operand,))
+        }
+        numbers = [x for x in flat if x.is_Number]
+        args = sorted(flat.difference(numbers), key=functools.cmp_to_key(sympy.Basic.compare))
+        args += [cls.pick(numbers)] if numbers else []
+        return args[0] if len(args) == 1 else sympy.Expr.__new__(cls, *args)
+
+    def python(self, args: list[str]) -> str:
+        return f"{self.word}({', '.join(args)})"
+
+    def _numpycode(self, printer: Any) -> str:
+        ufunc = printer._module_format(f"numpy.{self.word}imum")
+        return functools.reduce(lambda a, b: f"{ufunc}({a}, {b})", map(printer._print, self.args))
+
+    def _sympystr(self, printer: Any) -> str:
+        return self.python([printer._print(arg) for arg in self.args])
+
+    def _latex(self, printer: Any, exp: str | None = None) -> str:
+        return _raised(
+            rf"\{self.word}\left({', '.join(map(printer._print, self.args))}\right)", exp
+        )
+
+
+class Min(Extremum):
+    """``min(a, b, ...)``."""
+
+    word = "min"
+    pick = min
+
+
+class Max(Extremum):
+    """``max(a, b, ...)``."""
+
+    word = "max"
+    pick = max
+
+
+def _raised(base: str, exponent: str | None) -> str:
+    return base if exponent is None else f"{{{base}}}^{{{exponent}}}"
