@@ -1,21 +1,95 @@
 """Numbers that are passed to a kernel by value."""
 
+import math
+import operator
 from collections.abc import Callable
 from dataclasses import dataclass
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 
+from fusersym.symbolic import Witness
 
-@dataclass(frozen=True, eq=False)
+
+def _ops() -> ModuleType:
+    """The layer that gives the operators their meaning. It is built on this one."""
+    import fusersym.ops
+
+    return fusersym.ops
+
+
+def _forward(function: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda *operands: _ops().arithmetic(function, *operands)
+
+
+def _both_ways(function: Callable[..., Any]) -> tuple[Callable[..., Any], Callable[..., Any]]:
+    return _forward(function), lambda right, left: _ops().arithmetic(function, left, right)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
 class Scalar:
     """A number that the host knows at each call: an argument, or a function of other numbers.
 
     ``kind`` is a NumPy dtype, or Python's ``bool``, ``int`` or ``float``, which adapt to the
-    tensor beside them. An operand is a Scalar, a size formula or a literal.
+    tensor beside them. An operand is a Scalar, a size formula or a literal. ``witness`` knows
+    the value while a function is being traced, and records whatever is asked about it.
     """
 
     name: str
     kind: np.dtype[Any] | type
     function: Callable[..., Any] | None = None
     operands: tuple[Any, ...] = ()
+    witness: Witness | None = None
+
+    __add__, __radd__ = _both_ways(operator.add)
+    __sub__, __rsub__ = _both_ways(operator.sub)
+    __mul__, __rmul__ = _both_ways(operator.mul)
+    __truediv__, __rtruediv__ = _both_ways(operator.truediv)
+    __floordiv__, __rfloordiv__ = _both_ways(operator.floordiv)
+    __mod__, __rmod__ = _both_ways(operator.mod)
+    __pow__, __rpow__ = _both_ways(operator.pow)
+    __and__, __rand__ = _both_ways(operator.and_)
+    __or__, __ror__ = _both_ways(operator.or_)
+    __xor__, __rxor__ = _both_ways(operator.xor)
+    __lshift__, __rlshift__ = _both_ways(operator.lshift)
+    __rshift__, __rrshift__ = _both_ways(operator.rshift)
+    __lt__, __le__ = _forward(operator.lt), _forward(operator.le)
+    __gt__, __ge__ = _forward(operator.gt), _forward(operator.ge)
+    __eq__, __ne__ = _forward(operator.eq), _forward(operator.ne)
+    __neg__, __pos__ = _forward(operator.neg), _forward(operator.pos)
+    __abs__, __invert__ = _forward(operator.abs), _forward(operator.invert)
+    __floor__, __ceil__ = _forward(math.floor), _forward(math.ceil)
+    __trunc__, __round__ = _forward(math.trunc), _forward(round)
+
+    def __divmod__(self, other: Any) -> tuple[Any, Any]:
+        return self // other, self % other
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
+        return _ops().call_ufunc(ufunc, method, args, kwargs)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        return _ops().call_function(function, args, kwargs)
+
+    def __bool__(self) -> bool:
+        return _ops().truth(self)
+
+    def __float__(self) -> float:
+        return float(_ops().value_of(self))
+
+    def __int__(self) -> int:
+        return int(_ops().value_of(self))
+
+    def __index__(self) -> int:
+        return operator.index(_ops().value_of(self))
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
+        return np.array(_ops().value_of(self), dtype)
+
+    def __hash__(self) -> int:
+        """By value in a trace, so that ``mode in {1, 2}`` is right. Otherwise by identity."""
+        traced = self.witness is not None and _ops().trace_of(self) is not None
+        return hash(_ops().value_of(self)) if traced else object.__hash__(self)
+
+    def __repr__(self) -> str:
+        return self.name

@@ -1,18 +1,33 @@
 """A symbolic tensor: the handle that users compute with and that schedules name."""
 
-from typing import TYPE_CHECKING, Any, Self
+import math
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
 
+from fusersym.errors import DefinitionError
 from fusersym.ir.domain import TensorDomain
-from fusersym.symbolic import Expr, Witness
+from fusersym.symbolic import Expr, Witness, formula
 
 if TYPE_CHECKING:
     from fusersym.ir.operations import Operation
 
 
-class Tensor:
-    """A tensor with symbolic sizes, compared by identity.
+def _ops() -> ModuleType:
+    """The layer that gives the operators their meaning. It is built on this one."""
+    import fusersym.ops
+
+    return fusersym.ops
+
+
+class _MissingMethodError(DefinitionError, AttributeError):
+    """Also an AttributeError, so that ``hasattr`` works."""
+
+
+class Tensor(NDArrayOperatorsMixin):
+    """A tensor with symbolic sizes, hashed by identity. NumPy's operators make new ones.
 
     ``domain`` and ``origin`` record how it was defined. A schedule holds its own versions of
     both, so the handle stays valid however the tensor is scheduled. ``witness`` answers
@@ -39,5 +54,97 @@ class Tensor:
 
     def named(self, name: str) -> Self:
         """Label this tensor in the fusions that are built from now on."""
-        self.name = name
+        self.name = _ops().checked_name(name)
         return self
+
+    @property
+    def shape(self) -> tuple[Any, ...]:
+        """The shape, as sizes that follow Python's arithmetic."""
+        return _ops().shape(self)
+
+    @property
+    def ndim(self) -> int:
+        return len(self.domain.logical)
+
+    @property
+    def size(self) -> Any:
+        return math.prod(self.shape)
+
+    @property
+    def itemsize(self) -> int:
+        return self.dtype.itemsize
+
+    @property
+    def real(self) -> Self:
+        return self
+
+    def astype(self, dtype: Any, **options: Any) -> "Tensor":
+        return _ops().astype(self, dtype, **options)
+
+    def copy(self, order: str = "C") -> "Tensor":
+        return _ops().copy(self)
+
+    def clip(self, min: Any = None, max: Any = None, out: Any = None) -> "Tensor":
+        return _ops().call_function(np.clip, (self, min, max, out), {})
+
+    def round(self, decimals: int = 0, out: Any = None) -> "Tensor":
+        return _ops().call_function(np.round, (self, decimals, out), {})
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
+        return _ops().call_ufunc(ufunc, method, args, kwargs)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        return _ops().call_function(function, args, kwargs)
+
+    def __getitem__(self, index: Any) -> "Tensor":
+        return _ops().getitem(self, index)
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        _ops().setitem(self, index, value)
+
+    def __pow__(self, exponent: Any) -> Any:
+        """As for an array, ``x**2`` is ``np.square(x)``, which promotes booleans less."""
+        squared = type(exponent) is int and exponent == 2
+        return np.square(self) if squared else super().__pow__(exponent)
+
+    def __eq__(self, other: object) -> Any:
+        return _ops().compare(np.equal, self, other)
+
+    def __ne__(self, other: object) -> Any:
+        return _ops().compare(np.not_equal, self, other)
+
+    __hash__ = object.__hash__
+
+    def __bool__(self) -> bool:
+        return _ops().truth(self)
+
+    def __len__(self) -> int:
+        if not self.ndim:
+            raise DefinitionError("A zero-dimensional tensor has no len().")
+        return int(self.shape[0])
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> NoReturn:
+        raise DefinitionError(
+            f"{self!r} is symbolic, so it cannot become a NumPy array, and NumPy lets no one "
+            "intercept np.asarray, np.array or np.ascontiguousarray. Use the tensor as it is, "
+            "or call .copy() or .astype(dtype) on it."
+        )
+
+    def item(self) -> NoReturn:
+        raise DefinitionError(
+            f"{self!r} is symbolic, so it has no value to turn into a number. "
+            "Use NumPy's functions on it, not Python's or those of math."
+        )
+
+    __float__ = __int__ = __index__ = item
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name):
+            if name.startswith("_") or not hasattr(np.ndarray, name):
+                raise AttributeError(f"A symbolic tensor has no attribute {name!r}.")
+            raise _MissingMethodError(f".{name} is not supported on symbolic tensors.")
+
+    def __repr__(self) -> str:
+        shape = ", ".join(formula(size) for size in self.extents)
+        return f"{self.name or 'tensor'}: {self.dtype}[{shape}]"

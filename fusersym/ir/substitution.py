@@ -1,0 +1,115 @@
+"""Replacing one thing by another: in a formula, in one operation, or throughout a fusion.
+
+One walk over dataclass fields serves every kind of node, so a new operation or transform needs
+nothing here, and none of its attributes can be lost. A replacement is never searched in turn,
+and whatever holds nothing to replace comes back as the same object.
+"""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+import numpy as np
+import sympy
+
+from fusersym.errors import DefinitionError
+from fusersym.ir.fusion import Fusion
+from fusersym.ir.operations import AnyOperation, define
+from fusersym.ir.tensor import Tensor
+from fusersym.symbolic import Size, to_expr
+
+Formula = TypeVar("Formula", bound=sympy.Basic)
+
+
+def substitute_in_index(index: Formula, replacements: Mapping[Any, Any]) -> Formula:
+    """Replace symbols or subexpressions of an index or a condition."""
+    return _Rewriter(replacements)(index)
+
+
+def substitute_in_operation(
+    operation: AnyOperation, replacements: Mapping[Any, Any]
+) -> AnyOperation:
+    """The operation with operands or outputs replaced. No other tensor is touched."""
+    return _Rewriter(replacements)(operation)
+
+
+def substitute_in_fusion(fusion: Fusion, replacements: Mapping[Any, Any]) -> Fusion:
+    """Replace tensors, scalars or sizes, and rebuild all that depends on them."""
+    rewrite = _Rewriter(replacements)
+    for tensor in fusion.input_tensors:
+        rewrite.renew(tensor, fusion.names[tensor])
+    for operation in fusion.operations:
+        stale = rewrite(operation) is not operation or any(
+            y.origin is not operation or rewrite.changes(y) for y in operation.outputs
+        )
+        if stale:
+            outputs = tuple(rewrite.renew(y, y.name, always=True) for y in operation.outputs)
+            define(dataclasses.replace(rewrite.rebuilt(operation), outputs=outputs))
+    for old, new in replacements.items():
+        if isinstance(old, Tensor):
+            _check_alike(old, rewrite(old.extents), new)
+    inputs = tuple(
+        dict.fromkeys(x for x in rewrite(fusion.inputs) if not isinstance(x, np.generic))
+    )
+    facts = [fact for fact in rewrite(fusion.facts) if fact is not sympy.true]
+    if sympy.false in facts:
+        raise DefinitionError("The replacements contradict a fact that the fusion relies on.")
+    return Fusion(inputs, rewrite(fusion.outputs), facts=facts)
+
+
+class _Rewriter:
+    """Rewrites each node once, so that what was shared before is shared after."""
+
+    def __init__(self, replacements: Mapping[Any, Any]) -> None:
+        self._formulas: dict[sympy.Basic, sympy.Basic] = {}
+        # By id, because == on tensors is elementwise. Holding the node keeps its id taken.
+        self._done: dict[int, tuple[Any, Any]] = {}
+        for old, new in replacements.items():
+            if isinstance(old, sympy.Basic | Size):
+                self._formulas[to_expr(old)] = to_expr(new)
+            else:
+                self._done[id(old)] = old, new
+
+    def __call__(self, node: Any) -> Any:
+        if isinstance(node, Tensor):
+            return self._done.get(id(node), (node, node))[1]
+        if id(node) not in self._done:
+            self._done[id(node)] = node, self.rebuilt(node)
+        return self._done[id(node)][1]
+
+    def rebuilt(self, node: Any) -> Any:
+        """The node with each of its parts rewritten."""
+        if isinstance(node, sympy.Basic):
+            new = node.xreplace(self._formulas)
+            return node if new == node else new
+        if isinstance(node, tuple):
+            items = tuple(map(self, node))
+            return node if _same(items, node) else items
+        if isinstance(node, Mapping):
+            old, new = (*node, *node.values()), self((*node, *node.values()))
+            return node if _same(new, old) else dict(zip(new, new[len(node) :], strict=False))
+        if dataclasses.is_dataclass(node) and not isinstance(node, type):
+            parts = {f.name: getattr(node, f.name) for f in dataclasses.fields(node) if f.init}
+            changed = {name: new for name, old in parts.items() if (new := self(old)) is not old}
+            return dataclasses.replace(node, **changed) if changed else node
+        return node
+
+    def changes(self, tensor: Tensor) -> bool:
+        return not all(self(part) is part for part in (tensor.domain, tensor.witness))
+
+    def renew(self, tensor: Tensor, name: str | None, *, always: bool = False) -> Tensor:
+        """A tensor in the place of this one. Its uses follow, unless they were sent elsewhere."""
+        if not (always or self.changes(tensor)):
+            return tensor
+        new = Tensor(self(tensor.domain), tensor.dtype, name, self(tensor.witness))
+        self._done.setdefault(id(tensor), (tensor, new))
+        return new
+
+
+def _same(a: tuple[Any, ...], b: tuple[Any, ...]) -> bool:
+    return all(x is y for x, y in zip(a, b, strict=True))
+
+
+def _check_alike(old: Tensor, extents: tuple[Any, ...], new: Any) -> None:
+    if not isinstance(new, Tensor) or (new.extents, new.dtype) != (extents, old.dtype):
+        raise DefinitionError(f"{new!r} cannot replace {old!r}: shape and dtype must agree.")

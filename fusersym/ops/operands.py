@@ -1,0 +1,101 @@
+"""Whatever a user passes to an operation, as tensors and numbers whose shapes agree."""
+
+import operator
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import sympy
+
+from fusersym.errors import DefinitionError
+from fusersym.ir import DType, IterDomain, Scalar, Tensor, TensorDomain
+from fusersym.ops.kinds import kind_of
+from fusersym.ops.scalars import derived
+from fusersym.ops.trace import Trace, trace_of
+from fusersym.symbolic import Expr, Size, formula
+
+Shape = tuple[Expr, ...]
+
+
+def operands_of(*values: Any) -> list[Any]:
+    """Each value as a tensor, a scalar or a plain number."""
+    trace = trace_of(*values)
+    return [_operand(value, trace) for value in values]
+
+
+def _operand(value: Any, trace: Trace | None) -> Any:
+    if isinstance(value, Tensor):
+        return trace.current(value) if trace else value
+    if isinstance(value, Size | sympy.Expr):
+        size = value if isinstance(value, Size) else Size(value, trace)
+        if size.expr.is_Integer:
+            return int(size)
+        return derived(operator.index, size, name=repr(size))
+    if isinstance(value, Scalar | int | float | complex | np.generic):
+        kind_of(value)
+        return value
+    if isinstance(value, np.ma.MaskedArray):
+        raise DefinitionError("Masked arrays are not supported. Use .filled() or np.where.")
+    if isinstance(value, np.ndarray | list | tuple | range):
+        return _constant(value, trace)
+    if hasattr(value, "__dlpack__") or hasattr(value, "__cuda_array_interface__"):
+        raise DefinitionError(
+            f"A {type(value).__module__} array cannot be an operand unless it is an argument of "
+            "the fused function. Pass it as one."
+        )
+    raise DefinitionError(f"Cannot compute with {value!r}")
+
+
+def _constant(value: Any, trace: Trace | None) -> Any:
+    try:
+        array = np.asarray(value)
+    except ValueError as error:
+        raise DefinitionError(f"Cannot make an array of an operand: {error}") from None
+    if array.ndim == 0:
+        return _operand(array[()], trace)
+    if trace is None:
+        raise DefinitionError(
+            "An array cannot be an operand of a hand-built fusion. Make an input for it with "
+            "fs.tensor, and pass the array to the kernel."
+        )
+    return trace.constant(array)
+
+
+def fresh(shape: Iterable[Expr], dtype: DType, operands: Sequence[Any]) -> Tensor:
+    """The output of an operation on ``operands``."""
+    domain = TensorDomain.of(map(IterDomain.of_size, shape))
+    return Tensor(domain, dtype, witness=trace_of(*operands))
+
+
+def same_size(a: Expr, b: Expr, trace: Trace | None) -> bool:
+    return a == b or (trace is not None and trace.unify(a, b))
+
+
+def broadcast_shape(operands: Sequence[Any]) -> Shape:
+    """The shape to which all the tensors among ``operands`` stretch."""
+    trace = trace_of(*operands)
+    tensors = [x for x in operands if isinstance(x, Tensor)]
+    shapes = [x.extents for x in tensors]
+    result = []
+    for axis in range(-max(map(len, shapes), default=0), 0):
+        sizes = [shape[axis] for shape in shapes if len(shape) >= -axis and shape[axis] != 1]
+        if not all(same_size(sizes[0], size, trace) for size in sizes[1:]):
+            shown = " and ".join(
+                f"{x.name or 'a tensor'} {show(x.extents, trace)}" for x in tensors
+            )
+            fix = "" if trace else " Axes that meet must have the same symbolic size, or size 1."
+            raise DefinitionError(f"The shapes of {shown} do not broadcast at axis {axis}.{fix}")
+        result.append(sizes[0] if sizes else sympy.S.One)
+    return tuple(result)
+
+
+def stretches(source: Shape, target: Shape, trace: Trace | None) -> bool:
+    """Whether ``source`` broadcasts to exactly ``target``."""
+    pairs = zip(reversed(source), reversed(target), strict=False)
+    return len(source) <= len(target) and all(a == 1 or same_size(b, a, trace) for a, b in pairs)
+
+
+def show(shape: Shape, trace: Trace | None) -> str:
+    """A shape for a message: in numbers, where they are known."""
+    sizes = [str(trace.peek(size)) if trace else formula(size) for size in shape]
+    return f"({', '.join(sizes)}{',' * (len(sizes) == 1)})"

@@ -1,0 +1,132 @@
+"""What is known, and what has been assumed, while a function runs on symbolic arguments."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sympy import Integer, Symbol
+
+from fusersym.errors import DefinitionError
+from fusersym.ir import Broadcast, DType, Expand, IterDomain, Scalar, Tensor, TensorDomain
+from fusersym.ops.host import size_value
+from fusersym.ops.kinds import kind_of, supported
+from fusersym.symbolic import Condition, Expr, equal, negate, symbol
+
+
+@dataclass(frozen=True)
+class Guard:
+    """The trace holds only while ``question(scalar)`` gives ``answer``."""
+
+    scalar: Scalar
+    question: Callable[[Any], Any]
+    answer: Any
+
+
+class Trace:
+    """The witness of one call. Its tensors and scalars refer to it, so it is not global."""
+
+    def __init__(self) -> None:
+        self.sizes: dict[Symbol, int] = {}
+        #: Sizes that met others, and what each was found to be.
+        self.aliases: dict[Symbol, Expr] = {}
+        self.facts: list[Condition] = []
+        self.guards: list[Guard] = []
+        #: Arrays that were operands without being arguments, as they were then.
+        self.constants: dict[Tensor, np.ndarray[Any, Any]] = {}
+        #: What each tensor became when it was written to. None makes a later use an error.
+        self.writes: dict[Tensor, Tensor | None] = {}
+        self.finished = False
+        self._numbers: dict[int, tuple[Scalar, Any]] = {}
+
+    def tensor(
+        self, name: str, shape: tuple[int, ...], dtype: DType, contiguity: Any = None
+    ) -> Tensor:
+        """An input. Every axis but those of size 1 gets a symbol of its own."""
+        axes = []
+        for position, size in enumerate(shape):
+            extent = Integer(1) if size == 1 else symbol(f"{name}_shape{position}")
+            if size != 1:
+                self.sizes[extent] = size
+            axes.append(IterDomain.of_size(extent))
+        return Tensor(TensorDomain.of(axes, contiguity), dtype, name, self)
+
+    def scalar(self, name: str, value: Any, *derivation: Any) -> Scalar:
+        """An input, or with a function and its operands, a derived scalar."""
+        made = Scalar(name, kind_of(value), *derivation, witness=self)  # type: ignore[misc]
+        self._numbers[id(made)] = made, value
+        return made
+
+    def constant(self, array: np.ndarray[Any, Any]) -> Tensor:
+        """The extra input that holds a copy of ``array``."""
+        frozen = np.array(array, supported(array.dtype), order="C")
+        for tensor, other in self.constants.items():
+            alike = (other.shape, other.dtype) == (frozen.shape, frozen.dtype)
+            if alike and other.tobytes() == frozen.tobytes():
+                return tensor
+        tensor = self.tensor(f"constant.{len(self.constants)}", frozen.shape, frozen.dtype)
+        self.constants[tensor] = frozen
+        return tensor
+
+    def peek(self, number: Any) -> Any:
+        """The value of a scalar, a formula or a literal in this call, with nothing recorded."""
+        if isinstance(number, Scalar):
+            if number.witness is not self:
+                raise DefinitionError(f"The scalar {number.name} is not from this call.")
+            return self._numbers[id(number)][1]
+        return size_value(number, self.sizes) if hasattr(number, "free_symbols") else number
+
+    def ask(self, scalar: Scalar, question: Callable[[Any], Any]) -> Any:
+        """The answer for this call. A call with another answer is traced anew."""
+        answer = question(self.peek(scalar))
+        self.guards.append(Guard(scalar, question, answer))
+        return answer
+
+    def decide(self, condition: Condition) -> bool:
+        holds = bool(self.peek(condition))
+        self.facts.append(condition if holds else negate(condition))
+        return holds
+
+    def value(self, expr: Expr) -> int:
+        value = int(self.peek(expr))
+        self.facts.append(equal(expr, value))
+        return value
+
+    def unify(self, a: Expr, b: Expr) -> bool:
+        """Whether two sizes that meet are equal. If so, they are one size from now on."""
+        a, b = a.xreplace(self.aliases), b.xreplace(self.aliases)
+        if a == b:
+            return True
+        if self.peek(a) != self.peek(b):
+            return self.decide(equal(a, b))
+        for old, new in ((b, a), (a, b)):
+            if old.is_Symbol and not new.has(old):
+                self.aliases = {s: e.xreplace({old: new}) for s, e in self.aliases.items()}
+                self.aliases[old] = new
+                return True
+        return self.decide(equal(a, b))
+
+    def current(self, tensor: Tensor) -> Tensor:
+        """What ``tensor`` holds now, after any writes to it."""
+        while (later := self.writes.get(tensor)) is not None:
+            tensor = later
+        base = tensor
+        while base not in self.writes and is_view(base):
+            base = base.origin.producers[0]  # type: ignore[union-attr]
+        if base in self.writes:
+            raise DefinitionError(
+                f"{tensor!r} is used after its memory was changed in place under another name. "
+                "Write y = y + 1 for y += 1, or call .copy() before the change."
+            )
+        return tensor
+
+
+def is_view(tensor: Tensor) -> bool:
+    """Whether, in NumPy, it would share the memory of its producer."""
+    return isinstance(tensor.origin, Broadcast | Expand)
+
+
+def trace_of(*values: Any) -> Trace | None:
+    """The running trace that any of the values belongs to."""
+    witnesses = (getattr(value, "witness", None) for value in values)
+    return next((w for w in witnesses if isinstance(w, Trace) and not w.finished), None)

@@ -1,0 +1,85 @@
+"""Writes in place: ``y += 1``, ``out=y`` and ``y[mask] = 0``.
+
+A fusion only defines tensors, so a write makes a new one, and the trace reads that wherever the
+old one is used afterwards.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from fusersym.errors import DefinitionError
+from fusersym.ir import Tensor
+from fusersym.ops.elementwise import elementwise
+from fusersym.ops.kinds import BOOL
+from fusersym.ops.operands import operands_of, show, stretches
+from fusersym.ops.trace import Trace, is_view, trace_of
+from fusersym.ops.views import new_axes
+
+_FIX = "Write y = y + 1 for y += 1, leave out out=, or use np.where."
+
+
+def store(result: Tensor, out: Any, mask: Any = True, casting: Any = "same_kind") -> Tensor:
+    """Finish an operation that was given ``out``. ``result`` is fresh, so it can stand for it."""
+    target, trace = _writable(out)
+    if not np.can_cast(result.dtype, target.dtype, casting):
+        raise DefinitionError(
+            f"Cannot write {result.dtype} in place into {target.dtype} under the rule "
+            f"{casting!r}. {_FIX}"
+        )
+    whole = mask is True and stretches(target.extents, result.extents, trace)
+    if not (whole and result.dtype == target.dtype and _fits(result, target, trace)):
+        result = _merged(target, result, mask, trace)
+    return _replace(target, result, trace)
+
+
+def setitem(tensor: Tensor, index: Any, value: Any) -> None:
+    """``tensor[...] = value``, or ``tensor[mask] = number``."""
+    target, trace = _writable(tensor)
+    mask: Any = True
+    if isinstance(index, Tensor):
+        _, mask, value = operands_of(target, index, value)
+        alike = mask.ndim == target.ndim and stretches(target.extents, mask.extents, trace)
+        if mask.dtype != BOOL or not alike or (isinstance(value, Tensor) and value.ndim):
+            raise DefinitionError(
+                "y[mask] = value needs a boolean mask of y's shape and a single value. "
+                "Use np.where(mask, value, y)."
+            )
+        mask = index
+    elif any(new_axes(target, index)):
+        raise DefinitionError(f"Cannot assign through an index that holds None. {_FIX}")
+    _replace(target, _merged(target, value, mask, trace), trace)
+
+
+def _writable(out: Any) -> tuple[Tensor, Trace]:
+    if not isinstance(out, Tensor):
+        raise DefinitionError(f"Cannot write a symbolic result into a real array. {_FIX}")
+    if (trace := trace_of(out)) is None:
+        raise DefinitionError(f"A hand-built tensor never changes, so {out!r} cannot. {_FIX}")
+    target = trace.current(out)
+    if target.origin is None:
+        raise DefinitionError(f"A fused function cannot write to its argument {out.name}. {_FIX}")
+    if is_view(target):
+        raise DefinitionError(f"Cannot write in place to a view of another tensor. {_FIX}")
+    return target, trace
+
+
+def _fits(value: Any, target: Tensor, trace: Trace) -> bool:
+    return not isinstance(value, Tensor) or stretches(value.extents, target.extents, trace)
+
+
+def _merged(target: Tensor, value: Any, mask: Any, trace: Trace) -> Tensor:
+    operands = operands_of(mask, value, target)
+    for operand in operands:
+        if not _fits(operand, target, trace):
+            raise DefinitionError(
+                f"Cannot write shape {show(operand.extents, trace)} in place into shape "
+                f"{show(target.extents, trace)}. {_FIX}"
+            )
+    return elementwise("where", operands, (BOOL, target.dtype, target.dtype), target.dtype)
+
+
+def _replace(target: Tensor, result: Tensor, trace: Trace) -> Tensor:
+    # With no axes, NumPy may hold an array, which its aliases see change, or a number.
+    trace.writes[target] = result if target.ndim else None
+    return result
