@@ -13,13 +13,17 @@ if TYPE_CHECKING:
 
 def describe(fusion: "Fusion") -> str:
     """The signature, the operations and the outputs."""
-    parameters = ", ".join(
+    lines = [statement(fusion, operation) for operation in fusion.operations]
+    lines.append("return " + ", ".join(fusion.names[y] for y in fusion.outputs))
+    return "\n    ".join([f"fusion({signature(fusion)}):", *lines])
+
+
+def signature(fusion: "Fusion") -> str:
+    """The inputs, with their types and shapes."""
+    return ", ".join(
         f"{fusion.names[x]}: {x.dtype}[{_shape(x)}]" if isinstance(x, Tensor) else x.name
         for x in fusion.inputs
     )
-    lines = [statement(fusion, operation) for operation in fusion.operations]
-    lines.append("return " + ", ".join(fusion.names[y] for y in fusion.outputs))
-    return "\n    ".join([f"fusion({parameters}):", *lines])
 
 
 def statement(fusion: "Fusion", operation: Operation) -> str:

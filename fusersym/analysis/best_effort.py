@@ -1,0 +1,183 @@
+"""How far two existing transform histories agree."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Self
+
+from fusersym.analysis.partition import Partition
+from fusersym.analysis.roots import AxisMap, Scheduled, inverse, root_map
+from fusersym.ir import Axes, IterDomain, Merge, TensorDomain, TensorRef, Transform
+
+
+class Forwarding:
+    """The merges that only one side of a comparison can have.
+
+    ``absent`` holds the given axes, which the other side lacks, and every axis made solely from
+    them. A merge of an absent axis, the *complement*, with another forwards that other axis to
+    the merge's output: ``[i] -> [i/4, 4]`` then matches ``[i, b] -> [i*b] -> [i*b/4, 4]``.
+    """
+
+    def __init__(self, domain: TensorDomain, absent: Iterable[IterDomain] = ()) -> None:
+        self.absent = set(absent)
+        self.map: AxisMap = {}
+        self.complement: AxisMap = {}
+        for step in domain.transforms if self.absent else ():
+            if self.absent.issuperset(step.inputs):
+                self.absent.update(step.outputs)
+            elif isinstance(step, Merge):
+                for kept, other in (step.inputs, step.inputs[::-1]):
+                    if other in self.absent:
+                        self.map[kept], self.complement[kept] = step.fused, other
+
+    def chain(self, axis: IterDomain) -> list[IterDomain]:
+        """The axis, and each that it is forwarded to in turn."""
+        chain = [axis]
+        while chain[-1] in self.map:
+            chain.append(self.map[chain[-1]])
+        return chain
+
+
+class BestEffortReplay:
+    """Matches the history of ``targets`` against that of ``replay``, and creates nothing.
+
+    A target transform *matches* when the images of its inputs are, in order, the inputs of one
+    replay transform of the same kind and parameters. Their outputs then map pairwise.
+
+    Attributes:
+        map: from target axes to replay axes.
+        matches: each matched target transform, with the replay transform that it matches.
+        mismatches: the target transforms that have no match and are not forwarded over.
+        leaves: the replay axes where agreement ends, leftovers of complements included.
+    """
+
+    def __init__(
+        self,
+        target: TensorDomain,
+        replay: TensorDomain,
+        mapping: AxisMap,
+        targets: Iterable[IterDomain] | None = None,
+        *,
+        target_forwarding: Forwarding | None = None,
+        replay_forwarding: Forwarding | None = None,
+    ) -> None:
+        self.target, self.replay, self.roots = target, replay, mapping
+        self.targets = target.leaves if targets is None else tuple(targets)
+        self.target_forwarding = target_forwarding or Forwarding(target)
+        self.replay_forwarding = replay_forwarding or Forwarding(replay)
+        self.matches: dict[Transform, Transform] = {}
+        self.mismatches: list[Transform] = []
+        self._complements: list[IterDomain] = []
+
+        self.map, steps = dict(mapping), target.transforms
+        if targets is not None:
+            needed = target.upstream(self.targets)
+            self.map = {axis: image for axis, image in mapping.items() if axis in needed}
+            steps = tuple(step for step in steps if step in needed)
+        self._leaves = dict.fromkeys(self.map.values())
+        for step in steps:
+            self._visit(step)
+
+    @classmethod
+    def producer_as_consumer(
+        cls,
+        schedule: Scheduled,
+        producer: TensorRef,
+        consumer: TensorRef,
+        position: int | None = None,
+    ) -> Self:
+        """Target the consumer's first ``position`` leaves, or all of them."""
+        mapping = inverse(root_map(schedule, producer, consumer))
+        return cls._across(schedule, consumer, producer, mapping, position)
+
+    @classmethod
+    def consumer_as_producer(
+        cls,
+        schedule: Scheduled,
+        consumer: TensorRef,
+        producer: TensorRef,
+        position: int | None = None,
+    ) -> Self:
+        """Target the producer's first ``position`` leaves, or all of them."""
+        mapping = root_map(schedule, producer, consumer)
+        return cls._across(schedule, producer, consumer, mapping, position)
+
+    @classmethod
+    def _across(
+        cls,
+        schedule: Scheduled,
+        target: TensorRef,
+        replay: TensorRef,
+        mapping: AxisMap,
+        position: int | None,
+    ) -> Self:
+        fusion = schedule.fusion
+        target, replay = fusion[target], fusion[replay]
+        ours, theirs = schedule.domains[target], schedule.domains[replay]
+        upwards = fusion.graph.has_edge(replay, target)
+        ours_facing = ours.root if upwards else ours.logical
+        theirs_facing = theirs.logical if upwards else theirs.root
+        return cls(
+            ours,
+            theirs,
+            mapping,
+            None if position is None else ours.leaves[:position],
+            target_forwarding=Forwarding(ours, set(ours_facing) - mapping.keys()),
+            replay_forwarding=Forwarding(theirs, set(theirs_facing) - set(mapping.values())),
+        )
+
+    @property
+    def leaves(self) -> Axes:
+        used = self.replay.history(self._complements)
+        consumed = {axis for step in used for axis in step.inputs}.union(self._complements)
+        leftovers = (axis for step in used for axis in step.outputs if axis not in consumed)
+        return (*self._leaves, *leftovers)
+
+    @cached_property
+    def disjoint_sets(self) -> Partition:
+        """The classes that the map and both forwardings generate."""
+        maps = (self.map, self.target_forwarding.map, self.replay_forwarding.map)
+        return Partition(pair for mapping in maps for pair in mapping.items())
+
+    def leaf_image(self, target: IterDomain) -> IterDomain | None:
+        """The replay leaf that runs the same loop as a target, if there is one."""
+        if target not in self.map:
+            return None
+        image = self.replay_forwarding.chain(self.map[target])[-1]
+        return image if image in self.replay.leaves else None
+
+    @property
+    def first_mismatch(self) -> int:
+        """The first position whose leaves do not correspond, or else the shorter rank."""
+        pairs = list(zip(self.targets, self.replay.leaves, strict=False))
+        differ = (k for k, (ours, theirs) in enumerate(pairs) if self.leaf_image(ours) is not theirs)
+        return next(differ, len(pairs))
+
+    def _visit(self, step: Transform) -> None:
+        if forwarded := [axis for axis in step.inputs if axis in self.target_forwarding.map]:
+            if forwarded[0] in self.map:
+                self.map[step.outputs[0]] = self.map.pop(forwarded[0])
+            return
+        chains = [
+            self.replay_forwarding.chain(self.map[axis]) for axis in step.inputs if axis in self.map
+        ]
+        images = tuple(chain[-1] for chain in chains)
+        other = self.replay.use(images[0]) if images else None
+        if other is None or other.inputs != images or other.signature != step.signature:
+            self.mismatches.append(step)
+            return
+        self.matches[step] = other
+        for chain in chains:
+            del self._leaves[chain[0]]
+            self._complements += [self.replay_forwarding.complement[axis] for axis in chain[:-1]]
+        self.map.update(zip(step.outputs, other.outputs, strict=True))
+        self._leaves.update(dict.fromkeys(other.outputs))
+
+    def __repr__(self) -> str:
+        lines = [f"target {self.target}", f"replay {self.replay}"]
+        for step in self.target.history(self.targets):
+            if step in self.matches:
+                lines.append(f"match     {step}  ==  {self.matches[step]}")
+            else:
+                lines.append(f"{'no match ' if step in self.mismatches else 'forward  '} {step}")
+        lines.append(f"the first {self.first_mismatch} loops agree")
+        return "\n  ".join(["BestEffortReplay", *lines])

@@ -1,0 +1,116 @@
+"""Everything about a schedule's loops: members, extents, parallel types and variables."""
+
+from functools import cached_property
+from itertools import count
+
+from sympy import S
+
+from fusersym.analysis.id_graph import IterDomainGraph, MappingMode
+from fusersym.analysis.loops import Loop, LoopNest
+from fusersym.analysis.promotion import Promoted, Promotion
+from fusersym.analysis.roots import Scheduled
+from fusersym.ir import IterDomain, ParallelType, Tensor, TensorRef
+from fusersym.symbolic import Expr, formula, symbol
+
+
+class ComputeAtMap:
+    """The loop nest of a schedule, with each tensor promoted to the loops that it really runs.
+
+    Building one refuses a schedule whose inlining cannot be honoured.
+
+    Attributes:
+        nest: the tree of loops.
+        extents: the promoted extent of each loop.
+    """
+
+    def __init__(self, schedule: Scheduled) -> None:
+        self.schedule = schedule
+        self.nest = LoopNest(schedule)
+        self._promotion = Promotion(schedule, self.nest)
+        self.extents = self._promotion.extents
+
+    @cached_property
+    def graph(self) -> IterDomainGraph:
+        return IterDomainGraph(self.schedule, self.nest)
+
+    def are_mapped(self, first: IterDomain, second: IterDomain, mode: MappingMode | str) -> bool:
+        return self.graph.are_mapped(first, second, mode)
+
+    def concrete(self, axis: IterDomain, mode: MappingMode | str) -> IterDomain:
+        """The member that stands for the class of ``axis``.
+
+        Candidates have no consumer in the class. Most real roots wins, then most broadcast
+        roots, then the earliest.
+        """
+        members = self.graph[mode][axis]
+        inside = set(members)
+        candidates = [a for a in members if inside.isdisjoint(self.graph.edges.successors(a))]
+        return max(candidates, key=self._root_counts)
+
+    def promoted(self, tensor: TensorRef) -> Promoted:
+        return self._promotion.promoted[self.schedule.fusion[tensor]]
+
+    def loops(self, tensor: TensorRef) -> list[Loop]:
+        """The loop that runs each leaf of a computed tensor."""
+        return self.nest.loops[self.schedule.fusion[tensor]]
+
+    def parallel_type(self, tensor: TensorRef, axis: int) -> ParallelType:
+        """The type that a leaf receives from its LOOP class."""
+        return self.loops(tensor)[axis].parallel
+
+    @cached_property
+    def variables(self) -> dict[Loop, Expr]:
+        """The index of each loop: ``bx`` to ``tz``, 0 for a single pass, or else ``i<depth>``.
+
+        Loops at one depth share a name if they share an extent, so a name has one range. The
+        outputs choose first, and other extents get ``j``, ``k`` and so on.
+        """
+        fusion = self.schedule.fusion
+        taken = {s.name for extent in self.extents.values() for s in extent.free_symbols}
+        taken |= {s.name for s in fusion.size_symbols | fusion.stride_symbols}
+        names: dict[tuple[int, Expr], str] = {}
+        variables: dict[Loop, Expr] = {}
+        for tensor in (*fusion.outputs, *fusion.computed):
+            for loop in self.nest.loops[tensor]:
+                key = (loop.depth, self.extents[loop])
+                if loop.parallel.is_hardware:
+                    variables[loop] = symbol(loop.parallel.value)
+                elif self.extents[loop] == 1:
+                    variables[loop] = S.Zero
+                else:
+                    if key not in names:
+                        fresh = (f"{_letter(n)}{loop.depth}" for n in count())
+                        names[key] = next(name for name in fresh if name not in taken)
+                        taken.add(names[key])
+                    variables[loop] = symbol(names[key])
+        return variables
+
+    def _root_counts(self, axis: IterDomain) -> tuple[int, int]:
+        domain = self.schedule.domains[self._owners[axis]]
+        sources = domain.upstream([axis])
+        roots = [a for a in domain.logical if a in sources] or [
+            a for a in domain.root if a in sources
+        ]
+        broadcasts = sum(root.is_broadcast for root in roots)
+        return len(roots) - broadcasts, broadcasts
+
+    @cached_property
+    def _owners(self) -> dict[IterDomain, Tensor]:
+        return {axis: t for t, domain in self.schedule.domains.items() for axis in domain.axes}
+
+    def __repr__(self) -> str:
+        lines = ["ComputeAtMap"]
+        for loop in self.nest:
+            leaves = [self.schedule.domains[t].leaves[loop.depth] for t in loop.members]
+            concrete = self.graph.labels[self.concrete(leaves[0], MappingMode.LOOP)]
+            lines.append(
+                f"{'  ' * (loop.depth + 1)}{formula(self.variables[loop])} < "
+                f"{formula(self.extents[loop])}, {loop.parallel}, concrete {concrete}: "
+                f"{self.graph.describe(leaves)}"
+            )
+        return "\n".join(lines)
+
+
+def _letter(n: int) -> str:
+    letters = "ijklmnpq"
+    return letters[n % len(letters)] * (n // len(letters) + 1)

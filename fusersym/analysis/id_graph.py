@@ -1,0 +1,106 @@
+"""Which axes of a fusion are the same, in three senses."""
+
+from collections.abc import Iterable
+from functools import cached_property
+
+import networkx as nx
+
+from fusersym.analysis.best_effort import BestEffortReplay
+from fusersym.analysis.loops import LoopNest
+from fusersym.analysis.partition import Partition
+from fusersym.analysis.roots import Scheduled, inverse, root_map
+from fusersym.ir import Axes, IterDomain, Tensor, TensorRef
+from fusersym.ir.axis import Choice
+
+
+class MappingMode(Choice):
+    """EXACT: the same extent and index. PERMISSIVE: also a broadcast and what it is stretched
+    to. LOOP: the same emitted loop."""
+
+    EXACT = "exact"
+    PERMISSIVE = "permissive"
+    LOOP = "loop"
+
+
+class IterDomainGraph:
+    """The EXACT, PERMISSIVE and LOOP partitions of all the axes in a schedule.
+
+    An axis prints as ``y.2``: the third axis in the DAG of ``y``, counting roots first.
+
+    Attributes:
+        edges: from each producer axis to the consumer axes that it matches.
+    """
+
+    def __init__(self, schedule: Scheduled, nest: LoopNest | None = None) -> None:
+        self.schedule = schedule
+        nest = nest or LoopNest(schedule)
+        self._partitions = {mode: Partition((a, a) for a in self.labels) for mode in MappingMode}
+        self.edges: nx.DiGraph[IterDomain] = nx.DiGraph()
+        self.edges.add_nodes_from(self.labels)
+        for producer, consumer in schedule.fusion.graph.edges:
+            shared = 0 if schedule.fusion.is_input(producer) else nest.shared(producer, consumer)
+            self._join_pair(producer, consumer, shared)
+
+    @cached_property
+    def labels(self) -> dict[IterDomain, str]:
+        fusion, domains = self.schedule.fusion, self.schedule.domains
+        return {
+            axis: f"{fusion.names[tensor]}.{number}"
+            for tensor in fusion.tensors
+            for number, axis in enumerate(domains[tensor].axes)
+        }
+
+    def __getitem__(self, mode: MappingMode | str) -> Partition:
+        return self._partitions[MappingMode.of(mode)]
+
+    def are_mapped(self, first: IterDomain, second: IterDomain, mode: MappingMode | str) -> bool:
+        return self[mode].same(first, second)
+
+    def classes(self, mode: MappingMode | str) -> tuple[Axes, ...]:
+        return tuple(self[mode])
+
+    def _join_pair(self, producer: Tensor, consumer: Tensor, shared: int) -> None:
+        ours, theirs = self.schedule.domains[producer], self.schedule.domains[consumer]
+        roots = inverse(root_map(self.schedule, producer, consumer, exact=True))
+        self._join(MappingMode.EXACT, BestEffortReplay(theirs, ours, roots).map.items())
+
+        match = BestEffortReplay.producer_as_consumer(self.schedule, producer, consumer)
+        pairs = [*match.roots.items(), *match.map.items()]
+        self._join(MappingMode.PERMISSIVE, pairs)
+        self.edges.add_edges_from((mine, yours) for yours, mine in pairs)
+        for forwarding in (match.target_forwarding, match.replay_forwarding):
+            self._join(MappingMode.PERMISSIVE, forwarding.map.items())
+        self._join(MappingMode.LOOP, zip(ours.leaves[:shared], theirs.leaves, strict=False))
+
+    def _join(self, mode: MappingMode, pairs: Iterable[tuple[IterDomain, IterDomain]]) -> None:
+        for first, second in pairs:
+            self._partitions[mode].join(first, second)
+
+    def describe(self, axes: Iterable[IterDomain]) -> str:
+        return "{" + ", ".join(f"{self.labels[axis]} {axis}" for axis in axes) + "}"
+
+    def __repr__(self) -> str:
+        lines = ["IterDomainGraph"]
+        for mode in MappingMode:
+            lines += [f"  {mode}", *(f"    {self.describe(c)}" for c in self[mode] if len(c) > 1)]
+        return "\n".join(lines)
+
+
+def first_mismatch(schedule: Scheduled, first: TensorRef, second: TensorRef) -> int:
+    """The first position at which two tensors' loops differ, or else the shorter rank.
+
+    Roots are paired by the operations that join them, never because their sizes are equal.
+    """
+    fusion = schedule.fusion
+    for producer, consumer in ((first, second), (second, first)):
+        if fusion.graph.has_edge(fusion[producer], fusion[consumer]):
+            match = BestEffortReplay.producer_as_consumer(schedule, producer, consumer)
+            return match.first_mismatch
+    exact = IterDomainGraph(schedule)[MappingMode.EXACT]
+    ours, theirs = schedule.domains[fusion[first]], schedule.domains[fusion[second]]
+    unpaired, roots = list(theirs.root), {}
+    for axis in ours.root:
+        if partner := next((other for other in unpaired if exact.same(axis, other)), None):
+            roots[axis] = partner
+            unpaired.remove(partner)
+    return BestEffortReplay(ours, theirs, roots).first_mismatch

@@ -1,0 +1,76 @@
+"""Repeat the history of some axes on others."""
+
+from collections.abc import Collection, Iterable
+
+from fusersym.analysis.roots import AxisMap
+from fusersym.errors import ScheduleError
+from fusersym.ir import Axes, IterDomain, Merge, TensorDomain, Transform
+
+
+class ReplayTransformations:
+    """Repeats, on their images, the transforms that lead from mapped axes to ``targets``.
+
+    A merge with an unmapped broadcast, or with an axis in ``absent``, creates nothing: its
+    output takes the other input's image. Any other missing input skips the transform, or is an
+    error if ``strict``.
+
+    Attributes:
+        map: the given map, extended to every axis that the replay reached.
+        leaves: the images that nothing consumed, in order of creation.
+        transforms: the new transforms, in topological order.
+    """
+
+    def __init__(
+        self,
+        domain: TensorDomain,
+        targets: Iterable[IterDomain],
+        mapping: AxisMap,
+        *,
+        strict: bool = False,
+        absent: Collection[IterDomain] = (),
+    ) -> None:
+        targets = tuple(targets)
+        self.map = dict(mapping)
+        self.transforms: list[Transform] = []
+        self._leaves = dict.fromkeys(mapping.values())
+        if strict:
+            needed = domain.upstream(targets)
+            self._require(root for root in domain.root if root in needed)
+        for step in domain.history(targets):
+            missing = [axis for axis in step.inputs if axis not in self.map]
+            if not missing:
+                self._repeat(step)
+            elif isinstance(step, Merge) and len(missing) == 1:
+                if missing[0].is_broadcast or missing[0] in absent:
+                    kept = step.inner if missing[0] is step.outer else step.outer
+                    self.map[step.fused] = self.map[kept]
+        if strict:
+            self._require(targets)
+
+    @property
+    def leaves(self) -> Axes:
+        return tuple(self._leaves)
+
+    def _repeat(self, step: Transform) -> None:
+        images = [self.map[axis] for axis in step.inputs]
+        for image in images:
+            if image not in self._leaves:
+                raise ScheduleError(
+                    f"Cannot replay '{step}': {image} has been transformed already. "
+                    "Map each axis to a different one."
+                )
+            del self._leaves[image]
+        repeated = step.replay(*images)
+        self.transforms.append(repeated)
+        self.map.update(zip(step.outputs, repeated.outputs, strict=True))
+        self._leaves.update(dict.fromkeys(repeated.outputs))
+
+    def _require(self, axes: Iterable[IterDomain]) -> None:
+        if missing := [axis for axis in axes if axis not in self.map]:
+            raise ScheduleError(
+                f"Cannot replay strictly: {missing[0]} has no image. Map it, or pass strict=False."
+            )
+
+    def __repr__(self) -> str:
+        lines = [f"  {step}" for step in self.transforms]
+        return "\n".join(["ReplayTransformations", *lines, f"  leaves: {list(self.leaves)}"])

@@ -1,0 +1,71 @@
+"""The paths along which one tensor's schedule reaches the others with least loss."""
+
+import heapq
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from itertools import count
+
+from fusersym.analysis.roots import AxisMap, Scheduled, inverse, root_map
+from fusersym.ir import IterDomain, Tensor, TensorDomain, TensorRef
+
+
+@dataclass(frozen=True)
+class Trace:
+    """The axes of a tensor that carry one axis of the reference, and whether they carry it all."""
+
+    axes: frozenset[IterDomain]
+    whole: bool = True
+
+
+def spanning_tree(
+    schedule: Scheduled,
+    reference: TensorRef,
+    position: int | None = None,
+    within: Collection[Tensor] | None = None,
+) -> Iterator[tuple[Tensor, Tensor]]:
+    """The edges ``(known, new)`` of a tree grown from ``reference`` by Prim's algorithm.
+
+    It follows the roots of the reference's first ``position`` leaves. The best path preserves
+    most of them, then most of them whole, then most as real axes. A path that preserves none
+    ends, and so does one that leaves ``within``.
+    """
+    fusion, domains = schedule.fusion, schedule.domains
+    start = fusion[reference]
+    needed = domains[start].upstream(domains[start].leaves[:position])
+    traces = [Trace(frozenset({axis})) for axis in domains[start].logical if axis in needed]
+
+    arrival = count()
+    queue = [((0, 0, 0), next(arrival), start, start, traces)]
+    visited: set[Tensor] = set()
+    while queue:
+        _, _, known, tensor, traces = heapq.heappop(queue)
+        if tensor in visited:
+            continue
+        visited.add(tensor)
+        if tensor is not start:
+            yield known, tensor
+        for other in (*fusion.producers(tensor), *fusion.consumers(tensor)):
+            if other in visited or (within is not None and other not in within):
+                continue
+            if fusion.graph.has_edge(other, tensor):
+                mapping = inverse(root_map(schedule, other, tensor))
+            else:
+                mapping = root_map(schedule, tensor, other)
+            moved = (_follow(trace, domains[tensor], mapping) for trace in traces)
+            if kept := [trace for trace in moved if trace.axes]:
+                heapq.heappush(queue, (_loss(kept), next(arrival), tensor, other, kept))
+
+
+def _follow(trace: Trace, domain: TensorDomain, mapping: AxisMap) -> Trace:
+    """Carry a trace through a tensor's frozen transforms, and across to a neighbour."""
+    axes = trace.axes
+    if domain.frozen:
+        facing = domain.root if mapping.keys() <= set(domain.root) else domain.logical
+        axes = frozenset(facing) & (domain.upstream(axes) | domain.downstream(axes))
+    images = frozenset(mapping[axis] for axis in axes if axis in mapping)
+    return Trace(images, trace.whole and len(images) == len(axes))
+
+
+def _loss(traces: list[Trace]) -> tuple[int, int, int]:
+    real = sum(not all(axis.is_broadcast for axis in trace.axes) for trace in traces)
+    return -len(traces), -sum(trace.whole for trace in traces), -real

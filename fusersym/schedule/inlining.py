@@ -1,0 +1,146 @@
+"""Compute producers inside their consumers' loops."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Generic
+
+import networkx as nx
+
+from fusersym.analysis.loops import Agreement, LoopNest
+from fusersym.analysis.promotion import Promotion
+from fusersym.errors import ScheduleError
+from fusersym.ir import Fusion, ParallelType, Tensor
+from fusersym.schedule.propagation import copy_transforms
+from fusersym.schedule.state import AnyState, with_domains
+
+
+class Inliner(Generic[AnyState]):
+    """Moves compute-at positions, one legal step at a time."""
+
+    def __init__(self, state: AnyState) -> None:
+        self.state, self.fusion = state, state.fusion
+        self.agreement = Agreement(state)
+        self.positions = {tensor: domain.position for tensor, domain in state.domains.items()}
+
+    def limit(self, tensor: Tensor, *, best_effort: bool) -> tuple[int, str]:
+        """The deepest position that the tensor and its consumers allow, and what stops it."""
+        fusion, domains = self.fusion, self.state.domains
+        stops = {ParallelType.Vectorize, *([ParallelType.Unroll] if best_effort else [])}
+        for depth in range(len(domains[tensor].leaves)):
+            for consumer in fusion.consumers(tensor):
+                if self.agreement[tensor, consumer] <= depth:
+                    return depth, f"it is not axis {depth} of its consumer {fusion.names[consumer]}"
+            for member in (tensor, *fusion.consumers(tensor)):
+                if (kind := domains[member].parallel_type(domains[member].leaves[depth])) in stops:
+                    return depth, f"it is {kind} in {fusion.names[member]}"
+        return len(domains[tensor].leaves), "there are no more"
+
+    def exactly(self, wanted: Mapping[Tensor, int]) -> None:
+        """Take these positions, or refuse."""
+        for tensor, position in wanted.items():
+            self._check_limit(tensor, position)
+            self.positions[tensor] = self._hoisted(tensor, position)
+        self._check(self.positions)
+
+    def deepen(self, wanted: Mapping[Tensor, int]) -> None:
+        """Go as far towards these positions as is legal, consumers first."""
+        goals = []
+        for tensor in reversed(self.fusion.computed):
+            if tensor in wanted and self.fusion.consumers(tensor):
+                goal = min(wanted[tensor], self.limit(tensor, best_effort=True)[0])
+                goals.append((tensor, goal))
+        self._try(goals)
+
+    def result(self) -> AnyState:
+        domains = self.state.domains
+        moved = {t: p for t, p in self.positions.items() if p != domains[t].position}
+        return with_domains(self.state, {t: replace(domains[t], position=moved[t]) for t in moved})
+
+    def _try(self, goals: Sequence[tuple[Tensor, int]]) -> None:
+        """Conflicts are rare, so try all goals at once, and bisect to find one."""
+        goals = [(t, p) for t, goal in goals if (p := self._hoisted(t, goal)) > self.positions[t]]
+        if not goals:
+            return
+        try:
+            self._check(trial := self.positions | dict(goals))
+            self.positions = trial
+        except ScheduleError:
+            if len(goals) == 1:
+                self._try([(goals[0][0], goals[0][1] - 1)])
+            else:
+                self._try(goals[: len(goals) // 2])
+                self._try(goals[len(goals) // 2 :])
+
+    def _check(self, positions: Mapping[Tensor, int]) -> None:
+        Promotion(self.state, LoopNest(self.state, positions, self.agreement))
+
+    def _check_limit(self, tensor: Tensor, position: int) -> None:
+        limit, reason = self.limit(tensor, best_effort=False)
+        if self._hoisted(tensor, position) > limit:
+            name = self.fusion.names[tensor]
+            raise ScheduleError(
+                f"Cannot inline {name} past axis {limit}: {reason}. Use inline({name!r}, {limit}), "
+                "or first give both the same loops with propagate() or compute_at()."
+            )
+
+    def _hoisted(self, tensor: Tensor, position: int) -> int:
+        """Stay outside trailing broadcast loops, in which nothing would change."""
+        leaves = self.state.domains[tensor].leaves
+        while position and leaves[position - 1].is_broadcast:
+            position -= 1
+        return position
+
+
+def inline(state: AnyState, tensor: Tensor, position: int) -> AnyState:
+    fusion, name = state.fusion, state.fusion.names[tensor]
+    if fusion.is_input(tensor):
+        raise ScheduleError(
+            f"Cannot inline {name} at axis {position}: an input is not computed. "
+            f"Inline a copy of it, made with cache_after({name!r}, name)."
+        )
+    if not fusion.consumers(tensor):
+        return state
+    inliner = Inliner(state)
+    inliner.exactly({tensor: position})
+    return inliner.result()
+
+
+def inline_best_effort(state: AnyState, wanted: Mapping[Tensor, int]) -> AnyState:
+    inliner = Inliner(state)
+    inliner.deepen(wanted)
+    return inliner.result()
+
+
+def compute_at(state: AnyState, producer: Tensor, consumer: Tensor, position: int) -> AnyState:
+    fusion = state.fusion
+    between = set(fusion.downstream(producer)) & set(fusion.upstream(consumer))
+    if producer is consumer or not between:
+        p, c = fusion.names[producer], fusion.names[consumer]
+        raise ScheduleError(
+            f"Cannot compute {p} at axis {position} of {c}: {c} is not computed from {p}. "
+            "Name a producer, then a tensor that depends on it."
+        )
+    followers = set(fusion.downstream(producer))
+    if meeting := _meeting_point(fusion, producer, consumer):
+        followers &= set(fusion.upstream(meeting))
+    state, images = copy_transforms(state, consumer, position, followers)
+    wanted = {t: len(images[t]) for t in images if not fusion.is_input(t) and t is not meeting}
+
+    # Tensors on the way that have all those loops must get there. The others follow if they can.
+    inliner = Inliner(state)
+    direct = [t for t in wanted if t in between - {consumer} and wanted[t] == position]
+    inliner.exactly({t: max(position, state.domains[t].position) for t in direct})
+    inliner.deepen(wanted)
+    return inliner.result()
+
+
+def _meeting_point(fusion: Fusion, producer: Tensor, consumer: Tensor) -> Tensor | None:
+    """The first tensor from ``consumer`` on that every use of ``producer`` leads through."""
+    uses = fusion.downstream(producer)
+    flow: nx.DiGraph[Tensor | str] = nx.DiGraph(fusion.graph.subgraph(uses).edges)
+    flow.add_edges_from((t, "end") for t in uses if not fusion.consumers(t))
+    dominator, unavoidable = nx.immediate_dominators(flow, producer), set()
+    tensor: Tensor | str = "end"
+    while (tensor := dominator[tensor]) is not producer:
+        unavoidable.add(tensor)
+    return next((t for t in fusion.downstream(consumer) if t in unavoidable), None)

@@ -1,0 +1,108 @@
+"""Primitives that change the loops of one tensor: split, merge, reorder and parallelize."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from fusersym.analysis.loops import LoopNest
+from fusersym.errors import ScheduleError
+from fusersym.ir import IterDomain, Merge, ParallelType, Split, Tensor
+from fusersym.schedule.state import AnyState, State, changed, locked, with_domains, wrap
+from fusersym.symbolic import Context, formula, less, to_expr
+
+
+def split(state: AnyState, tensor: Tensor, axis: int, factor: Any, *, inner: bool) -> AnyState:
+    axis = wrap(state, tensor, axis)
+    leaf, factor = _free_leaf(state, tensor, axis, "split"), to_expr(factor)
+    if not (factor > 0 if factor.is_Integer else Context({}, state.facts).proves(less(0, factor))):
+        raise ScheduleError(
+            f"Cannot split axis {axis} of {state.fusion.names[tensor]} by {formula(factor)}: "
+            "a factor must be at least 1. Use a positive one, or assume() that it is."
+        )
+    step = Split.of(leaf, factor, inner=inner)
+    return with_domains(state, {tensor: state.domains[tensor].transformed(step)})
+
+
+def merge(state: AnyState, tensor: Tensor, axis: int, other: int | None) -> AnyState:
+    axis = wrap(state, tensor, axis)
+    other = wrap(state, tensor, axis + 1 if other is None else other)
+    if axis == other:
+        raise ScheduleError(
+            f"Cannot merge axis {axis} of {state.fusion.names[tensor]} with itself. "
+            "Name two different axes."
+        )
+    step = Merge.of(*(_free_leaf(state, tensor, k, "merge") for k in sorted((axis, other))))
+    return with_domains(state, {tensor: state.domains[tensor].transformed(step)})
+
+
+def reorder(state: AnyState, tensor: Tensor, order: Mapping[int, int] | Sequence[int]) -> AnyState:
+    domain, name = state.domains[tensor], state.fusion.names[tensor]
+    rank = len(domain.leaves)
+    if not isinstance(order, Mapping) and len(order) != rank:
+        raise ScheduleError(
+            f"Cannot reorder {name} by {list(order)}: a list must name all {rank} axes. "
+            "To move only some, pass {old: new}."
+        )
+    pairs = order.items() if isinstance(order, Mapping) else zip(order, range(rank), strict=True)
+    moves = [(wrap(state, tensor, old), wrap(state, tensor, new)) for old, new in pairs]
+    for side in zip(*moves, strict=True):
+        if repeated := [axis for axis in side if side.count(axis) > 1]:
+            raise ScheduleError(
+                f"Cannot reorder {name} by {order}: axis {repeated[0]} is named twice. "
+                "Name each axis at most once on each side."
+            )
+    placed = {new: old for old, new in moves}
+    others = (old for old in range(rank) if old not in placed.values())
+    new_to_old = [placed[new] if new in placed else next(others) for new in range(rank)]
+    for new, old in enumerate(new_to_old):
+        if new != old:
+            _check_unshared(state, tensor, old, "reorder")
+    leaves = tuple(domain.leaves[old] for old in new_to_old)
+    return with_domains(state, {tensor: replace(domain, leaves=leaves)})
+
+
+def parallelize(state: AnyState, tensor: Tensor, axis: int, kind: ParallelType) -> AnyState:
+    axis, domain = wrap(state, tensor, axis), state.domains[tensor]
+    leaf, where = domain.leaves[axis], f"axis {axis} of {state.fusion.names[tensor]}"
+    if kind in (ParallelType.Unroll, ParallelType.Vectorize) and not leaf.extent.is_Integer:
+        raise ScheduleError(
+            f"Cannot {kind.value} {where}: its extent {formula(leaf.extent)} is not a constant. "
+            "Split it by a constant first, and use the inner axis."
+        )
+    if kind is ParallelType.Vectorize and int(leaf.extent).bit_count() != 1:
+        raise ScheduleError(
+            f"Cannot vectorize {where}: its extent {leaf.extent} is not a power of two. "
+            "Split it by 2, 4, 8 or 16, or use Unroll."
+        )
+    if kind.is_hardware or kind is ParallelType.Vectorize:
+        for other, sibling in enumerate(domain.leaves):
+            if other != axis and domain.parallel_type(sibling) is kind:
+                raise ScheduleError(
+                    f"Cannot make {where} {kind}: axis {other} is {kind} already, and one index "
+                    "cannot run two loops. Merge the two axes, or use another type."
+                )
+    parallel = {a: k for a, k in {**domain.parallel, leaf: kind}.items() if k != ParallelType.Serial}
+    result = with_domains(state, {tensor: replace(domain, parallel=parallel)})
+    if axis < locked(state, tensor):
+        LoopNest(result)  # The other members of the loop must agree.
+    return changed(result, optional_vectors=state.optional_vectors - {leaf})
+
+
+def _free_leaf(state: State, tensor: Tensor, axis: int, verb: str) -> IterDomain:
+    """A leaf that may be consumed by a transform."""
+    _check_unshared(state, tensor, axis, verb)
+    domain = state.domains[tensor]
+    if (leaf := domain.leaves[axis]) in domain.parallel:
+        raise ScheduleError(
+            f"Cannot {verb} axis {axis} of {state.fusion.names[tensor]}: it is "
+            f"{domain.parallel[leaf]} already. Split and merge first, then parallelize."
+        )
+    return leaf
+
+
+def _check_unshared(state: State, tensor: Tensor, axis: int, verb: str) -> None:
+    if axis < locked(state, tensor):
+        raise ScheduleError(
+            f"Cannot {verb} axis {axis} of {state.fusion.names[tensor]}: inlining shares that "
+            "loop with another tensor. Transform first, then inline."
+        )

@@ -1,0 +1,39 @@
+"""A schedule as text: the loop nest, with each operation where it is computed."""
+
+from collections.abc import Iterable, Iterator
+
+from fusersym.analysis import ComputeAtMap
+from fusersym.analysis.loops import Loop
+from fusersym.errors import ScheduleError
+from fusersym.ir import MemoryType, ParallelType, Tensor
+from fusersym.ir.printing import signature, statement
+from fusersym.schedule.state import State
+from fusersym.symbolic import formula
+
+
+def describe(state: State) -> str:
+    lines = [f"assume {formula(fact)}" for fact in state.facts]
+    try:
+        loops = ComputeAtMap(state)
+        lines += _nest(state, loops, loops.nest.body)
+    except ScheduleError as error:
+        lines += [*(_tensor(state, t) for t in state.fusion.computed), f"# {error}"]
+    return "\n    ".join([f"schedule({signature(state.fusion)}):", *lines])
+
+
+def _nest(state: State, loops: ComputeAtMap, body: Iterable[Loop | Tensor]) -> Iterator[str]:
+    for item in body:
+        if isinstance(item, Tensor):
+            yield _tensor(state, item)
+            continue
+        variable, kind = loops.variables[item], item.parallel
+        note = "" if kind is ParallelType.Serial else f"  # {kind}"
+        name = "_" if variable == 0 else formula(variable)
+        yield f"for {name} in range({formula(loops.extents[item])}):{note}"
+        yield from (f"    {line}" for line in _nest(state, loops, item.body))
+
+
+def _tensor(state: State, tensor: Tensor) -> str:
+    memory = state.memory_type(tensor)
+    note = "" if memory is MemoryType.Local else f"  # {memory}"
+    return statement(state.fusion, state.fusion.definition(tensor)) + note

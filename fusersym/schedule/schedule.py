@@ -1,0 +1,147 @@
+"""The public face of scheduling. Each primitive returns a new schedule."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Self
+
+import networkx as nx
+
+from fusersym.errors import ScheduleError
+from fusersym.ir import ParallelType, Tensor, TensorRef
+from fusersym.schedule import caches, inlining, leaves, propagation
+from fusersym.schedule.launch import DIMENSIONS
+from fusersym.schedule.printing import describe
+from fusersym.schedule.state import State, changed, wrap
+from fusersym.symbolic import Expr, conjuncts, formula, to_condition, to_expr
+
+
+class Schedule(State):
+    """How to compute a fusion: the loops of each tensor, and which of them are shared.
+
+    At first each tensor has a nest of its own, with one serial loop for each axis. A tensor is
+    given as the object or by name. Negative axes and positions count from the end.
+    """
+
+    def split(self, tensor: TensorRef, axis: int, factor: Any, inner: bool = True) -> Self:
+        """Make two loops of one. The factor is the inner extent, or else the outer one.
+
+        ::
+
+            for i in range(N):    ->    for o in range(ceildiv(N, factor)):
+                                            for v in range(factor):
+                                                if factor*o + v < N:
+        """
+        return leaves.split(self, self.fusion[tensor], axis, factor, inner=inner)
+
+    def merge(self, tensor: TensorRef, axis: int, other: int | None = None) -> Self:
+        """Make one loop of two, by default ``axis`` and the next. The earlier is the outer.
+
+        ::
+
+            for i in range(M):        ->    for t in range(M*N):
+                for j in range(N):              i, j = t // N, t % N
+        """
+        return leaves.merge(self, self.fusion[tensor], axis, other)
+
+    def reorder(self, tensor: TensorRef, order: Mapping[int, int] | Sequence[int]) -> Self:
+        """Move loops by ``{old: new}``, the rest keeping their order, or list all the old axes."""
+        return leaves.reorder(self, self.fusion[tensor], order)
+
+    def parallelize(self, tensor: TensorRef, axis: int, type: ParallelType | str) -> Self:
+        """Run a loop on blocks or threads, or Unroll, Unswitch or Vectorize it."""
+        return leaves.parallelize(self, self.fusion[tensor], axis, ParallelType.of(type))
+
+    def propagate(
+        self, tensor: TensorRef, position: int | None = None, parallel: bool = True
+    ) -> Self:
+        """Give every other tensor this one's loops, or its first ``position`` loops.
+
+        With ``parallel`` they take its parallel types too. Vectorize then widens each access as
+        far as is provably legal, and refuses nothing.
+        """
+        reference = self.fusion[tensor]
+        position = wrap(self, reference, -1 if position is None else position, position=True)
+        return propagation.propagate(self, reference, position, parallel=parallel)
+
+    def inline(
+        self, tensor: TensorRef | Iterable[TensorRef] | None = None, position: int | None = None
+    ) -> Self:
+        """Compute tensors inside the first ``position`` loops of their consumers.
+
+        ::
+
+            for i in range(N):        ->    for i in range(N):
+                a[i] = x[i] + 1                 a = x[i] + 1
+            for i in range(N):                  y[i] = 2*a
+                y[i] = 2*a[i]
+
+        One tensor with a position gets that position, or is refused. Otherwise each tensor, by
+        default every one, goes as deep as is legal but no deeper than ``position``.
+        """
+        if isinstance(tensor, Tensor | str):
+            if position is not None:
+                one = self.fusion[tensor]
+                return inlining.inline(self, one, wrap(self, one, position, position=True))
+            tensor = [tensor]
+        chosen = self.fusion.computed if tensor is None else [self.fusion[t] for t in tensor]
+        limit = -1 if position is None else position
+        wanted = {t: limit if limit >= 0 else len(self.extents(t)) + 1 + limit for t in chosen}
+        return inlining.inline_best_effort(self, {t: max(p, 0) for t, p in wanted.items()})
+
+    def compute_at(self, producer: TensorRef, consumer: TensorRef, position: int) -> Self:
+        """Replay the consumer's first loops on all tensors from the producer on, and inline them.
+
+        The producer's other consumers follow.
+        """
+        producer, consumer = self.fusion[producer], self.fusion[consumer]
+        position = wrap(self, consumer, position, position=True)
+        return inlining.compute_at(self, producer, consumer, position)
+
+    def cache_after(self, tensor: TensorRef, name: str) -> Self:
+        """Add a copy of ``tensor`` that its consumers read instead."""
+        return caches.cache_after(self, self.fusion[tensor], name)
+
+    def cache_before(self, tensor: TensorRef, name: str) -> Self:
+        """Compute into a new tensor, and make ``tensor`` a copy of that."""
+        return caches.cache_before(self, self.fusion[tensor], name)
+
+    def cache_fork(self, tensor: TensorRef, name: str) -> Self:
+        """Make a copy the output, in place of an output that other tensors read."""
+        return caches.cache_fork(self, self.fusion[tensor], name)
+
+    def assume(self, fact: Any) -> Self:
+        """Add a fact about sizes or strides, such as ``"N % 4 == 0"``. Each launch checks it."""
+        condition = to_condition(fact)
+        extents = (axis.extent for domain in self.domains.values() for axis in domain.leaves)
+        known = self.fusion.size_symbols | self.fusion.stride_symbols | set(DIMENSIONS.values())
+        known = known.union(*(extent.free_symbols for extent in set(extents)))
+        if unknown := sorted(map(str, condition.free_symbols - known)):
+            raise ScheduleError(
+                f"Cannot assume {formula(condition)}: this schedule has no size {unknown[0]}. "
+                f"It has {', '.join(sorted(map(str, known)))}."
+            )
+        facts = dict.fromkeys((*self.facts, *conjuncts(condition)))
+        return changed(self, facts=tuple(facts))
+
+    def launch_with(self, dimension: Any, value: int) -> Self:
+        """Set what a launch dimension such as ``fs.blockDim.x`` is, unless a call binds it."""
+        if (name := to_expr(dimension)) not in DIMENSIONS.values() or value < 1:
+            raise ScheduleError(
+                f"Cannot launch with {formula(name)} = {value}. Give an axis of fs.blockDim or "
+                "fs.gridDim, and a positive number."
+            )
+        return changed(self, launch_defaults={**self.launch_defaults, name: int(value)})
+
+    def extents(self, tensor: TensorRef) -> tuple[Expr, ...]:
+        """The extent of each leaf."""
+        return tuple(leaf.size for leaf in self.domain(tensor).leaves)
+
+    def position(self, tensor: TensorRef) -> int:
+        """How many outer loops the tensor shares with its consumers."""
+        return self.domain(tensor).position
+
+    def history(self, tensor: TensorRef) -> "nx.DiGraph[Any]":
+        """The transform DAG: axes and transforms, with edges from the roots to the leaves."""
+        return nx.DiGraph(self.domain(tensor).graph)
+
+    def __repr__(self) -> str:
+        return describe(self)

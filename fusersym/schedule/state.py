@@ -1,0 +1,87 @@
+"""The data of a schedule, and the look-ups that every primitive begins with."""
+
+import copy
+import operator
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, Self, TypeVar
+
+from sympy import Symbol
+
+from fusersym.errors import ScheduleError
+from fusersym.ir import Fusion, IterDomain, MemoryType, Tensor, TensorDomain, TensorRef
+from fusersym.symbolic import Condition
+
+
+class State:
+    """A fusion with a domain for each tensor. Primitives copy it and never change it."""
+
+    fusion: Fusion
+    domains: Mapping[Tensor, TensorDomain]
+    facts: tuple[Condition, ...]
+    #: Vectorize leaves that were propagated, and so ask for vector accesses only where legal.
+    optional_vectors: frozenset[IterDomain]
+    #: Values for launch dimensions that split factors name.
+    launch_defaults: Mapping[Symbol, int]
+    _shared: frozenset[Tensor]
+
+    def __init__(self, fusion: Fusion) -> None:
+        if not isinstance(fusion, Fusion):
+            raise ScheduleError("A schedule starts from a fusion: Schedule(Fusion([x], [y])).")
+        self.fusion, self.facts = fusion, fusion.facts
+        self.domains = {tensor: tensor.domain for tensor in fusion.tensors}
+        self.domains |= {y: stored_in_full(y.domain) for y in fusion.outputs}
+        self.optional_vectors, self.launch_defaults, self._shared = frozenset(), {}, frozenset()
+
+    def domain(self, tensor: TensorRef) -> TensorDomain:
+        """The axes of a tensor: ``root``, ``logical`` and ``leaves``."""
+        return self.domains[self.fusion[tensor]]
+
+    def memory_type(self, tensor: TensorRef) -> MemoryType:
+        """Where a tensor is stored."""
+        tensor = self.fusion[tensor]
+        if self.fusion.is_input(tensor) or tensor in self.fusion.outputs:
+            return MemoryType.Global
+        return MemoryType.Shared if tensor in self._shared else MemoryType.Local
+
+    def _with(self, **fields: Any) -> Self:
+        other = copy.copy(self)
+        vars(other).update(fields)
+        return other
+
+
+AnyState = TypeVar("AnyState", bound=State)
+
+
+def changed(state: AnyState, **fields: Any) -> AnyState:
+    return state._with(**fields)
+
+
+def with_domains(state: AnyState, domains: Mapping[Tensor, TensorDomain]) -> AnyState:
+    return changed(state, domains={**state.domains, **domains})
+
+
+def stored_in_full(domain: TensorDomain) -> TensorDomain:
+    """An output has every element in memory, so its expanded axes are real ones."""
+    if all(axis.expanded is None for axis in domain.logical):
+        return domain
+    axes = tuple(a if a.expanded is None else IterDomain(a.expanded) for a in domain.logical)
+    return replace(domain, root=axes, logical=axes, leaves=axes)
+
+
+def wrap(state: State, tensor: Tensor, number: int, *, position: bool = False) -> int:
+    """Count an axis, or a position between axes, from the end if it is negative."""
+    kind, domain = "position" if position else "axis", state.domains[tensor]
+    limit = len(domain.leaves) + position
+    if not hasattr(number, "__index__") or not -limit <= number < limit:
+        usable = f"Use an integer from {-limit} to {limit - 1}." if limit else "It has no loops."
+        raise ScheduleError(
+            f"{state.fusion.names[tensor]} has no {kind} {number!r}: its loops are {domain}. "
+            + usable
+        )
+    return operator.index(number) % limit
+
+
+def locked(state: State, tensor: Tensor) -> int:
+    """How many leaves a tensor shares with a consumer or a producer."""
+    return max(state.domains[t].position for t in (tensor, *state.fusion.producers(tensor)))
