@@ -1,0 +1,19 @@
+"""Kernel IR to numba source for the GPU or the CPU; compiling and launching."""
+
+from fusersym.backends.api import load, ptx, source
+from fusersym.backends.cpu.checked import CheckError
+from fusersym.backends.cuda.driver import cuda_available
+from fusersym.backends.cuda.properties import GpuProperties, gpu_properties
+from fusersym.backends.executable import Executable, Launch
+
+__all__ = [
+    "CheckError",
+    "Executable",
+    "GpuProperties",
+    "Launch",
+    "cuda_available",
+    "gpu_properties",
+    "load",
+    "ptx",
+    "source",
+]

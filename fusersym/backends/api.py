@@ -1,0 +1,39 @@
+"""From a program to its source, its PTX, or something that runs."""
+
+from fusersym.backends.cpu.checked import CheckedExecutable
+from fusersym.backends.cpu.launch import CpuExecutable
+from fusersym.backends.cuda.compiler import compile_for_gpu
+from fusersym.backends.cuda.launch import CudaExecutable
+from fusersym.backends.cuda.properties import gpu_properties
+from fusersym.backends.executable import Executable
+from fusersym.backends.printing import CheckedWriter, CpuWriter, CudaWriter, Listing
+from fusersym.errors import LaunchError
+from fusersym.lowering.program import Program
+
+
+def source(program: Program, device: str, checked: bool = False) -> str:
+    """The numba source that is compiled for ``"cpu"`` or ``"cuda"``."""
+    return _listing(program, device, checked).text
+
+
+def ptx(program: Program) -> str:
+    """The PTX for the first GPU, or for an H100 where there is none."""
+    return compile_for_gpu(source(program, "cuda"), gpu_properties().capability).ptx()
+
+
+def load(program: Program, device: str, checked: bool = False, ordinal: int = 0) -> Executable:
+    """Compiles a program, unless the same source was compiled lately. ``ordinal`` picks a GPU."""
+    listing = _listing(program, device, checked)
+    if device == "cuda":
+        return CudaExecutable(program, listing, ordinal)
+    return (CheckedExecutable if checked else CpuExecutable)(program, listing)
+
+
+def _listing(program: Program, device: str, checked: bool) -> Listing:
+    if device == "cpu":
+        return (CheckedWriter if checked else CpuWriter)(program).listing()
+    if device != "cuda":
+        raise LaunchError(f'The device must be "cpu" or "cuda", not {device!r}.')
+    if checked:
+        raise LaunchError('Only the CPU has a checked mode: use device="cpu".')
+    return CudaWriter(program).listing()

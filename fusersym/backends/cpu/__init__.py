@@ -1,0 +1,1 @@
+"""Compiling and running kernels on the CPU."""

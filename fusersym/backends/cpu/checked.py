@@ -1,0 +1,81 @@
+"""Running a kernel so that a missing guard or barrier fails without a GPU."""
+
+import ctypes
+from collections.abc import Mapping, Sequence
+from math import prod
+from typing import Any
+
+import numpy as np
+from sympy import Symbol
+
+from fusersym.backends.cpu.launch import CpuExecutable
+from fusersym.backends.cuda.properties import H100
+from fusersym.backends.executable import Launch, Shape
+from fusersym.backends.language.checks import Fault
+from fusersym.backends.limits import check_block
+from fusersym.backends.queries import touched
+from fusersym.errors import LaunchError
+
+
+class CheckError(LaunchError):
+    """A checked kernel made a bad access, or its results depend on what is undefined."""
+
+
+class CheckedExecutable(CpuExecutable):
+    def bind(self, sizes: Mapping[Symbol, int]) -> Launch:
+        shape = self.shape(sizes)
+        check_block(shape.block, shape.shared_bytes, H100.max_shared_bytes)
+        return CheckedLaunch(self, shape)
+
+
+class CheckedLaunch(Launch):
+    """Runs twice, in opposite orders and with opposite poison, and compares what was written."""
+
+    def __init__(self, executable: CheckedExecutable, shape: Shape) -> None:
+        self._executable, self._shape = executable, shape
+        self._written = touched(executable.program.body)
+
+    def __call__(
+        self, addresses: Sequence[int], arguments: Sequence[Any], stream: int = 0, scratch: int = 0
+    ) -> None:
+        outputs = {}
+        buffers, sizes = self._executable.program.buffers, self._shape.buffer_sizes
+        for buffer, size, address in zip(buffers, sizes, addresses, strict=True):
+            if address % buffer.alignment:
+                raise CheckError(
+                    f"The address of {buffer.name} is not a multiple of {buffer.alignment}."
+                )
+            if self._written.get(buffer):
+                memory = (ctypes.c_uint8 * (size * buffer.dtype.itemsize)).from_address(address)
+                outputs[buffer] = np.frombuffer(memory, f"u{buffer.dtype.itemsize}")
+
+        before = {buffer: bits.copy() for buffer, bits in outputs.items()}
+        self._run(addresses, arguments, backwards=True)
+        backward = {buffer: bits.copy() for buffer, bits in outputs.items()}
+        for buffer, bits in outputs.items():
+            bits[:] = before[buffer]
+        self._run(addresses, arguments, backwards=False)
+
+        for buffer, bits in outputs.items():
+            if (differing := np.flatnonzero(bits != backward[buffer])).size:
+                i = differing[0]
+                one, other = (run.view(buffer.dtype)[i] for run in (bits, backward[buffer]))
+                raise CheckError(
+                    f"{buffer.name}[{i}] is {one} when threads and blocks run forwards, but "
+                    f"{other} when they run backwards. Either threads race, as they do where a "
+                    "barrier is missing, or a local or shared element is read before it is written."
+                )
+
+    def _run(self, addresses: Sequence[int], arguments: Sequence[Any], backwards: bool) -> None:
+        shape, report = self._shape, np.zeros(4, np.int64)
+        blocks = 0, prod(shape.grid)
+        self._executable.run(shape, addresses, arguments, *blocks, report.ctypes.data, backwards)
+        fault, number, index, size = report.tolist()
+        if fault == Fault.NONE:
+            return
+        buffer = self._executable.listing.checked_buffers[number]
+        where = f"index {index} of the {buffer.memory.value} buffer {buffer.name}"
+        if fault == Fault.OUT_OF_BOUNDS:
+            raise CheckError(f"An access at {where} is out of bounds: its size is {size}.")
+        length = size * buffer.dtype.itemsize
+        raise CheckError(f"A vector at {where} is not aligned to its {length} bytes.")

@@ -1,0 +1,74 @@
+"""Running a kernel on the CPU."""
+
+import ctypes
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
+from math import prod
+from typing import Any
+
+import numpy as np
+from sympy import Symbol
+
+from fusersym.backends.cpu.compiler import compile_for_cpu, entry_point
+from fusersym.backends.cpu.workers import CORES, run_together
+from fusersym.backends.executable import Executable, Launch, Shape
+from fusersym.backends.language.memory import VECTOR_BYTES
+from fusersym.backends.printing import Listing
+from fusersym.lowering.program import Program, Store, walk
+
+# Waking a thread costs about as much as this many elementwise operations.
+_WORK_PER_THREAD = 1 << 20
+
+
+class CpuExecutable(Executable):
+    def __init__(self, program: Program, listing: Listing) -> None:
+        super().__init__(program, listing, "cpu")
+        checked = bool(listing.checked_buffers)
+        # Checked kernels are small tests, which take longer to optimise than to run.
+        self._compiled = compile_for_cpu(listing.text, not checked)
+        added = ("P" if listing.scratch_bytes != 0 else "") + 2 * self.index_code
+        codes = "PP" + self.parameter_codes(added + ("P?" if checked else ""))
+        c_types = [ctypes.c_void_p if c == "P" else np.ctypeslib.as_ctypes_type(c) for c in codes]
+        self._function = ctypes.CFUNCTYPE(ctypes.c_int, *c_types)(entry_point(self._compiled))
+        self._operations = sum(isinstance(statement, Store) for statement in walk(program.body))
+        self._arguments = [
+            {"b": bool, "f": float}.get(argument.dtype.kind, int) for argument in program.arguments
+        ]
+        self._unread = ctypes.byref(ctypes.c_void_p())  # numba stores a result of None here
+
+    def bind(self, sizes: Mapping[Symbol, int]) -> Launch:
+        shape = self.shape(sizes)
+        blocks, work = prod(shape.grid), max(shape.buffer_sizes, default=0) * self._operations
+        shares = max(1, min(CORES, blocks, work // _WORK_PER_THREAD))
+        return CpuLaunch(
+            self, shape, list(pairwise(blocks * n // shares for n in range(shares + 1)))
+        )
+
+    def run(
+        self, shape: Shape, addresses: Sequence[int], arguments: Sequence[Any], *rest: int
+    ) -> None:
+        """One call on this thread. ``rest`` starts with the range of blocks."""
+        numbers = [plain(x) for plain, x in zip(self._arguments, arguments, strict=True)]
+        if self.listing.scratch_bytes != 0:
+            scratch = np.empty(shape.scratch_bytes + VECTOR_BYTES, np.uint8)
+            start = scratch.ctypes.data
+            rest = (start + -start % VECTOR_BYTES, *rest)
+        self._function(self._unread, None, *addresses, *numbers, *rest, *shape.parameters)
+
+
+class CpuLaunch(Launch):
+    def __init__(
+        self, executable: CpuExecutable, shape: Shape, ranges: list[tuple[int, int]]
+    ) -> None:
+        self._executable, self._shape, self.ranges = executable, shape, ranges
+
+    def __call__(
+        self, addresses: Sequence[int], arguments: Sequence[Any], stream: int = 0, scratch: int = 0
+    ) -> None:
+        def run(first: int, last: int) -> None:
+            self._executable.run(self._shape, addresses, arguments, first, last)
+
+        if len(self.ranges) == 1:
+            run(*self.ranges[0])
+        else:
+            run_together(run, self.ranges)

@@ -1,0 +1,1 @@
+"""Compiling and launching kernels on the GPU. Nothing from CUDA is imported before it is needed."""

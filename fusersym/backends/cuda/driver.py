@@ -1,0 +1,64 @@
+"""The few things that we ask of CUDA's driver."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
+
+from fusersym.backends.cuda.extra import driver, is_installed
+from fusersym.errors import LaunchError
+
+
+def call(name: str, *arguments: Any) -> Any:
+    """Calls the driver, and gives back its result, if it has one."""
+    status, *results = getattr(driver(), name)(*arguments)
+    if status:
+        raise failure(name, status)
+    return results[0] if results else None
+
+
+def failure(name: str, status: Any) -> LaunchError:
+    _, description = driver().cuGetErrorString(status)
+    return LaunchError(f"CUDA's {name} failed with {status.name}: {description.decode()}.")
+
+
+@cache
+def device_count() -> int:
+    if not is_installed():
+        return 0
+    try:
+        (status,) = driver().cuInit(0)
+    except RuntimeError:  # how the bindings say that the machine has no driver
+        return 0
+    return 0 if status else call("cuDeviceGetCount")
+
+
+def cuda_available() -> bool:
+    """Whether there is a GPU, with its driver and the ``cuda`` extra."""
+    return device_count() > 0
+
+
+def device(ordinal: int) -> Any:
+    driver()
+    if not 0 <= ordinal < device_count():
+        raise LaunchError(
+            f"There is no CUDA device {ordinal}: this process can use {device_count()} of them. "
+            'Check the NVIDIA driver and CUDA_VISIBLE_DEVICES, or run with device="cpu".'
+        )
+    return call("cuDeviceGet", ordinal)
+
+
+@cache
+def primary_context(ordinal: int) -> Any:
+    """The context that torch, CuPy and numba all use. It is kept for the life of the process."""
+    return call("cuDevicePrimaryCtxRetain", device(ordinal))
+
+
+@contextmanager
+def on_device(ordinal: int) -> Iterator[None]:
+    """Makes a device current in this thread, and then leaves things as they were."""
+    call("cuCtxPushCurrent", primary_context(ordinal))
+    try:
+        yield
+    finally:
+        call("cuCtxPopCurrent")

@@ -1,0 +1,93 @@
+"""Launching a kernel through the driver, which takes a fraction of the time of numba's launcher."""
+
+import ctypes
+import struct
+import threading
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from typing import Any
+
+from sympy import Symbol
+
+from fusersym.backends.cuda.compiler import Compiled, compile_for_gpu
+from fusersym.backends.cuda.driver import call, failure, on_device, primary_context
+from fusersym.backends.cuda.extra import driver
+from fusersym.backends.cuda.properties import gpu_properties
+from fusersym.backends.executable import Executable, Launch, Shape
+from fusersym.backends.limits import check_block, check_grid
+from fusersym.backends.printing import Listing
+from fusersym.errors import LaunchError
+from fusersym.lowering.program import Program
+
+
+@lru_cache(maxsize=512)
+def _load(compiled: Compiled, ordinal: int) -> Any:
+    """The kernel on a device. It is never unloaded, since a CUDA graph may hold on to it."""
+    with on_device(ordinal):
+        module = call("cuModuleLoadData", compiled.cubin())
+        function = call("cuModuleGetFunction", module, compiled.name.encode())
+        # A launch gets only 48 KB of shared memory unless the kernel has asked for more.
+        limit = driver().CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+        call("cuFuncSetAttribute", function, limit, gpu_properties(ordinal).max_shared_bytes)
+    return function
+
+
+class CudaExecutable(Executable):
+    def __init__(self, program: Program, listing: Listing, ordinal: int) -> None:
+        super().__init__(program, listing, "cuda")
+        self.ordinal, self.context = ordinal, primary_context(ordinal)
+        capability = gpu_properties(ordinal).capability
+        self.function = _load(compile_for_gpu(listing.text, capability), ordinal)
+
+        scratch = "P" if listing.scratch_bytes != 0 else ""
+        codes = self.parameter_codes(scratch)
+        self.all_parameters = struct.Struct(codes)
+        self.changing = len(program.buffers) + len(program.arguments) + len(scratch)
+        self.changing_parameters = struct.Struct(codes[: self.changing])
+        # A count of zero adds no field, but does pad to the alignment of one.
+        self.offsets = [struct.calcsize(f"{codes[:n]}0{code}") for n, code in enumerate(codes)]
+
+    def bind(self, sizes: Mapping[Symbol, int]) -> Launch:
+        shape = self.shape(sizes)
+        check_block(shape.block, shape.shared_bytes, gpu_properties(self.ordinal).max_shared_bytes)
+        check_grid(shape.grid)
+        return CudaLaunch(self, shape)
+
+
+class _Parameters(threading.local):
+    """Each thread's own packed parameters, with the table of their addresses that CUDA reads."""
+
+    def __init__(self, executable: CudaExecutable, shape: Shape) -> None:
+        packed = executable.all_parameters.pack(*[0] * executable.changing, *shape.parameters)
+        memory = ctypes.create_string_buffer(packed)
+        addresses = [ctypes.addressof(memory) + offset for offset in executable.offsets]
+        self._table = (ctypes.c_void_p * len(addresses))(*addresses)
+        self.memory_and_table = memory, ctypes.addressof(self._table)
+
+
+class CudaLaunch(Launch):
+    def __init__(self, executable: CudaExecutable, shape: Shape) -> None:
+        self.scratch_bytes = shape.scratch_bytes
+        self._ordinal, self._context = executable.ordinal, executable.context
+        self._configuration = executable.function, *shape.grid, *shape.block, shape.shared_bytes
+        self._parameters = _Parameters(executable, shape)
+        self._pack = executable.changing_parameters.pack_into
+        self._current_context, self._launch = driver().cuCtxGetCurrent, driver().cuLaunchKernel
+
+    def __call__(
+        self, addresses: Sequence[int], arguments: Sequence[Any], stream: int = 0, scratch: int = 0
+    ) -> None:
+        memory, table = self._parameters.memory_and_table
+        if not self.scratch_bytes:
+            self._pack(memory, 0, *addresses, *arguments)
+        elif scratch:
+            self._pack(memory, 0, *addresses, *arguments, scratch)
+        else:
+            raise LaunchError(f"This launch needs {self.scratch_bytes} bytes of scratch memory.")
+        if self._current_context()[1] == self._context:
+            (status,) = self._launch(*self._configuration, stream, table, 0)
+        else:
+            with on_device(self._ordinal):
+                (status,) = self._launch(*self._configuration, stream, table, 0)
+        if status:
+            raise failure("cuLaunchKernel", status)

@@ -1,0 +1,105 @@
+"""What the backends of both devices offer, and the work that they share for each shape."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sympy import Symbol
+
+from fusersym.backends.language.indices import division_constants
+from fusersym.backends.printing.listing import Listing, Passing
+from fusersym.errors import LaunchError
+from fusersym.lowering.program import Program, UDiv, UMod
+from fusersym.symbolic import Div, Expr, Mod, compile_expressions
+
+
+class Launch(ABC):
+    """A kernel, ready to run on arrays of one shape. Many threads may call it at once."""
+
+    scratch_bytes: int = 0
+
+    @abstractmethod
+    def __call__(
+        self, addresses: Sequence[int], arguments: Sequence[Any], stream: int = 0, scratch: int = 0
+    ) -> None:
+        """Runs on the program's buffers and arguments, in their order.
+
+        On the GPU this only queues the kernel on ``stream``, and ``scratch`` is the 16-byte aligned
+        address of ``scratch_bytes`` bytes. The CPU uses neither, and returns when it is done.
+        """
+
+
+@dataclass(frozen=True)
+class Shape:
+    """The value of every formula that a launch depends on."""
+
+    grid: tuple[int, ...]
+    block: tuple[int, ...]
+    shared_bytes: int
+    scratch_bytes: int
+    buffer_sizes: tuple[int, ...]
+    parameters: tuple[int, ...]
+
+
+class Executable(ABC):
+    """A compiled kernel. Two with equal ``key`` share their code."""
+
+    def __init__(self, program: Program, listing: Listing, device: str) -> None:
+        self.program, self.listing = program, listing
+        self.key: Hashable = device, listing.text
+        derived: dict[Symbol, Expr] = {}
+        for let in program.derived:
+            derived[let.symbol] = _for_host(let.value, derived)
+        formulas = [*program.grid, *program.block, listing.shared_bytes, listing.scratch_bytes]
+        formulas += [buffer.size for buffer in program.buffers]
+        formulas += [value.formula for value in listing.host_values]
+        self._evaluate = compile_expressions(
+            [_for_host(f, derived) for f in formulas], program.sizes
+        )
+
+    @abstractmethod
+    def bind(self, sizes: Mapping[Symbol, int]) -> Launch:
+        """Does all the work that depends only on sizes and strides."""
+
+    def shape(self, sizes: Mapping[Symbol, int]) -> Shape:
+        try:
+            numbers = self._evaluate(*[int(sizes[size]) for size in self.program.sizes])
+        except KeyError as missing:
+            raise LaunchError(f"The kernel needs a value for the size {missing}.") from None
+        end, bits = 8 + len(self.program.buffers), self.listing.index_bits
+        parameters: list[int] = []
+        for value, number in zip(self.listing.host_values, numbers[end:], strict=True):
+            parameters.append(_wrap(number, 64 if value.passing is Passing.WIDE else bits))
+            if value.passing is Passing.DIVISOR:
+                # A divisor is only proved positive where it is used, which may be nowhere.
+                multiplier, shift = division_constants(max(number, 1), bits)
+                parameters += [_wrap(multiplier, bits), shift]
+        return Shape(numbers[:3], numbers[3:6], *numbers[6:8], numbers[8:end], tuple(parameters))
+
+    def parameter_codes(self, added: str) -> str:
+        """The C type of each parameter, as `struct` spells it. The device has ``added`` some."""
+        index = self.index_code
+        codes = {Passing.INDEX: index, Passing.DIVISOR: 3 * index, Passing.WIDE: "q"}
+        return (
+            "P" * len(self.program.buffers)
+            + "".join(argument.dtype.char for argument in self.program.arguments)
+            + added
+            + "".join(codes[value.passing] for value in self.listing.host_values)
+        )
+
+    @property
+    def index_code(self) -> str:
+        return np.dtype(f"int{self.listing.index_bits}").char
+
+
+def _for_host(formula: Expr, derived: Mapping[Symbol, Expr]) -> Expr:
+    """The same formula, in sizes alone and with ordinary division."""
+    return formula.replace(UDiv, Div).replace(UMod, Mod).xreplace(derived)
+
+
+def _wrap(number: int, bits: int) -> int:
+    """The signed number with the same low bits."""
+    half = 1 << bits - 1
+    return (number + half) % (2 * half) - half

@@ -1,0 +1,58 @@
+"""What a checked kernel calls on the CPU.
+
+A failed check fills in ``report`` with a `Fault`, the buffer's number, the index and the size,
+and leaves the kernel before the access is made.
+"""
+
+from enum import IntEnum
+
+import numpy as np
+from numba.core import cgutils
+
+from fusersym.backends.language.builtin import function
+from fusersym.backends.language.memory import address, statement, store
+from fusersym.backends.language.number import Number, select
+from fusersym.backends.language.types import Pointer, index_dtype, index_type
+
+check = function(lambda *operands: index_type())
+
+
+class Fault(IntEnum):
+    NONE = 0
+    OUT_OF_BOUNDS = 1
+    MISALIGNED = 2
+
+
+def _require(ok: Number, report: Pointer, fault: Fault, *details: Number) -> None:
+    with cgutils.if_unlikely(ok.builder, (~ok).value):
+        for n, field in enumerate((ok.constant(fault, np.int64), *details)):
+            store(report, ok.constant(n, np.int64), field)
+        ok.builder.ret(cgutils.int32_t(0))  # the status with which numba's functions succeed
+
+
+@check
+def inside(i: Number, size: Number, report: Pointer, number: Number) -> Number:
+    """``i``, if it is an index of a buffer of ``size`` elements."""
+    inside = i.cast(np.int64).bits < size.cast(np.int64).bits
+    _require(inside, report, Fault.OUT_OF_BOUNDS, number, i, size)
+    return i.cast(index_dtype())
+
+
+@check
+def aligned(
+    i: Number, size: Number, report: Pointer, number: Number, buffer: Pointer, lanes: Number
+) -> Number:
+    """``i``, if a vector of so many lanes that starts there is inside the buffer and aligned."""
+    inside(i, size, report, number)
+    inside(i.cast(np.int64) + lanes - 1, size, report, number)
+    start = lanes.like(i.builder.ptrtoint(address(buffer, i), lanes.value.type))
+    misalignment = start.bits % (lanes.bits * buffer.dtype.itemsize)
+    _require(misalignment == 0, report, Fault.MISALIGNED, number, i, lanes)
+    return i.cast(index_dtype())
+
+
+@statement
+def poison(buffer: Pointer, length: Number, backwards: Number) -> None:
+    """Fills ``length`` bytes with ones (NaN, -1, True), or with zeros in the backward run."""
+    fill = select(backwards, 0, length.constant(0xFF, np.uint8))
+    cgutils.memset(length.builder, buffer.value, length.cast(np.int64).value, fill.value)

@@ -1,0 +1,157 @@
+"""Buffers: making them, and reading and writing elements and vectors."""
+
+import operator
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.core.imputils import lower_builtin
+
+from fusersym.backends.language.builtin import (
+    always,
+    builtin,
+    declare,
+    function,
+    implement,
+    literal,
+)
+from fusersym.backends.language.conversion import convert, narrow, narrow_pair, widen
+from fusersym.backends.language.number import BOOL, Number, llvm_type
+from fusersym.backends.language.target import target
+from fusersym.backends.language.types import BYTES, Pointer, PointerType, number_type
+from fusersym.ir.dtypes import HALVES, DType, compute_type
+
+VECTOR_BYTES = 16  # the widest access, and so the alignment of every local and shared buffer
+_SHARED_SPACE = 3
+
+statement = function(always(types.none))
+
+
+def _stored_as(dtype: DType) -> DType:
+    return np.dtype(f"uint{8 * dtype.itemsize}") if dtype in (BOOL, *HALVES) else dtype
+
+
+def _decode(dtype: DType, stored: Number) -> Number:
+    return widen(dtype, stored) if dtype in HALVES else stored.cast(dtype)
+
+
+def _encode(dtype: DType, x: Number) -> Number:
+    return narrow(dtype, x) if dtype in HALVES else convert(dtype, x).cast(_stored_as(dtype))
+
+
+def address(buffer: Pointer, i: Number, of: ir.Type | None = None) -> ir.Value:
+    """The address of element ``i``, as a pointer to an element or to an ``of``."""
+    builder, element = i.builder, llvm_type(_stored_as(buffer.dtype))
+    start = builder.bitcast(buffer.value, element.as_pointer())
+    pointer = builder.gep(start, [i.cast(np.int64).value], inbounds=True)
+    return builder.bitcast(pointer, (of or element).as_pointer())
+
+
+def load(buffer: Pointer, i: Number) -> Number:
+    stored = i.builder.load(address(buffer, i), align=buffer.alignment)
+    return _decode(buffer.dtype, i.like(stored, _stored_as(buffer.dtype)))
+
+
+def store(buffer: Pointer, i: Number, x: Number) -> None:
+    i.builder.store(_encode(buffer.dtype, x).value, address(buffer, i), align=buffer.alignment)
+
+
+def _element_type(buffer: types.Type, i: types.Type) -> Any:
+    return number_type(compute_type(buffer.dtype)) if isinstance(buffer, PointerType) else None
+
+
+declare(operator.getitem, _element_type)
+declare(
+    operator.setitem, lambda buffer, i, x: types.none if isinstance(buffer, PointerType) else None
+)
+implement(operator.getitem, load, PointerType, types.Any)
+implement(operator.setitem, store, PointerType, types.Any, types.Any)
+
+
+class _Words:
+    """A vector as the GPU moves it: in words of 32 bits, each of which may hold several lanes."""
+
+    def __init__(self, dtype: DType, lanes: int) -> None:
+        self.bytes = lanes * dtype.itemsize
+        word_bytes = max(dtype.itemsize, min(self.bytes, 4))
+        self.dtype = dtype if dtype.itemsize >= 4 else np.dtype(f"uint{8 * word_bytes}")
+        self.lanes_per_word = word_bytes // dtype.itemsize
+        self.type = ir.VectorType(llvm_type(self.dtype), self.bytes // word_bytes)
+
+
+@statement
+def load_vector(lanes: Pointer, buffer: Pointer, i: Number, count: Number) -> None:
+    """``lanes[:count] = buffer[i : i + count]``, in one access on the GPU."""
+    if not target().is_gpu:
+        for lane in range(literal(count)):
+            store(lanes, i.constant(lane), load(buffer, i + lane))
+        return
+    words, stored = _Words(buffer.dtype, literal(count)), _stored_as(buffer.dtype)
+    vector = i.builder.load(address(buffer, i, words.type), align=words.bytes)
+    for lane in range(literal(count)):
+        n, place = divmod(lane, words.lanes_per_word)
+        word = i.like(i.builder.extract_element(vector, cgutils.int32_t(n)), words.dtype)
+        part = word >> (8 * stored.itemsize * place) if place else word
+        store(lanes, i.constant(lane), _decode(buffer.dtype, part.cast(stored)))
+
+
+@statement
+def store_vector(buffer: Pointer, i: Number, lanes: Pointer, count: Number) -> None:
+    """``buffer[i : i + count] = lanes[:count]``, in one access on the GPU."""
+    values = [load(lanes, i.constant(lane)) for lane in range(literal(count))]
+    if not target().is_gpu:
+        for lane, x in enumerate(values):
+            store(buffer, i + lane, x)
+        return
+    words = _Words(buffer.dtype, literal(count))
+    vector = words.type(ir.Undefined)
+    for n in range(words.type.count):
+        parts = values[n * words.lanes_per_word : (n + 1) * words.lanes_per_word]
+        word = _pack(buffer.dtype, parts, words.dtype)
+        vector = i.builder.insert_element(vector, word.value, cgutils.int32_t(n))
+    i.builder.store(vector, address(buffer, i, words.type), align=words.bytes)
+
+
+def _pack(dtype: DType, parts: list[Number], word_dtype: DType) -> Number:
+    if dtype in HALVES and parts[0].dtype == np.float32:
+        return narrow_pair(dtype, *parts)
+    word = _encode(dtype, parts[0])
+    for place, x in enumerate(parts[1:], 1):
+        word = word.bits.cast(word_dtype) | (
+            _encode(dtype, x).bits.cast(word_dtype) << x.width * place
+        )
+    return word
+
+
+def _pointer_to(element: types.Function, *rest: types.Type) -> PointerType:
+    return PointerType(element.typing_key.dtype)
+
+
+@function(_pointer_to)
+def local_array(dtype: DType, size: Number) -> Pointer:
+    """An array of literal size on the stack, or in registers if every index becomes constant."""
+    array = ir.ArrayType(llvm_type(_stored_as(dtype)), literal(size))
+    with size.builder.goto_entry_block():
+        slot = size.builder.alloca(array)
+    slot.align = VECTOR_BYTES
+    return Pointer(size.builder.bitcast(slot, BYTES), dtype, dtype.itemsize)
+
+
+@function(_pointer_to)
+def array_in(dtype: DType, arena: Pointer, offset: Number, *copy: Number) -> Pointer:
+    """The array ``offset`` bytes into an arena, and then ``stride*thread`` more if those follow."""
+    if copy:
+        stride, thread = copy
+        offset = offset.cast(np.int64) + stride.cast(np.int64) * thread.cast(np.int64)
+    return Pointer(address(arena, offset), dtype, dtype.itemsize)
+
+
+@lower_builtin(builtin("shared_memory", always(PointerType(np.dtype(np.uint8)))))
+def _shared_memory(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    """The block's shared memory on the GPU, whose size is set by the launch."""
+    arena = ir.GlobalVariable(
+        builder.module, ir.ArrayType(BYTES.pointee, 0), "shared", _SHARED_SPACE
+    )
+    arena.linkage, arena.align = "external", VECTOR_BYTES
+    return builder.addrspacecast(arena, BYTES)

@@ -1,0 +1,45 @@
+"""What CUDA allows a launch to ask for."""
+
+from collections.abc import Sequence
+from math import prod
+
+from fusersym.errors import LaunchError
+from fusersym.ir import BLOCK_TYPES, THREAD_TYPES
+
+MAX_THREADS = 1024
+_MAX_BLOCK = (1024, 1024, 64)
+_MAX_GRID = (2**31 - 1, 65535, 65535)
+
+
+def check_block(block: Sequence[int], shared_bytes: int, max_shared_bytes: int) -> None:
+    """Refuses a block with too many threads, or with too much shared memory."""
+    for kind, extent, limit in zip(THREAD_TYPES, block, _MAX_BLOCK, strict=True):
+        if extent > limit:
+            raise LaunchError(
+                f"The axis on {kind.name} has extent {extent}, but CUDA allows at most {limit} "
+                f"threads along it. Split that axis by {limit} or less, and put only the inner "
+                f"part on {kind.name}."
+            )
+    if prod(block) > MAX_THREADS:
+        axes = [f"{k.name} = {n}" for k, n in zip(THREAD_TYPES, block, strict=True) if n > 1]
+        raise LaunchError(
+            f"A block has {prod(block)} threads ({', '.join(axes)}), but CUDA allows at most "
+            f"{MAX_THREADS}. Split one of those axes, and leave its outer part serial or put it "
+            "on blocks."
+        )
+    if shared_bytes > max_shared_bytes:
+        raise LaunchError(
+            f"A block needs {shared_bytes} bytes of shared memory, but the GPU allows at most "
+            f"{max_shared_bytes}. Use smaller tiles, or inline the shared tensors further."
+        )
+
+
+def check_grid(grid: Sequence[int]) -> None:
+    """Refuses a grid with too many blocks along an axis."""
+    for kind, extent, limit in zip(BLOCK_TYPES, grid, _MAX_GRID, strict=True):
+        if extent > limit:
+            other = "" if kind is BLOCK_TYPES[0] else "Put that axis on BIDx instead. "
+            raise LaunchError(
+                f"The axis on {kind.name} has extent {extent}, but CUDA allows at most {limit} "
+                f"blocks along it. {other}An axis can also be split, with one part left serial."
+            )

@@ -1,0 +1,97 @@
+"""Gives barriers their meaning on a CPU, where one thread of a block runs after another.
+
+The body is cut at each barrier, and every thread finishes a piece before any starts the next::
+
+    a = x[tx]                      for tx in threads:
+    tile[tx] = a                       a[tx] = x[tx]
+    barrier               ->           tile[tx] = a[tx]
+    y[tx] = a + tile[0]            for tx in threads:
+                                       y[tx] = a[tx] + tile[0]
+"""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from itertools import groupby
+
+from sympy import Symbol
+
+from fusersym.backends.queries import formulas, touched
+from fusersym.ir import MemoryType
+from fusersym.lowering.program import Allocate, Barrier, Block, Buffer, For, Let, Statement, walk
+from fusersym.symbolic import Expr
+
+
+@dataclass(frozen=True)
+class EachThread:
+    """Runs ``body``, which has no barrier, once for each thread of the block."""
+
+    body: Block
+
+
+@dataclass(frozen=True)
+class InStep:
+    """A loop with barriers in it, whose iterations all the threads take together."""
+
+    variable: Symbol
+    extent: Expr
+    steps: tuple["Step", ...]
+
+
+# A Let here is the same for all threads, and an Allocate makes room for all of them.
+Step = EachThread | InStep | Let | Allocate
+
+
+def cut(block: Block, varying: Collection[Symbol], lets: tuple[Let, ...] = ()) -> Iterator[Step]:
+    """The steps of a block. ``varying`` symbols differ between threads, as ``lets`` in scope do."""
+    runs = [(waits, tuple(run)) for waits, run in groupby(block, _waits)]
+    uses = [touched(run) for _, run in runs]
+    for n, (waits, run) in enumerate(runs):
+        if waits:
+            for loop in run:
+                if isinstance(loop, For):
+                    yield InStep(loop.variable, loop.extent, tuple(cut(loop.body, varying, lets)))
+                else:
+                    assert isinstance(loop, Barrier), "A barrier cannot be under a condition."
+            continue
+        body: list[Statement] = []
+        earlier = lets
+        for statement in run:
+            match statement:
+                case Allocate(buffer) if _outlives(buffer, uses[n + 1 :]):
+                    yield statement
+                case Let(_, value) if len(runs) > 1 and value.free_symbols.isdisjoint(varying):
+                    yield statement
+                case Let(symbol, _):
+                    varying, lets = {*varying, symbol}, (*lets, statement)
+                    body.append(statement)
+                case _:
+                    body.append(statement)
+        if not all(isinstance(statement, Let | Allocate) for statement in body):
+            yield EachThread(_recomputing(earlier, tuple(body)))
+
+
+def outliving_barriers(steps: Collection[Step]) -> Iterator[Buffer]:
+    """The local buffers that each thread must keep while the others run."""
+    for step in steps:
+        if isinstance(step, Allocate) and step.buffer.memory is MemoryType.Local:
+            yield step.buffer
+        elif isinstance(step, InStep):
+            yield from outliving_barriers(step.steps)
+
+
+def _waits(statement: Statement) -> bool:
+    return any(isinstance(inner, Barrier) for inner in walk((statement,)))
+
+
+def _outlives(buffer: Buffer, later: list[dict[Buffer, bool]]) -> bool:
+    return buffer.memory is MemoryType.Shared or any(buffer in used for used in later)
+
+
+def _recomputing(lets: tuple[Let, ...], body: Block) -> Block:
+    """``body``, after those of ``lets`` that it needs. An index is cheaper to redo than to keep."""
+    needed = {symbol for formula in formulas(body) for symbol in formula.free_symbols}
+    for let in reversed(lets):
+        if let.symbol in needed:
+            needed |= let.value.free_symbols
+            body = (let, *body)
+    return body

@@ -1,0 +1,67 @@
+"""CPU source that checks every access, and can run blocks and threads backwards."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from fusersym.backends.printing.cpu import CpuWriter
+from fusersym.backends.printing.listing import Listing
+from fusersym.backends.printing.storage import Home, padded_bytes
+from fusersym.backends.printing.values import print_literal
+from fusersym.ir import compute_type
+from fusersym.lowering.program import Buffer, Program
+from fusersym.symbolic import Expr
+
+
+class CheckedWriter(CpuWriter):
+    def __init__(self, program: Program) -> None:
+        super().__init__(program)
+        self._numbers = {buffer: n for n, buffer in enumerate((*program.buffers, *self.allocated))}
+
+    @property
+    def index_bits(self) -> int:
+        """The GPU's width, so that an index which would wrap there wraps here."""
+        return self.program.index_bits
+
+    def listing(self) -> Listing:
+        return replace(super().listing(), checked_buffers=tuple(self._numbers))
+
+    def parameters(self) -> list[str]:
+        use = self.scope.use
+        report = f"report: {use('Array')}[{use('int64')}],"
+        return [*super().parameters(), report, f"backwards: {use('bool_')},"]
+
+    def counter(self, *bounds: str) -> str:
+        return self.scope.call("ordered", *("0", *bounds)[-2:], "backwards")
+
+    def subscript(self, buffer: Buffer, index: Expr, lanes: int) -> str:
+        scope, text = self.scope, self.scope.print(index)
+        if lanes == 1 and index.is_Integer and buffer.size.is_Integer and 0 <= index < buffer.size:
+            return text
+        size = scope.wide(buffer.size, f"{self.name(buffer)}_size")
+        common = text, size, "report", self._numbers[buffer]
+        if lanes == 1:
+            return scope.call("inside", *common)
+        return scope.call("aligned", *common, self.name(buffer), lanes)
+
+    def variable_access(self, buffer: Buffer, index: Expr) -> None:
+        if index != 0:
+            self.line(self.subscript(buffer, index, 1))
+
+    def undefined(self, buffer: Buffer) -> str:
+        dtype = compute_type(buffer.dtype)
+        ones = dtype.type(np.nan) if dtype.kind == "f" else ~dtype.type(0)
+        zero = super().undefined(buffer)
+        return self.scope.call("where", "backwards", zero, print_literal(ones, self.scope))
+
+    def allocate(self, buffer: Buffer) -> None:
+        super().allocate(buffer)
+        if self.home(buffer) is not Home.VARIABLE:
+            self._poison(buffer, self.name(buffer), buffer.size * buffer.dtype.itemsize)
+
+    def allocate_copies(self, buffer: Buffer) -> None:
+        self._poison(buffer, self.start_of(buffer), self.copies[buffer] * padded_bytes(buffer))
+
+    def _poison(self, buffer: Buffer, start: str, length: Expr) -> None:
+        count = self.scope.wide(length, f"{self.name(buffer)}_length")
+        self.line(self.scope.call("poison", start, count, "backwards"))

@@ -1,0 +1,106 @@
+"""The names in a kernel's source, and the formulas over them."""
+
+from collections.abc import Hashable, Sequence
+
+from sympy import Dummy, Symbol
+
+from fusersym.backends import language
+from fusersym.backends.printing.listing import HostValue, Passing
+from fusersym.backends.printing.naming import Names
+from fusersym.backends.queries import formulas
+from fusersym.ir import BLOCK_TYPES, THREAD_TYPES, ParallelType
+from fusersym.lowering.program import For, Let, Program, UDiv, UMod, walk
+from fusersym.symbolic import Code, Expr, Printer
+
+# Names that the writers spell out themselves.
+_FIXED = "backwards cuda first fused last report scratch shared thread"
+
+
+class Scope(Printer):
+    """Prints indices, and records the imports and the parameters that the text comes to need."""
+
+    def __init__(self, program: Program) -> None:
+        statements = list(walk(program.body))
+        self.known = {size: size for size in program.sizes}
+        self.known |= {let.symbol: let.value for let in program.derived}
+        bound = {s.variable for s in statements if isinstance(s, For)}
+        bound |= {s.symbol for s in statements if isinstance(s, Let)}
+        free = {s for formula in formulas(program.body) for s in formula.free_symbols}
+        self.hardware = {ParallelType(s.name): s for s in free - bound - set(self.known)}
+        super().__init__(bound | set(self.hardware.values()))
+
+        self.name = Names([*language.NAMES, *_FIXED.split()])
+        self.imports: set[str] = set()
+        self.parameters: dict[Hashable, tuple[str, HostValue]] = {}
+        self._derived: dict[Expr, Symbol] = {}
+        for kind in (*BLOCK_TYPES, *THREAD_TYPES):
+            self.name(self.place(kind), kind.value)
+
+    def place(self, kind: ParallelType) -> Symbol:
+        """The symbol of a hardware index, whether or not the body reads it."""
+        return self.hardware.get(kind, Dummy(kind.value, dummy_index=0))
+
+    def use(self, name: str) -> str:
+        """A name from the kernel language."""
+        self.imports.add(name)
+        return name
+
+    def call(self, function: str, *operands: object) -> str:
+        return f"{self.use(function)}({', '.join(map(str, operands))})"
+
+    def on_host(self, formula: Expr, hint: str) -> Expr:
+        """A literal or a symbol that stands for an index which the host computes."""
+        if formula.is_Atom:
+            return formula
+        derived = self._derived.setdefault(formula, Dummy(hint, integer=True))
+        self.known[derived] = formula
+        return derived
+
+    def wide(self, formula: Expr, hint: str) -> str:
+        """A literal or a parameter for a number that may not fit the index width."""
+        if formula.is_Integer:
+            return str(formula)
+        key = formula, Passing.WIDE
+        self.parameters[key] = self.name(key, hint), HostValue(formula, Passing.WIDE)
+        return self.name(key, hint)
+
+    def symbol(self, symbol: Symbol) -> str:
+        name = self.name(symbol, symbol.name)
+        if symbol in self.known:
+            self.parameters.setdefault(symbol, (name, HostValue(self.known[symbol], Passing.INDEX)))
+        return name
+
+    def function(self, expr: Expr, args: Sequence[Code]) -> Code:
+        divisor = expr.args[1]
+        if divisor in self.known:
+            self.parameters[divisor] = args[1].text, HostValue(self.known[divisor], Passing.DIVISOR)
+        return self.quotient(args[0], {UDiv: "//", UMod: "%"}[type(expr)], args[1])
+
+    def div(self, a: Code, b: Code) -> str:
+        return self.call("div", a, b)
+
+    def mod(self, a: Code, b: Code) -> str:
+        return self.call("mod", a, b)
+
+    def ceildiv(self, a: Code, b: Code) -> str:
+        return self.call("ceildiv", a, b)
+
+    def min(self, args: Sequence[Code]) -> str:
+        return self.call("least", *args)
+
+    def max(self, args: Sequence[Code]) -> str:
+        return self.call("greatest", *args)
+
+
+class Comments(Printer):
+    """Prints a formula for a comment: by the same names, but asking nothing of the host."""
+
+    def __init__(self, name: Names) -> None:
+        super().__init__()
+        self.name = name
+
+    def symbol(self, symbol: Symbol) -> str:
+        return self.name(symbol, symbol.name)
+
+    def function(self, expr: Expr, args: Sequence[Code]) -> Code:
+        return self.quotient(args[0], {UDiv: "//", UMod: "%"}[type(expr)], args[1])

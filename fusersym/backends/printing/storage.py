@@ -1,0 +1,53 @@
+"""Where each local and shared buffer lives."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from enum import Enum
+
+from sympy import S
+
+from fusersym.backends.language.memory import VECTOR_BYTES
+from fusersym.ir import MemoryType
+from fusersym.lowering.program import Buffer
+from fusersym.symbolic import CeilDiv, Expr
+
+# 256 floats: a GPU thread has no more registers than that.
+_LARGEST_ON_STACK = 1024
+
+
+class Home(Enum):
+    VARIABLE = "a plain variable"
+    STACK = "a small array, in registers where it can be"
+    ARENA = "a stretch of memory that the launch provides"
+
+
+def home(buffer: Buffer, outliving_barriers: Collection[Buffer] = ()) -> Home:
+    """The CPU must keep a copy, for every thread, of the buffers that outlive a barrier."""
+    if buffer.memory is not MemoryType.Local or buffer in outliving_barriers:
+        return Home.ARENA
+    if buffer.size == 1:
+        return Home.VARIABLE
+    small = buffer.size.is_Integer and buffer.size * buffer.dtype.itemsize <= _LARGEST_ON_STACK
+    return Home.STACK if small else Home.ARENA
+
+
+def padded_bytes(buffer: Buffer) -> Expr:
+    """The bytes of a buffer, rounded up so that whatever follows is aligned for vectors."""
+    return VECTOR_BYTES * CeilDiv(buffer.size, VECTOR_BYTES // buffer.dtype.itemsize)
+
+
+@dataclass(frozen=True)
+class Arena:
+    """Buffers laid end to end. Offsets and the size are formulas, in bytes."""
+
+    offsets: dict[Buffer, Expr]
+    size: Expr
+
+    @classmethod
+    def of(cls, copies: dict[Buffer, Expr]) -> "Arena":
+        """Room for so many copies of each. Constant sizes go first, to have constant offsets."""
+        lengths = {buffer: count * padded_bytes(buffer) for buffer, count in copies.items()}
+        offsets, end = {}, S.Zero
+        for buffer in sorted(lengths, key=lambda buffer: not lengths[buffer].is_Integer):
+            offsets[buffer], end = end, end + lengths[buffer]
+        return cls(offsets, end)
