@@ -2,26 +2,35 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, TypeAlias
 
 import sympy
 
-from fusersym.symbolic.conditions import Condition, all_of, conjuncts, equal
+from fusersym.symbolic.bridge import read
+from fusersym.symbolic.conditions import Condition, conjuncts, equal
 from fusersym.symbolic.convert import to_condition, to_expr, to_formula
 from fusersym.symbolic.functions import Expr, Mod, symbol
+from fusersym.symbolic.knowledge import learn
+from fusersym.symbolic.simplifier import Simplifier
+from fusersym.symbolic.terms import TRUE
+
+Range: TypeAlias = tuple[Expr | None, Expr | None]
 
 
 class Context:
-    """Half-open ranges of variables, and facts. A symbol without a range is at least 1."""
+    """Half-open ranges of variables, and facts. It is immutable, and remembers its answers.
+
+    A symbol without a range is a size, which is at least 1. One with the range ``(None, None)``
+    is any integer that the loops do not change, such as a stride. All others are loop variables.
+    """
 
     def __init__(
-        self,
-        ranges: Mapping[sympy.Symbol, tuple[Expr | None, Expr | None]],
-        facts: Iterable[Condition] = (),
+        self, ranges: Mapping[sympy.Symbol, Range], facts: Iterable[Condition] = ()
     ) -> None:
-        self.ranges = dict(ranges)
-        self.facts = tuple(c for fact in facts for c in conjuncts(to_condition(fact)))
+        self.ranges: Mapping[sympy.Symbol, Range] = dict(ranges)
+        self.facts = tuple(dict.fromkeys(c for x in facts for c in conjuncts(to_condition(x))))
 
     def within(self, variable: sympy.Symbol, low: Expr | None, high: Expr | None) -> Context:
         """This context inside one more loop."""
@@ -32,19 +41,36 @@ class Context:
         return Context(self.ranges, (*self.facts, *conditions))
 
     def simplify(self, expr: Expr | Condition) -> Expr | Condition:
-        """An equal formula that is cheaper to compute."""
-        expr = to_formula(expr)
-        if isinstance(expr, sympy.Expr):
-            return expr
-        return all_of(*(c for c in conjuncts(expr) if c not in self.facts))
+        """The cheapest equal formula that can be found."""
+        return self.simplifier.simplify(to_formula(expr))
 
     def proves(self, condition: Condition) -> bool:
-        """Whether `condition` provably holds."""
-        return self.simplify(condition) is sympy.true
+        """Whether `condition` provably holds. False means only that no proof was found."""
+        return self.simplifier.normal(to_condition(condition)) == TRUE
 
     def divides(self, divisor: Expr | int, expr: Expr | int) -> bool:
         """Whether `expr` is provably a multiple of `divisor`."""
-        return self.proves(equal(Mod(divisor=divisor, dividend=expr), 0))
+        return self.proves(equal(Mod(to_expr(expr), to_expr(divisor)), 0))
+
+    @functools.cached_property
+    def simplifier(self) -> Simplifier:
+        """Made on first use, and shared between equal contexts."""
+        return _simplifier(tuple((v, *bounds) for v, bounds in self.ranges.items()), self.facts)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Context, (self.ranges, self.facts)
+
+    def __repr__(self) -> str:
+        return f"Context({self.ranges}, {list(self.facts)})"
+
+
+@functools.lru_cache(maxsize=256)
+def _simplifier(ranges: tuple[tuple[Any, ...], ...], facts: tuple[Condition, ...]) -> Simplifier:
+    def bound(x: Any) -> Any:
+        return None if x is None else read(to_expr(x))
+
+    half_open = {read(to_expr(v)).atoms[0]: (bound(low), bound(high)) for v, low, high in ranges}
+    return Simplifier(learn(half_open, [read(fact) for fact in facts]))
 
 
 def simplify(expr: Any, ranges: Mapping[Any, Any], facts: Iterable[Any] = ()) -> Expr | Condition:

@@ -4,15 +4,19 @@ from __future__ import annotations
 
 import keyword
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any
 
 import sympy
 
+from fusersym.symbolic.bridge import read, write
 from fusersym.symbolic.conditions import Condition
-from fusersym.symbolic.functions import CeilDiv, Div, Expr, Max, Min, Mod
+from fusersym.symbolic.functions import Expr, as_sympy
+from fusersym.symbolic.loops import Loops, guess_loops
 from fusersym.symbolic.parser import KEYWORDS
+from fusersym.symbolic.spelling import Spelling
+from fusersym.symbolic.terms import ONE, Atom, Monomial, Poly
 
 
 class Level(IntEnum):
@@ -29,11 +33,16 @@ class Level(IntEnum):
 
 @dataclass(frozen=True, slots=True)
 class Code:
-    """Printed text, with the formula that it stands for if it is the operand of a function."""
+    """Printed text, and how tightly it binds."""
 
     text: str
     level: Level = Level.ATOM
-    expr: Expr | None = None
+    _operand: Poly | None = field(default=None, repr=False)
+
+    @property
+    def expr(self) -> Expr | None:
+        """The formula that the text stands for, if it is an operand of a function or comparison."""
+        return None if self._operand is None else write(self._operand)
 
     def __str__(self) -> str:
         return self.text
@@ -44,7 +53,8 @@ class Printer:
 
     Each hook takes printed operands. It returns `Code`, or plain text if that never needs
     parentheses, as a name or a call does not. `loop_variables` are the symbols that change from
-    one iteration to the next; they decide the grouping of sums, and never the value.
+    one iteration to the next; they decide the grouping of sums, and never the value. Without
+    them, every name that does not begin with a capital is taken for one.
     """
 
     def __init__(self, loop_variables: Iterable[sympy.Symbol] | None = None) -> None:
@@ -52,7 +62,11 @@ class Printer:
 
     def print(self, expr: Expr | Condition) -> str:
         """The text of an expression or a condition."""
-        return self._code(sympy.sympify(expr, strict=True)).text
+        formula = as_sympy(expr)
+        x = read(formula)
+        if x.is_constant and not isinstance(formula, sympy.Expr):
+            return str(self.boolean(bool(x)))
+        return _Writer(self, x, guess_loops([x], self.loop_variables)).sum(x).text
 
     def symbol(self, symbol: sympy.Symbol) -> Code | str:
         name = symbol.name
@@ -106,37 +120,89 @@ class Printer:
         """``a sign b``, for an operator that binds as division does."""
         return Code(f"{self.enclose(a, Level.QUOTIENT)} {sign} {self.enclose(b)}", Level.QUOTIENT)
 
-    def _code(self, e: Any) -> Code:
-        result = self._write(e)
-        return Code(result, expr=e) if isinstance(result, str) else replace(result, expr=e)
 
-    def _write(self, e: Any) -> Code | str:
-        if e.is_Symbol:
-            return self.symbol(e)
-        if e is sympy.true or e is sympy.false:
-            return self.boolean(bool(e))
-        if e.is_Add or e.as_coeff_Mul()[0] < 0 if isinstance(e, sympy.Expr) else False:
-            parts = [t.as_coeff_Mul() for t in sympy.Add.make_args(e)]
-            parts.sort(key=lambda p: (bool(p[0] < 0), p[1] == 1, len(p[1].args) == 0, -abs(p[0])))
-            text = ""
-            for c, rest in parts:
-                code = self._code(abs(c) * rest)
-                if text:
-                    text += f" {'-' if c < 0 else '+'} {self.enclose(code, Level.QUOTIENT)}"
-                else:
-                    text = f"-{self.enclose(code, Level.PRODUCT)}" if c < 0 else code.text
-            return Code(text, Level.SUM)
-        if e.is_Integer:
-            return self.integer(int(e))
-        if e.is_Pow:
-            return self.product([self._code(e.base)] * int(e.exp))
-        args = [self._code(arg) for arg in e.args]
-        if e.is_Relational:
-            if e.rel_op in (">", ">="):
-                return self.comparison(args[1], e.rel_op.replace(">", "<"), args[0])
-            return self.comparison(args[0], e.rel_op, args[1])
-        if type(e) in (Div, Mod, CeilDiv):
-            return {Div: self.div, Mod: self.mod, CeilDiv: self.ceildiv}[type(e)](*args)
-        hooks = {Min: self.min, Max: self.max, sympy.Mul: self.product}
-        hooks |= {sympy.And: self.conjunction, sympy.Or: self.disjunction}
-        return hooks[type(e)](args) if type(e) in hooks else self.function(e, args)
+class _Writer:
+    """Lays out one formula, and calls a printer's hooks for its parts."""
+
+    def __init__(self, printer: Printer, x: Poly, loops: Loops) -> None:
+        self.printer, self.loops = printer, loops
+        self.sums = Spelling([x], loops).sums
+        self.written: dict[Atom, Code] = {}
+
+    def sum(self, x: Poly) -> Code:
+        terms = self.terms(x)
+        if not terms:
+            return _code(self.printer.integer(0))
+        lead = next((n for n, (negative, _) in enumerate(terms) if not negative), 0)
+        negative, first = terms.pop(lead)
+        if not terms and not negative:
+            return first
+        enclose = self.printer.enclose
+        text = f"-{enclose(first, Level.PRODUCT)}" if negative else first.text
+        for negative, code in terms:
+            text += f" {'-' if negative else '+'} {enclose(code, Level.QUOTIENT)}"
+        return Code(text, Level.SUM)
+
+    def terms(self, x: Poly) -> list[tuple[bool, Code]]:
+        """Whether each term is subtracted, and its text: the greatest strides first."""
+        varying = dict(self.sums.get(x) or self.loops.linear(x))
+        fixed = varying.pop((), Poly({}))
+        terms = []
+        for m, c in sorted(varying.items(), key=_stride):
+            if c == ONE and len(m) == 1 and m[0].op == "()":
+                terms += self.terms(m[0].args[0])
+            elif len(c) == 1:
+                [(scale, k)] = c.ordered
+                terms.append(self.term(k, scale + m))
+            else:
+                factors = [self.sum(c), *map(self.atom, m)]
+                terms.append((False, _code(self.printer.product(factors))))
+        return terms + [self.term(k, m) for m, k in sorted(fixed.ordered, key=lambda t: -len(t[0]))]
+
+    def term(self, k: int, m: Monomial) -> tuple[bool, Code]:
+        factors = [_code(self.printer.integer(abs(k)))] if abs(k) != 1 or not m else []
+        factors += map(self.atom, m)
+        return k < 0, factors[0] if len(factors) == 1 else _code(self.printer.product(factors))
+
+    def atom(self, atom: Atom) -> Code:
+        if atom not in self.written:
+            codes = [(self.sum(x), x) for x in atom.args]
+            args = [Code(code.text, code.level, x) for code, x in codes]
+            self.written[atom] = _code(self.operation(atom, args))
+        return self.written[atom]
+
+    def operation(self, atom: Atom, args: list[Code]) -> Code | str:
+        printer = self.printer
+        match atom.op:
+            case "symbol":
+                return printer.symbol(atom.source)
+            case "call":
+                return printer.function(write(atom.poly), args)
+            case "()":
+                return args[0]
+            case "//" | "/":
+                return printer.div(*args)
+            case "%":
+                return printer.mod(*args)
+            case "ceildiv":
+                return printer.ceildiv(*args)
+            case "min":
+                return printer.min(args)
+            case "max":
+                return printer.max(args)
+            case "<" | "<=" | "==" | "!=":
+                return printer.comparison(args[0], atom.op, args[1])
+            case "and":
+                return printer.conjunction(args)
+            case "or":
+                return printer.disjunction(args)
+
+
+def _code(result: Code | str) -> Code:
+    return Code(result) if isinstance(result, str) else result
+
+
+def _stride(term: tuple[Monomial, Poly]) -> tuple[Any, ...]:
+    m, c = term
+    scale, k = c.ordered[-1]
+    return len(c) == 1 and k < 0, -len(scale), -abs(k), m[0].op != "()"

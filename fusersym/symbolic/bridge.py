@@ -1,0 +1,126 @@
+"""Between SymPy objects and polynomials."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import sympy
+
+from fusersym.errors import FormulaError
+from fusersym.symbolic.conditions import COMPARISONS, Condition, all_of, any_of
+from fusersym.symbolic.functions import CeilDiv, Div, Expr, Max, Min, Mod
+from fusersym.symbolic.terms import (
+    ONE,
+    RELATIONS,
+    Atom,
+    Op,
+    Poly,
+    apply,
+    collect,
+    compare,
+    constant,
+    rebuild,
+    substitute,
+)
+
+_OPS: dict[Any, Op] = {
+    Div: "//",
+    Mod: "%",
+    CeilDiv: "ceildiv",
+    Min: "min",
+    Max: "max",
+    sympy.And: "and",
+    sympy.Or: "or",
+}
+_BUILDERS: dict[str, Any] = {
+    **{op: function for function, op in _OPS.items()},
+    **COMPARISONS,
+    "/": Div,
+    "()": lambda x: x,
+    "and": all_of,
+    "or": any_of,
+}
+_MOST_TERMS = 128
+"""A product that would multiply out to more terms than this keeps its factors."""
+
+
+@functools.lru_cache(maxsize=8192, typed=True)
+def read(node: Expr | Condition) -> Poly:
+    """A formula as it is written: a sum inside a product stays one factor."""
+    if node.is_Symbol:
+        return apply("symbol", source=node)
+    if node.is_Integer:
+        return constant(node.p)
+    if node is sympy.true or node is sympy.false:
+        return constant(int(bool(node)))
+    args = [read(arg) for arg in node.args]
+    if node.is_Add:
+        return collect(term for arg in args for term in arg.terms.items())
+    if node.is_Mul or node.is_Pow:
+        parts = args if node.is_Mul else args[:1] * args[1].offset
+        return functools.reduce(Poly.__mul__, [apply("()", part) for part in parts], ONE)
+    if node.is_Relational:
+        flipped = node.rel_op.startswith(">")
+        return apply(node.rel_op.replace(">", "<"), *(args[::-1] if flipped else args))
+    if type(node) in _OPS:
+        return apply(_OPS[type(node)], *args)
+    if node.is_Function and args:
+        return apply("call", *args, source=node.func)
+    raise FormulaError(f"{node} is not an integer formula.")
+
+
+def expand(x: Poly, loop_variables: frozenset[Atom] = frozenset()) -> Poly:
+    """`x` multiplied out, with every comparison against zero.
+
+    A product of two factors that hold `loop_variables` is left alone, as is a very long one.
+    """
+    done: dict[Atom, Poly] = {}
+    varying = set(loop_variables)
+
+    def visit_atom(atom: Atom) -> Poly:
+        if atom not in done:
+            args = [visit(arg) for arg in atom.args]
+            if any(a in varying for arg in atom.args for a in arg.atoms):
+                varying.add(atom)
+            if atom.op in RELATIONS:
+                done[atom] = compare(atom.op, *args)
+            else:
+                done[atom] = args[0] if atom.op == "()" else rebuild(atom, args)
+        return done[atom]
+
+    def visit(y: Poly) -> Poly:
+        for atom in y.atoms:
+            visit_atom(atom)
+        terms = []
+        for m, c in y.terms.items():
+            count = functools.reduce(lambda n, a: n * len(done[a]), m, 1)
+            nonlinear = sum(a in varying for a in m) > 1
+            keep = {
+                a for a in m if (count > _MOST_TERMS and len(m) > 2) or (nonlinear and a in varying)
+            }
+            term = substitute(
+                Poly({m: c}), lambda a, k=keep: apply("()", done[a]) if a in k else done[a]
+            )
+            terms += term.terms.items()
+        return collect(terms)
+
+    return visit(x)
+
+
+def write(x: Poly) -> Expr:
+    """The SymPy expression for `x`."""
+    return sympy.Add(*[sympy.Mul(c, *map(_write_atom, m)) for m, c in x.ordered])
+
+
+def write_condition(x: Poly) -> Condition:
+    """The SymPy condition for `x`."""
+    return _write_atom(x.atom) if x.atom else sympy.true if x else sympy.false
+
+
+@functools.lru_cache(maxsize=8192)
+def _write_atom(atom: Atom) -> Expr | Condition:
+    if atom.op == "symbol":
+        return atom.source
+    args = map(write_condition if atom.op in ("and", "or") else write, atom.args)
+    return (atom.source or _BUILDERS[atom.op])(*args)

@@ -1,0 +1,98 @@
+"""The whole simplification: to the normal form, to its cheapest equal, and back to SymPy."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import sympy
+
+from fusersym.symbolic.bridge import expand, read, write, write_condition
+from fusersym.symbolic.conditions import Condition
+from fusersym.symbolic.cost import Cost, cost
+from fusersym.symbolic.equations import restore
+from fusersym.symbolic.functions import Expr
+from fusersym.symbolic.normal import Normaliser
+from fusersym.symbolic.search import Path, cheapest
+from fusersym.symbolic.spelling import Spelling
+from fusersym.symbolic.terms import RELATIONS, Poly, apply, transform, walk
+
+_LONGEST = 1500
+"""A result may be this long, or as long as the formula it came from. See `Poly.size`."""
+
+
+class Round(NamedTuple):
+    """One pass over a formula."""
+
+    before: Expr | Condition
+    path: Path
+    after: Expr | Condition
+
+
+class Simplifier:
+    """Simplifies SymPy formulas under what one normaliser knows, and remembers the results."""
+
+    def __init__(self, normaliser: Normaliser) -> None:
+        self.normaliser = normaliser
+        self.prover = normaliser.prover
+        self._paths: dict[tuple[Poly, int], Path] = {}
+        self._results: dict[Expr | Condition, Expr | Condition] = {}
+
+    def simplify(self, formula: Expr | Condition) -> Expr | Condition:
+        if formula not in self._results:
+            rounds = self.rounds(formula)
+            self._results[formula] = rounds[-1].after if rounds else formula
+        return self._results[formula]
+
+    def expanded(self, formula: Expr | Condition) -> Poly:
+        return expand(read(formula), self.prover.loops.variables)
+
+    def normal(self, formula: Expr | Condition) -> Poly:
+        return self.normaliser.normal(self.expanded(formula))
+
+    def cost(self, formula: Expr | Condition) -> Cost:
+        return cost(read(formula), self.prover)
+
+    def rounds(self, formula: Expr | Condition) -> list[Round]:
+        """The passes up to a formula that a further one does not improve.
+
+        That is why simplifying twice changes nothing. Formulas of equal cost may lead round in a
+        circle, and then the same one is chosen wherever the circle was entered.
+        """
+        rounds: list[Round] = []
+        visited = [formula]
+        for latest in self._passes(formula):
+            if latest.after in visited:
+                circle = visited[visited.index(latest.after) :]
+                return rounds[: visited.index(min(circle, key=lambda x: read(x).key))]
+            rounds.append(latest)
+            visited.append(latest.after)
+        return rounds
+
+    def _passes(self, formula: Expr | Condition) -> Iterator[Round]:
+        while True:
+            longest = max(_LONGEST, read(formula).size)
+            key = (self.normal(formula), longest)
+            if key not in self._paths:
+                self._paths[key] = cheapest(key[0], self.prover, longest)
+            path = self._paths[key]
+            if path.formula.size > 4 * longest:
+                return
+            after = self.present(path.formula, isinstance(formula, sympy.Expr))
+            if after != formula and self._weight(after) > self._weight(formula):
+                return
+            yield Round(formula, path, after)
+            formula = after
+
+    def _weight(self, formula: Expr | Condition) -> tuple[int, ...]:
+        return self.cost(formula)
+
+    def present(self, x: Poly, numeric: bool) -> Expr | Condition:
+        """`x` as a user should see it."""
+        loops = self.prover.loops
+        x = restore(x, self.prover.equations)
+        if not numeric:
+            comparisons = [atom for atom in walk(x) if atom.op in RELATIONS]
+            x = transform(x, {atom: apply(*loops.sides(atom)) for atom in comparisons})
+        x = Spelling([x], loops).factored(x)
+        return write(x) if numeric else write_condition(x)

@@ -1,0 +1,133 @@
+"""The cheapest way to write the sums of a formula.
+
+A polynomial is flat, but ``4*i + 4*j`` is cheaper as ``4*(i + j)``, and ``8*i + 2*j + k`` is
+cheaper as ``2*(4*i + j) + k`` where ``4*i + j`` is computed anyway. The simplifier's costs, printed
+formulas and generated code all take their spelling from here.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+
+from fusersym.symbolic.algebra import factors, ratio
+from fusersym.symbolic.loops import Loops
+from fusersym.symbolic.terms import ONE, Atom, Monomial, Poly, apply, by_key, rebuild, substitute
+
+MINUS_ONE = -ONE
+Terms = dict[Monomial, Poly]
+"""A sum, as the invariant coefficient of each varying monomial; see `Loops.linear`."""
+
+
+class Spelling:
+    """The varying atoms of some formulas, and the terms in which to write each of their sums.
+
+    A term may be a ``()`` atom, whose sum is in `sums` too.
+    """
+
+    def __init__(
+        self,
+        roots: Iterable[Poly],
+        loops: Loops,
+        operands: Callable[[Atom], Sequence[Poly]] = lambda atom: atom.args,
+    ) -> None:
+        self.loops = loops
+        self.atoms: dict[Atom, None] = {}
+        self.sums: dict[Poly, Terms] = {}
+        found: dict[Poly, None] = {}
+        pending = list(roots)
+        while pending:
+            x = pending.pop()
+            if x not in found:
+                found[x] = None
+                for atom in x.atoms:
+                    if atom.args and atom not in self.atoms and loops.varies(atom):
+                        self.atoms[atom] = None
+                        pending += operands(atom)
+        self._reusable: dict[Poly, Terms] = {}
+        for x in found:
+            terms = loops.linear(x)
+            if len(terms) > 2 and () in terms:
+                self._offer(x - terms[()])
+            self._offer(x)
+        for x in sorted(found, key=len):
+            self._spell(x)
+
+    def _offer(self, x: Poly) -> None:
+        """Let other sums reuse `x`."""
+        terms = self.loops.linear(x)
+        if len(terms) > 1:
+            self._reusable[x] = terms
+
+    def _spell(self, x: Poly) -> None:
+        if x in self.sums:
+            return
+        terms = self.sums[x] = self.loops.linear(x)
+        if len(terms) > 1:
+            self.sums[x] = self._group_equal_coefficients(self._reuse(x, terms))
+
+    def _reuse(self, x: Poly, terms: Terms) -> Terms:
+        """Put a multiple of a sum that is computed anyway in place of its terms."""
+        inside = [y for y, part in self._reusable.items() if part.keys() <= terms.keys() and y != x]
+        if len(inside) > 1:
+            inside.sort(key=lambda y: (-len(self._reusable[y]), y.size, y.key))
+        for y in inside:
+            part = self._reusable[y]
+            if not part.keys() <= terms.keys():
+                continue
+            first = next(iter(part))
+            times = ratio(terms[first], part[first])
+            if times is None or any(terms[m] != c * times for m, c in part.items()):
+                continue
+            if times != MINUS_ONE and (group := self._group(y)) not in terms:
+                terms = {group: times} | {m: c for m, c in terms.items() if m not in part}
+        return terms
+
+    def _group_equal_coefficients(self, terms: Terms) -> Terms:
+        """Multiply once for all the terms whose coefficients differ at most in sign."""
+        classes: dict[Poly, list[Monomial]] = {}
+        for m, c in terms.items():
+            if m and c != ONE and c != MINUS_ONE:
+                classes.setdefault(c if c in classes or -c not in classes else -c, []).append(m)
+        for c, members in classes.items():
+            if len(members) > 1:
+                parts = {m: 1 if terms[m] == c else -1 for m in members}
+                inner = Poly(parts)
+                if (group := self._group(inner)) not in terms:
+                    self._offer(inner)
+                    terms = {group: c} | {m: k for m, k in terms.items() if m not in parts}
+        return terms
+
+    def _group(self, x: Poly) -> Monomial:
+        self._spell(x)
+        return apply("()", x).atoms
+
+    def factored(self, x: Poly) -> Poly:
+        """One of the roots with its groups made explicit, and its invariant sums factored too."""
+        done: dict[Atom, Poly] = {}
+
+        def visit_atom(atom: Atom) -> Poly:
+            if atom not in done:
+                done[atom] = rebuild(atom, [visit(arg) for arg in atom.args])
+            return done[atom]
+
+        def visit(y: Poly) -> Poly:
+            total = Poly({})
+            for m, c in (self.sums.get(y) or self.loops.linear(y)).items():
+                shortest = min(c if not m else apply("()", c), _product(c), key=lambda p: p.size)
+                total += substitute(shortest * Poly({m: 1}), inner_atom if c else visit_atom)
+            return total
+
+        def inner_atom(atom: Atom) -> Poly:
+            if atom.op == "()" and not self.loops.varies(atom):
+                return apply("()", substitute(atom.args[0], inner_atom))
+            return visit_atom(atom)
+
+        return visit(x)
+
+
+def _product(x: Poly) -> Poly:
+    """`x` as a product of its factors."""
+    product, *sums = factors(x)
+    for part in sorted(sums, key=by_key):
+        product *= apply("()", part)
+    return product

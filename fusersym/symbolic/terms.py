@@ -1,0 +1,317 @@
+"""The simplifier's own form of a formula: a polynomial whose unknowns are atoms.
+
+An atom is a symbol, or an operation on polynomials that a polynomial cannot express, such as a
+quotient. Equal atoms are one object, so comparing, hashing and memoising never look inside them.
+A condition is an atom too, and the constants 1 and 0 are true and false.
+"""
+
+from __future__ import annotations
+
+import operator
+import threading
+import weakref
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, Literal, TypeAlias
+
+Op: TypeAlias = Literal[
+    "symbol",
+    "call",  # a function that we know nothing about
+    "()",  # a sum that is kept as one factor
+    "/",  # a quotient that is known to be exact
+    "//", "%", "ceildiv", "min", "max",
+    "<", "<=", "==", "!=", "and", "or",
+]  # fmt: skip
+Monomial: TypeAlias = tuple["Atom", ...]
+
+DIVISIONS: dict[str, Callable[[int, int], int]] = {
+    "/": operator.floordiv,
+    "//": operator.floordiv,
+    "%": operator.mod,
+    "ceildiv": lambda x, d: -(-x // d),
+}
+RELATIONS: dict[str, Callable[[int, int], bool]] = {
+    "<": operator.lt,
+    "<=": operator.le,
+    "==": operator.eq,
+    "!=": operator.ne,
+}
+by_key: Callable[[Any], Any] = operator.attrgetter("key")
+
+
+class Atom:
+    """Made by `apply`. `key` orders atoms by structure alone, inner ones first."""
+
+    __slots__ = ("__weakref__", "args", "depth", "key", "op", "poly", "size", "source")
+
+    def __init__(self, op: Op, args: tuple[Poly, ...], source: Any) -> None:
+        self.op, self.args, self.source = op, args, source
+        self.depth: int = max((a.depth + 1 for x in args for a in x.atoms), default=0)
+        self.size: int = 2 + sum(x.size for x in args)
+        label = op if source is None else getattr(source, "name", None) or source.__name__
+        twin = (getattr(source, "dummy_index", 0), len(source.assumptions0)) if not args else ()
+        self.key: tuple[Any, ...] = (self.depth, str(label), twin, tuple(x.key for x in args))
+        self.poly = Poly({(self,): 1})
+
+    def __repr__(self) -> str:
+        return f"{self.key[1]}({', '.join(map(repr, self.args))})" if self.args else self.key[1]
+
+
+class Poly:
+    """An immutable sum of monomials, each with a non-zero integer coefficient."""
+
+    __slots__ = ("_atoms", "_hash", "_ordered", "terms")
+
+    def __init__(self, terms: dict[Monomial, int]) -> None:
+        self.terms = terms
+        self._hash: int | None = None
+        self._atoms: tuple[Atom, ...] | None = None
+        self._ordered: list[tuple[Monomial, int]] | None = None
+
+    @property
+    def ordered(self) -> list[tuple[Monomial, int]]:
+        """The terms by rising degree. Unlike that of `terms`, this order is reproducible."""
+        if self._ordered is None:
+            self._ordered = sorted(self.terms.items(), key=lambda term: monomial_key(term[0]))
+        return self._ordered
+
+    @property
+    def atoms(self) -> tuple[Atom, ...]:
+        """The atoms of the terms, in order, without those inside them."""
+        if self._atoms is None:
+            self._atoms = tuple(sorted({a for m in self.terms for a in m}, key=by_key))
+        return self._atoms
+
+    @property
+    def key(self) -> tuple[Any, ...]:
+        return tuple((monomial_key(m), c) for m, c in self.ordered)
+
+    @property
+    def size(self) -> int:
+        """A measure of the length of the written formula."""
+        return sum(sum(a.size for a in m) + (abs(c) != 1 or not m) for m, c in self.terms.items())
+
+    @property
+    def offset(self) -> int:
+        """The constant term."""
+        return self.terms.get((), 0)
+
+    @property
+    def is_constant(self) -> bool:
+        return len(self.terms) == (() in self.terms)
+
+    @property
+    def atom(self) -> Atom | None:
+        """The atom that is the whole polynomial, if there is one."""
+        if len(self.terms) == 1:
+            [(m, c)] = self.terms.items()
+            if c == 1 and len(m) == 1:
+                return m[0]
+        return None
+
+    def coefficient(self, atom: Atom) -> Poly:
+        """The `a` of ``self == a*atom + b``, where `atom` is in no term of `b`."""
+        terms = {}
+        for m, c in self.terms.items():
+            if atom in m:
+                at = m.index(atom)
+                terms[m[:at] + m[at + 1 :]] = c
+        return Poly(terms)
+
+    def plus(self, other: Poly, times: int) -> Poly:
+        terms = self.terms.copy()
+        for m, c in other.terms.items():
+            if total := terms.get(m, 0) + times * c:
+                terms[m] = total
+            else:
+                terms.pop(m, None)
+        return Poly(terms)
+
+    def __add__(self, other: Poly | int) -> Poly:
+        return self.plus(ONE, other) if isinstance(other, int) else self.plus(other, 1)
+
+    def __sub__(self, other: Poly | int) -> Poly:
+        return self.plus(ONE, -other) if isinstance(other, int) else self.plus(other, -1)
+
+    def __neg__(self) -> Poly:
+        return self * -1
+
+    def __mul__(self, other: Poly | int) -> Poly:
+        if isinstance(other, Poly):
+            if self.is_constant:
+                return other * self.offset
+            if not other.is_constant:
+                return collect(
+                    (merged(m, n), c * d)
+                    for m, c in self.terms.items()
+                    for n, d in other.terms.items()
+                )
+            other = other.offset
+        if other in (0, 1):
+            return self if other else ZERO
+        return Poly({m: c * other for m, c in self.terms.items()})
+
+    def __bool__(self) -> bool:
+        return bool(self.terms)
+
+    def __len__(self) -> int:
+        return len(self.terms)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Poly) and self.terms == other.terms
+
+    def __hash__(self) -> int:
+        if self._hash is None:
+            self._hash = hash(frozenset(self.terms.items()))
+        return self._hash
+
+    def __repr__(self) -> str:
+        return " + ".join("*".join(map(repr, (c, *m))) for m, c in self.ordered) or "0"
+
+
+ZERO = FALSE = Poly({})
+ONE = TRUE = Poly({(): 1})
+
+_ATOMS: weakref.WeakValueDictionary[tuple[Any, ...], Atom] = weakref.WeakValueDictionary()
+_LOCK = threading.RLock()
+
+
+def constant(value: int) -> Poly:
+    return Poly({(): value}) if value else ZERO
+
+
+def monomial_key(m: Monomial) -> tuple[Any, ...]:
+    return (len(m), *map(by_key, m))
+
+
+def merged(m: Monomial, n: Monomial) -> Monomial:
+    """The product of two monomials."""
+    return tuple(sorted(m + n, key=by_key)) if m and n else m or n
+
+
+def collect(terms: Iterable[tuple[Monomial, int]]) -> Poly:
+    """The sum of `terms`."""
+    total: dict[Monomial, int] = {}
+    for m, c in terms:
+        total[m] = total.get(m, 0) + c
+    return Poly({m: c for m, c in total.items() if c})
+
+
+def apply(op: Op, *args: Poly, source: Any = None) -> Poly:
+    """`op` of `args`, with constants folded. `source` is a SymPy symbol or function."""
+    if op in DIVISIONS:
+        x, d = args
+        if d == ONE:
+            return ZERO if op == "%" else x
+        if d and (not x or (x.is_constant and d.is_constant)):
+            return constant(DIVISIONS[op](x.offset, d.offset or 1))
+    elif op in RELATIONS:
+        if args[0].is_constant and args[1].is_constant:
+            return constant(int(RELATIONS[op](args[0].offset, args[1].offset)))
+    elif op in ("min", "max", "and", "or"):
+        args = _operands(op, args)
+        if len(args) == 1:
+            return args[0]
+    elif op == "()" and len(args[0]) < 2:
+        return args[0]
+    identity = (op, args, source)
+    atom = _ATOMS.get(identity)
+    if atom is None:
+        with _LOCK:
+            atom = _ATOMS.setdefault(identity, Atom(op, args, source))
+    return atom.poly
+
+
+def _operands(op: Op, args: tuple[Poly, ...]) -> tuple[Poly, ...]:
+    """The operands of an associative and commutative operation: flat, distinct and in order."""
+    flat = {y for x in args for y in (x.atom.args if x.atom and x.atom.op == op else (x,))}
+    numbers = [x.offset for x in flat if x.is_constant]
+    rest = sorted((x for x in flat if not x.is_constant), key=by_key)
+    if op in ("min", "max"):
+        return (*rest, constant((min if op == "min" else max)(numbers))) if numbers else (*rest,)
+    decisive = int(op == "or")
+    return (constant(decisive),) if decisive in numbers else (*rest,) or (constant(1 - decisive),)
+
+
+def at_least_zero(x: Poly) -> Poly:
+    """``0 <= x``, the one form of an inequality inside the simplifier."""
+    return apply("<=", ZERO, x)
+
+
+def compare(op: Op, a: Poly, b: Poly) -> Poly:
+    """``a op b``, with every term on the right."""
+    gap = b - a
+    if op in ("<", "<="):
+        return at_least_zero(gap - 1 if op == "<" else gap)
+    lowest = next((c for m, c in gap.ordered if m), 0)
+    return apply(op, ZERO, -gap if lowest < 0 else gap)
+
+
+def negation(condition: Poly) -> Poly:
+    """The opposite of a condition in the form that `compare` gives."""
+    atom = condition.atom
+    if atom is None:
+        return ONE - condition
+    if atom.op in ("and", "or"):
+        return apply("or" if atom.op == "and" else "and", *map(negation, atom.args))
+    if atom.op == "<=":
+        return at_least_zero(-atom.args[1] - 1)
+    return apply("!=" if atom.op == "==" else "==", *atom.args)
+
+
+def rebuild(atom: Atom, args: Iterable[Poly]) -> Poly:
+    """The operation of `atom` on other operands."""
+    new = tuple(args)
+    return atom.poly if new == atom.args else apply(atom.op, *new, source=atom.source)
+
+
+def substitute(x: Poly, value: Callable[[Atom], Poly]) -> Poly:
+    """`x` with each of its own atoms replaced by its `value`."""
+    if x.atom:
+        return value(x.atom)
+    changed = {a: new for a in x.atoms if (new := value(a)) is not a.poly}
+    if not changed:
+        return x
+    terms: list[tuple[Monomial, int]] = []
+    for m, c in x.terms.items():
+        product = Poly({tuple(a for a in m if a not in changed): c})
+        for a in m:
+            if a in changed:
+                product *= changed[a]
+        terms += product.terms.items()
+    return collect(terms)
+
+
+def transform(
+    x: Poly, replacements: Mapping[Atom, Poly], on_sum: Callable[[Poly], Poly] | None = None
+) -> Poly:
+    """`x` with atoms replaced at every depth, and `on_sum` applied to every sum, inside out."""
+    done = dict(replacements)
+
+    def visit_atom(atom: Atom) -> Poly:
+        if not atom.args and atom not in done:
+            return atom.poly
+        if atom not in done:
+            done[atom] = rebuild(atom, [visit(arg) for arg in atom.args])
+        return done[atom]
+
+    def visit(y: Poly) -> Poly:
+        y = substitute(y, visit_atom)
+        return on_sum(y) if on_sum else y
+
+    return visit(x)
+
+
+def walk(*roots: Poly) -> list[Atom]:
+    """Every atom in `roots`, at any depth, each after those inside it."""
+    seen: dict[Atom, None] = {}
+
+    def visit(x: Poly) -> None:
+        for atom in x.atoms:
+            if atom not in seen:
+                for arg in atom.args:
+                    visit(arg)
+                seen[atom] = None
+
+    for root in roots:
+        visit(root)
+    return list(seen)
