@@ -1,5 +1,6 @@
 """From source to machine code for this CPU."""
 
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
@@ -11,10 +12,18 @@ from fusersym.backends.language.definition import read
 from fusersym.backends.language.target import Target, compiling_for
 
 
+@dataclass(frozen=True)
+class Compiled:
+    """The function at ``address`` takes places for a result and an exception, then parameters."""
+
+    library: Any
+    address: int
+
+
 @global_compiler_lock
 @lru_cache(maxsize=512)
-def compile_for_cpu(source: str, optimize: bool) -> Any:
-    """Numba's result for a kernel: the bare function, with no wrapper for Python to call."""
+def compile_for_cpu(source: str, optimize: bool) -> Compiled:
+    """Compiles the bare function, with no wrapper for Python to call."""
     definition = read(source)
     flags = compiler.Flags()
     flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
@@ -25,12 +34,9 @@ def compile_for_cpu(source: str, optimize: bool) -> Any:
     flags.enable_ssa, flags.no_rewrites = False, True
     contexts = cpu_target.typing_context, cpu_target.target_context
     with compiling_for(Target(definition.index_bits)):
-        return compiler.compile_extra(
+        result = compiler.compile_extra(
             *contexts, definition.function, definition.parameter_types, types.none, flags, {}
         )
-
-
-@global_compiler_lock
-def entry_point(compiled: Any) -> int:
-    """The function's address. It takes places for a result and an exception, then parameters."""
-    return compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name)
+    result.library.finalize()
+    address = result.library.get_pointer_to_function(result.fndesc.llvm_func_name)
+    return Compiled(result.library, address)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from sympy import Symbol
 
-from fusersym.backends.cpu.compiler import compile_for_cpu, entry_point
+from fusersym.backends.cpu.compiler import compile_for_cpu
 from fusersym.backends.cpu.workers import CORES, run_together
 from fusersym.backends.executable import Executable, Launch, Shape
 from fusersym.backends.language.memory import VECTOR_BYTES
@@ -29,7 +29,7 @@ class CpuExecutable(Executable):
         added = ("P" if listing.scratch_bytes != 0 else "") + 2 * self.index_code
         codes = "PP" + self.parameter_codes(added + ("P?" if checked else ""))
         c_types = [ctypes.c_void_p if c == "P" else np.ctypeslib.as_ctypes_type(c) for c in codes]
-        self._function = ctypes.CFUNCTYPE(ctypes.c_int, *c_types)(entry_point(self._compiled))
+        self._function = ctypes.CFUNCTYPE(ctypes.c_int, *c_types)(self._compiled.address)
         self._operations = sum(isinstance(statement, Store) for statement in walk(program.body))
         self._arguments = [
             {"b": bool, "f": float}.get(argument.dtype.kind, int) for argument in program.arguments

@@ -12,11 +12,12 @@ from fusersym.backends.language.definition import read
 from fusersym.backends.language.loops import request_unrolling
 from fusersym.backends.language.target import Capability, Target, compiling_for
 
+KERNEL_NAME = "fused"
+
 
 @dataclass(frozen=True, eq=False)
 class Compiled:
     library: Any
-    name: str
     capability: Capability
 
     @global_compiler_lock
@@ -61,6 +62,8 @@ def compile_for_gpu(source: str, capability: Capability) -> Compiled:
     result.library.finalize()
 
     function = result.library.get_function(result.fndesc.llvm_func_name)
+    function.name = KERNEL_NAME  # numba's own name spells out every type, and differs between runs
+    del function.module.globals[result.fndesc.env_name]
     compiler.kernel_fixup(function, debug=False)
     nvvm.set_launch_bounds(function, definition.max_threads)
     request_unrolling(function)
@@ -68,4 +71,4 @@ def compile_for_gpu(source: str, capability: Capability) -> Compiled:
         if parameter.type.is_pointer:
             # NVVM may then move loads above stores, and read inputs through the read-only cache.
             parameter.add_attribute("noalias")
-    return Compiled(result.library, function.name, capability)
+    return Compiled(result.library, capability)

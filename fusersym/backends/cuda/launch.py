@@ -9,7 +9,7 @@ from typing import Any
 
 from sympy import Symbol
 
-from fusersym.backends.cuda.compiler import Compiled, compile_for_gpu
+from fusersym.backends.cuda.compiler import KERNEL_NAME, Compiled, compile_for_gpu
 from fusersym.backends.cuda.driver import call, failure, on_device, primary_context
 from fusersym.backends.cuda.extra import driver
 from fusersym.backends.cuda.properties import gpu_properties
@@ -25,7 +25,7 @@ def _load(compiled: Compiled, ordinal: int) -> Any:
     """The kernel on a device. It is never unloaded, since a CUDA graph may hold on to it."""
     with on_device(ordinal):
         module = call("cuModuleLoadData", compiled.cubin())
-        function = call("cuModuleGetFunction", module, compiled.name.encode())
+        function = call("cuModuleGetFunction", module, KERNEL_NAME.encode())
         # A launch gets only 48 KB of shared memory unless the kernel has asked for more.
         limit = driver().CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
         call("cuFuncSetAttribute", function, limit, gpu_properties(ordinal).max_shared_bytes)

@@ -26,7 +26,7 @@ def gpu_properties(ordinal: int = 0) -> GpuProperties:
         return H100
 
     def attribute(name: str) -> int:
-        key = driver().CUdevice_attribute[f"CU_DEVICE_ATTRIBUTE_{name}"]
+        key = getattr(driver().CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
         return call("cuDeviceGetAttribute", key, device(ordinal))
 
     return GpuProperties(
