@@ -9,12 +9,14 @@ from fusersym.symbolic.conditions import (
     less_equal,
     negate,
 )
-from fusersym.symbolic.context import Context, derive, simplify
+from fusersym.symbolic.context import Context
 from fusersym.symbolic.convert import to_condition, to_expr
+from fusersym.symbolic.derivation import Derivation, Step, derive
 from fusersym.symbolic.evaluation import compile_expressions, evaluate
 from fusersym.symbolic.functions import CeilDiv, Div, Expr, Max, Min, Mod, symbol
 from fusersym.symbolic.naming import name_subexpressions
 from fusersym.symbolic.printer import Code, Level, Printer
+from fusersym.symbolic.problem import simplify
 from fusersym.symbolic.size import Size, Witness, sizes
 from fusersym.symbolic.styles import formula
 
@@ -23,6 +25,7 @@ __all__ = [
     "Code",
     "Condition",
     "Context",
+    "Derivation",
     "Div",
     "Expr",
     "Level",
@@ -31,6 +34,7 @@ __all__ = [
     "Mod",
     "Printer",
     "Size",
+    "Step",
     "Witness",
     "all_of",
     "compile_expressions",

@@ -21,6 +21,10 @@ def downwards(c: int, d: int) -> int:
     return c // d
 
 
+def upwards(c: int, d: int) -> int:
+    return -(-c // d)
+
+
 def to_nearest(c: int, d: int) -> int:
     return (2 * c + d - 1) // (2 * d)
 
@@ -100,10 +104,11 @@ def _divide_by_sum(x: Poly, d: Poly) -> tuple[Poly, Poly]:
     quotient = ZERO
     for m, _ in reversed(x.ordered):
         rest, c = _without(m, lead), x.terms.get(m, 0)
-        if rest is not None and c and c % k == 0:
-            if all(merged(rest, n) in x.terms for n in d.terms):
-                step = Poly({rest: c // k})
-                quotient, x = quotient + step, x - step * d
+        if rest is None or not c or c % k:
+            continue
+        if all(merged(rest, n) in x.terms for n in d.terms):
+            step = Poly({rest: c // k})
+            quotient, x = quotient + step, x - step * d
     return quotient, x
 
 

@@ -22,6 +22,7 @@ from fusersym.symbolic.terms import (
     constant,
     rebuild,
     substitute,
+    walk,
 )
 
 _OPS: dict[Any, Op] = {
@@ -41,8 +42,6 @@ _BUILDERS: dict[str, Any] = {
     "and": all_of,
     "or": any_of,
 }
-_MOST_TERMS = 128
-"""A product that would multiply out to more terms than this keeps its factors."""
 
 
 @functools.lru_cache(maxsize=8192, typed=True)
@@ -73,7 +72,7 @@ def read(node: Expr | Condition) -> Poly:
 def expand(x: Poly, loop_variables: frozenset[Atom] = frozenset()) -> Poly:
     """`x` multiplied out, with every comparison against zero.
 
-    A product of two factors that hold `loop_variables` is left alone, as is a very long one.
+    A product of two factors that hold `loop_variables` is left alone.
     """
     done: dict[Atom, Poly] = {}
     varying = set(loop_variables)
@@ -90,22 +89,20 @@ def expand(x: Poly, loop_variables: frozenset[Atom] = frozenset()) -> Poly:
         return done[atom]
 
     def visit(y: Poly) -> Poly:
-        for atom in y.atoms:
-            visit_atom(atom)
-        terms = []
-        for m, c in y.terms.items():
-            count = functools.reduce(lambda n, a: n * len(done[a]), m, 1)
-            nonlinear = sum(a in varying for a in m) > 1
-            keep = {
-                a for a in m if (count > _MOST_TERMS and len(m) > 2) or (nonlinear and a in varying)
-            }
-            term = substitute(
-                Poly({m: c}), lambda a, k=keep: apply("()", done[a]) if a in k else done[a]
-            )
-            terms += term.terms.items()
-        return collect(terms)
+        plain = substitute(y, visit_atom)
+        nonlinear = {m: c for m, c in y.terms.items() if sum(a in varying for a in m) > 1}
+        if not nonlinear:
+            return plain
+        rest = Poly(nonlinear)
+        grouped = substitute(rest, lambda a: apply("()", done[a]) if a in varying else done[a])
+        return substitute(y - rest, visit_atom) + grouped
 
     return visit(x)
+
+
+def symbols_in(*formulas: Expr | Condition) -> list[sympy.Symbol]:
+    """The free symbols, in a reproducible order and without visiting any part twice."""
+    return [atom.source for atom in walk(*map(read, formulas)) if atom.op == "symbol"]
 
 
 def write(x: Poly) -> Expr:

@@ -11,10 +11,9 @@ import sympy
 from fusersym.symbolic.bridge import read
 from fusersym.symbolic.conditions import Condition, conjuncts, equal
 from fusersym.symbolic.convert import to_condition, to_expr, to_formula
-from fusersym.symbolic.functions import Expr, Mod, symbol
+from fusersym.symbolic.functions import Expr, Mod
 from fusersym.symbolic.knowledge import learn
 from fusersym.symbolic.simplifier import Simplifier
-from fusersym.symbolic.terms import TRUE
 
 Range: TypeAlias = tuple[Expr | None, Expr | None]
 
@@ -46,7 +45,7 @@ class Context:
 
     def proves(self, condition: Condition) -> bool:
         """Whether `condition` provably holds. False means only that no proof was found."""
-        return self.simplifier.normal(to_condition(condition)) == TRUE
+        return self.simplifier.proves(to_condition(condition))
 
     def divides(self, divisor: Expr | int, expr: Expr | int) -> bool:
         """Whether `expr` is provably a multiple of `divisor`."""
@@ -71,12 +70,3 @@ def _simplifier(ranges: tuple[tuple[Any, ...], ...], facts: tuple[Condition, ...
 
     half_open = {read(to_expr(v)).atoms[0]: (bound(low), bound(high)) for v, low, high in ranges}
     return Simplifier(learn(half_open, [read(fact) for fact in facts]))
-
-
-def simplify(expr: Any, ranges: Mapping[Any, Any], facts: Iterable[Any] = ()) -> Expr | Condition:
-    """An equal formula that is cheaper to compute."""
-    bounds = {symbol(k) if isinstance(k, str) else to_expr(k): v for k, v in ranges.items()}
-    return Context(bounds, facts).simplify(expr)
-
-
-derive = simplify

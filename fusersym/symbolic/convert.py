@@ -13,10 +13,10 @@ import sympy
 from fusersym.errors import FormulaError
 from fusersym.symbolic.conditions import COMPARISONS, Condition, all_of, any_of, negate
 from fusersym.symbolic.functions import CeilDiv, Div, Expr, Max, Min, Mod
-from fusersym.symbolic.limits import MAX_DEPTH, MAX_DIGITS, MAX_EXPONENT
+from fusersym.symbolic.limits import TOO_DEEP, excess
 from fusersym.symbolic.parser import parse
 
-_COUNTERPARTS = {
+_COUNTERPARTS: dict[type, Any] = {
     sympy.Mod: Mod,
     sympy.Min: Min,
     sympy.Max: Max,
@@ -42,8 +42,13 @@ def to_formula(value: Any) -> Expr | Condition:
                 f"Expected an integer, a size, text or a SymPy expression, "
                 f"but got the {type(value).__name__} {reprlib.repr(value)}."
             )
-    _check_depth(value)
-    return _adopt(value)
+    try:
+        problem = excess(value)
+        if problem is None:
+            return _adopt(value)
+    except RecursionError:
+        problem = TOO_DEEP
+    raise FormulaError(f"{problem}.")
 
 
 def to_expr(value: Any) -> Expr:
@@ -62,33 +67,17 @@ def to_condition(value: Any) -> Condition:
     return result
 
 
-def _check_depth(value: Expr) -> None:
-    """Refuse what is too deep to recurse over. One level of nesting is up to three SymPy nodes."""
-    level = [value]
-    for _ in range(3 * MAX_DEPTH + 4):
-        level = list({id(arg): arg for node in level for arg in node.args}.values())
-        if not level:
-            return
-    raise FormulaError(f"The formula is nested more than {MAX_DEPTH} deep.")
-
-
 @functools.lru_cache(maxsize=8192, typed=True)
 def _adopt(node: Any) -> Expr | Condition:
     """`node` with SymPy's roundings replaced by ours. Refuses what is not an integer."""
-    if node.is_Integer and abs(node.p) >= 10**MAX_DIGITS:
-        raise FormulaError(f"A number may have at most {MAX_DIGITS} digits.")
     if node.is_Symbol or node.is_Integer or node is sympy.true or node is sympy.false:
         return node
     if isinstance(node, sympy.floor | sympy.ceiling):
         rounded = Div if isinstance(node, sympy.floor) else CeilDiv
         return rounded(*_fraction(node.args[0]))
-    if node.is_Pow and not (node.exp.is_Integer and 0 <= node.exp <= MAX_EXPONENT):
-        raise FormulaError(
-            f"{node} is not an integer formula: an exponent must be a number from 0 to "
-            f"{MAX_EXPONENT}. Write a quotient with // or floor()."
-        )
+    power = node.is_Pow and node.exp.is_Integer and node.exp.p >= 0
     ours = node.is_Function and node.is_integer
-    if not (ours or node.is_Add or node.is_Mul or node.is_Pow or node.is_Relational) and (
+    if not (ours or node.is_Add or node.is_Mul or power or node.is_Relational) and (
         type(node) not in _COUNTERPARTS
     ):
         raise FormulaError(
@@ -106,7 +95,7 @@ def _fraction(node: Any) -> tuple[Expr, Expr]:
     """A rational expression as an integer numerator and denominator."""
     if node.is_Rational:
         return sympy.Integer(node.p), sympy.Integer(node.q)
-    if node.is_Pow and node.exp.is_Integer and abs(node.exp) <= MAX_EXPONENT:
+    if node.is_Pow and node.exp.is_Integer:
         top, bottom = _fraction(node.base)[:: 1 if node.exp > 0 else -1]
         return top ** abs(node.exp), bottom ** abs(node.exp)
     if node.is_Mul:

@@ -11,6 +11,7 @@ import numpy as np
 import sympy
 
 from fusersym.errors import FormulaError
+from fusersym.symbolic.bridge import symbols_in
 from fusersym.symbolic.conditions import Condition
 from fusersym.symbolic.convert import to_formula
 from fusersym.symbolic.functions import Expr, Extremum, IntegerFunction
@@ -81,7 +82,7 @@ def compile_expressions(
 
 @functools.lru_cache(maxsize=512)
 def _compiled(formula: Expr) -> tuple[list[sympy.Symbol], Callable[..., tuple[Any, ...]]]:
-    symbols = sorted(formula.free_symbols, key=lambda s: s.name)
+    symbols = symbols_in(formula)
     return symbols, compile_expressions([formula], symbols)
 
 

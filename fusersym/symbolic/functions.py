@@ -65,9 +65,6 @@ class Division(IntegerFunction):
 
     nargs = 2
     operator: ClassVar[str]
-    # SymPy gives a negated product the precedence of a sum. At any higher level than this,
-    # it would print n - 2*(x % 4) without the parentheses.
-    precedence = PRECEDENCE["Add"]
 
     def __new__(cls, dividend: Any, divisor: Any, **options: Any) -> Expr:
         x, d = as_sympy(dividend), as_sympy(divisor)
@@ -88,7 +85,9 @@ class Division(IntegerFunction):
         return f" {self.operator} ".join(args)
 
     def _sympystr(self, printer: Any) -> str:
-        return self.python([printer.parenthesize(arg, PRECEDENCE["Mul"]) for arg in self.args])
+        # SymPy goes by precedence, and so would print n - 2*(x % 4) without its parentheses.
+        text = self.python([printer.parenthesize(arg, PRECEDENCE["Mul"]) for arg in self.args])
+        return text if printer._print_level == 1 else f"({text})"
 
 
 class Div(Division):
@@ -109,6 +108,7 @@ class Mod(Division):
     """``x % d``: the remainder, which has the sign of `d`."""
 
     operator = "%"
+    precedence = PRECEDENCE["Func"]
 
     @staticmethod
     def fold(x: Any, d: Any) -> Any:
@@ -119,13 +119,12 @@ class Mod(Division):
             printer._print(arg) if arg.is_Atom else rf"\left({printer._print(arg)}\right)"
             for arg in self.args
         )
-        return _raised(rf"\left({x} \bmod {d}\right)", exp)
+        text = rf"{x} \bmod {d}"
+        return _raised(rf"\left({text}\right)", exp) if exp or printer._print_level > 1 else text
 
 
 class CeilDiv(Division):
     """``ceildiv(x, d)``: the quotient, rounded up."""
-
-    precedence = PRECEDENCE["Func"]
 
     @staticmethod
     def fold(x: Any, d: Any) -> Any:

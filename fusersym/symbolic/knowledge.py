@@ -21,7 +21,7 @@ def learn(
     ranges, circular = _closed(half_open)
     facts = [fact for x in stated for fact in operands_of(x, "and")] + circular
     conditions = [expand(fact, loops.variables) for fact in facts]
-    signs = [x.atom.args[1] for x in conditions if _is_simple_bound(x)]
+    signs = [a.args[1] for x in conditions for a in x.atoms if _is_simple_bound(a)]
 
     equations: list[Equation] = []
     normaliser = Normaliser(Prover(ranges, loops, facts=signs))
@@ -38,7 +38,7 @@ def learn(
         {v: (normal(low), normal(high)) for v, (low, high) in _expanded(half_open)}
     )
     implied = [expand(x) for x in circular]
-    for v, (first, last) in ranges.items():
+    for first, last in ranges.values():
         if first is not None and last is not None and (last - first).offset < -1:
             implied.append(at_least_zero(last - first))  # the range is not empty
     for equation in equations:
@@ -87,9 +87,8 @@ def _closed(half_open: Mapping[Atom, tuple[Poly | None, Poly | None]]) -> tuple[
     return ranges, facts
 
 
-def _is_simple_bound(condition: Poly) -> bool:
-    atom = condition.atom
-    return bool(atom and atom.op == "<=" and [a.op for a in atom.args[1].atoms] == ["symbol"])
+def _is_simple_bound(condition: Atom) -> bool:
+    return condition.op == "<=" and [a.op for a in condition.args[1].atoms] == ["symbol"]
 
 
 def _solved(equality: Atom, normaliser: Normaliser) -> Equation | None:

@@ -29,7 +29,7 @@ class Loops:
         return any(map(self.varies, x.atoms))
 
     def linear(self, x: Poly) -> dict[Monomial, Poly]:
-        """The invariant coefficient of each varying monomial, in order. The rest is under ``()``."""
+        """The invariant coefficient of each varying monomial, in order; ``()`` has the rest."""
         if x not in self._linear:
             parts: dict[Monomial, dict[Monomial, int]] = {}
             for m, c in x.ordered:

@@ -13,6 +13,7 @@ from collections.abc import Iterator
 from typing import TypeAlias
 
 from fusersym.symbolic.algebra import (
+    Rounding,
     content,
     divide,
     downwards,
@@ -20,6 +21,7 @@ from fusersym.symbolic.algebra import (
     gcd,
     split_offset,
     to_nearest,
+    upwards,
 )
 from fusersym.symbolic.intervals import SIZE
 from fusersym.symbolic.prover import Prover
@@ -171,9 +173,9 @@ def _radices(x: Poly, d: Poly | None, prover: Prover) -> list[Poly]:
 
 def _digits(x: Poly, g: Poly, prover: Prover) -> Iterator[tuple[Poly, Poly]]:
     """Ways to write `x` as ``g*q + r`` where `r` may well lie between 0 and `g`."""
-    roundings = [exactly]
+    roundings: list[Rounding] = [exactly]
     if len(g) == 1 and g.ordered[0][1] > 1:
-        roundings += [downwards, to_nearest, lambda c, k: -(-c // k)]
+        roundings += [downwards, to_nearest, upwards]
         if g.is_constant and len(x.atoms) <= 3:
             # A quotient that is linear in each atom rises as it does from the first point.
             lows = {a: prover.intervals.of_atom(a)[0] or 0 for a in x.atoms}
@@ -194,9 +196,11 @@ def _carrying(start: int, c: int, d: int) -> int:
 
 def _unit_terms(x: Poly, ops: tuple[str, ...], prover: Prover) -> Iterator[tuple[Atom, int]]:
     """The atoms with one of `ops` that are simply added or subtracted, outermost first."""
-    for atom in reversed(prover.loops.leading(x).atoms):
-        if atom.op in ops and (c := x.coefficient(atom)).is_constant and abs(c.offset) == 1:
-            if prover.loops.varies(atom) or not prover.loops.moves(x):
+    moves = prover.loops.moves(x)
+    for atom in reversed(x.atoms):
+        if atom.op in ops and prover.loops.varies(atom) == moves:
+            c = x.coefficient(atom)
+            if c.is_constant and abs(c.offset) == 1:
                 yield atom, c.offset
 
 

@@ -12,7 +12,15 @@ import sympy
 from fusersym.errors import FormulaError
 from fusersym.symbolic.conditions import COMPARISONS, Condition, all_of, any_of, negate
 from fusersym.symbolic.functions import CeilDiv, Div, Expr, Max, Min, Mod, symbol
-from fusersym.symbolic.limits import MAX_DEPTH, MAX_DIGITS, MAX_EXPONENT, MAX_LENGTH
+from fusersym.symbolic.limits import (
+    MAX_DEGREE,
+    MAX_DEPTH,
+    MAX_DIGITS,
+    MAX_LENGTH,
+    TOO_DEEP,
+    TOO_MANY_DIGITS,
+    excess,
+)
 
 _TOKEN = re.compile(
     r"""(?P<space>  (?:[\s\u200b\ufeff]|\\\r?\n)+ )
@@ -51,7 +59,7 @@ _DIVISIONS = {"ceildiv": CeilDiv, "cdiv": CeilDiv, "floordiv": Div, "floormod": 
 _EXTREMA = {"min": Min, "max": Max}
 
 # Binding strengths, as in Python.
-_OR, _AND, _NOT, _COMPARE, _SHIFT, _SUM, _PRODUCT, _SIGN, _POWER = range(1, 10)
+_OR, _AND, _NOT, _COMPARE, _SHIFT, _SUM, _PRODUCT, _POWER = range(1, 9)
 _LEVELS = {
     "or": _OR,
     "and": _AND,
@@ -76,11 +84,12 @@ def parse(text: str) -> Expr | Condition:
         raise FormulaError(
             f"The formula has {len(text):,} characters; the limit is {MAX_LENGTH:,}."
         )
-    parser = _Parser(text)
+    parser = _Parser(text, {})
     result = parser.formula(_OR)
+    parser.definitions()
     if parser.next.kind != "end":
         parser.unexpected("an operator")
-    return result
+    return _Parser(text, parser.names).formula(_OR) if parser.names else result
 
 
 def _tokens(text: str) -> Iterator[_Token]:
@@ -94,12 +103,12 @@ def _tokens(text: str) -> Iterator[_Token]:
 class _Parser:
     """Precedence climbing over the tokens of one formula."""
 
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, names: dict[str, Expr]) -> None:
         self.text = text
         self.tokens = _tokens(text)
         self.next = next(self.tokens)
         self.nesting = 0
-        self.depths: dict[Expr, int] = {}
+        self.names = names
 
     def take(self) -> _Token:
         token, self.next = self.next, next(self.tokens, self.next)
@@ -108,13 +117,15 @@ class _Parser:
     def formula(self, weakest: int) -> Expr | Condition:
         """Read operands for as long as what joins them binds at least as tightly as `weakest`."""
         start = self.next
-        value = self.operand()
+        value = self.operand(weakest)
         while (level := _LEVELS.get(self.next.text, 0)) >= weakest:
             starts, values, signs = [start], [value], []
             while _LEVELS.get(self.next.text) == level:
                 signs.append(self.take())
                 starts.append(self.next)
-                values.append(self.formula(_SIGN + 1 if level == _POWER else level + 1))
+                if level == _POWER and self.next.text in ("+", "-"):
+                    self.fail(self.next, f"** must be followed by a number from 0 to {MAX_DEGREE}")
+                values.append(self.formula(level + 1))
                 if level == _POWER and self.next.text == "**":
                     self.fail(self.next, "Put parentheses around a power of a power")
             for token, operand in zip(starts, values, strict=True):
@@ -142,8 +153,8 @@ class _Parser:
     def binary(self, a: Expr, sign: _Token, b: Expr) -> Expr:
         if sign.text in ("//", "%"):
             return self.divide(Div if sign.text == "//" else Mod, sign, a, b)
-        if not (b.is_Integer and 0 <= b.p <= MAX_EXPONENT):
-            self.fail(sign, f"{sign.text} must be followed by a number from 0 to {MAX_EXPONENT}")
+        if not (b.is_Integer and 0 <= b.p <= MAX_DEGREE):
+            self.fail(sign, f"{sign.text} must be followed by a number from 0 to {MAX_DEGREE}")
         if sign.text == ">>":
             return self.divide(Div, sign, a, 2**b)
         return self.checked(sign, a**b if sign.text == "**" else a * 2**b)
@@ -153,7 +164,7 @@ class _Parser:
             self.fail(at, "This divides by zero")
         return self.checked(at, kind(a, b))
 
-    def operand(self) -> Expr | Condition:
+    def operand(self, weakest: int) -> Expr | Condition:
         token = self.next
         if token.kind == "number":
             return self.number(self.take())
@@ -161,6 +172,8 @@ class _Parser:
             self.take()
             if self.next.text == "(":
                 return self.call(token)
+            if token.text in self.names:
+                return self.names[token.text]
             quoted = token.text.startswith("`")
             return symbol(token.text[1:-1].replace("``", "`") if quoted else token.text)
         if token.text in ("True", "False"):
@@ -170,29 +183,26 @@ class _Parser:
             return value
         if token.text not in ("+", "-", "not"):
             self.unexpected("a number, a name or '('")
+        if token.text == "not" and weakest > _NOT:
+            self.fail(token, "Put parentheses around this 'not' and its condition")
         signs = [self.take().text]
         while self.next.text in (("not",) if token.text == "not" else ("+", "-")):
             signs.append(self.take().text)
-        start, value = self.next, self.nested(_COMPARE if token.text == "not" else _POWER, 0.5)
+        start, value = self.next, self.formula(_COMPARE if token.text == "not" else _POWER)
         self.check_kind(start, value, condition=token.text == "not")
         if token.text == "not":
             return negate(value) if len(signs) % 2 else value
         return -value if signs.count("-") % 2 else value
 
-    def nested(self, weakest: int, weight: float) -> Expr | Condition:
-        self.nesting += weight
-        if self.nesting > MAX_DEPTH:
-            self.fail(self.next, f"The formula is nested more than {MAX_DEPTH} deep")
-        value = self.formula(weakest)
-        self.nesting -= weight
-        return value
-
     def parenthesised(self, commas: bool) -> list[Expr | Condition]:
         opening, values = self.next, []
+        self.nesting += 1
+        if self.nesting > MAX_DEPTH:
+            self.fail(opening, TOO_DEEP)
         while self.next is opening or (commas and self.next.text == ","):
             self.take()
             start = self.next
-            values.append(self.nested(_OR, 1))
+            values.append(self.formula(_OR))
             if commas:
                 self.check_kind(start, values[-1], condition=False)
         if self.next.kind == "end":
@@ -200,6 +210,7 @@ class _Parser:
         if self.next.text != ")":
             self.unexpected("an operator or ')'")
         self.take()
+        self.nesting -= 1
         return values
 
     def call(self, name: _Token) -> Expr:
@@ -215,25 +226,28 @@ class _Parser:
 
     def number(self, token: _Token) -> Expr:
         if len(token.text) > MAX_DIGITS:
-            self.fail(token, f"A number may have at most {MAX_DIGITS} digits")
+            self.fail(token, TOO_MANY_DIGITS)
         try:
             return sympy.Integer(int(token.text.rstrip("lL"), 0))
         except ValueError:
             self.fail(token, "This is not a plain integer. To multiply, use *")
 
     def checked(self, at: _Token, value: Expr) -> Expr:
-        """`value`, unless a chain of operators has made it too deep or its number too long."""
-        if self.depth(value) > MAX_DEPTH:
-            self.fail(at, f"The formula is nested more than {MAX_DEPTH} deep")
-        terms = sympy.Add.make_args(value)
-        if any(abs(term.as_coeff_Mul()[0].p) >= 10**MAX_DIGITS for term in terms):
-            self.fail(at, f"This makes a number of more than {MAX_DIGITS} digits")
+        """`value`, unless the operator `at` has taken it past a limit."""
+        if problem := excess(value):
+            self.fail(at, problem)
         return value
 
-    def depth(self, value: Expr) -> int:
-        if value not in self.depths:
-            self.depths[value] = value.is_Function + max(map(self.depth, value.args), default=0)
-        return self.depths[value]
+    def definitions(self) -> None:
+        """Read ``where t = 4*i + j, u = t // N``."""
+        while self.next.text == ("," if self.names else "where"):
+            self.take()
+            name = self.take()
+            if name.kind != "name" or self.take().text != "=":
+                self.fail(name, "Expected a definition such as t = 4*i + j")
+            start, value = self.next, self.formula(_OR)
+            self.check_kind(start, value, condition=False)
+            self.names[name.text] = value
 
     def check_kind(self, at: _Token, value: Expr | Condition, condition: bool) -> None:
         if isinstance(value, sympy.Expr) == condition:

@@ -107,10 +107,14 @@ class Printer:
         return Code(f"{a} {sign} {b}", Level.COMPARISON)
 
     def conjunction(self, args: Sequence[Code]) -> Code | str:
-        return Code(" and ".join(self.enclose(arg, Level.AND) for arg in args), Level.AND)
+        return self.chain(args, " and ", Level.AND)
 
     def disjunction(self, args: Sequence[Code]) -> Code | str:
-        return Code(" or ".join(self.enclose(arg, Level.COMPARISON) for arg in args), Level.OR)
+        return self.chain(args, " or ", Level.OR)
+
+    def chain(self, conditions: Sequence[Code], word: str, level: Level) -> Code:
+        """`conditions` with `word` between them."""
+        return Code(word.join(self.enclose(c, Level.COMPARISON) for c in conditions), level)
 
     def enclose(self, code: Code, level: Level = Level.ATOM) -> str:
         """The text of `code`, in parentheses if it binds less tightly than `level`."""
@@ -138,7 +142,7 @@ class _Writer:
         if not terms and not negative:
             return first
         enclose = self.printer.enclose
-        text = f"-{enclose(first, Level.PRODUCT)}" if negative else first.text
+        text = f"-{enclose(first, Level.PRODUCT)}" if negative else enclose(first, Level.QUOTIENT)
         for negative, code in terms:
             text += f" {'-' if negative else '+'} {enclose(code, Level.QUOTIENT)}"
         return Code(text, Level.SUM)

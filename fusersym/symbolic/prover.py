@@ -135,9 +135,9 @@ class _Proof:
         if self.eliminates(goal, v, self.definition(v, used), used):
             return True
         for fact in self.prover.facts:
-            if fact not in used and v in fact.atoms:
-                if self.eliminates(goal, v, [fact], used | {fact}):
-                    return True
+            usable = fact not in used and v in fact.atoms
+            if usable and self.eliminates(goal, v, [fact], used | {fact}):
+                return True
         return self.holds_in_each_case(goal, v, used)
 
     def eliminates(self, goal: Poly, v: Atom, known: Iterable[Poly], used: frozenset[Poly]) -> bool:

@@ -106,8 +106,8 @@ class Samples:
         for n, ((spread, place), luck) in enumerate(
             zip(_POINTS, _luck(symbol.key[1]), strict=True)
         ):
-            lows = [x for x in (first and first[n], least) if x is not None]
-            highs = [x for x in (last and last[n], most) if x is not None]
+            lows = [x for x in (first[n] if first else None, least) if x is not None]
+            highs = [x for x in (last[n] if last else None, most) if x is not None]
             step = math.lcm(*(d[n] or 1 for d in divisors))
             reach = step * (luck % (spread + 1))
             if lows and highs:

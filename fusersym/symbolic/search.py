@@ -86,9 +86,9 @@ def _alternatives(q: Atom, atoms: list[Atom], sums: list[Poly], prover: Prover) 
     loops = prover.loops
     x, d = q.args
     for other in atoms:
-        if other is not q and other.op == "//" and (binding := refinement(q, other, loops)):
-            if q not in walk(other.poly):
-                yield "reuse-quotient", binding
+        binding = refinement(q, other, loops) if other is not q and other.op == "//" else None
+        if binding and q not in walk(other.poly):
+            yield "reuse-quotient", binding
     dividends = [a.args[0] for a in atoms if a.op in ("//", "%")]
     dividends += [y for a in atoms if a.op in RELATIONS for y in loops.sides(a)[1:]]
     for y in dict.fromkeys(dividends):

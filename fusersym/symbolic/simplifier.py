@@ -15,7 +15,7 @@ from fusersym.symbolic.functions import Expr
 from fusersym.symbolic.normal import Normaliser
 from fusersym.symbolic.search import Path, cheapest
 from fusersym.symbolic.spelling import Spelling
-from fusersym.symbolic.terms import RELATIONS, Poly, apply, transform, walk
+from fusersym.symbolic.terms import RELATIONS, TRUE, Poly, apply, transform, walk
 
 _LONGEST = 1500
 """A result may be this long, or as long as the formula it came from. See `Poly.size`."""
@@ -36,6 +36,7 @@ class Simplifier:
         self.normaliser = normaliser
         self.prover = normaliser.prover
         self._paths: dict[tuple[Poly, int], Path] = {}
+        self._verdicts: dict[Condition, bool] = {}
         self._results: dict[Expr | Condition, Expr | Condition] = {}
 
     def simplify(self, formula: Expr | Condition) -> Expr | Condition:
@@ -49,6 +50,11 @@ class Simplifier:
 
     def normal(self, formula: Expr | Condition) -> Poly:
         return self.normaliser.normal(self.expanded(formula))
+
+    def proves(self, condition: Condition) -> bool:
+        if condition not in self._verdicts:
+            self._verdicts[condition] = self.normal(condition) == TRUE
+        return self._verdicts[condition]
 
     def cost(self, formula: Expr | Condition) -> Cost:
         return cost(read(formula), self.prover)
@@ -79,13 +85,10 @@ class Simplifier:
             if path.formula.size > 4 * longest:
                 return
             after = self.present(path.formula, isinstance(formula, sympy.Expr))
-            if after != formula and self._weight(after) > self._weight(formula):
+            if after != formula and self.cost(after) > self.cost(formula):
                 return
             yield Round(formula, path, after)
             formula = after
-
-    def _weight(self, formula: Expr | Condition) -> tuple[int, ...]:
-        return self.cost(formula)
 
     def present(self, x: Poly, numeric: bool) -> Expr | Condition:
         """`x` as a user should see it."""

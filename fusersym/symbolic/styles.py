@@ -1,11 +1,168 @@
-"""Formulas for people: in Python, C and LaTeX."""
+"""Formulas for people to read: in Python, C and LaTeX."""
 
+from __future__ import annotations
+
+import functools
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from fusersym.symbolic.convert import to_formula
-from fusersym.symbolic.printer import Printer
+import sympy
+
+from fusersym.errors import FormulaError
+from fusersym.symbolic.bridge import read, symbols_in
+from fusersym.symbolic.conditions import all_of, less, less_equal
+from fusersym.symbolic.context import Context
+from fusersym.symbolic.limits import MAX_PRINTED
+from fusersym.symbolic.naming import name_subexpressions
+from fusersym.symbolic.printer import Code, Level, Printer
+from fusersym.symbolic.problem import pose
+
+STYLES = ("python", "c", "latex")
+
+C_HELPERS = {
+    "floordiv": "a / b - (a % b != 0 && (a < 0) != (b < 0))",
+    "floormod": "a % b + (a % b != 0 && (a < 0) != (b < 0) ? b : 0)",
+    "ceildiv": "a / b + (a % b != 0 && (a < 0) == (b < 0))",
+    "min": "a < b ? a : b",
+    "max": "a < b ? b : a",
+}
+"""What each function of `a` and `b` that the C style may call must return."""
 
 
-def formula(expr: Any, style: str = "python") -> str:
-    """An expression or a condition as text."""
-    return Printer().print(to_formula(expr))
+def formula(
+    expr: Any,
+    style: str = "python",
+    *,
+    named: bool = False,
+    ranges: Mapping[Any, Any] | None = None,
+    facts: Iterable[Any] = (),
+) -> str:
+    """An expression or a condition as text, in the `style` ``python``, ``c`` or ``latex``.
+
+    With `named`, each repeated subexpression is written once: ``t + t // N where t = 4*i + j``.
+    `ranges` and `facts` are as for `simplify`. They tell which names are loop variables, and let
+    the C style use ``/`` and ``%`` where those are proved to round down.
+    """
+    if style not in STYLES:
+        raise FormulaError(f"Unknown style {style!r}; choose from {', '.join(STYLES)}.")
+    value, context = pose(expr, ranges, facts)
+    loops = [v for v, bounds in context.ranges.items() if bounds != (None, None)] or None
+    definitions, [short] = name_subexpressions([value], None, loops) if named else ([], [value])
+    if read(short).size > MAX_PRINTED:
+        raise FormulaError("The formula is too long to write out. Pass named=True.")
+    loops = loops and loops + [name for name, _ in definitions]
+
+    printer = LatexPrinter(loops) if style == "latex" else Printer(loops)
+    if style == "c":
+        if ranges is None:  # nothing is known, not even that a name is a size
+            context = Context(dict.fromkeys(symbols_in(value), (None, None)), context.facts)
+        for name, meaning in definitions:
+            context = context.within(name, meaning, meaning + 1)
+        printer = CPrinter(context, loops)
+    text = printer.print(short)
+    lines = [f"{printer.print(name)} = {printer.print(meaning)}" for name, meaning in definitions]
+    if style == "c":
+        return "".join(f"const long long {line};\n" for line in lines) + text
+    where, comma = (r" \quad \text{where } ", r",\; ") if style == "latex" else (" where ", ", ")
+    return text + where + comma.join(lines) if lines else text
+
+
+class CPrinter(Printer):
+    """C, whose ``/`` and ``%`` round towards zero, so that a negative operand needs a helper."""
+
+    _RESERVED = frozenset(
+        """auto bool break case char const continue default do double else enum extern false float
+        for goto if inline int long register restrict return short signed sizeof static struct
+        switch true typedef union unsigned void volatile while""".split()  # noqa: SIM905
+    ).union(C_HELPERS)
+
+    def __init__(self, context: Context, loop_variables: Iterable[sympy.Symbol] | None) -> None:
+        super().__init__(loop_variables)
+        self.context = context
+
+    def symbol(self, symbol: sympy.Symbol) -> str:
+        name = symbol.name
+        identifiers = re.fullmatch(r"(?!_x)[A-Za-z_]\w*(\.[A-Za-z_]\w*)*", name, re.ASCII)
+        if identifiers and name not in self._RESERVED:
+            return name
+        return "_x" + re.sub(r"[^A-Za-z0-9]", lambda match: f"_{ord(match[0]):x}_", name)
+
+    def boolean(self, value: bool) -> str:
+        return str(int(value))
+
+    def div(self, a: Code, b: Code) -> Code | str:
+        return self.quotient(a, "/", b) if self._unsigned(a, b) else f"floordiv({a}, {b})"
+
+    def mod(self, a: Code, b: Code) -> Code | str:
+        return self.quotient(a, "%", b) if self._unsigned(a, b) else f"floormod({a}, {b})"
+
+    def min(self, args: Sequence[Code]) -> str:
+        return functools.reduce("min({}, {})".format, map(str, args))
+
+    def max(self, args: Sequence[Code]) -> str:
+        return functools.reduce("max({}, {})".format, map(str, args))
+
+    def conjunction(self, args: Sequence[Code]) -> Code:
+        return self.chain(args, " && ", Level.AND)
+
+    def disjunction(self, args: Sequence[Code]) -> Code:
+        return self.chain(args, " || ", Level.OR)
+
+    def _unsigned(self, a: Code, b: Code) -> bool:
+        return self.context.proves(all_of(less_equal(0, a.expr), less(0, b.expr)))
+
+
+class LatexPrinter(Printer):
+    """LaTeX for math mode, with floor and ceiling brackets."""
+
+    def symbol(self, symbol: sympy.Symbol) -> str:
+        if match := re.fullmatch(r"([A-Za-z]+|[^\W\d_])_?([0-9]*)", symbol.name):
+            stem, number = match.groups()
+            stem = stem if len(stem) == 1 else rf"\mathit{{{stem}}}"
+            return f"{stem}_{{{number}}}" if number else stem
+        text = "".join(_TEXT.get(c, c if c.isprintable() else " ") for c in symbol.name)
+        return rf"\text{{{text}}}"
+
+    def boolean(self, value: bool) -> str:
+        return rf"\mathrm{{{str(value).lower()}}}"
+
+    def product(self, factors: Sequence[Code]) -> Code:
+        return Code(r" \, ".join(self.enclose(f, Level.PRODUCT) for f in factors), Level.PRODUCT)
+
+    def div(self, a: Code, b: Code) -> str:
+        return rf"\left\lfloor \frac{{{a}}}{{{b}}} \right\rfloor"
+
+    def mod(self, a: Code, b: Code) -> Code:
+        return Code(rf"{self.enclose(a)} \bmod {self.enclose(b)}", Level.SUM)
+
+    def ceildiv(self, a: Code, b: Code) -> str:
+        return rf"\left\lceil \frac{{{a}}}{{{b}}} \right\rceil"
+
+    def min(self, args: Sequence[Code]) -> str:
+        return rf"\min\left({', '.join(map(str, args))}\right)"
+
+    def max(self, args: Sequence[Code]) -> str:
+        return rf"\max\left({', '.join(map(str, args))}\right)"
+
+    def comparison(self, a: Code, sign: str, b: Code) -> Code:
+        sign = {"<": "<", "<=": r"\le", "==": "=", "!=": r"\ne"}[sign]
+        return Code(f"{a} {sign} {b}", Level.COMPARISON)
+
+    def conjunction(self, args: Sequence[Code]) -> Code:
+        return self.chain(args, r" \;\land\; ", Level.AND)
+
+    def disjunction(self, args: Sequence[Code]) -> Code:
+        return self.chain(args, r" \;\lor\; ", Level.OR)
+
+    def enclose(self, code: Code, level: Level = Level.ATOM) -> str:
+        return code.text if code.level >= level else rf"\left({code}\right)"
+
+
+_TEXT = {c: "\\" + c for c in "#$%&_{}"} | {
+    "\\": r"\textbackslash{}",
+    "^": r"\textasciicircum{}",
+    "~": r"\textasciitilde{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+}

@@ -7,10 +7,11 @@ A condition is an atom too, and the constants 1 and 0 are true and false.
 
 from __future__ import annotations
 
+import math
 import operator
 import threading
 import weakref
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 from typing import Any, Literal, TypeAlias
 
 Op: TypeAlias = Literal[
@@ -35,6 +36,7 @@ RELATIONS: dict[str, Callable[[int, int], bool]] = {
     "==": operator.eq,
     "!=": operator.ne,
 }
+CONDITIONS = frozenset({*RELATIONS, "and", "or"})
 by_key: Callable[[Any], Any] = operator.attrgetter("key")
 
 
@@ -168,6 +170,8 @@ class Poly:
         return " + ".join("*".join(map(repr, (c, *m))) for m, c in self.ordered) or "0"
 
 
+_MOST_TERMS = 64
+
 ZERO = FALSE = Poly({})
 ONE = TRUE = Poly({(): 1})
 
@@ -265,19 +269,25 @@ def rebuild(atom: Atom, args: Iterable[Poly]) -> Poly:
 
 
 def substitute(x: Poly, value: Callable[[Atom], Poly]) -> Poly:
-    """`x` with each of its own atoms replaced by its `value`."""
-    if x.atom:
-        return value(x.atom)
+    """`x` with each of its own atoms replaced by its `value`.
+
+    A product that would multiply out to a great many terms keeps its sums as factors.
+    """
+    if atom := x.atom:
+        return value(atom)
     changed = {a: new for a in x.atoms if (new := value(a)) is not a.poly}
     if not changed:
         return x
     terms: list[tuple[Monomial, int]] = []
     for m, c in x.terms.items():
-        product = Poly({tuple(a for a in m if a not in changed): c})
-        for a in m:
-            if a in changed:
-                product *= changed[a]
-        terms += product.terms.items()
+        factors = [changed[a] for a in m if a in changed]
+        if not factors:
+            terms.append((m, c))
+            continue
+        if len(factors) > 1 and math.prod(map(len, factors)) > max(_MOST_TERMS, *map(len, factors)):
+            factors = [apply("()", factor) for factor in factors]
+        rest = Poly({tuple(a for a in m if a not in changed): c})
+        terms += math.prod(factors, start=rest).terms.items()
     return collect(terms)
 
 
@@ -301,14 +311,14 @@ def transform(
     return visit(x)
 
 
-def walk(*roots: Poly) -> list[Atom]:
-    """Every atom in `roots`, at any depth, each after those inside it."""
+def walk(*roots: Poly, opaque: Container[Atom] = ()) -> list[Atom]:
+    """Every atom in `roots`, at any depth, each after those inside it, unless it is `opaque`."""
     seen: dict[Atom, None] = {}
 
     def visit(x: Poly) -> None:
         for atom in x.atoms:
             if atom not in seen:
-                for arg in atom.args:
+                for arg in () if atom in opaque else atom.args:
                     visit(arg)
                 seen[atom] = None
 

@@ -1,0 +1,84 @@
+"""The simplifier on a corpus of index expressions, beside the recorded costs of its peers."""
+
+from __future__ import annotations
+
+import json
+import statistics
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib import resources
+
+from fusersym.bench.index_cost import Case, cost, equivalent
+from fusersym.symbolic import formula, simplify
+
+PEERS = {
+    "sympy": "SymPy 1.14",
+    "sympy_floor": "SymPy 1.14, floor",
+    "inductor": "Inductor 2.13",
+    "tinygrad": "tinygrad 0.14",
+    "tvm": "TVM 0.27",
+    "isl": "islpy 2026.2",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    """What became of one case."""
+
+    case: Case
+    answer: str
+    seconds: float
+    right: bool
+
+    @property
+    def costs(self) -> list[int]:
+        """Of the input, each peer, the best of those, and our answer. No answer costs the input."""
+        given = cost(self.case, self.case["expr"])
+        peers = [given if (c := self.case["peers"][peer]) is None else c for peer in PEERS]
+        ours = cost(self.case, self.answer) if self.right else given
+        return [given, *peers, min(given, *peers), ours]
+
+
+def corpus() -> list[Case]:
+    """The cases: each has an ``expr``, its ``vars``, ``sizes`` and ``facts``, and ``peers``."""
+    text = resources.files("fusersym.bench").joinpath("index_expressions.jsonl").read_text("utf-8")
+    return [json.loads(line) for line in text.splitlines()]
+
+
+def measure(case: Case, draws: int = 100) -> Outcome:
+    """Time one case from text to text, and check the answer along `draws` runs of a loop."""
+    start = time.perf_counter()
+    answer = formula(simplify(case["expr"], case["vars"], case["facts"]))
+    seconds = time.perf_counter() - start
+    return Outcome(case, answer, seconds, equivalent(case, answer, draws=draws))
+
+
+def report() -> str:
+    """A Markdown table of the total cost by family, and a summary. Every answer is checked."""
+    return tabulate([measure(case) for case in corpus()])
+
+
+def tabulate(outcomes: Sequence[Outcome]) -> str:
+    costs = [outcome.costs for outcome in outcomes]
+    families: dict[str, list[list[int]]] = {}
+    for outcome, row in zip(outcomes, costs, strict=True):
+        families.setdefault(outcome.case["family"], []).append(row)
+    header = ["Total cost", "Input", *PEERS.values(), "Best peer per case", "fusersym"]
+    rows = [header, ["---", *["--:"] * (len(header) - 1)]]
+    for name, members in (families | {"**all**": costs}).items():
+        rows.append([name, *(str(sum(column)) for column in zip(*members, strict=True))])
+
+    pairs = [row[-2:] for row in costs]
+    ratio = sum(ours for _, ours in pairs) / max(sum(best for best, _ in pairs), 1)
+    wrong = [outcome.case["id"] for outcome in outcomes if not outcome.right]
+    milliseconds = [1000 * outcome.seconds for outcome in outcomes]
+    summary = [
+        f"- Cost against the best peer per case: {ratio:.3f}.",
+        f"- Of {len(outcomes)} cases, {sum(ours < best for best, ours in pairs)} are cheaper than "
+        f"every peer, and {sum(ours > best for best, ours in pairs)} dearer than the best.",
+        f"- Wrong answers: {', '.join(wrong) or 'none'}.",
+        f"- Time per case: median {statistics.median(milliseconds):.1f} ms, "
+        f"longest {max(milliseconds):.0f} ms.",
+    ]
+    return "\n".join([*(f"| {' | '.join(row)} |" for row in rows), "", *summary])

@@ -1,0 +1,99 @@
+"""`simplify`, with its formula, ranges and facts given as users like to give them."""
+
+from __future__ import annotations
+
+import reprlib
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import sympy
+
+from fusersym.errors import FormulaError
+from fusersym.symbolic.bridge import read, symbols_in, write, write_condition
+from fusersym.symbolic.conditions import Condition
+from fusersym.symbolic.context import Context, Range
+from fusersym.symbolic.convert import to_condition, to_expr, to_formula
+from fusersym.symbolic.functions import Expr, symbol
+from fusersym.symbolic.terms import transform
+
+
+def simplify(
+    expr: Any, ranges: Mapping[Any, Any] | None = None, facts: Iterable[Any] = ()
+) -> Expr | Condition:
+    """The cheapest formula that can be found to equal `expr` within `ranges`, given `facts`.
+
+    `expr` is text or SymPy. `ranges` is like ``{"i": (0, "N")}``, and half-open; a bound is a
+    number, a formula or None. Any other name is a size, which is at least 1. A fact is a condition
+    such as ``"N % 4 == 0"``.
+
+    >>> simplify("(N*i + j) // N", {"i": (0, "M"), "j": (0, "N")})
+    i
+    """
+    formula, context = pose(expr, ranges, facts)
+    return context.simplify(formula)
+
+
+def pose(
+    expr: Any, ranges: Mapping[Any, Any] | None, facts: Iterable[Any]
+) -> tuple[Expr | Condition, Context]:
+    """The formula and its context, in which a name means one symbol: the user's own, if any."""
+    formula = to_formula(expr)
+    if ranges is not None and not isinstance(ranges, Mapping):
+        raise FormulaError(
+            f"Give the ranges as a dict such as {{'i': (0, 'N')}}, not {reprlib.repr(ranges)}."
+        )
+    bounds = {_variable(key): _range(key, value) for key, value in (ranges or {}).items()}
+    single = isinstance(facts, str) or not isinstance(facts, Iterable)
+    stated = () if facts is None else [facts] if single else facts
+    conditions = [_fact(fact) for fact in stated]
+
+    ends = [x for pair in bounds.values() for x in pair if x is not None]
+    everywhere = symbols_in(formula, *bounds, *ends, *conditions)
+    chosen: dict[str, sympy.Symbol] = {}
+    for s in sorted(everywhere, key=lambda s: s == symbol(s.name)):
+        if chosen.setdefault(s.name, s) != s and s.is_Dummy:
+            raise FormulaError(f"Two different symbols are both called {s.name!r}; rename one.")
+    twins = {read(s).atoms[0]: read(chosen[s.name]) for s in everywhere if chosen[s.name] != s}
+
+    def unified(x: Any) -> Any:
+        if x is None or not twins:
+            return x
+        return (write if isinstance(x, sympy.Expr) else write_condition)(transform(read(x), twins))
+
+    bounds = {unified(v): (unified(low), unified(high)) for v, (low, high) in bounds.items()}
+    return unified(formula), Context(bounds, map(unified, conditions))
+
+
+def _variable(key: Any) -> sympy.Symbol:
+    variable = symbol(key) if isinstance(key, str) else to_expr(key)
+    if not variable.is_Symbol:
+        raise FormulaError(f"A range belongs to a name, not to {variable}. State that as a fact.")
+    return variable
+
+
+def _range(name: Any, value: Any) -> Range:
+    if isinstance(value, range) and value.step == 1:
+        value = (value.start, value.stop)
+    if not isinstance(value, tuple | list | sympy.Tuple) or len(value) != 2:
+        raise FormulaError(
+            f"The range of {name} must be a pair such as (0, 'N'), not {reprlib.repr(value)}."
+        )
+    try:
+        low, high = (None if bound is None else to_expr(bound) for bound in value)
+    except FormulaError as error:
+        raise FormulaError(f"In the range of {name} (None means no bound): {error}") from None
+    if low is not None and high is not None:
+        length = read(high) - read(low)
+        if length.is_constant and length.offset <= 0:
+            raise FormulaError(
+                f"The range of {name}, from {low} up to but not including {high}, is empty."
+            )
+    return low, high
+
+
+def _fact(fact: Any) -> Condition:
+    condition = to_condition(fact)
+    if condition is sympy.false:
+        hint = " On plain SymPy symbols, == compares their form; use text or sympy.Eq."
+        raise FormulaError(f"The fact {fact!r} is never true.{hint * (fact is False)}")
+    return condition
