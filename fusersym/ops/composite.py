@@ -62,7 +62,7 @@ def nan_to_num(
 ) -> Tensor:
     if not _is_float(x):
         return x.copy() if copy else x
-    largest = float(ml_dtypes.finfo(x.dtype).max)
+    largest = float(ml_dtypes.finfo(x.dtype).max)  # type: ignore[no-untyped-call]
     result = x
     for test, value in (
         (np.isnan, nan),

@@ -11,9 +11,10 @@ from fusersym.ir import DType, Elementwise, Operand, Scalar, Tensor, compute_typ
 from fusersym.ir.dtypes import HALVES
 from fusersym.ir.operations import define
 from fusersym.ops.kinds import BOOL, common_type, kind_of, loop_types, supported
-from fusersym.ops.operands import broadcast_shape, fresh, operands_of
+from fusersym.ops.operands import broadcast_shape, fresh, operand_of, operands_of
 from fusersym.ops.registry import implements
 from fusersym.ops.scalars import derived
+from fusersym.ops.trace import trace_of
 
 _COMPARISONS = (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal)
 _POWERS = {2: np.square, 0.5: np.sqrt, -1: np.reciprocal}
@@ -49,7 +50,7 @@ def apply_ufunc(
     *types, result = loop_types(ufunc, [kind_of(x) for x in operands], dtype, casting)
     if ufunc in _COMPARISONS:
         operands, types = _comparable(operands, types)
-    if ufunc is np.power and result.kind == "i":
+    if ufunc is np.power and result.kind in "iu":
         operands[1] = _on_host(_integer_exponent, operands[1])
     if ufunc is np.power and type(operands[1]) in (int, float) and operands[1] in _POWERS:
         ufunc, operands, types = _POWERS[operands[1]], operands[:1], types[:1]
@@ -155,5 +156,5 @@ def copy(a: Any, order: str = "K", subok: bool = False) -> Tensor:
 
 def as_tensor(value: Any, *peers: Any) -> Tensor:
     """The value as a tensor of the trace, if any, that it or ``peers`` belong to."""
-    operand = operands_of(value, *peers)[0]
+    operand = operand_of(value, trace_of(value, *peers))
     return operand if isinstance(operand, Tensor) else copy(operand)

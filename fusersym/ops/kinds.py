@@ -68,7 +68,9 @@ def loop_types(
     wanted = None if dtype is None else supported(dtype)
     stand_ins, half = _without_bfloat16(kinds) if wanted is None else (kinds, FLOAT16)
     operands = tuple(BOOL if kind is bool else kind for kind in stand_ins)
-    signature = {} if wanted is None else {"signature": (*[None] * len(kinds), wanted)}
+    signature: dict[str, Any] = (
+        {} if wanted is None else {"signature": (*[None] * len(kinds), wanted)}
+    )
     try:
         loop = ufunc.resolve_dtypes((*operands, None), casting=casting, **signature)
     except (TypeError, ValueError) as error:

@@ -13,6 +13,7 @@ from fusersym.ops.kinds import kind_of
 from fusersym.ops.scalars import derived
 from fusersym.ops.trace import Trace, trace_of
 from fusersym.symbolic import Expr, Size, formula
+from fusersym.symbolic.size import Comparison
 
 Shape = tuple[Expr, ...]
 
@@ -20,10 +21,10 @@ Shape = tuple[Expr, ...]
 def operands_of(*values: Any) -> list[Any]:
     """Each value as a tensor, a scalar or a plain number."""
     trace = trace_of(*values)
-    return [_operand(value, trace) for value in values]
+    return [operand_of(value, trace) for value in values]
 
 
-def _operand(value: Any, trace: Trace | None) -> Any:
+def operand_of(value: Any, trace: Trace | None) -> Any:
     if isinstance(value, Tensor):
         return trace.current(value) if trace else value
     if isinstance(value, Size | sympy.Expr):
@@ -31,6 +32,8 @@ def _operand(value: Any, trace: Trace | None) -> Any:
         if size.expr.is_Integer:
             return int(size)
         return derived(operator.index, size, name=repr(size))
+    if isinstance(value, Comparison):
+        return bool(value)
     if isinstance(value, Scalar | int | float | complex | np.generic):
         kind_of(value)
         return value
@@ -52,7 +55,7 @@ def _constant(value: Any, trace: Trace | None) -> Any:
     except ValueError as error:
         raise DefinitionError(f"Cannot make an array of an operand: {error}") from None
     if array.ndim == 0:
-        return _operand(array[()], trace)
+        return operand_of(array[()], trace)
     if trace is None:
         raise DefinitionError(
             "An array cannot be an operand of a hand-built fusion. Make an input for it with "

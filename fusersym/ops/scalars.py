@@ -39,8 +39,7 @@ def derived(function: Callable[..., Any], *numbers: Any, name: str | None = None
     operands = tuple(x.expr if isinstance(x, Size) else x for x in numbers)
     draft = Scalar(name or _describe(function, numbers), float, function, operands)
     if trace := trace_of(*numbers):
-        value = compute(draft, [trace.peek(x) for x in operands])
-        return trace.scalar(draft.name, value, function, operands)
+        return trace.adopt(draft, compute(draft, [trace.peek(x) for x in operands]))
     samples = [one(kind_of(x)) if isinstance(x, Scalar) else x for x in numbers]
     with np.errstate(all="ignore"):
         value = compute(draft, [1 if isinstance(x, Size) else x for x in samples])

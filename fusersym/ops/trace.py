@@ -1,7 +1,7 @@
 """What is known, and what has been assumed, while a function runs on symbolic arguments."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -27,6 +27,8 @@ class Trace:
     """The witness of one call. Its tensors and scalars refer to it, so it is not global."""
 
     def __init__(self) -> None:
+        #: The arguments, then the constants.
+        self.inputs: list[Tensor | Scalar] = []
         self.sizes: dict[Symbol, int] = {}
         #: Sizes that met others, and what each was found to be.
         self.aliases: dict[Symbol, Expr] = {}
@@ -43,19 +45,32 @@ class Trace:
         self, name: str, shape: tuple[int, ...], dtype: DType, contiguity: Any = None
     ) -> Tensor:
         """An input. Every axis but those of size 1 gets a symbol of its own."""
-        axes = []
+        name, axes = self._unused(name), []
         for position, size in enumerate(shape):
             extent = Integer(1) if size == 1 else symbol(f"{name}_shape{position}")
             if size != 1:
                 self.sizes[extent] = size
             axes.append(IterDomain.of_size(extent))
-        return Tensor(TensorDomain.of(axes, contiguity), dtype, name, self)
+        made = Tensor(TensorDomain.of(axes, contiguity), dtype, name, self)
+        self.inputs.append(made)
+        return made
 
-    def scalar(self, name: str, value: Any, *derivation: Any) -> Scalar:
-        """An input, or with a function and its operands, a derived scalar."""
-        made = Scalar(name, kind_of(value), *derivation, witness=self)  # type: ignore[misc]
+    def scalar(self, name: str, value: Any) -> Scalar:
+        """An input."""
+        made = self.adopt(Scalar(self._unused(name), float), value)
+        self.inputs.append(made)
+        return made
+
+    def adopt(self, scalar: Scalar, value: Any) -> Scalar:
+        """This trace's version of a scalar, which has ``value`` in this call, and so its kind."""
+        made = replace(scalar, kind=kind_of(value), witness=self)
         self._numbers[id(made)] = made, value
         return made
+
+    def _unused(self, name: str) -> str:
+        while any(x.name == name for x in self.inputs):
+            name += "_"
+        return name
 
     def constant(self, array: np.ndarray[Any, Any]) -> Tensor:
         """The extra input that holds a copy of ``array``."""
@@ -64,7 +79,7 @@ class Trace:
             alike = (other.shape, other.dtype) == (frozen.shape, frozen.dtype)
             if alike and other.tobytes() == frozen.tobytes():
                 return tensor
-        tensor = self.tensor(f"constant.{len(self.constants)}", frozen.shape, frozen.dtype)
+        tensor = self.tensor(f"constant{len(self.constants)}", frozen.shape, frozen.dtype)
         self.constants[tensor] = frozen
         return tensor
 
@@ -127,6 +142,6 @@ def is_view(tensor: Tensor) -> bool:
 
 
 def trace_of(*values: Any) -> Trace | None:
-    """The running trace that any of the values belongs to."""
-    witnesses = (getattr(value, "witness", None) for value in values)
+    """The running trace that is among the values, or that one of them belongs to."""
+    witnesses = (getattr(value, "witness", value) for value in values)
     return next((w for w in witnesses if isinstance(w, Trace) and not w.finished), None)

@@ -1,0 +1,122 @@
+"""The arguments of one call, split into what picks its launches and what they are given."""
+
+from collections.abc import Hashable, Iterable, Iterator
+from enum import Enum
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fusersym.errors import LaunchError
+from fusersym.ir import Scalar, Tensor
+from fusersym.runtime.libraries import CUDA_INTERFACE, NUMPY, Reading, library_of
+from fusersym.symbolic import Size
+
+Symbolic = Tensor | Scalar | Size
+
+
+class Group(NamedTuple):
+    """A tuple, list or dict of arguments. ``keys`` are a dict's."""
+
+    kind: Any
+    keys: tuple[Hashable, ...]
+    items: tuple[Any, ...]
+
+    def rebuild(self, items: Iterable[Any]) -> Any:
+        if issubclass(self.kind, dict):
+            return self.kind(zip(self.keys, items, strict=True))
+        return getattr(self.kind, "_make", self.kind)(items)
+
+
+class Static:
+    """An argument that is neither array nor number. A trace holds for that one value."""
+
+    __slots__ = ("_key", "value")
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+        plain = isinstance(value, bool | str | bytes | Enum | np.dtype)
+        self._key = (type(value), value) if plain else id(value)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Static) and self._key == other._key
+
+    def __hash__(self) -> int:
+        return hash(self._key)
+
+
+#: One argument without its data: an array's reading, a number's type, a Group or a Static.
+Outline = Reading | type | Group | Static
+
+
+class Arguments:
+    """``outlines`` is the key to the caches. The rest is in the order of a walk through it."""
+
+    __slots__ = ("addresses", "arrays", "numbers", "outlines")
+
+    def __init__(self, values: Iterable[Any]) -> None:
+        self.arrays: list[Any] = []
+        self.addresses: list[int] = []
+        self.numbers: list[Any] = []
+        self.outlines = self._read(values)
+
+    def _read(self, values: Iterable[Any]) -> tuple[Outline, ...]:
+        outlines: list[Outline] = []
+        for value in values:
+            kind = type(value)
+            if library := library_of(kind):
+                pass
+            elif kind is float or kind is int or _is_number(value):
+                self.numbers.append(value)
+                outlines.append(kind)
+                continue
+            elif group := as_group(value):
+                outlines.append(group._replace(items=self._read(group.items)))
+                continue
+            elif not (library := _library_by_protocol(value)):
+                outlines.append(Static(value))
+                continue
+            array, address, reading = library.read(value)
+            self.arrays.append(array)
+            self.addresses.append(address)
+            outlines.append(reading)
+        return tuple(outlines)
+
+    @property
+    def readings(self) -> list[Reading]:
+        return [leaf for leaf in leaves(self.outlines) if type(leaf) is tuple]
+
+    @property
+    def statics(self) -> list[Any]:
+        return [leaf.value for leaf in leaves(self.outlines) if isinstance(leaf, Static)]
+
+
+def leaves(outlines: Iterable[Any]) -> Iterator[Any]:
+    for outline in outlines:
+        yield from leaves(outline.items) if isinstance(outline, Group) else (outline,)
+
+
+def as_group(value: Any) -> Group | None:
+    """A container, opened. A list is one only if it holds arrays: numbers make it an array."""
+    if isinstance(value, dict):
+        return Group(dict, tuple(value), tuple(value.values()))
+    holds_arrays = isinstance(value, list) and any(
+        isinstance(item, Symbolic) or library_of(type(item)) for item in value
+    )
+    return (
+        Group(type(value), (), tuple(value)) if holds_arrays or isinstance(value, tuple) else None
+    )
+
+
+def _is_number(value: Any) -> bool:
+    if isinstance(value, complex | np.complexfloating):
+        raise LaunchError(f"The argument {value} is complex, and kernels hold only real numbers.")
+    special = isinstance(value, bool | str | bytes | Enum)
+    return isinstance(value, int | float | np.generic) and not special
+
+
+def _library_by_protocol(value: Any) -> Any:
+    if isinstance(value, Symbolic | type | np.generic):
+        return None
+    if hasattr(value, "__cuda_array_interface__"):
+        return CUDA_INTERFACE
+    return NUMPY if isinstance(value, list) or hasattr(value, "__array__") else None

@@ -1,0 +1,188 @@
+"""``fuse``: a NumPy function as kernels, with three caches between a call and a compiler.
+
+1. The outlines of the arguments lead to plans, whose launches are ready to go.
+2. Their types and contiguity lead to traces, each of which knows the sizes that it holds for.
+3. A trace's fusion and the scheduler's parameters lead to a kernel.
+"""
+
+import functools
+import sys
+import threading
+from collections.abc import Callable, Hashable
+from typing import Any, NamedTuple, overload
+
+from fusersym import autoschedule, backends
+from fusersym.errors import DefinitionError
+from fusersym.lowering.program import Program
+from fusersym.runtime.arguments import Arguments, Symbolic
+from fusersym.runtime.binding import Sizes, bind
+from fusersym.runtime.caches import Bounded
+from fusersym.runtime.kernel import Automatic, Kernel
+from fusersym.runtime.layout import Layout
+from fusersym.runtime.libraries import layout_of
+from fusersym.runtime.parameters import Parameters
+from fusersym.runtime.placement import Placement, checked_device, place
+from fusersym.runtime.plan import Plan, Stage
+from fusersym.runtime.tracing import Traced, trace_key
+from fusersym.runtime.watch import Watch
+
+#: How many traces, or plans, are kept for calls that differ only in what the function asked.
+_VARIANTS = 64
+
+Test = Callable[[list[Any]], bool]
+
+
+@overload
+def fuse(
+    function: Callable[..., Any], /, *, scheduler: str = "auto", device: str | None = None
+) -> "Fused": ...
+@overload
+def fuse(
+    *, scheduler: str = "auto", device: str | None = None
+) -> Callable[[Callable[..., Any]], "Fused"]: ...
+def fuse(function: Any = None, /, *, scheduler: str = "auto", device: str | None = None) -> Any:
+    """Run a NumPy function as fused, size-generic kernels, on the device of its arguments.
+
+    ``scheduler`` is ``"auto"`` or ``"classic"``. With ``device="cuda"``, NumPy arrays are copied
+    to the GPU and back.
+    """
+    if function is None:
+        return functools.partial(fuse, scheduler=scheduler, device=device)
+    return Fused(function, scheduler, device)
+
+
+@functools.lru_cache(maxsize=256)
+def _source_hash(program: Program, device: str) -> int:
+    return hash(backends.source(program, device))
+
+
+class _Version(NamedTuple):
+    traced: Traced
+    automatic: Automatic
+
+
+class _Choice(NamedTuple):
+    """What a call comes to, short of compiling it."""
+
+    traced: Traced
+    test: Test
+    sizes: Sizes
+    kernels: list[Kernel]
+    stages: list[Stage]
+
+
+class Fused:
+    """A fused function. A call also takes ``device=`` and ``stream=``, if the function does not."""
+
+    def __init__(self, function: Callable[..., Any], scheduler: str, device: str | None) -> None:
+        if not callable(function):
+            raise DefinitionError(f"fuse takes a function, not {function!r}.")
+        autoschedule.scheduler(scheduler, checked_device(device) or "cpu")  # checks the name
+        functools.update_wrapper(self, function, updated=())
+        self._function, self._scheduler, self._device = function, scheduler, device
+        self._parameters = Parameters(function)
+        self._plans: Bounded[Hashable, tuple[tuple[Test, Plan, Traced], ...]] = Bounded()
+        self._versions: Bounded[Hashable, tuple[_Version, ...]] = Bounded()
+        self._statics: Bounded[int, Any] = Bounded()
+        self._sources: set[int] = set()
+        self._watch = Watch(None)
+        self._lock = threading.RLock()
+
+    @property
+    def compilations(self) -> int:
+        """How many distinct kernels it has needed so far."""
+        return len(self._sources)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        device, stream = self._options(kwargs) if kwargs else (self._device, None)
+        values, keywords = self._parameters.complete(args, kwargs)
+        arguments = Arguments(values)
+        key = arguments.outlines, keywords, device
+        if self._watch.unchanged():
+            for test, plan, traced in self._plans.get(key, ()):
+                if test(arguments.numbers):
+                    return traced.result(plan.run(arguments, stream))
+        if any(isinstance(value, Symbolic) for value in arguments.statics):
+            return self._function(*args, **kwargs)  # part of a larger fusion
+
+        layouts = [layout_of(reading) for reading in arguments.readings]
+        placement = place(layouts, device)
+        with self._lock:
+            traced, test, sizes, _, stages = self._choose(arguments, keywords, layouts, placement)
+            sources = [(r[0], x) for r, x in zip(arguments.readings, layouts, strict=True)]
+            plan = Plan(
+                traced.fusion, stages, sizes, sources, placement, constants=traced.constants
+            )
+            self._plans.add(key, ((test, plan, traced), *self._plans.get(key, ()))[:_VARIANTS])
+        return traced.result(plan.run(arguments, stream))
+
+    def kernels(self, *args: Any, **kwargs: Any) -> list[Kernel]:
+        """The kernels that this call would run, in order. ``device="cuda"`` needs no GPU."""
+        device, _ = self._options(kwargs)
+        values, keywords = self._parameters.complete(args, kwargs)
+        arguments = Arguments(values)
+        layouts = [layout_of(reading) for reading in arguments.readings]
+        placement = Placement(None) if device == "cpu" else place(layouts, device)
+        with self._lock:
+            return self._choose(arguments, keywords, layouts, placement).kernels
+
+    def _options(self, kwargs: dict[str, Any]) -> tuple[str | None, Any]:
+        """Take out the keywords that are not the function's."""
+        own = self._parameters.names
+        device = None if "device" in own else checked_device(kwargs.pop("device", None))
+        return device or self._device, None if "stream" in own else kwargs.pop("stream", None)
+
+    def _choose(
+        self,
+        arguments: Arguments,
+        keywords: tuple[str, ...],
+        layouts: list[Layout],
+        placement: Placement,
+    ) -> _Choice:
+        (traced, automatic), test = self._version(arguments, keywords, layouts)
+        layouts = layouts + [constant.layout for constant in traced.constants]
+        sizes = bind(traced.fusion, layouts)
+        chosen = automatic.choose(sizes, layouts, placement)
+        kernels, stages = [kernel for kernel, _ in chosen], [stage for _, stage in chosen]
+        self._sources.update(_source_hash(stage.program, placement.device) for stage in stages)
+        return _Choice(traced, test, sizes, kernels, stages)
+
+    def _version(
+        self, arguments: Arguments, keywords: tuple[str, ...], layouts: list[Layout]
+    ) -> tuple[_Version, Test]:
+        """A trace that holds for this call, made now if there is none."""
+        if not self._watch.unchanged():
+            self._plans.clear()
+            self._versions.clear()
+        key = tuple(map(trace_key, arguments.outlines)), keywords
+        known = self._versions.get(key, ())
+        for version in known:
+            test = version.traced.conditions(layouts)
+            if test and test(arguments.numbers):
+                return version, test
+
+        names = self._parameters.label(arguments.outlines, keywords)
+        call = functools.partial(self._parameters.call, keywords)
+        traced = Traced(call, names, arguments.outlines, arguments.numbers)
+        for value in arguments.statics:
+            self._statics.add(id(value), value)
+        # After the trace, so that a function that counts its own calls is not traced for ever.
+        self._watch = Watch(self._function, self._statics.values())
+        version = _Version(traced, Automatic(traced.fusion, self._scheduler))
+        self._versions.add(key, (version, *known)[:_VARIANTS])
+        test = traced.conditions(layouts)
+        assert test is not None
+        return version, test
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        return self if instance is None else functools.partial(self, instance)
+
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        """A decorated function pickles by name, as the function that it replaced would."""
+        name = getattr(self, "__qualname__", "")
+        if getattr(sys.modules.get(self.__module__), name, None) is self:
+            return name
+        return Fused, (self._function, self._scheduler, self._device)
+
+    def __repr__(self) -> str:
+        return f"<fused {getattr(self, '__name__', self._function)}>"

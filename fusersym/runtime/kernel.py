@@ -1,0 +1,192 @@
+"""A lowered schedule that can be called, and the automatic way from a fusion to such kernels."""
+
+import copy
+import threading
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any, Self
+
+from fusersym import backends
+from fusersym.autoschedule import scheduler, segment
+from fusersym.errors import LaunchError
+from fusersym.ir import Fusion, Scalar, Tensor
+from fusersym.lowering import Lowered
+from fusersym.lowering.program import Program
+from fusersym.ops.host import size_value
+from fusersym.runtime.arguments import Arguments
+from fusersym.runtime.binding import (
+    Sizes,
+    bind,
+    given_sizes,
+    problem,
+    read_inputs,
+    require,
+    shape_of,
+    where,
+)
+from fusersym.runtime.caches import Bounded
+from fusersym.runtime.layout import Layout
+from fusersym.runtime.libraries import layout_of
+from fusersym.runtime.placement import Placement, checked_device, place
+from fusersym.runtime.plan import Plan, Stage
+from fusersym.schedule import Schedule
+from fusersym.schedule.launch import DIMENSIONS
+from fusersym.symbolic import formula
+
+
+def lower(schedule: Schedule) -> "Kernel":
+    """Turn a schedule into loops, guards and addresses that can be read and run."""
+    return Kernel(schedule)
+
+
+class Kernel(Lowered):
+    """One size-generic kernel. It is compiled for a device when it first runs there."""
+
+    def __init__(self, schedule: Schedule) -> None:
+        super().__init__(schedule)
+        self._plans: Bounded[Hashable, Plan] = Bounded()
+        self._programs = {32: self.program, 64: self.program.widened()}
+        self._fallback = Automatic(schedule.fusion, "auto")
+        self._lock = threading.Lock()
+
+    @property
+    def inputs(self) -> tuple[Tensor | Scalar, ...]:
+        return self.schedule.fusion.inputs
+
+    @property
+    def outputs(self) -> tuple[Tensor, ...]:
+        return self.schedule.fusion.outputs
+
+    def source(self, device: str = "cuda") -> str:
+        """The numba source for ``"cuda"`` or ``"cpu"``."""
+        cpu = checked_device(device) == "cpu"
+        return backends.source(self._programs[64] if cpu else self.program, device or "cuda")
+
+    def ptx(self) -> str:
+        """The compiled GPU code. This needs the ``cuda`` extra, but no GPU."""
+        return backends.ptx(self.program)
+
+    def __call__(
+        self,
+        *arrays: Any,
+        sizes: Mapping[Any, int] | None = None,
+        device: str | None = None,
+        stream: Any = None,
+        checked: bool = False,
+    ) -> Any:
+        """Run on one argument for each input. Gives one array, or a tuple of several.
+
+        ``sizes`` binds the symbols that the arrays do not. ``checked`` runs on the CPU, slowly,
+        and raises on an access out of bounds or a result that depends on the order of threads.
+        """
+        arguments = read_inputs(self.schedule.fusion, arrays)
+        given = {} if sizes is None else given_sizes(sizes)
+        key = arguments.outlines, tuple(given.items()), checked_device(device), checked
+        if (plan := self._plans.get(key)) is None:
+            with self._lock:
+                plan = self._plans.add(key, self._plan(arguments, given, device, checked))
+        outputs = plan.run(arguments, stream)
+        return outputs[0] if len(outputs) == 1 else tuple(outputs)
+
+    def _plan(self, arguments: Arguments, given: Sizes, device: str | None, checked: bool) -> Plan:
+        fusion, readings = self.schedule.fusion, arguments.readings
+        layouts = [layout_of(reading) for reading in readings]
+        placement = place(layouts, device)
+        if checked and placement.gpu is not None:
+            raise LaunchError("Checked mode runs on the CPU. Pass NumPy arrays, and no device.")
+        self._check_given(given)
+        sizes = bind(fusion, layouts, given)
+        if any(0 in shape_of(y, sizes) for y in fusion.outputs):
+            # The schedule relies on every size being positive, so it cannot make the others.
+            chosen = self._fallback.choose(sizes, layouts, placement, checked)
+            stages = [stage for _, stage in chosen]
+        else:
+            require(self.program.sizes, sizes | dict.fromkeys(DIMENSIONS.values(), 0))
+            stages = [self._stage(fusion, sizes, placement, checked)]
+        sources = [(reading[0], layout) for reading, layout in zip(readings, layouts, strict=True)]
+        return Plan(fusion, stages, sizes, sources, placement, checked=checked)
+
+    def _check_given(self, given: Sizes) -> None:
+        fusion = self.schedule.fusion
+        known = {*self.program.sizes, *fusion.size_symbols, *DIMENSIONS.values()}
+        known = known.union(*(r.condition.free_symbols for r in self.requirements))
+        for size, value in given.items():
+            if size not in known:
+                names = ", ".join(sorted(s.name for s in self.program.sizes)) or "none"
+                raise LaunchError(f"The kernel has no size called {size}. It has {names}.")
+            if value < 1 and size not in fusion.size_symbols | fusion.stride_symbols:
+                raise LaunchError(f"A size is at least 1, but {size} = {value}.")
+
+    def _stage(self, part: Fusion, bound: Sizes, placement: Placement, checked: bool) -> Stage:
+        """Check all that the kernel assumed, and choose its index width."""
+        sizes = self.launch_sizes(bound)
+        for requirement in self.requirements:
+            condition = requirement.condition
+            require(condition.free_symbols, sizes)
+            if not size_value(condition, sizes):
+                raise LaunchError(
+                    f"{formula(condition)} does not hold{where(condition, sizes)}. "
+                    f"{requirement.reason}"
+                )
+        narrow = checked or placement.gpu is not None
+        program = self._programs[self.index_bits(sizes) if narrow else 64]
+        return Stage(program, (*part.input_tensors, *part.outputs), sizes)
+
+    def _showing(self, program: Program) -> Self:
+        """The same kernel, whose source is that of a wider program."""
+        if program is self.program:
+            return self
+        wide = copy.copy(self)
+        wide.program = program
+        return wide
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.schedule,)
+
+    def __repr__(self) -> str:
+        fusion = self.schedule.fusion
+        inputs = ", ".join(
+            x.name if isinstance(x, Scalar) else fusion.names[x] for x in self.inputs
+        )
+        outputs = ", ".join(fusion.names[y] for y in self.outputs)
+        grid, block = (", ".join(map(formula, d)) for d in (self.program.grid, self.program.block))
+        return f"<Kernel ({inputs}) -> {outputs}: grid ({grid}), block ({block})>"
+
+
+class Automatic:
+    """The kernels that a scheduler has made of one fusion, for all the sizes seen so far."""
+
+    def __init__(self, fusion: Fusion, scheduler_name: str) -> None:
+        self._fusion, self._scheduler = fusion, scheduler_name
+        self._segments: dict[Hashable, tuple[Fusion, ...]] = {}
+        self._kernels: Bounded[Hashable, Kernel] = Bounded()
+
+    def choose(
+        self, sizes: Sizes, layouts: Sequence[Layout], placement: Placement, checked: bool = False
+    ) -> list[tuple[Kernel, Stage]]:
+        """The kernels to run, in order. One for the GPU shows the index width that it will use."""
+        chooser, found = scheduler(self._scheduler, placement.device), []
+        for part in self._parts(sizes):
+            task = problem(part, sizes, layouts, **placement.hardware())
+            key = part, placement.device, (parameters := chooser.parameters(part, task))
+            if (kernel := self._kernels.get(key)) is None:
+                kernel = self._kernels.add(key, Kernel(chooser.schedule(part, parameters)))
+            stage = kernel._stage(part, sizes, placement, checked)
+            found.append(
+                (kernel if placement.gpu is None else kernel._showing(stage.program), stage)
+            )
+        return found
+
+    def _parts(self, sizes: Sizes) -> tuple[Fusion, ...]:
+        """The segments of the fusion, less its empty outputs and what it knew of empty axes."""
+        fusion = self._fusion
+        outputs = [y for y in fusion.outputs if 0 not in shape_of(y, sizes)]
+        zeros = frozenset(s for s in fusion.size_symbols if sizes[s] == 0)
+        key = frozenset(outputs), zeros
+        if outputs and key not in self._segments:
+            if zeros or len(outputs) < len(fusion.outputs):
+                needed = set(fusion.upstream(*outputs))
+                operations = [op for op in fusion.operations if not needed.isdisjoint(op.outputs)]
+                fusion = fusion.rewired(operations, outputs, fusion.names)
+                fusion.facts = tuple(f for f in fusion.facts if zeros.isdisjoint(f.free_symbols))
+            self._segments[key] = segment(fusion)
+        return self._segments.get(key, ())

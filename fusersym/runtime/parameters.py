@@ -1,0 +1,62 @@
+"""A function's parameters: the arguments of a call as one flat tuple, and back."""
+
+import inspect
+from collections.abc import Callable, Sequence
+from inspect import Parameter
+from typing import Any
+
+import numpy as np
+
+from fusersym.errors import LaunchError
+from fusersym.runtime.arguments import Static
+
+_POSITIONAL = (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)
+_BY_KEYWORD = (Parameter.POSITIONAL_OR_KEYWORD, Parameter.KEYWORD_ONLY)
+
+
+class Parameters:
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+        self._signature = _signature(function)
+        self.names = self._signature.parameters
+        every = list(self.names.values())
+        self._positional = [p.name for p in every if p.kind in _POSITIONAL]
+        self._rest = next((p.name for p in every if p.kind is Parameter.VAR_POSITIONAL), "")
+        #: For each count of positional arguments, the parameters left to keywords, in order.
+        self._defaults = [
+            {p.name: p.default for p in every[count:] if p.kind in _BY_KEYWORD}
+            for count in range(len(self._positional) + 1)
+        ]
+
+    def complete(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> tuple[tuple[Any, ...], tuple[str, ...]]:
+        """All the values, defaults included, and the keywords of those at the end."""
+        defaults = self._defaults[len(args) if len(args) < len(self._defaults) else -1]
+        if not (defaults or kwargs):
+            return args, ()
+        named = defaults | kwargs
+        return (*args, *named.values()), tuple(named)
+
+    def label(self, outlines: Sequence[Any], keywords: tuple[str, ...]) -> list[str]:
+        """A name for each value of a completed call, once it is known to fit the signature."""
+        count = len(outlines) - len(keywords)
+        missing = Static(Parameter.empty)
+        given = [k for k, x in zip(keywords, outlines[count:], strict=True) if x != missing]
+        try:
+            self._signature.bind(*range(count), **dict.fromkeys(given))
+        except TypeError as error:
+            name = getattr(self._function, "__name__", "the function")
+            raise LaunchError(f"Cannot call {name}: {error}.") from None
+        extra = [f"{self._rest}{n}" for n in range(count - len(self._positional))]
+        return [*self._positional[:count], *extra, *keywords]
+
+    def call(self, keywords: tuple[str, ...], values: Sequence[Any]) -> Any:
+        count = len(values) - len(keywords)
+        return self._function(*values[:count], **dict(zip(keywords, values[count:], strict=True)))
+
+
+def _signature(function: Callable[..., Any]) -> inspect.Signature:
+    """NumPy's own functions have many options or no signature, so nothing is assumed of them."""
+    numpy = isinstance(function, np.ufunc | type(np.where)) or inspect.isbuiltin(function)
+    return inspect.signature((lambda *x, **options: 0) if numpy else function, follow_wrapped=False)
