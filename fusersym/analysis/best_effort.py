@@ -114,15 +114,18 @@ class BestEffortReplay:
         target, replay = fusion[target], fusion[replay]
         ours, theirs = schedule.domains[target], schedule.domains[replay]
         upwards = fusion.graph.has_edge(replay, target)
-        ours_facing = ours.root if upwards else ours.logical
-        theirs_facing = theirs.logical if upwards else theirs.root
+        producer, consumer = (theirs, ours) if upwards else (ours, theirs)
+        paired = {*mapping, *mapping.values()}
+        # A consumer may run over axes that its producer lacks. A producer may only lose broadcasts.
+        dropped = (axis for axis in producer.logical if axis.is_broadcast and axis not in paired)
+        sides = Forwarding(consumer, set(consumer.root) - paired), Forwarding(producer, dropped)
         return cls(
             ours,
             theirs,
             mapping,
             None if position is None else ours.leaves[:position],
-            target_forwarding=Forwarding(ours, set(ours_facing) - mapping.keys()),
-            replay_forwarding=Forwarding(theirs, set(theirs_facing) - set(mapping.values())),
+            target_forwarding=sides[not upwards],
+            replay_forwarding=sides[upwards],
         )
 
     @property
@@ -145,7 +148,7 @@ class BestEffortReplay:
         image = self.replay_forwarding.chain(self.map[target])[-1]
         return image if image in self.replay.leaves else None
 
-    @property
+    @cached_property
     def first_mismatch(self) -> int:
         """The first position whose leaves do not correspond, or else the shorter rank."""
         pairs = list(zip(self.targets, self.replay.leaves, strict=False))

@@ -3,13 +3,13 @@
 from functools import cached_property
 from itertools import count
 
-from sympy import S
+from sympy import S, Symbol
 
 from fusersym.analysis.id_graph import IterDomainGraph, MappingMode
 from fusersym.analysis.loops import Loop, LoopNest
 from fusersym.analysis.promotion import Promoted, Promotion
 from fusersym.analysis.roots import Scheduled
-from fusersym.ir import IterDomain, ParallelType, Tensor, TensorRef
+from fusersym.ir import BLOCK_TYPES, THREAD_TYPES, IterDomain, ParallelType, Tensor, TensorRef
 from fusersym.symbolic import Expr, formula, symbol
 
 
@@ -65,16 +65,14 @@ class ComputeAtMap:
         Loops at one depth share a name if they share an extent, so a name has one range. The
         outputs choose first, and other extents get ``j``, ``k`` and so on.
         """
-        fusion = self.schedule.fusion
-        taken = {s.name for extent in self.extents.values() for s in extent.free_symbols}
-        taken |= {s.name for s in fusion.size_symbols | fusion.stride_symbols}
+        fusion, taken = self.schedule.fusion, set(self._size_names)
         names: dict[tuple[int, Expr], str] = {}
         variables: dict[Loop, Expr] = {}
         for tensor in (*fusion.outputs, *fusion.computed):
             for loop in self.nest.loops[tensor]:
                 key = (loop.depth, self.extents[loop])
                 if loop.parallel.is_hardware:
-                    variables[loop] = symbol(loop.parallel.value)
+                    variables[loop] = self.hardware[loop.parallel]
                 elif self.extents[loop] == 1:
                     variables[loop] = S.Zero
                 else:
@@ -84,6 +82,21 @@ class ComputeAtMap:
                         taken.add(names[key])
                     variables[loop] = symbol(names[key])
         return variables
+
+    @cached_property
+    def hardware(self) -> dict[ParallelType, Symbol]:
+        """The index of each block and thread type. It gives way to a size of the same name."""
+        symbols = {}
+        for kind in BLOCK_TYPES + THREAD_TYPES:
+            names = (kind.value + "_" * n for n in count())
+            symbols[kind] = symbol(next(name for name in names if name not in self._size_names))
+        return symbols
+
+    @cached_property
+    def _size_names(self) -> frozenset[str]:
+        fusion = self.schedule.fusion
+        sizes = fusion.size_symbols.union(*(n.free_symbols for n in set(self.extents.values())))
+        return frozenset(size.name for size in sizes | fusion.stride_symbols)
 
     def _root_counts(self, axis: IterDomain) -> tuple[int, int]:
         domain = self.schedule.domains[self._owners[axis]]

@@ -8,7 +8,7 @@ import networkx as nx
 from fusersym.analysis.best_effort import BestEffortReplay
 from fusersym.analysis.roots import Scheduled
 from fusersym.errors import ScheduleError
-from fusersym.ir import ParallelType, Tensor
+from fusersym.ir import MemoryType, ParallelType, Tensor
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,14 +21,14 @@ class Loop:
     body: tuple["Loop | Tensor", ...]
 
 
-class Agreement(dict[tuple[Tensor, Tensor], int]):
-    """For a producer and its consumer, how many leading loops correspond. Filled on demand."""
+class Agreement(dict[tuple[Tensor, Tensor], BestEffortReplay]):
+    """How the loops of each producer match those of its consumer. Filled on demand."""
 
     def __init__(self, schedule: Scheduled) -> None:
         self.schedule = schedule
 
-    def __missing__(self, edge: tuple[Tensor, Tensor]) -> int:
-        self[edge] = BestEffortReplay.producer_as_consumer(self.schedule, *edge).first_mismatch
+    def __missing__(self, edge: tuple[Tensor, Tensor]) -> BestEffortReplay:
+        self[edge] = BestEffortReplay.producer_as_consumer(self.schedule, *edge)
         return self[edge]
 
 
@@ -49,7 +49,7 @@ class LoopNest:
         positions: Mapping[Tensor, int] | None = None,
         agreement: Agreement | None = None,
     ) -> None:
-        self._fusion, self._domains = schedule.fusion, schedule.domains
+        self._schedule, self._fusion, self._domains = schedule, schedule.fusion, schedule.domains
         self._positions = positions or {t: domain.position for t, domain in self._domains.items()}
         self._agreement = Agreement(schedule) if agreement is None else agreement
         self.body = self._nest(self._fusion.computed, 0, {})
@@ -69,6 +69,26 @@ class LoopNest:
     def shared(self, first: Tensor, second: Tensor) -> int:
         """How many loops two computed tensors have in common."""
         return sum(a is b for a, b in zip(self.loops[first], self.loops[second], strict=False))
+
+    def paired(self, producer: Tensor, consumer: Tensor) -> list[tuple[int, int]]:
+        """The positions of a producer's and a consumer's leaves that must run in step.
+
+        Those are the shared loops, and matching leaves on a hardware index across which the
+        producer's memory is not visible.
+        """
+        shared = self.shared(producer, consumer)
+        pairs = [(depth, depth) for depth in range(shared)]
+        private = self._schedule.memory_type(producer) is not MemoryType.Shared
+        for ours in self.loops[producer][shared:]:
+            if not (ours.parallel.is_block or (ours.parallel.is_thread and private)):
+                continue
+            for theirs in self.loops[consumer][shared:]:
+                if theirs.parallel is ours.parallel:
+                    target = self._domains[consumer].leaves[theirs.depth]
+                    image = self._agreement[producer, consumer].leaf_image(target)
+                    if image is self._domains[producer].leaves[ours.depth]:
+                        pairs.append((ours.depth, theirs.depth))
+        return pairs
 
     def _nest(
         self, tensors: Sequence[Tensor], depth: int, bound: Mapping[ParallelType, int]
@@ -106,7 +126,7 @@ class LoopNest:
 
     def _check_agreement(self, group: Sequence[Tensor], depth: int) -> None:
         for producer, consumer in self._edges(group):
-            if self._agreement[producer, consumer] <= depth:
+            if self._agreement[producer, consumer].first_mismatch <= depth:
                 inlined = next(t for t in group if self._positions[t] > depth)
                 p, c, t = (self._fusion.names[t] for t in (producer, consumer, inlined))
                 raise ScheduleError(

@@ -47,6 +47,11 @@ class Padding(NamedTuple):
 NONE = Padding()
 
 
+def absorbed(merge: Merge, kept: IterDomain) -> Padding:
+    """The padding that a merge puts around one of its inputs."""
+    return Padding(inner=merge.inner.extent) if kept is merge.outer else Padding(merge.outer.extent)
+
+
 @dataclass(frozen=True)
 class Promoted:
     """A tensor's real DAG: no broadcasts, and ``virtual`` roots that its values ignore.
@@ -59,6 +64,8 @@ class Promoted:
     virtual: Axes
     #: From each axis, as its next transform or loop sees it, to the skeleton's.
     origin: AxisMap
+    #: How many of the roots are the tensor's own. They come first.
+    rank: int
 
 
 def skeleton(domain: TensorDomain) -> TensorDomain:
@@ -79,10 +86,10 @@ def skeleton(domain: TensorDomain) -> TensorDomain:
     return replace(domain, root=root, leaves=leaves, transforms=tuple(steps))
 
 
-def pad(bare: TensorDomain, paddings: Mapping[IterDomain, Padding]) -> Promoted:
+def pad(bare: TensorDomain, rank: int, paddings: Mapping[IterDomain, Padding]) -> Promoted:
     """Merge virtual axes around those of a skeleton, and rebuild what follows from them."""
     if not paddings:
-        return Promoted(bare, (), {axis: axis for axis in bare.axes})
+        return Promoted(bare, (), {axis: axis for axis in bare.axes}, rank)
     steps: list[Transform] = []
     virtual: list[IterDomain] = []
 
@@ -102,7 +109,7 @@ def pad(bare: TensorDomain, paddings: Mapping[IterDomain, Padding]) -> Promoted:
             image[axis] = padded(output, paddings.get(axis, NONE))
     leaves = tuple(image[leaf] for leaf in bare.leaves)
     domain = replace(bare, root=(*bare.root, *virtual), leaves=leaves, transforms=tuple(steps))
-    return Promoted(domain, tuple(virtual), {new: old for old, new in image.items()})
+    return Promoted(domain, tuple(virtual), {new: old for old, new in image.items()}, rank)
 
 
 class Promotion:
@@ -119,9 +126,9 @@ class Promotion:
             forks = [tensor for tensor in reversed(computed) if not self._gather(tensor)]
             if not forks:
                 break
-            for tensor in computed:
-                self._spread(tensor)
-        else:
+            if not sum(map(self._spread, computed)):
+                break
+        if forks:
             raise self._conflict(forks[0])
         self.extents: dict[Loop, Expr] = {loop: self._extent(loop) for loop in nest}
 
@@ -130,15 +137,14 @@ class Promotion:
         paddings = dict(self._sideways[tensor])
         demands = [d for c in self._fusion.consumers(tensor) for d in self._demands(tensor, c)]
         for axis, demand, _ in demands:
-            if demand.covers(paddings.get(axis, NONE)):
+            if axis not in paddings or demand.covers(paddings[axis]):
                 paddings[axis] = demand
-            elif not paddings[axis].covers(demand):
-                raise self._conflict(tensor)
         self._set(tensor, {axis: padding for axis, padding in paddings.items() if padding != NONE})
         return all(paddings[axis] == demand for axis, demand, _ in demands)
 
-    def _spread(self, tensor: Tensor) -> None:
-        """Widen each consumer that asks for less than this tensor has."""
+    def _spread(self, tensor: Tensor) -> int:
+        """Widen each consumer that asks for less than this tensor has, and count them."""
+        changes = 0
         for consumer in self._fusion.consumers(tensor):
             widened = {}
             for axis, demand, top in self._demands(tensor, consumer):
@@ -150,12 +156,15 @@ class Promotion:
             if widened:
                 self._sideways[consumer].update(widened)
                 self._set(consumer, self._paddings[consumer] | widened)
+                changes += 1
+        return changes
 
     def _set(self, tensor: Tensor, paddings: dict[IterDomain, Padding]) -> None:
         bare = self._skeletons[tensor]
         if any(bare.use(axis) in bare.frozen for axis in paddings):
             raise self._conflict(tensor)
-        self._paddings[tensor], self.promoted[tensor] = paddings, pad(bare, paddings)
+        self._paddings[tensor] = paddings
+        self.promoted[tensor] = pad(bare, len(self._schedule.domains[tensor].root), paddings)
 
     def _demands(
         self, producer: Tensor, consumer: Tensor
@@ -165,13 +174,12 @@ class Promotion:
         Yields an axis of the producer's skeleton, the padding that it needs, and the consumer's
         axis that it then equals.
         """
-        shared = self._nest.shared(producer, consumer)
-        if not shared:
+        if not (paired := self._nest.paired(producer, consumer)):
             return
         ours, theirs = self._skeletons[producer], self.promoted[consumer].domain
         roots = root_map(self._schedule, producer, consumer)
         relevant = theirs.downstream(roots[axis] for axis in roots if not axis.is_broadcast)
-        pending = list(zip(ours.leaves[:shared], theirs.leaves[:shared], strict=True))
+        pending = [(ours.leaves[k], theirs.leaves[m]) for k, m in paired]
         seen = set()
         while pending:
             axis, top = pending.pop()
@@ -180,11 +188,8 @@ class Promotion:
             seen.add(axis)
             padding, step = NONE, theirs.definition(top)
             while isinstance(step, Merge) and not relevant.issuperset(step.inputs):
-                if step.outer in relevant:
-                    kept, more = step.outer, Padding(inner=step.inner.extent)
-                else:
-                    kept, more = step.inner, Padding(outer=step.outer.extent)
-                padding, step = padding.times(more), theirs.definition(kept)
+                kept = step.outer if step.outer in relevant else step.inner
+                padding, step = padding.times(absorbed(step, kept)), theirs.definition(kept)
             yield axis, padding, top
             own = ours.definition(axis)
             if own is not None and step is not None:
@@ -200,9 +205,9 @@ class Promotion:
         return extents.pop() if extents else S.One
 
     def _conflict(self, tensor: Tensor) -> ScheduleError:
-        name, position = self._fusion.names[tensor], self._schedule.domains[tensor].position
+        name, loops = self._fusion.names[tensor], self._schedule.domains[tensor]
         return ScheduleError(
-            f"Cannot inline {name}: its consumers stretch its loops (axes 0 to "
-            f"{max(position - 1, 0)}) over different axes, and no one loop covers them all. "
-            f"Inline {name} less deeply, as in inline({name!r}, 0), or compute it twice."
+            f"No one loop nest covers the consumers of {name}: they share its loops {loops}, but "
+            "stretch them over different axes. Inline it less deeply, as in "
+            f"inline({name!r}, 0), and leave its other axes serial, or use recompute({name!r})."
         )

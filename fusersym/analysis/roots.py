@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Protocol
 
 from fusersym.errors import DefinitionError
-from fusersym.ir import Fusion, IterDomain, Tensor, TensorDomain, TensorRef
+from fusersym.ir import Fusion, IterDomain, MemoryType, Tensor, TensorDomain, TensorRef
 
 AxisMap = dict[IterDomain, IterDomain]
 
@@ -17,6 +17,8 @@ class Scheduled(Protocol):
 
     @property
     def domains(self) -> Mapping[Tensor, TensorDomain]: ...
+
+    def memory_type(self, tensor: TensorRef) -> MemoryType: ...
 
 
 def root_map(

@@ -11,7 +11,7 @@ from fusersym.ir.axis import (
 from fusersym.ir.domain import TensorDomain
 from fusersym.ir.dtypes import DType, compute_type
 from fusersym.ir.fusion import Fusion, TensorRef
-from fusersym.ir.operations import Broadcast, Elementwise, Expand, Operand, Operation
+from fusersym.ir.operations import Broadcast, Composite, Elementwise, Expand, Operand, Operation
 from fusersym.ir.scalar import Scalar
 from fusersym.ir.tensor import Tensor
 from fusersym.ir.transforms import Axes, Merge, Split, Transform
@@ -21,6 +21,7 @@ __all__ = [
     "THREAD_TYPES",
     "Axes",
     "Broadcast",
+    "Composite",
     "DType",
     "Elementwise",
     "Expand",

@@ -1,8 +1,9 @@
 """A fusion as text: one NumPy-like line for each operation."""
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
-from fusersym.ir.operations import Broadcast, Elementwise, Expand, Operand, Operation
+from fusersym.ir.operations import Broadcast, Composite, Elementwise, Expand, Operand, Operation
 from fusersym.ir.scalar import Scalar
 from fusersym.ir.tensor import Tensor
 from fusersym.symbolic import formula
@@ -29,11 +30,16 @@ def signature(fusion: "Fusion") -> str:
 def statement(fusion: "Fusion", operation: Operation) -> str:
     """One operation, as in ``y = add(x, b)``."""
     outputs = ", ".join(fusion.names[y] for y in operation.outputs)
-    return f"{outputs} = {_call(operation, [_operand(fusion, x) for x in operation.operands])}"
+    if not isinstance(operation, Composite):
+        return f"{outputs} = {_call(operation, fusion.names)}"
+    *inner, last = operation.body
+    names = {**fusion.names, **operation.names}
+    where = "; ".join(f"{names[op.outputs[0]]} = {_call(op, names)}" for op in inner)
+    return f"{outputs} = {_call(last, names)} where {where}"
 
 
-def _call(operation: Operation, operands: list[str]) -> str:
-    output = operation.outputs[0]
+def _call(operation: Operation, names: Mapping[Tensor, str]) -> str:
+    output, operands = operation.outputs[0], [_operand(x, names) for x in operation.operands]
     match operation:
         case Elementwise(function="astype"):
             return f"{operands[0]}.astype({output.dtype})"
@@ -46,9 +52,9 @@ def _call(operation: Operation, operands: list[str]) -> str:
     raise NotImplementedError(type(operation))
 
 
-def _operand(fusion: "Fusion", operand: Operand) -> str:
+def _operand(operand: Operand, names: Mapping[Tensor, str]) -> str:
     if isinstance(operand, Tensor):
-        return fusion.names[operand]
+        return names[operand]
     return operand.name if isinstance(operand, Scalar) else str(operand)
 
 

@@ -1,1 +1,5 @@
-"""From a schedule to the kernel IR."""
+"""From a schedule to the kernel IR: loop nests, guards, unswitching, vectors and hoisting."""
+
+from fusersym.lowering.lowered import Lowered
+
+__all__ = ["Lowered"]

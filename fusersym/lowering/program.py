@@ -10,10 +10,12 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from sympy import Function, Symbol
+from sympy import Function, S, Symbol
 
 from fusersym.ir import DType, MemoryType, Scalar
-from fusersym.symbolic import Condition, Expr
+from fusersym.symbolic import Condition, Expr, symbol
+
+HARDWARE = ("bx", "by", "bz", "tx", "ty", "tz")
 
 
 class UDiv(Function):
@@ -35,6 +37,7 @@ class Buffer:
     """Flat storage for ``size`` elements. A global buffer is passed as the address of element 0.
 
     That address is a multiple of ``alignment`` bytes. The name is any text, and need not be unique.
+    A strided input has gaps, which count in its size, and negative strides make ``start`` negative.
     """
 
     name: str
@@ -42,6 +45,7 @@ class Buffer:
     memory: MemoryType
     size: Expr
     alignment: int
+    start: Expr = S.Zero
 
 
 @dataclass(frozen=True)
@@ -150,7 +154,7 @@ class If:
 
 @dataclass(frozen=True)
 class Barrier:
-    """Waits for the whole block. It is never under an If, nor in a loop that threads run unevenly."""
+    """Waits for the whole block. It is never where only some threads would reach it."""
 
 
 Statement = Allocate | Let | Store | VectorLoad | VectorStore | For | If | Barrier
@@ -176,6 +180,8 @@ class Program:
     block: tuple[Expr, Expr, Expr]
     body: Block
     index_bits: int = 32
+    #: The symbols for ``bx`` to ``tz``. They have those names unless a size has one of them.
+    hardware: tuple[Symbol, ...] = tuple(map(symbol, HARDWARE))
 
     def widened(self) -> "Program":
         return replace(self, index_bits=64)

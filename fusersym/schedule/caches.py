@@ -24,8 +24,7 @@ def cache_after(state: AnyState, tensor: Tensor, name: str) -> AnyState:
     load = copy_into(cache, tensor)
     operations = [load] if fusion.is_input(tensor) else []
     for op in fusion.operations:
-        if tensor in op.producers:
-            op = replace(op, operands=tuple(cache if x is tensor else x for x in op.operands))
+        op = op.reading(tensor, cache) if tensor in op.producers else op
         operations += [op, load] if tensor in op.outputs else [op]
     state = _rewired(state, operations, fusion.outputs, cache)
     return with_domains(state, {cache: replay_consumer_as_producer(state, cache, tensor).domain})

@@ -28,7 +28,7 @@ class Inliner(Generic[AnyState]):
         stops = {ParallelType.Vectorize, *([ParallelType.Unroll] if best_effort else [])}
         for depth in range(len(domains[tensor].leaves)):
             for consumer in fusion.consumers(tensor):
-                if self.agreement[tensor, consumer] <= depth:
+                if self.agreement[tensor, consumer].first_mismatch <= depth:
                     return depth, f"it is not axis {depth} of its consumer {fusion.names[consumer]}"
             for member in (tensor, *fusion.consumers(tensor)):
                 if (kind := domains[member].parallel_type(domains[member].leaves[depth])) in stops:

@@ -7,7 +7,7 @@ import networkx as nx
 
 from fusersym.errors import ScheduleError
 from fusersym.ir import ParallelType, Tensor, TensorRef
-from fusersym.schedule import caches, inlining, leaves, propagation
+from fusersym.schedule import caches, inlining, leaves, propagation, recomputation
 from fusersym.schedule.launch import DIMENSIONS
 from fusersym.schedule.printing import describe
 from fusersym.schedule.state import State, changed, wrap
@@ -107,6 +107,31 @@ class Schedule(State):
     def cache_fork(self, tensor: TensorRef, name: str) -> Self:
         """Make a copy the output, in place of an output that other tensors read."""
         return caches.cache_fork(self, self.fusion[tensor], name)
+
+    def recompute(self, *tensors: TensorRef) -> Self:
+        """Take away the loops and storage of tensors: each read evaluates the definition.
+
+        ::
+
+            for i in range(N):                  ->    for i in range(N):
+                a[i] = 2*x[i]                             for j in range(N):
+            for i in range(N):                                y[i, j] = 2*x[i] + 2*x[j]
+                for j in range(N):
+                    y[i, j] = a[i] + a[j]
+
+        This serves where inlining cannot, because a tensor is read in several ways.
+        """
+        return recomputation.recompute(self, {self.fusion[tensor] for tensor in tensors})
+
+    def assume_alignment(self, tensor: TensorRef, size: int) -> Self:
+        """Assume no more of an input's address than that it is a multiple of ``size`` bytes."""
+        tensor = self.fusion[tensor]
+        if not self.fusion.is_input(tensor) or size not in (1, 2, 4, 8, 16):
+            raise ScheduleError(
+                f"Cannot align {self.fusion.names[tensor]} to {size} bytes. "
+                "Name an input, and a power of two up to 16."
+            )
+        return changed(self, alignments={**self.alignments, tensor: size})
 
     def assume(self, fact: Any) -> Self:
         """Add a fact about sizes or strides, such as ``"N % 4 == 0"``. Each launch checks it."""

@@ -23,6 +23,8 @@ class State:
     optional_vectors: frozenset[IterDomain]
     #: Values for launch dimensions that split factors name.
     launch_defaults: Mapping[Symbol, int]
+    #: For an input, all that is known of its address: a multiple of this many bytes.
+    alignments: Mapping[Tensor, int]
     _shared: frozenset[Tensor]
 
     def __init__(self, fusion: Fusion) -> None:
@@ -31,7 +33,8 @@ class State:
         self.fusion, self.facts = fusion, fusion.facts
         self.domains = {tensor: tensor.domain for tensor in fusion.tensors}
         self.domains |= {y: stored_in_full(y.domain) for y in fusion.outputs}
-        self.optional_vectors, self.launch_defaults, self._shared = frozenset(), {}, frozenset()
+        self.optional_vectors, self._shared = frozenset(), frozenset()
+        self.launch_defaults, self.alignments = {}, {}
 
     def domain(self, tensor: TensorRef) -> TensorDomain:
         """The axes of a tensor: ``root``, ``logical`` and ``leaves``."""

@@ -1,0 +1,5 @@
+"""Indices, addresses, predicates and allocations."""
+
+from fusersym.indexing.indexer import Indexer
+
+__all__ = ["Indexer"]

@@ -1,0 +1,69 @@
+"""How an address changes from one vector lane to the next."""
+
+from dataclasses import dataclass, field
+from enum import Enum
+from math import gcd
+
+from sympy import Add, Mul, Symbol
+
+from fusersym.symbolic import Condition, Context, Div, Expr, Mod, equal
+
+
+class Pattern(Enum):
+    """The values of an index over an aligned group of lanes."""
+
+    UNIFORM = "the same in every lane"
+    CONSECUTIVE = "a multiple of the width, plus the lane"
+    SCATTERED = "anything else"
+
+
+@dataclass
+class Lanes:
+    """Classifies indices over groups of ``width`` values of ``lane``.
+
+    A verdict holds if the conditions in ``needs`` do: those are divisibilities of sizes and
+    strides that the context cannot prove. ``varying`` holds every loop variable.
+    """
+
+    lane: Symbol
+    width: int
+    context: Context
+    varying: frozenset[Symbol]
+    needs: dict[Condition, None] = field(default_factory=dict)
+
+    def pattern(self, index: Expr) -> Pattern:
+        if self.lane not in index.free_symbols:
+            return Pattern.UNIFORM
+        if index == self.lane:
+            return Pattern.CONSECUTIVE
+        patterns = [self.pattern(operand) for operand in index.args]
+        moving = [k for k, pattern in enumerate(patterns) if pattern is not Pattern.UNIFORM]
+        if not moving:
+            return Pattern.UNIFORM
+        if len(moving) > 1 or patterns[moving[0]] is Pattern.SCATTERED:
+            return Pattern.SCATTERED
+        if isinstance(index, Add) and self._multiple(index - index.args[moving[0]], self.width):
+            return Pattern.CONSECUTIVE
+        # An aligned group never straddles a multiple of an aligned divisor.
+        if isinstance(index, Div | Mod) and moving == [0]:
+            if self._multiple(index.args[1], self.width):
+                return Pattern.UNIFORM if isinstance(index, Div) else Pattern.CONSECUTIVE
+        return Pattern.SCATTERED
+
+    def _multiple(self, value: Expr, of: int) -> bool:
+        """Whether some condition on sizes alone makes ``value`` a multiple. It is noted."""
+        if of == 1 or self.context.divides(of, value):
+            return True
+        if value.is_Integer:
+            return False
+        if self.varying.isdisjoint(value.free_symbols):
+            self.needs[self.context.simplify(equal(Mod(value, of), 0))] = None
+            return True
+        if isinstance(value, Add | Mod):
+            return all(self._multiple(operand, of) for operand in value.args)
+        if isinstance(value, Mul):
+            factor, rest = value.as_independent(*self.varying, as_Add=False)
+            if not factor.is_Integer:
+                return self._multiple(factor, of)
+            return factor != 1 and self._multiple(rest, of // gcd(int(factor), of))
+        return False

@@ -1,0 +1,138 @@
+"""Passes that make index arithmetic cheap, and the source short."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import replace
+from functools import cache, partial
+from itertools import count
+
+from sympy import Basic, Symbol
+
+from fusersym.lowering.blocks import formulas, guarded, rebuilt, rewrite, split_declarations, with_children
+from fusersym.lowering.program import Block, For, If, Let, Statement, UDiv, UMod, walk
+from fusersym.symbolic import (
+    CeilDiv,
+    Context,
+    Div,
+    Expr,
+    Max,
+    Min,
+    Mod,
+    conjuncts,
+    less,
+    less_equal,
+    name_subexpressions,
+    symbol,
+)
+
+
+def fresh_symbols(prefix: str, taken: Collection[Symbol]) -> Iterator[Symbol]:
+    return (name for n in count() if (name := symbol(f"{prefix}{n}")) not in taken)
+
+
+def unsigned(block: Block, context: Context, varying: Collection[Symbol]) -> Block:
+    """Mark the divisions whose operands the loop ranges prove positive. Guards are not used,
+    so the result may be computed outside them."""
+
+    @cache
+    def mark(node: Basic) -> Basic:
+        if node.is_Atom or node.free_symbols.isdisjoint(varying):
+            return node
+        operands = tuple(map(mark, node.args))
+        if type(node) in (Div, Mod):
+            dividend, divisor = node.args
+            if context.proves(less_equal(0, dividend)) and context.proves(less(0, divisor)):
+                return (UDiv if isinstance(node, Div) else UMod)(*operands)
+        return rebuilt(node, operands)
+
+    return rewrite(block, mark)
+
+
+def tighten(block: Block) -> Block:
+    """``for i in range(n): if i + a < b:`` becomes ``for i in range(min(n, b - a)):``."""
+    return tuple(_tightened(with_children(statement, tighten)) for statement in block)
+
+
+def _tightened(statement: Statement) -> Statement:
+    if not isinstance(statement, For) or statement.unroll:
+        return statement
+    declarations, rest = split_declarations(statement.body)
+    if len(rest) != 1 or not isinstance(last := rest[0], If) or last.otherwise:
+        return statement
+    limits, guards = [statement.extent], []
+    for guard in conjuncts(last.condition):
+        is_bound = guard.is_Relational and guard.rel_op in ("<", "<=")
+        room = guard.rhs - guard.lhs + statement.variable if is_bound else statement.variable
+        if statement.variable in room.free_symbols:
+            guards.append(guard)
+        else:
+            limits.append(room + int(guard.rel_op == "<="))
+    body = (*declarations, *guarded(guards, last.body))
+    return replace(statement, extent=Min(*limits), body=body)
+
+
+def hoist_to_host(
+    block: Block, varying: Collection[Symbol], names: Iterator[Symbol]
+) -> tuple[Block, tuple[Let, ...]]:
+    """Let the host compute every invariant divisor, quotient, minimum and maximum."""
+    derived: dict[Expr, Symbol] = {}
+
+    def named(value: Expr) -> Expr:
+        if not value.is_Atom and value not in derived:
+            derived[value] = next(names)
+        return derived.get(value, value)
+
+    @cache
+    def hoist(node: Basic) -> Basic:
+        if isinstance(node, Div | Mod | CeilDiv | Min | Max) and _invariant(node, varying):
+            return named(node)
+        if isinstance(node, Div | Mod | UDiv | UMod) and _invariant(node.args[1], varying):
+            return node.func(hoist(node.args[0]), named(node.args[1]))
+        return rebuilt(node, tuple(map(hoist, node.args)))
+
+    body = rewrite(block, hoist)
+    return body, tuple(Let(name, value) for value, name in derived.items())
+
+
+def name_shared(block: Block, varying: Collection[Symbol], names: Iterator[Symbol]) -> Block:
+    """Give a name to each subexpression that several formulas share."""
+    found = list(dict.fromkeys(f for statement in walk(block) for f in formulas(statement)))
+    definitions, shortened = name_subexpressions(found, names, varying)
+    block = rewrite(block, dict(zip(found, shortened, strict=True)).__getitem__)
+    depends: dict[Symbol, set[Symbol]] = {}
+    for name, value in definitions:
+        depends[name] = value.free_symbols.union(*(depends.get(s, ()) for s in value.free_symbols))
+    return _define(block, dict(definitions), depends)
+
+
+def _define(block: Block, pending: dict[Symbol, Expr], depends: dict[Symbol, set[Symbol]]) -> Block:
+    """Define each name outside the loops that it does not depend on, but inside a lone branch."""
+
+    def needs(statements: Iterable[Statement]) -> set[Symbol]:
+        direct = {s for x in statements for f in formulas(x) for s in f.free_symbols}
+        return direct.union(*(depends.get(s, ()) for s in direct))
+
+    def open_names(statement: Statement) -> set[Symbol]:
+        """The pending names that are used within and could be defined before the statement."""
+        inside = list(walk((statement,)))
+        bound = {x.variable for x in inside if isinstance(x, For)}
+        return {s for s in needs(inside) if s in pending and bound.isdisjoint(depends[s])}
+
+    if not pending:
+        return block
+    used = [open_names(statement) for statement in block]
+    uses = Counter(name for names in used for name in names)
+    result: list[Statement] = []
+    for statement, names in zip(block, used, strict=True):
+        if isinstance(statement, If):
+            own = needs([statement])
+            names = {name for name in names if uses[name] > 1 or name in own}
+            names = names.union(*(depends[name] for name in names))
+        result += [Let(name, value) for name, value in pending.items() if name in names]
+        pending = {name: value for name, value in pending.items() if name not in names}
+        result.append(with_children(statement, partial(_define, pending=pending, depends=depends)))
+    return tuple(result)
+
+
+def _invariant(node: Basic, varying: Collection[Symbol]) -> bool:
+    return node.free_symbols.isdisjoint(varying)

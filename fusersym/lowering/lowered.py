@@ -1,0 +1,162 @@
+"""A lowered schedule, and the questions that can be asked of it."""
+
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from typing import Any
+
+from numpy.typing import NDArray
+from sympy import Symbol
+
+from fusersym.errors import LaunchError, ScheduleError
+from fusersym.indexing.sites import Site
+from fusersym.ir import Tensor, TensorRef
+from fusersym.lowering.accesses import accesses
+from fusersym.lowering.buffers import Buffers
+from fusersym.lowering.passes import build, requirements
+from fusersym.lowering.program import VectorLoad, VectorStore, walk
+from fusersym.schedule import Schedule
+from fusersym.schedule.launch import DIMENSIONS
+from fusersym.symbolic import Condition, Expr, all_of, compile_expressions, evaluate, formula
+
+#: A launch dimension that nothing else sets, along x, y and z.
+DEFAULT_DIMENSIONS = dict(zip(DIMENSIONS.values(), (128, 4, 2) * 2, strict=True))
+
+
+class Lowered:
+    """The kernel IR of a schedule, with its formulas. All indices count elements.
+
+    Attributes:
+        program: the kernel IR, with 32-bit indices.
+        requirements: the conditions on sizes and strides that each launch must check.
+    """
+
+    def __init__(self, schedule: Schedule) -> None:
+        if not isinstance(schedule, Schedule):
+            raise ScheduleError("Only a schedule can be lowered: lower(Schedule(fusion)).")
+        self.schedule = schedule
+        self._indexer, self.requirements = requirements(schedule)
+        self._buffers = Buffers(self._indexer)
+        self.program, self._peaks = build(self._indexer, self._buffers)
+
+    @property
+    def ranges(self) -> dict[str, tuple[Any, Any]]:
+        """The half-open range of each loop variable and stride, as ``simplify`` takes them."""
+        strides = {s.name: (None, None) for s in sorted(self.schedule.fusion.stride_symbols, key=str)}
+        return {i.name: (0, extent) for i, extent in self._indexer.ranges.items()} | strides
+
+    @property
+    def facts(self) -> tuple[Condition, ...]:
+        """What the formulas assume about sizes and strides."""
+        return self._indexer.facts
+
+    def index(self, tensor: TensorRef, at: TensorRef | None = None, simplify: bool = True) -> Expr:
+        """The offset at which a tensor is written, or at which the consumer ``at`` reads it.
+
+        An input is only read, so ``at`` may be left out if all its consumers agree.
+        """
+
+        def addresses(tensor: Tensor, site: Site) -> list[Expr]:
+            indexer = self._indexer
+            if site.tensor is not tensor:
+                return [indexer.read_address(site, x) for x in indexer.reads(site, tensor)]
+            if tensor in self._buffers.external:
+                return [indexer.output_address(site)]
+            return [indexer.write_address(site)]
+
+        return self._ask(addresses, tensor, at, simplify)
+
+    def predicate(
+        self, tensor: TensorRef, at: TensorRef | None = None, simplify: bool = True
+    ) -> Condition:
+        """The guard under which a tensor is written, or under which it is read."""
+
+        def guards(tensor: Tensor, site: Site) -> list[Condition]:
+            indexer = self._indexer
+            # An output that is also kept on chip is computed each time, though stored only once.
+            kept = site.tensor is not tensor and site.tensor in indexer.storage
+            if kept or site.tensor not in self._buffers.external:
+                return [indexer.in_range(site)]
+            return [all_of(indexer.in_range(site), indexer.first_visit(site))]
+
+        return self._ask(guards, tensor, at, simplify)
+
+    def allocation(self, tensor: TensorRef) -> Expr:
+        """How many elements a tensor takes: for each thread if local, each block if shared."""
+        return self._buffers.of(self.schedule.fusion[tensor]).size
+
+    def vector_width(self, tensor: TensorRef) -> int:
+        """The widest access to an input or output, or else the widest made to compute a tensor."""
+        tensor = self.schedule.fusion[tensor]
+        external = self._buffers.external
+        sources = [tensor] if tensor in external else self.schedule.fusion.producers(tensor)
+        buffers = {external.get(source) for source in sources}
+        moves = (s for s in walk(self.program.body) if isinstance(s, VectorLoad | VectorStore))
+        return max((int(move.lanes.size) for move in moves if move.buffer in buffers), default=1)
+
+    def accesses(self, tensor: TensorRef, /, **sizes: int) -> NDArray[Any]:
+        """Every access to a tensor at these sizes: ``offset``, ``write``, and ``bx`` to ``tz``.
+
+        There is one row for each element, in program order within each thread.
+        """
+        names = {size.name: size for size in self.program.sizes}
+        bound = self.launch_sizes({names[n]: value for n, value in sizes.items() if n in names})
+        if missing := [name for name, size in names.items() if size not in bound]:
+            raise LaunchError(f"Listing accesses needs a value for {', '.join(missing)}.")
+        named = {size.name: value for size, value in bound.items()}
+        for size in self.schedule.fusion.size_symbols:
+            if bound[size] < 1:
+                raise LaunchError(f"A size is at least 1, but {size} = {bound[size]}.")
+        for requirement in self.requirements:
+            if not evaluate(requirement.condition, **named):
+                raise LaunchError(requirement.reason)
+        return accesses(self.program, self._buffers.of(self.schedule.fusion[tensor]), bound)
+
+    def launch_sizes(self, sizes: Mapping[Symbol, int]) -> dict[Symbol, int]:
+        """The sizes, with a value for each launch dimension that a split factor names."""
+        bound = {**self.schedule.launch_defaults, **sizes}
+        named = {size.name: value for size, value in bound.items()}
+        for kind, dimension in DIMENSIONS.items():
+            if dimension in self.program.sizes and dimension not in bound:
+                loops = (n for loop, n in self._indexer.extents.items() if loop.parallel is kind)
+                others = [evaluate(n, **named) for n in loops if n.free_symbols <= sizes.keys()]
+                bound[dimension] = max(others, default=DEFAULT_DIMENSIONS[dimension])
+        return bound
+
+    def index_bits(self, sizes: Mapping[Symbol, int]) -> int:
+        """32 if that is enough for every tensor and loop at these sizes, and else 64."""
+        values = [sizes[size] for size in self.program.sizes]
+        return 32 if max((*self._peak_values(*values), *map(abs, values), 0)) < 2**31 else 64
+
+    @cached_property
+    def _peak_values(self) -> Callable[..., tuple[int, ...]]:
+        return compile_expressions(self._peaks, self.program.sizes)
+
+    def _ask(
+        self,
+        question: Callable[[Tensor, Site], list[Any]],
+        tensor: TensorRef,
+        at: TensorRef | None,
+        simplify: bool,
+    ) -> Any:
+        """One formula about a tensor, from the site that writes it or from those that read it."""
+        fusion = self.schedule.fusion
+        tensor, name = fusion[tensor], fusion.name(tensor)
+        readers = fusion.consumers(tensor)
+        places = readers if fusion.is_input(tensor) else (tensor,)
+        if at is not None and fusion[at] is not tensor:
+            places = tuple(c for c in readers if c is fusion[at])
+            # Schedulers read through caches, so a later tensor stands for the reads that feed it.
+            places = places or tuple(c for c in readers if c in fusion.upstream(at))
+        answers: dict[Any, tuple[str, Any]] = {}
+        for place in places:
+            site = self._indexer.sites[place]
+            for raw in question(tensor, site):
+                answers.setdefault(site.context.simplify(raw), (fusion.names[place], raw))
+        if not answers:
+            reader = "Nothing reads" if at is None else f"{fusion.name(at)} does not read"
+            raise ScheduleError(f"{reader} {name}, so there is no such formula.")
+        if len(answers) > 1:
+            ways = "; ".join(f"{formula(f)} in {place}" for f, (place, _) in answers.items())
+            raise ScheduleError(f"{name} is read in several ways: {ways}. Choose one with at=.")
+        [(simplified, (_, raw))] = answers.items()
+        return simplified if simplify else raw

@@ -1,0 +1,82 @@
+"""The way from a schedule to a program, pass by pass."""
+
+from dataclasses import dataclass
+
+from sympy import S
+
+from fusersym.indexing import Indexer
+from fusersym.ir import BLOCK_TYPES, THREAD_TYPES
+from fusersym.lowering import arithmetic
+from fusersym.lowering.blocks import formulas
+from fusersym.lowering.buffers import Buffers
+from fusersym.lowering.nests import Nests
+from fusersym.lowering.program import Allocate, Argument, Block, Program, Store, values, walk
+from fusersym.lowering.vectors import vector_accesses
+from fusersym.lowering.width import peaks
+from fusersym.schedule import Schedule
+from fusersym.symbolic import Condition, Expr, formula
+
+
+@dataclass(frozen=True)
+class Requirement:
+    """A condition on sizes and strides that each launch checks, and why."""
+
+    condition: Condition
+    reason: str
+
+
+def requirements(schedule: Schedule) -> tuple[Indexer, tuple[Requirement, ...]]:
+    """What a schedule takes for granted, and an indexer that knows all of it."""
+    found = {
+        fact: f"The kernel assumes {formula(fact)}. Pass arguments for which that holds"
+        + ("." if fact in schedule.fusion.facts else ", or schedule without that assumption.")
+        for fact in schedule.facts
+    }
+    indexer, names = Indexer(schedule), schedule.fusion.names
+    for site in indexer.sites.values():
+        for access in vector_accesses(indexer, site):
+            for fact in () if access.is_optional else access.requirements():
+                found[fact] = (
+                    f"Axis {access.position} of {names[site.tensor]} is vectorized, so its "
+                    f"access to {names[access.tensor]} needs {formula(fact)}. Use a narrower "
+                    "vector, or Unroll."
+                )
+    if len(found) > len(schedule.facts):
+        indexer = Indexer(schedule, found, indexer.loops)
+    return indexer, tuple(Requirement(*item) for item in found.items())
+
+
+def build(indexer: Indexer, buffers: Buffers) -> tuple[Program, tuple[Expr, ...]]:
+    """The program, and the formulas that decide its index width."""
+    varying, grid, block = frozenset(indexer.ranges), *(
+        tuple(indexer.dimensions.get(kind, S.One) for kind in kinds)
+        for kinds in (BLOCK_TYPES, THREAD_TYPES)
+    )
+    body = Nests(indexer, buffers).body()
+    allocations = [s.buffer.size for s in walk(body) if isinstance(s, Allocate)]
+    used = [*grid, *block, *allocations, *(b.size for b in buffers.external.values())]
+    used += [f for statement in walk(body) for f in formulas(statement)]
+    symbols = set().union(*(f.free_symbols for f in {*used, *indexer.facts, *indexer.ranges.values()}))
+    symbols |= indexer.fusion.size_symbols | indexer.fusion.stride_symbols | varying
+
+    body = arithmetic.unsigned(body, indexer.everywhere, varying)
+    limits = (*peaks(body, indexer.ranges), *allocations)
+    body = arithmetic.tighten(body)
+    body, derived = arithmetic.hoist_to_host(body, varying, arithmetic.fresh_symbols("n", symbols))
+    body = arithmetic.name_shared(body, varying, arithmetic.fresh_symbols("u", symbols))
+    program = Program(
+        buffers=tuple(buffers.external.values()),
+        arguments=_arguments(body),
+        sizes=tuple(sorted(symbols - varying, key=str)),
+        derived=derived,
+        grid=(grid[0], grid[1], grid[2]),
+        block=(block[0], block[1], block[2]),
+        body=body,
+        hardware=tuple(indexer.loops.hardware.values()),
+    )
+    return program, limits
+
+
+def _arguments(body: Block) -> tuple[Argument, ...]:
+    stored = (statement.value for statement in walk(body) if isinstance(statement, Store))
+    return tuple(dict.fromkeys(v for value in stored for v in values(value) if type(v) is Argument))

@@ -1,0 +1,44 @@
+"""Whether 32 bits hold every index of a kernel."""
+
+from collections.abc import Iterator, Mapping
+from functools import cache
+
+from sympy import Add, Basic, Mul, Symbol
+
+from fusersym.lowering.blocks import formulas
+from fusersym.lowering.program import Block, UDiv, UMod, walk
+from fusersym.symbolic import Div, Expr, Max, Mod
+
+
+def peaks(body: Block, ranges: Mapping[Symbol, Expr]) -> tuple[Expr, ...]:
+    """Formulas in the sizes that bound, in magnitude, every value that may not wrap around.
+
+    Those are the addresses, the loop extents, and the operands of anything but ``+`` and ``*``.
+    """
+
+    @cache
+    def magnitude(node: Basic) -> Expr:
+        if node in ranges:
+            return ranges[node] - 1
+        if node.free_symbols.isdisjoint(ranges):
+            return Max(node, -node)
+        if isinstance(node, Add | Mul):
+            return node.func(*map(magnitude, node.args))
+        if isinstance(node, Mod | UMod):
+            return magnitude(node.args[1])
+        if isinstance(node, UDiv) and node.args[1].free_symbols.isdisjoint(ranges):
+            return Div(magnitude(node.args[0]), node.args[1])
+        if node.is_Pow:
+            return magnitude(node.base) ** node.exp
+        return Max(*map(magnitude, node.args))
+
+    def exact(node: Basic, whole: bool) -> Iterator[Basic]:
+        if whole and isinstance(node, Expr):
+            yield node
+        if not node.free_symbols.isdisjoint(ranges):
+            for operand in node.args:
+                yield from exact(operand, not isinstance(node, Add | Mul))
+
+    found = dict.fromkeys(f for statement in walk(body) for f in formulas(statement))
+    values = dict.fromkeys(value for f in found for value in exact(f, True))
+    return tuple(dict.fromkeys([*ranges.values(), *map(magnitude, values)]))
