@@ -5,7 +5,7 @@ import operator
 from collections.abc import Callable
 from dataclasses import dataclass
 from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -86,10 +86,31 @@ class Scalar:
     def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
         return np.array(_ops().value_of(self), dtype)
 
+    @property
+    def _traced(self) -> bool:
+        """In a trace it passes for the number itself, so that no test of it quietly differs."""
+        return self.witness is not None and _ops().trace_of(self) is not None
+
     def __hash__(self) -> int:
-        """By value in a trace, so that ``mode in {1, 2}`` is right. Otherwise by identity."""
-        traced = self.witness is not None and _ops().trace_of(self) is not None
-        return hash(_ops().value_of(self)) if traced else object.__hash__(self)
+        return hash(_ops().value_of(self)) if self._traced else object.__hash__(self)
+
+    def __format__(self, style: str) -> str:
+        return format(_ops().value_of(self) if self._traced else self.name, style)
+
+    def __str__(self) -> str:
+        return format(self)
 
     def __repr__(self) -> str:
         return self.name
+
+    if not TYPE_CHECKING:
+
+        @property
+        def __class__(self):
+            """What ``isinstance`` tries after the real type."""
+            return getattr(self.kind, "type", self.kind) if self._traced else type(self)
+
+        def __getattr__(self, name):
+            if name.startswith("_") or not hasattr(self.__class__, name):
+                raise AttributeError(f"A symbolic scalar has no attribute {name!r}.")
+            return self.kind if name == "dtype" else getattr(_ops().value_of(self), name)

@@ -140,6 +140,12 @@ class Tensor(NDArrayOperatorsMixin):
 
     if not TYPE_CHECKING:
 
+        @property
+        def __class__(self):
+            """What ``isinstance`` tries after the real type. A trace must take NumPy's branch."""
+            traced = vars(self).get("witness") is not None and _ops().trace_of(self)
+            return np.ndarray if traced else type(self)
+
         def __getattr__(self, name):
             if name.startswith("_") or not hasattr(np.ndarray, name):
                 raise AttributeError(f"A symbolic tensor has no attribute {name!r}.")

@@ -11,6 +11,7 @@ from fusersym.ops.elementwise import copy, elementwise
 from fusersym.ops.kinds import BOOL
 from fusersym.ops.operands import operands_of
 from fusersym.ops.registry import implements
+from fusersym.ops.scalars import value_of
 from fusersym.ops.writes import store
 
 
@@ -25,13 +26,15 @@ def divmod_(x1: Any, x2: Any) -> tuple[Any, Any]:
 
 @implements(np.round, np.around)
 def round_(a: Any, decimals: int = 0, out: Any = None) -> Any:
+    if not isinstance(decimals := value_of(decimals), int | np.integer):
+        raise DefinitionError(f"np.round takes a whole number of decimals, not {decimals!r}.")
     if a.dtype.kind in "iu" and decimals >= 0:
         return copy(a)
     if decimals == 0:
         return np.rint(a)
     if a.dtype.kind == "b":
         raise DefinitionError("A boolean tensor cannot be rounded to decimals.")
-    scale = 10.0 ** abs(decimals)
+    scale = 10.0 ** abs(int(decimals))
     rounded = np.rint(a * scale) / scale if decimals > 0 else np.rint(a / scale) * scale
     return rounded.astype(a.dtype, copy=False)
 

@@ -118,7 +118,9 @@ def clip(
     }
     given = {ufunc: bound for ufunc, bound in bounds.items() if bound is not None}
     x, *limits = operands_of(a, *given.values())
-    if isinstance(x, Tensor) and x.dtype.kind in "iu":
+    if not isinstance(x, Tensor):  # NumPy makes an array of it, which does not adapt
+        x = _on_host(np.dtype(kind_of(x)).type, x)
+    elif x.dtype.kind in "iu":
         limits = [_in_range(b, u, x.dtype) for u, b in zip(given, limits, strict=True)]
     if len(limits) < 2:
         return apply_ufunc(next(iter(given)), x, *limits) if limits else copy(x)
@@ -136,7 +138,7 @@ def _in_range(bound: Any, ufunc: np.ufunc, dtype: DType) -> Any:
 
 @implements(np.astype)
 def astype(
-    x: Any, dtype: Any, *, copy: bool = True, casting: Any = "unsafe", order: str = "K"
+    x: Any, dtype: Any, *, copy: bool = True, casting: Any = "unsafe", **layout: Any
 ) -> Tensor:
     [source], target = operands_of(x), supported(dtype)
     own = np.dtype(kind_of(source))

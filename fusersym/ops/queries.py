@@ -23,7 +23,7 @@ def _operator(name: str, *, stays_a_size: bool) -> tuple[Callable[..., Any], Cal
 
     def apply(size: "_Extent", other: Any, reflected: bool) -> Any:
         natural = type(other) is int and other >= 0 and not reflected
-        if (stays_a_size and isinstance(other, int | Size)) or (name == "pow" and natural):
+        if (stays_a_size and issubclass(type(other), int | Size)) or (name == "pow" and natural):
             result = getattr(Size, f"__{'r' * reflected}{name}__")(size, other)
             return _Extent(result.expr, result.witness)
         return arithmetic(function, *((other, size) if reflected else (size, other)))

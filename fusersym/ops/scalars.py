@@ -12,7 +12,7 @@ from fusersym.ir import Scalar
 from fusersym.ops.host import compute
 from fusersym.ops.kinds import kind_of, one
 from fusersym.ops.trace import trace_of
-from fusersym.symbolic import Size, formula
+from fusersym.symbolic import Size
 
 Number = Scalar | Size | int | float | np.generic
 
@@ -63,7 +63,7 @@ def exactly(value: Any) -> str:
 
 def _describe(function: Callable[..., Any], numbers: tuple[Any, ...]) -> str:
     name = getattr(function, "func", function).__name__
-    words = [formula(x.expr) if isinstance(x, Size) else str(x) for x in numbers]
+    words = [repr(x) if isinstance(x, Size | Scalar) else str(x) for x in numbers]
     if name in _SIGNS and function is getattr(operator, name):
         text = f" {_SIGNS[name]} ".join(f"({w})" if " " in w else w for w in words)
     else:

@@ -34,7 +34,7 @@ class Static:
 
     def __init__(self, value: Any) -> None:
         self.value = value
-        plain = isinstance(value, bool | str | bytes | Enum | np.dtype)
+        plain = issubclass(type(value), bool | str | bytes | Enum | np.dtype)
         self._key = (type(value), value) if plain else id(value)
 
     def __eq__(self, other: object) -> bool:
@@ -110,7 +110,7 @@ def as_group(value: Any) -> Group | None:
 def _is_number(value: Any) -> bool:
     if isinstance(value, complex | np.complexfloating):
         raise LaunchError(f"The argument {value} is complex, and kernels hold only real numbers.")
-    special = isinstance(value, bool | str | bytes | Enum)
+    special = isinstance(value, Scalar | bool | str | bytes | Enum)
     return isinstance(value, int | float | np.generic) and not special
 
 

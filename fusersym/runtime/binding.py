@@ -68,7 +68,7 @@ def _number(parameter: Scalar, value: Any) -> Any:
         number = kind(int(value) if whole else value)
     except OverflowError:
         raise LaunchError(f"{value} is out of range for the scalar {parameter.name}.") from None
-    return np.bool_(number) if kind is bool else number
+    return int(number) if kind is bool else number  # a bool would be taken for a flag
 
 
 def given_sizes(sizes: Mapping[Any, int] | None) -> Sizes:

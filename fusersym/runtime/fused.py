@@ -9,6 +9,7 @@ import functools
 import sys
 import threading
 from collections.abc import Callable, Hashable
+from types import MethodType
 from typing import Any, NamedTuple, overload
 
 from fusersym import autoschedule, backends
@@ -93,7 +94,7 @@ class Fused:
         """How many distinct kernels it has needed so far."""
         return len(self._sources)
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         device, stream = self._options(kwargs) if kwargs else (self._device, None)
         values, keywords = self._parameters.complete(args, kwargs)
         arguments = Arguments(values)
@@ -116,7 +117,7 @@ class Fused:
             self._plans.add(key, ((test, plan, traced), *self._plans.get(key, ()))[:_VARIANTS])
         return traced.result(plan.run(arguments, stream))
 
-    def kernels(self, *args: Any, **kwargs: Any) -> list[Kernel]:
+    def kernels(self, /, *args: Any, **kwargs: Any) -> list[Kernel]:
         """The kernels that this call would run, in order. ``device="cuda"`` needs no GPU."""
         device, _ = self._options(kwargs)
         values, keywords = self._parameters.complete(args, kwargs)
@@ -175,7 +176,7 @@ class Fused:
         return version, test
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
-        return self if instance is None else functools.partial(self, instance)
+        return self if instance is None else MethodType(self, instance)
 
     def __reduce__(self) -> str | tuple[Any, ...]:
         """A decorated function pickles by name, as the function that it replaced would."""

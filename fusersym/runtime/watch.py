@@ -7,8 +7,9 @@ in its own package.
 
 import dis
 import functools
+import inspect
 from collections.abc import Callable, Iterable, Iterator
-from types import CellType, CodeType, FunctionType, MethodType
+from types import CellType, CodeType, FunctionType, MemberDescriptorType, MethodType
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from fusersym.runtime.arguments import Static
 from fusersym.runtime.libraries import NUMPY, library_of
 
 _CONTAINERS = (list, tuple, set, dict, bytearray)
+_ABSENT = object()
 _DEPTH = 4  # of containers in containers, which may be a cycle
 
 
@@ -27,7 +29,7 @@ class Watch:
     def __init__(self, function: Callable[..., Any] | None, statics: Iterable[Any] = ()) -> None:
         self._bindings: list[tuple[Callable[[], Any], Any]] = []
         self._contents: list[tuple[Any, Any]] = []
-        self._seen: set[int] = set()
+        self._seen: set[tuple[int, ...]] = set()
         self._package = ""
         self._follow(function, list(statics))
 
@@ -48,7 +50,7 @@ class Watch:
             self._follow(function.__func__, [*objects, function.__self__])
         elif isinstance(function, FunctionType):
             self._visit(function, objects)
-        elif "__wrapped__" in getattr(function, "__dict__", ()):
+        elif "__wrapped__" in _own(function):
             self._follow(function.__wrapped__, objects)
         elif callable(function) and isinstance(type(function).__call__, FunctionType):
             self._follow(type(function).__call__, [*objects, function])
@@ -56,9 +58,11 @@ class Watch:
     def _visit(self, function: FunctionType, objects: list[Any]) -> None:
         package = (function.__module__ or "").partition(".")[0]
         self._package = self._package or package
-        if id(function) in self._seen or package != self._package:
+        if (
+            visit := tuple(map(id, (function, *objects)))
+        ) in self._seen or package != self._package:
             return
-        self._seen.add(id(function))
+        self._seen.add(visit)
         instructions = list(_instructions(function.__code__))
         names = {i.argval: None for i in instructions if i.opname == "LOAD_GLOBAL"}
         attributes = {i.argval for i in instructions if i.opname in ("LOAD_ATTR", "LOAD_METHOD")}
@@ -69,12 +73,18 @@ class Watch:
         self._contents += [(x, _snapshot(x)) for x in objects if _is_mutable(x)]
         values = [self._bind(name, look) for name, look in looks.items()]
         for owner in [*values, *objects]:
-            if owner is not np:
-                for name in attributes.intersection(getattr(owner, "__dict__", ())):
-                    self._bind(name, functools.partial(vars(owner).get, name))
-        for value in [*values, *objects]:
-            if not isinstance(value, type):
-                self._follow(value, [])
+            for name in attributes if owner is not np else ():
+                self._attribute(owner, name)
+            self._follow(owner, [])
+
+    def _attribute(self, owner: Any, name: str) -> None:
+        """Watch ``owner.name`` if it is data, and what it names if it is code. Run no code."""
+        found = inspect.getattr_static(owner, name, _ABSENT)
+        stored = isinstance(found, MemberDescriptorType) or not hasattr(found, "__get__")
+        if found is not _ABSENT and (stored or name in _own(owner)):
+            self._follow(self._bind(name, functools.partial(getattr, owner, name, None)), [])
+        else:
+            self._follow(found.fget if isinstance(found, property) else found, [owner])
 
     def _bind(self, name: str, look: Callable[[], Any]) -> Any:
         value = look()
@@ -94,6 +104,11 @@ def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
             yield from _instructions(constant)
+
+
+def _own(owner: Any) -> Any:
+    """The attributes that ``getattr`` gives back as they are. A class's are bound afresh."""
+    return () if isinstance(owner, type) else getattr(owner, "__dict__", ())
 
 
 def _cell_value(cell: CellType) -> Any:

@@ -81,6 +81,10 @@ def test_an_integer_argument_may_be_out_of_range_where_numpy_allows(agrees):
         (lambda x, a: x + math.copysign(1, a), [0.0, -0.0], 2),
         (lambda x, a: x + (1 if a in {1, 2} else 0), [1, 3, 2], 2),
         (lambda x, a: x.astype(int) * 2**a, [1, -1, 2, -2], 2),
+        (lambda x, a: x * a if isinstance(a, float) else x + 0, [1.0, 2, 3.0], 2),
+        (lambda x, a: x * a if np.isscalar(a) and isinstance(x, np.ndarray) else x, [1, 2], 1),
+        (lambda x, a: x * float(f"{a:.1f}") + a.is_integer(), [1.26, 2.0], 2),
+        (lambda x, a: x * (a * x.shape[0]).astype(a.dtype), [np.int8(1), np.int8(2)], 2),
         (lambda x, a: x + 1 if a is True else x - 1, [True, False, None], 2),
         (lambda x, a: x * 2 if a == "double" else x + 0, ["double", "same"], 2),
         (lambda x, a: x.astype(a), [np.int8, np.dtype("f8")], 2),
@@ -144,6 +148,29 @@ def test_changed_cells_and_their_contents_are_seen(agrees):
     agrees(f, X)
     config.scale = 3
     agrees(f, X)
+
+
+def test_attributes_are_seen_wherever_they_are_kept(agrees):
+    class Affine:
+        __slots__ = ("__dict__", "shift")
+        scale = 2
+
+        @property
+        def twice(self):
+            return 2 * self.shift
+
+        def apply(self, x):
+            return x * self.scale
+
+        def __call__(self, x):
+            return self.apply(x) + self.twice
+
+    affine = Affine()
+    affine.shift = 1
+    f = agrees(affine, X)
+    for owner, name, value in [(Affine, "scale", 3), (affine, "scale", 4), (affine, "shift", 5)]:
+        setattr(owner, name, value)
+        agrees(f, X)
 
 
 def test_methods_partials_ufuncs_and_nesting():
