@@ -93,7 +93,9 @@ def draw_case(rng, draw_step=pointwise_step, *, joined=False):
             attempt(lambda v, k=k: v[-1] + v[k])
         computed = [k for k in computed if tensors[k] in fs.Fusion(inputs, tensors[-1:]).tensors]
     last = len(tensors) - 1
-    chosen = list(dict.fromkeys([last, *rng.choices(computed or [last], k=rng.choice([0, 0, 1, 2]))]))
+    chosen = list(
+        dict.fromkeys([last, *rng.choices(computed or [last], k=rng.choice([0, 0, 1, 2]))])
+    )
 
     def function(*arguments):
         known = list(arguments)

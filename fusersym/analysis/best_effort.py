@@ -152,7 +152,9 @@ class BestEffortReplay:
     def first_mismatch(self) -> int:
         """The first position whose leaves do not correspond, or else the shorter rank."""
         pairs = list(zip(self.targets, self.replay.leaves, strict=False))
-        differ = (k for k, (ours, theirs) in enumerate(pairs) if self.leaf_image(ours) is not theirs)
+        differ = (
+            k for k, (ours, theirs) in enumerate(pairs) if self.leaf_image(ours) is not theirs
+        )
         return next(differ, len(pairs))
 
     def _visit(self, step: Transform) -> None:

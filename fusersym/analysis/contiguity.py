@@ -1,6 +1,7 @@
 """Which merges walk through memory with one stride, and so need no division."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 from fusersym.ir import Axes, IterDomain, Merge, TensorDomain
 
@@ -32,7 +33,7 @@ class ContigIDs:
             for axis, flag in zip(domain.logical if axes is None else axes, flags, strict=True)
             if axis is None or not axis.is_broadcast
         ]
-        neighbours = zip(stored, stored[1:], strict=False)
+        neighbours = pairwise(stored)
         adjacent = {(axis, following) for (axis, flag), (following, _) in neighbours if flag}
 
         runs: dict[IterDomain, Axes] = {axis: (axis,) for axis, _ in stored if axis is not None}

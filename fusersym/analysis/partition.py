@@ -11,7 +11,7 @@ class Partition:
     """The classes that some pairs generate. Classes and their members keep their first order."""
 
     def __init__(self, pairs: Iterable[tuple[IterDomain, IterDomain]] = ()) -> None:
-        self._sets = nx.utils.UnionFind()
+        self._sets: nx.utils.UnionFind[IterDomain] = nx.utils.UnionFind()
         self._members: dict[IterDomain, list[IterDomain]] | None = None
         for first, second in pairs:
             self.join(first, second)

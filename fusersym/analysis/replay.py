@@ -41,8 +41,8 @@ class ReplayTransformations:
             if not missing:
                 self._repeat(step)
             elif isinstance(step, Merge) and len(missing) == 1:
+                kept = step.inner if missing[0] is step.outer else step.outer
                 if missing[0].is_broadcast or missing[0] in absent:
-                    kept = step.inner if missing[0] is step.outer else step.outer
                     self.map[step.fused] = self.map[kept]
         if strict:
             self._require(targets)

@@ -68,7 +68,9 @@ def classic_heuristic(fusion: Fusion, problem: Problem) -> ClassicParameters:
         "" if factor == limit else f", the {'layout' if width > 1 else 'small size'} {factor}"
     )
     if not cut:
-        return ClassicParameters(factor=factor, vectorize=width > 1, vector_axes=axes, reasons=reasons)
+        return ClassicParameters(
+            factor=factor, vectorize=width > 1, vector_axes=axes, reasons=reasons
+        )
 
     left, right = prod(shape[:cut]), prod(shape[cut:])
     bdimx = min(_ceildiv(right, limit), THREADS)

@@ -52,7 +52,8 @@ def recompute_misfits(schedule: Schedule, reference: Tensor, *, rank: int = 0) -
     """Recompute each tensor that cannot share the reference's loops, and all that it reads.
 
     In ``a[:, None] + a[None, :]``, the axis of ``a`` runs along both axes of the output.
-    A tensor with fewer than ``rank`` real axes is a misfit too. An output that is one is forked, so that only its copy is stored.
+    A tensor with fewer than ``rank`` real axes is a misfit too. An output that is one is
+    forked, so that only its copy is stored.
     """
     fusion, places = schedule.fusion, Reference.of(schedule, reference).places
     misfits: dict[Tensor, None] = {}

@@ -50,7 +50,8 @@ class Wishes:
                 useful = {
                     width: needs
                     for width, (pattern, needs) in found.items()
-                    if pattern is Pattern.CONSECUTIVE or (pattern is Pattern.UNIFORM and width == widest)
+                    if pattern is Pattern.CONSECUTIVE
+                    or (pattern is Pattern.UNIFORM and width == widest)
                 }
                 self._options[tuple(useful.values())] = None
                 if any(pattern is Pattern.CONSECUTIVE for pattern, _ in found.values()):

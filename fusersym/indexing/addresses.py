@@ -19,7 +19,9 @@ def global_address(fusion: Fusion, element: Element, site: Site) -> Expr:
     stored = [k for k, stride in enumerate(strides) if stride != 0]
     flags = [not fusion.is_input(tensor) or tensor.domain.contiguity[k] for k in stored]
     coordinates = list(element.coordinates)
-    for merged, run in ContigIDs(site.domain, [element.axes[k] for k in stored], flags).runs.items():
+    for merged, run in ContigIDs(
+        site.domain, [element.axes[k] for k in stored], flags
+    ).runs.items():
         for axis in run:
             coordinates[element.axes.index(axis)] = site.index[merged] if axis is run[-1] else 0
     return Add(*(coordinates[k] * strides[k] for k in stored))

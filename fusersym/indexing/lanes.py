@@ -45,9 +45,9 @@ class Lanes:
         if isinstance(index, Add) and self._multiple(index - index.args[moving[0]], self.width):
             return Pattern.CONSECUTIVE
         # An aligned group never straddles a multiple of an aligned divisor.
-        if isinstance(index, Div | Mod) and moving == [0]:
-            if self._multiple(index.args[1], self.width):
-                return Pattern.UNIFORM if isinstance(index, Div) else Pattern.CONSECUTIVE
+        divides = isinstance(index, Div | Mod) and moving == [0]
+        if divides and self._multiple(index.args[1], self.width):
+            return Pattern.UNIFORM if isinstance(index, Div) else Pattern.CONSECUTIVE
         return Pattern.SCATTERED
 
     def _multiple(self, value: Expr, of: int) -> bool:

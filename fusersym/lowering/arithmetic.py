@@ -8,7 +8,14 @@ from itertools import count
 
 from sympy import Basic, Symbol
 
-from fusersym.lowering.blocks import formulas, guarded, rebuilt, rewrite, split_declarations, with_children
+from fusersym.lowering.blocks import (
+    formulas,
+    guarded,
+    rebuilt,
+    rewrite,
+    split_declarations,
+    with_children,
+)
 from fusersym.lowering.program import Block, For, If, Let, Statement, UDiv, UMod, walk
 from fusersym.symbolic import (
     CeilDiv,

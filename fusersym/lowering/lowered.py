@@ -41,7 +41,9 @@ class Lowered:
     @property
     def ranges(self) -> dict[str, tuple[Any, Any]]:
         """The half-open range of each loop variable and stride, as ``simplify`` takes them."""
-        strides = {s.name: (None, None) for s in sorted(self.schedule.fusion.stride_symbols, key=str)}
+        strides = {
+            s.name: (None, None) for s in sorted(self.schedule.fusion.stride_symbols, key=str)
+        }
         return {i.name: (0, extent) for i, extent in self._indexer.ranges.items()} | strides
 
     @property

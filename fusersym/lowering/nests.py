@@ -46,7 +46,9 @@ class Nests:
         uses = [(writer, indexer.write_address(writer))]
         for consumer in indexer.fusion.consumers(tensor) if uses[0][1] != 0 else ():
             reader = indexer.sites[consumer]
-            uses += [(reader, indexer.read_address(reader, x)) for x in indexer.reads(reader, tensor)]
+            uses += [
+                (reader, indexer.read_address(reader, x)) for x in indexer.reads(reader, tensor)
+            ]
         for site, address in uses:
             used = site.context.simplify(address).free_symbols
             loops = [x for x, i in zip(site.loops, site.variables, strict=True) if i in used]

@@ -48,15 +48,20 @@ def requirements(schedule: Schedule) -> tuple[Indexer, tuple[Requirement, ...]]:
 
 def build(indexer: Indexer, buffers: Buffers) -> tuple[Program, tuple[Expr, ...]]:
     """The program, and the formulas that decide its index width."""
-    varying, grid, block = frozenset(indexer.ranges), *(
-        tuple(indexer.dimensions.get(kind, S.One) for kind in kinds)
-        for kinds in (BLOCK_TYPES, THREAD_TYPES)
+    varying, grid, block = (
+        frozenset(indexer.ranges),
+        *(
+            tuple(indexer.dimensions.get(kind, S.One) for kind in kinds)
+            for kinds in (BLOCK_TYPES, THREAD_TYPES)
+        ),
     )
     body = Nests(indexer, buffers).body()
     allocations = [s.buffer.size for s in walk(body) if isinstance(s, Allocate)]
     used = [*grid, *block, *allocations, *(b.size for b in buffers.external.values())]
     used += [f for statement in walk(body) for f in formulas(statement)]
-    symbols = set().union(*(f.free_symbols for f in {*used, *indexer.facts, *indexer.ranges.values()}))
+    symbols = set().union(
+        *(f.free_symbols for f in {*used, *indexer.facts, *indexer.ranges.values()})
+    )
     symbols |= indexer.fusion.size_symbols | indexer.fusion.stride_symbols | varying
 
     body = arithmetic.unsigned(body, indexer.everywhere, varying)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from functools import cache
 
+import sympy
 from sympy import Add, Basic, Mul, Symbol
 
 from fusersym.lowering.blocks import formulas
@@ -33,7 +34,7 @@ def peaks(body: Block, ranges: Mapping[Symbol, Expr]) -> tuple[Expr, ...]:
         return Max(*map(magnitude, node.args))
 
     def exact(node: Basic, whole: bool) -> Iterator[Basic]:
-        if whole and isinstance(node, Expr):
+        if whole and isinstance(node, sympy.Expr):
             yield node
         if not node.free_symbols.isdisjoint(ranges):
             for operand in node.args:

@@ -22,7 +22,7 @@ def cache_after(state: AnyState, tensor: Tensor, name: str) -> AnyState:
     _check_not_inlined(state, tensor, state.domains[tensor].position)
     cache = _new_tensor(state, tensor, name)
     load = copy_into(cache, tensor)
-    operations = [load] if fusion.is_input(tensor) else []
+    operations: list[Operation] = [load] if fusion.is_input(tensor) else []
     for op in fusion.operations:
         op = op.reading(tensor, cache) if tensor in op.producers else op
         operations += [op, load] if tensor in op.outputs else [op]

@@ -81,7 +81,9 @@ def parallelize(state: AnyState, tensor: Tensor, axis: int, kind: ParallelType) 
                     f"Cannot make {where} {kind}: axis {other} is {kind} already, and one index "
                     "cannot run two loops. Merge the two axes, or use another type."
                 )
-    parallel = {a: k for a, k in {**domain.parallel, leaf: kind}.items() if k != ParallelType.Serial}
+    parallel = {
+        a: k for a, k in {**domain.parallel, leaf: kind}.items() if k != ParallelType.Serial
+    }
     result = with_domains(state, {tensor: replace(domain, parallel=parallel)})
     if axis < locked(state, tensor):
         LoopNest(result)  # The other members of the loop must agree.

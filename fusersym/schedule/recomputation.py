@@ -23,7 +23,9 @@ def recompute(state: AnyState, tensors: Collection[Tensor]) -> AnyState:
             parts |= found
             pending += found
         folded = len(parts) > 1
-        operations.append(_composite(state, sorted(parts, key=order.__getitem__)) if folded else operation)
+        operations.append(
+            _composite(state, sorted(parts, key=order.__getitem__)) if folded else operation
+        )
     names = {tensor: name for tensor, name in fusion.names.items() if tensor not in tensors}
     domains = {tensor: state.domains[tensor] for tensor in names}
     return changed(state, fusion=fusion.rewired(operations, fusion.outputs, names), domains=domains)
