@@ -76,7 +76,8 @@ class Executable(ABC):
                 # A divisor is only proved positive where it is used, which may be nowhere.
                 multiplier, shift = division_constants(max(number, 1), bits)
                 parameters += [_wrap(multiplier, bits), shift]
-        return Shape(numbers[:3], numbers[3:6], *numbers[6:8], numbers[8:end], tuple(parameters))
+        grid, block, (shared, scratch) = numbers[:3], numbers[3:6], numbers[6:8]
+        return Shape(grid, block, shared, scratch, numbers[8:end], tuple(parameters))
 
     def parameter_codes(self, added: str) -> str:
         """The C type of each parameter, as `struct` spells it. The device has ``added`` some."""

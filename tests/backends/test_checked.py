@@ -1,5 +1,7 @@
 """Checked mode finds, without a GPU, the faults that a GPU would show only sometimes."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from sympy import S
@@ -58,6 +60,17 @@ def test_a_bad_access_is_named_and_not_made(body, message):
 def test_a_vector_may_not_run_past_the_end():
     with pytest.raises(CheckError, match="index 7 of the global buffer x"):
         run_checked(Allocate(lanes), VectorLoad(lanes, x, S(4)), size=7)
+
+
+def test_a_reversed_input_has_negative_indices():
+    backward, memory = replace(buffer("x", f32, 4), start=S(-3)), np.arange(8, dtype=f32)
+    result = np.zeros(4, f32)
+    kernel = program([backward, y], write(y, tx, read(backward, -tx)), block=[4], sizes=[N])
+    run(kernel, "checked", [memory[3:], result], {N: 4})
+    assert result.tolist() == [3, 2, 1, 0]
+    kernel = program([backward, y], write(y, 0, read(backward, 1)), sizes=[N])
+    with pytest.raises(CheckError, match="index 1 of the global buffer x"):
+        run(kernel, "checked", [memory[3:], result], {N: 4})
 
 
 def test_a_missing_barrier_is_found():

@@ -3,6 +3,7 @@
 import multiprocessing
 from concurrent.futures import ThreadPoolExecutor
 
+import numba
 import numpy as np
 import pytest
 from numba.core.event import install_recorder
@@ -45,6 +46,19 @@ def test_equal_sources_share_their_code():
         load(scaling("hypot"), "cpu")
         assert passes.buffer
     assert len({first.key, load(scaling("add"), "cpu").key, load(scaling(), "cpu", True).key}) == 3
+
+
+def test_other_numba_code_keeps_its_operators():
+    load(scaling(), "cpu")
+
+    @numba.njit
+    def theirs(a):
+        a[0] = -a[1] // 2 + a[1] % 4 * 2**40
+        return a[0] > 0
+
+    a = np.array([0, 7])
+    assert theirs(a)
+    assert a[0] == -4 + 3 * 2**40
 
 
 def test_bad_requests_are_refused():

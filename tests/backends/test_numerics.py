@@ -1,5 +1,6 @@
 """Every elementwise function against NumPy. One kernel holds all the functions of one type."""
 
+import re
 from collections import defaultdict
 
 import numpy as np
@@ -14,10 +15,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
 COMPUTED = [dtype for dtype in DTYPES if dtype not in HALVES]
 FLOATS = [np.dtype(np.float32), np.dtype(np.float64)]
-APPROXIMATE = set(
-    "power float_power cbrt exp exp2 expm1 log log2 log10 log1p logaddexp logaddexp2 hypot "
-    "sin cos tan sinh cosh tanh arcsin arccos arctan arctan2 arcsinh arccosh arctanh".split()
-)
+APPROXIMATE = re.compile(r"(float_)?power|cbrt|hypot|exp.*|log(?!ical).*|(arc)?(sin|cos|tan)[h2]?")
 
 
 def numpy_loops():
@@ -124,7 +122,7 @@ def complaints(name, ok, *columns):
 
 def agrees_with_numpy(ufunc, actual, arrays):
     name, first, last = ufunc.__name__, arrays[0], arrays[-1]
-    if name in APPROXIMATE and actual.dtype.kind == "f":
+    if APPROXIMATE.fullmatch(name) and actual.dtype.kind == "f":
         # The logarithm of a sum cancels near 0, in NumPy too, so its error is absolute there.
         scale = 1 if name.startswith("logaddexp") else 0
         return close(actual, ufunc(*(x.astype(np.longdouble) for x in arrays)), 4, scale)

@@ -22,6 +22,8 @@ class CheckError(LaunchError):
 
 
 class CheckedExecutable(CpuExecutable):
+    checked = True
+
     def bind(self, sizes: Mapping[Symbol, int]) -> Launch:
         shape = self.shape(sizes)
         check_block(shape.block, shape.shared_bytes, H100.max_shared_bytes)
@@ -47,7 +49,7 @@ class CheckedLaunch(Launch):
                 )
             if self._written.get(buffer):
                 memory = (ctypes.c_uint8 * (size * buffer.dtype.itemsize)).from_address(address)
-                outputs[buffer] = np.frombuffer(memory, f"u{buffer.dtype.itemsize}")
+                outputs[buffer] = np.frombuffer(memoryview(memory), f"u{buffer.dtype.itemsize}")
 
         before = {buffer: bits.copy() for buffer, bits in outputs.items()}
         self._run(addresses, arguments, backwards=True)

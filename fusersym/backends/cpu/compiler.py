@@ -10,6 +10,9 @@ from numba.core.registry import cpu_target
 
 from fusersym.backends.language.definition import read
 from fusersym.backends.language.target import Target, compiling_for
+from fusersym.backends.pipeline import configured, shortened
+
+_COMPILER = shortened(compiler.Compiler)
 
 
 @dataclass(frozen=True)
@@ -25,17 +28,19 @@ class Compiled:
 def compile_for_cpu(source: str, optimize: bool) -> Compiled:
     """Compiles the bare function, with no wrapper for Python to call."""
     definition = read(source)
-    flags = compiler.Flags()
-    flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
-    flags.error_model = "numpy"
+    flags = configured(compiler.Flags())
     flags.noalias = True
     flags.dbg_optnone = not optimize
-    # Each variable has one type and there are no arrays, so these passes would only cost time.
-    flags.enable_ssa, flags.no_rewrites = False, True
     contexts = cpu_target.typing_context, cpu_target.target_context
     with compiling_for(Target(definition.index_bits)):
         result = compiler.compile_extra(
-            *contexts, definition.function, definition.parameter_types, types.none, flags, {}
+            *contexts,
+            definition.function,
+            definition.parameter_types,
+            types.none,
+            flags,
+            locals={},
+            pipeline_class=_COMPILER,
         )
     result.library.finalize()
     address = result.library.get_pointer_to_function(result.fndesc.llvm_func_name)

@@ -21,13 +21,14 @@ _WORK_PER_THREAD = 1 << 20
 
 
 class CpuExecutable(Executable):
+    checked = False
+
     def __init__(self, program: Program, listing: Listing) -> None:
         super().__init__(program, listing, "cpu")
-        checked = bool(listing.checked_buffers)
         # Checked kernels are small tests, which take longer to optimise than to run.
-        self._compiled = compile_for_cpu(listing.text, not checked)
+        self._compiled = compile_for_cpu(listing.text, not self.checked)
         added = ("P" if listing.scratch_bytes != 0 else "") + 2 * self.index_code
-        codes = "PP" + self.parameter_codes(added + ("P?" if checked else ""))
+        codes = "PP" + self.parameter_codes(added + ("P?" if self.checked else ""))
         c_types = [ctypes.c_void_p if c == "P" else np.ctypeslib.as_ctypes_type(c) for c in codes]
         self._function = ctypes.CFUNCTYPE(ctypes.c_int, *c_types)(self._compiled.address)
         self._operations = sum(isinstance(statement, Store) for statement in walk(program.body))

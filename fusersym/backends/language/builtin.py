@@ -10,6 +10,7 @@ from typing import Any
 
 from numba.core import types
 from numba.core.imputils import lower_builtin
+from numba.core.types.misc import VarArg, unliteral
 from numba.core.typing.templates import AbstractTemplate, infer_global, signature
 
 from fusersym.backends.language.types import unwrap
@@ -43,8 +44,10 @@ def declare(key: Any, typing: Typing) -> None:
             result = typing(*operands)
             return None if result is None else signature(result, *operands)
 
-    Template.key = staticmethod(key)
-    infer_global(key, types.Function(Template))
+    # Numba tries a target's own templates before the dozens of generic ones that an operator has.
+    for device in ("cpu", "cuda"):
+        fields = {"key": staticmethod(key), "metadata": {"target": device}, "__module__": __name__}
+        infer_global(key, types.Function(type("Template", (Template,), fields)))
 
 
 def implement(key: Any, emit: Emitter, *pattern: Any) -> None:
@@ -66,7 +69,7 @@ def builtin(name: str, typing: Typing, dtype: DType | None = None) -> Builtin:
 
 
 def define(name: str, typing: Typing, emit: Emitter, dtype: DType | None = None) -> None:
-    implement(builtin(name, typing, dtype), emit, types.VarArg(types.Any))
+    implement(builtin(name, typing, dtype), emit, VarArg(types.Any))
 
 
 def function(typing: Typing) -> Callable[[Emitter], Emitter]:
@@ -81,7 +84,7 @@ def function(typing: Typing) -> Callable[[Emitter], Emitter]:
 
 def first(*operands: types.Type) -> types.Type:
     """The typing of a function whose result is like its first operand."""
-    return types.unliteral(operands[0])
+    return unliteral(operands[0])
 
 
 def always(result: types.Type) -> Typing:

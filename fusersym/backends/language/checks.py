@@ -31,22 +31,28 @@ def _require(ok: Number, report: Pointer, fault: Fault, *details: Number) -> Non
 
 
 @check
-def inside(i: Number, size: Number, report: Pointer, number: Number) -> Number:
-    """``i``, if it is an index of a buffer of ``size`` elements."""
-    inside = i.cast(np.int64).bits < size.cast(np.int64).bits
+def inside(i: Number, start: Number, size: Number, report: Pointer, number: Number) -> Number:
+    """``i``, if it is an index of a buffer of ``size`` elements from ``start`` on."""
+    inside = (i.cast(np.int64) - start.cast(np.int64)).bits < size.cast(np.int64).bits
     _require(inside, report, Fault.OUT_OF_BOUNDS, number, i, size)
     return i.cast(index_dtype())
 
 
 @check
 def aligned(
-    i: Number, size: Number, report: Pointer, number: Number, buffer: Pointer, lanes: Number
+    i: Number,
+    start: Number,
+    size: Number,
+    report: Pointer,
+    number: Number,
+    buffer: Pointer,
+    lanes: Number,
 ) -> Number:
     """``i``, if a vector of so many lanes that starts there is inside the buffer and aligned."""
-    inside(i, size, report, number)
-    inside(i.cast(np.int64) + lanes - 1, size, report, number)
-    start = lanes.like(i.builder.ptrtoint(address(buffer, i), lanes.value.type))
-    misalignment = start.bits % (lanes.bits * buffer.dtype.itemsize)
+    inside(i, start, size, report, number)
+    inside(i.cast(np.int64) + lanes - 1, start, size, report, number)
+    first = lanes.like(i.builder.ptrtoint(address(buffer, i), lanes.value.type))
+    misalignment = first.bits % (lanes.bits * buffer.dtype.itemsize)
     _require(misalignment == 0, report, Fault.MISALIGNED, number, i, lanes)
     return i.cast(index_dtype())
 

@@ -4,8 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from numba.core import types
-
 from fusersym.backends.language.builtin import Builtin
 from fusersym.backends.language.types import DivisorType, IndexType, PointerType, number_type
 
@@ -33,8 +31,11 @@ class Definition:
     max_threads: int | None
 
     @property
-    def parameter_types(self) -> tuple[types.Type, ...]:
-        indices = {Index: IndexType(self.index_bits), Divisor: DivisorType(self.index_bits)}
+    def parameter_types(self) -> tuple[Any, ...]:
+        indices: dict[Any, Any] = {
+            Index: IndexType(self.index_bits),
+            Divisor: DivisorType(self.index_bits),
+        }
         return tuple(
             number_type(kind.dtype) if isinstance(kind, Builtin) else indices.get(kind, kind)
             for kind in self.function.__annotations__.values()

@@ -9,6 +9,8 @@ from typing import Any
 from llvmlite import ir
 from numba.core import cgutils, types
 from numba.core.imputils import lower_builtin
+from numba.core.types.common import SimpleIteratorType
+from numba.core.types.misc import EphemeralPointer, VarArg
 from numba.extending import models, register_model
 
 from fusersym.backends.language.builtin import builtin
@@ -18,7 +20,7 @@ from fusersym.backends.language.types import IndexType, index_dtype, index_type,
 _UNROLL_MARK = "unrolled.counter"
 
 
-class CounterType(types.SimpleIteratorType):
+class CounterType(SimpleIteratorType):
     def __init__(self, index: IndexType) -> None:
         super().__init__(f"Counter{index.bits}", index)
 
@@ -27,14 +29,14 @@ class CounterType(types.SimpleIteratorType):
 class _CounterModel(models.StructModel):
     def __init__(self, manager: Any, kind: CounterType) -> None:
         index = kind.yield_type
-        fields = [("position", types.EphemeralPointer(index)), ("start", index), ("stop", index)]
+        fields = [("position", EphemeralPointer(index)), ("start", index), ("stop", index)]
         super().__init__(manager, kind, [*fields, ("backwards", types.boolean)])
 
 
 def _define_loop(name: str) -> None:
     function = builtin(name, lambda *bounds: CounterType(index_type()))
 
-    @lower_builtin(function, types.VarArg(types.Any))
+    @lower_builtin(function, VarArg(types.Any))
     def start(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         operands = [unwrap(builder, *pair) for pair in zip(signature.args, values, strict=True)]
         if len(operands) == 1:

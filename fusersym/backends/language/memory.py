@@ -19,7 +19,7 @@ from fusersym.backends.language.builtin import (
 from fusersym.backends.language.conversion import convert, narrow, narrow_pair, widen
 from fusersym.backends.language.number import BOOL, Number, llvm_type
 from fusersym.backends.language.target import target
-from fusersym.backends.language.types import BYTES, Pointer, PointerType, number_type
+from fusersym.backends.language.types import BYTES, Pointer, PointerType, named_dtype, number_type
 from fusersym.ir.dtypes import HALVES, DType, compute_type
 
 VECTOR_BYTES = 16  # the widest access, and so the alignment of every local and shared buffer
@@ -125,7 +125,7 @@ def _pack(dtype: DType, parts: list[Number], word_dtype: DType) -> Number:
 
 
 def _pointer_to(element: types.Function, *rest: types.Type) -> PointerType:
-    return PointerType(element.typing_key.dtype)
+    return PointerType(named_dtype(element))
 
 
 @function(_pointer_to)

@@ -72,6 +72,13 @@ def rsqrt(x: Number) -> Number:
     return 1 / math("sqrt", select(x == -inf, inf, x + 0))
 
 
+@ufunc
+def hypot(a: Number, b: Number) -> Number:
+    # Beside a negligible side, libdevice rounds the largest float64 up to infinity.
+    a, b, negligible = abs(a), abs(b), 2.0**-27
+    return select(b < a * negligible, a, select(a < b * negligible, b, math("hypot", a, b)))
+
+
 def _log_of_sum(exponential: str, base: float, a: Number, b: Number) -> Number:
     """``log(base**a + base**b)``, to that base, with no overflow."""
     gap = a - b
@@ -85,7 +92,7 @@ def _scale_angle(to_degrees: bool, x: Number) -> Number:
     return x * (half_turn / pi if to_degrees else pi / half_turn)
 
 
-_SAME_IN_C = "cbrt exp2 expm1 log log2 log10 log1p sin cos tan sinh cosh hypot"
+_SAME_IN_C = "cbrt exp2 expm1 log log2 log10 log1p sin cos tan sinh cosh"
 for _name in _SAME_IN_C.split():
     define(_name, first, partial(math, _name))
 for _name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh"):

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba.core import types
+from numba.core.types.misc import unliteral
 from numba.extending import models, register_model
 from numba.np.numpy_support import as_dtype, from_dtype
 
@@ -89,6 +90,11 @@ def number_type(dtype: Any) -> types.Type:
     return from_dtype(np.dtype(dtype))
 
 
+def named_dtype(conversion: Any) -> DType:
+    """The dtype that the name of a conversion stands for, as an operand."""
+    return conversion.typing_key.dtype
+
+
 def unwrap(builder: ir.IRBuilder, kind: types.Type, value: ir.Value) -> Any:
     """A numba value as a Number or a Pointer. The name of an element type gives its dtype."""
     match kind:
@@ -102,7 +108,7 @@ def unwrap(builder: ir.IRBuilder, kind: types.Type, value: ir.Value) -> Any:
         case PointerType():
             return Pointer(value, kind.dtype, kind.alignment)
         case types.Function():
-            return kind.typing_key.dtype
+            return named_dtype(kind)
         case types.IntegerLiteral():
             return Number(builder, value.type(kind.literal_value), as_dtype(kind.literal_type))
-    return Number(builder, value, as_dtype(types.unliteral(kind)))
+    return Number(builder, value, as_dtype(unliteral(kind)))

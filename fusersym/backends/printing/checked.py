@@ -36,10 +36,12 @@ class CheckedWriter(CpuWriter):
 
     def subscript(self, buffer: Buffer, index: Expr, lanes: int) -> str:
         scope, text = self.scope, self.scope.print(index)
-        if lanes == 1 and index.is_Integer and buffer.size.is_Integer and 0 <= index < buffer.size:
+        place = index - buffer.start
+        if lanes == 1 and place.is_Integer and buffer.size.is_Integer and 0 <= place < buffer.size:
             return text
         size = scope.wide(buffer.size, f"{self.name(buffer)}_size")
-        common = text, size, "report", self._numbers[buffer]
+        start = scope.wide(buffer.start, f"{self.name(buffer)}_start")
+        common = text, start, size, "report", self._numbers[buffer]
         if lanes == 1:
             return scope.call("inside", *common)
         return scope.call("aligned", *common, self.name(buffer), lanes)

@@ -21,7 +21,7 @@ class CpuWriter(Writer):
 
     def __init__(self, program: Program) -> None:
         super().__init__(program)
-        self.steps = tuple(cut(program.body, [self.scope.place(kind) for kind in THREAD_TYPES]))
+        self.steps = tuple(cut(program.body, [self.scope.hardware[kind] for kind in THREAD_TYPES]))
         self.kept = set(outliving_barriers(self.steps))
         placed = [buffer for buffer in self.allocated if self.home(buffer) is Home.ARENA]
         self.copies = {b: prod(program.block) if b in self.kept else S.One for b in placed}
@@ -58,22 +58,22 @@ class CpuWriter(Writer):
     def _each_block(self) -> None:
         scope = self.scope
         axes = [(k, n) for k, n in zip(BLOCK_TYPES, self.program.grid, strict=True) if n != 1]
-        number = scope.place(axes[0][0]) if len(axes) == 1 else Dummy("block")
+        number = scope.hardware[axes[0][0]] if len(axes) == 1 else Dummy("block")
         self._zero(BLOCK_TYPES, self.program.grid)
         self._zero(THREAD_TYPES, self.program.block)
         with self.indented(f"for {scope.print(number)} in {self.counter('first', 'last')}:"):
             if len(axes) > 1:
                 for kind, extent in axes[:-1]:
                     count = scope.on_host(extent, f"grid_{kind.value[1]}")
-                    self.let(scope.place(kind), UMod(number, count))
+                    self.let(scope.hardware[kind], UMod(number, count))
                     number = UDiv(number, count)
-                self.let(scope.place(axes[-1][0]), number)
+                self.let(scope.hardware[axes[-1][0]], number)
             self._steps(self.steps)
 
     def _zero(self, kinds: Iterable[ParallelType], extents: Iterable[Expr]) -> None:
         for kind, extent in zip(kinds, extents, strict=True):
-            if extent == 1 and kind in self.scope.hardware:
-                self.let(self.scope.place(kind), S.Zero)
+            if extent == 1 and kind in self.scope.hardware_read:
+                self.let(self.scope.hardware[kind], S.Zero)
 
     def _steps(self, steps: Iterable[Step]) -> None:
         for step in steps:
@@ -92,7 +92,7 @@ class CpuWriter(Writer):
     def _threads(self) -> list[tuple[Expr, Expr]]:
         """The index and the extent of each real axis of a block, outermost first."""
         return [
-            (self.scope.place(kind), self.scope.on_host(extent, f"block_{kind.value[1]}"))
+            (self.scope.hardware[kind], self.scope.on_host(extent, f"block_{kind.value[1]}"))
             for kind, extent in zip(THREAD_TYPES, self.program.block, strict=True)
             if extent != 1
         ][::-1]
@@ -108,7 +108,7 @@ class CpuWriter(Writer):
             self.block(body)
 
     def allocate_copies(self, buffer: Buffer) -> None:
-        """Told where the life of every thread's copy begins. The arena has room for them already."""
+        """Told where every thread's copy comes to life. The arena has room for them already."""
 
     def in_arena(self, buffer: Buffer) -> str:
         if buffer not in self.kept:

@@ -17,7 +17,7 @@ class CudaWriter(Writer):
 
     def __init__(self, program: Program) -> None:
         super().__init__(program)
-        threads = prod(program.grid) * prod(program.block)
+        threads = prod(program.grid + program.block, start=S.One)
         placed = [buffer for buffer in self.allocated if self.home(buffer) is Home.ARENA]
         self.shared = Arena.of({b: S.One for b in placed if b.memory is MemoryType.Shared})
         self.scratch = Arena.of({b: threads for b in placed if b.memory is MemoryType.Local})
@@ -26,7 +26,7 @@ class CudaWriter(Writer):
         program, scope = self.program, self.scope
         for register, kinds in (("blockIdx", BLOCK_TYPES), ("threadIdx", THREAD_TYPES)):
             for axis, kind in zip("xyz", kinds, strict=True):
-                if kind in scope.hardware:
+                if kind in scope.hardware_read:
                     self.line(f"{kind.value} = {scope.call('index', f'cuda.{register}.{axis}')}")
         if self.shared.offsets:
             self.line(f"shared = {scope.call('shared_memory')}")
@@ -34,7 +34,7 @@ class CudaWriter(Writer):
             self._number_the_threads()
         self.block(program.body)
 
-        threads = prod(program.block)
+        threads = prod(program.block, start=S.One)
         most = min(threads, MAX_THREADS) if threads.is_Integer else MAX_THREADS
         text, host_values = self.assemble(
             f"index_bits={program.index_bits}, max_threads={most}",

@@ -8,7 +8,7 @@ from fusersym.backends import language
 from fusersym.backends.printing.listing import HostValue, Passing
 from fusersym.backends.printing.naming import Names
 from fusersym.backends.queries import formulas
-from fusersym.ir import BLOCK_TYPES, THREAD_TYPES, ParallelType
+from fusersym.ir import BLOCK_TYPES, THREAD_TYPES
 from fusersym.lowering.program import For, Let, Program, UDiv, UMod, walk
 from fusersym.symbolic import Code, Expr, Printer
 
@@ -26,19 +26,16 @@ class Scope(Printer):
         bound = {s.variable for s in statements if isinstance(s, For)}
         bound |= {s.symbol for s in statements if isinstance(s, Let)}
         free = {s for formula in formulas(program.body) for s in formula.free_symbols}
-        self.hardware = {ParallelType(s.name): s for s in free - bound - set(self.known)}
-        super().__init__(bound | set(self.hardware.values()))
+        self.hardware = dict(zip(BLOCK_TYPES + THREAD_TYPES, program.hardware, strict=True))
+        self.hardware_read = {kind for kind, index in self.hardware.items() if index in free}
+        super().__init__(bound | set(program.hardware))
 
         self.name = Names([*language.NAMES, *_FIXED.split()])
         self.imports: set[str] = set()
         self.parameters: dict[Hashable, tuple[str, HostValue]] = {}
         self._derived: dict[Expr, Symbol] = {}
-        for kind in (*BLOCK_TYPES, *THREAD_TYPES):
-            self.name(self.place(kind), kind.value)
-
-    def place(self, kind: ParallelType) -> Symbol:
-        """The symbol of a hardware index, whether or not the body reads it."""
-        return self.hardware.get(kind, Dummy(kind.value, dummy_index=0))
+        for kind, index in self.hardware.items():
+            self.name(index, kind.value)
 
     def use(self, name: str) -> str:
         """A name from the kernel language."""
@@ -60,7 +57,7 @@ class Scope(Printer):
         """A literal or a parameter for a number that may not fit the index width."""
         if formula.is_Integer:
             return str(formula)
-        key = formula, Passing.WIDE
+        key = formula, hint
         self.parameters[key] = self.name(key, hint), HostValue(formula, Passing.WIDE)
         return self.name(key, hint)
 

@@ -1,11 +1,13 @@
 """The values of the kernel IR as source text."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from fusersym.backends.language.conversion import type_name
 from fusersym.backends.printing.scope import Scope
+from fusersym.ir import DType
 from fusersym.lowering.program import Apply, Argument, Buffer, Convert, Literal, Load, Value
 from fusersym.symbolic import Code, Expr, Level
 
@@ -64,7 +66,8 @@ def _is_small(exponent: np.generic) -> bool:
 
 def print_literal(number: np.generic, scope: Scope) -> str:
     """Text for exactly this number, in its type."""
-    value, dtype = number.item(), number.dtype
+    value: Any = number.item()
+    dtype: DType = number.dtype
     if dtype.kind == "b":
         return str(value)
     if dtype.kind in "iu":

@@ -218,7 +218,8 @@ def _import_line(names: Sequence[str]) -> str:
 def _assigned_before_use(block: Block) -> set[Buffer]:
     """The buffers that a block allocates, and then writes for certain before any other access."""
     fresh: set[Buffer] = set()
-    assigned, doubtful = set(), set()
+    assigned: set[Buffer] = set()
+    doubtful: set[Buffer] = set()
     for statement in block:
         if isinstance(statement, Allocate):
             fresh.add(statement.buffer)
