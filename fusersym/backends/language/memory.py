@@ -135,7 +135,11 @@ def local_array(dtype: DType, size: Number) -> Pointer:
     with size.builder.goto_entry_block():
         slot = size.builder.alloca(array)
     slot.align = VECTOR_BYTES
-    return Pointer(size.builder.bitcast(slot, BYTES), dtype, dtype.itemsize)
+    start = size.builder.bitcast(slot, BYTES)
+    # A kernel may compute on elements that a guard left unloaded, and discard the results. LLVM
+    # would be free to assume that this never happens, and so that the guard always holds.
+    cgutils.memset(size.builder, start, cgutils.int32_t(literal(size) * dtype.itemsize), 0)
+    return Pointer(start, dtype, dtype.itemsize)
 
 
 @function(_pointer_to)
