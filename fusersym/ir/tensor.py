@@ -50,7 +50,7 @@ class Tensor(NDArrayOperatorsMixin):
     @property
     def extents(self) -> tuple[Expr, ...]:
         """The shape, as plain SymPy."""
-        return tuple(axis.size for axis in self.domain.logical)
+        return self.domain.shape
 
     def named(self, name: str) -> Self:
         """Label this tensor in the fusions that are built from now on."""
@@ -64,7 +64,7 @@ class Tensor(NDArrayOperatorsMixin):
 
     @property
     def ndim(self) -> int:
-        return len(self.domain.logical)
+        return len(self.domain.shown)
 
     @property
     def size(self) -> Any:

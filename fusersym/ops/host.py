@@ -1,6 +1,7 @@
 """The values of scalars, which the host computes at each call."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from graphlib import TopologicalSorter
 from typing import Any
 
 import numpy as np
@@ -31,20 +32,16 @@ def size_value(formula: sympy.Basic, sizes: Mapping[sympy.Symbol, int]) -> Any:
 
 def derivation(scalars: Iterable[Scalar], inputs: Iterable[Any]) -> list[Scalar]:
     """The derived scalars that lead from ``inputs`` to ``scalars``, each after its operands."""
-    known = set(inputs)
-    ordered, pending = [], list(scalars)
+    given, pending = set(inputs), list(scalars)
+    operands: dict[Scalar, list[Scalar]] = {}
     while pending:
-        scalar = pending[-1]
-        if scalar in known:
-            pending.pop()
-        elif scalar.function is None:
+        scalar = pending.pop()
+        if scalar.function is None and scalar not in given:
             raise DefinitionError(
                 f"The outputs depend on the scalar {scalar.name}, which is not an input. "
                 "Add it to the fusion's inputs."
             )
-        elif missing := [x for x in scalar.operands if isinstance(x, Scalar) and x not in known]:
-            pending += missing
-        else:
-            ordered.append(scalar)
-            known.add(scalar)
-    return ordered
+        if scalar not in given and scalar not in operands:
+            operands[scalar] = [x for x in scalar.operands if isinstance(x, Scalar)]
+            pending += operands[scalar]
+    return [x for x in TopologicalSorter(operands).static_order() if x not in given]

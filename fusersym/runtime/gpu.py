@@ -1,11 +1,14 @@
 """The few things that the runtime asks of CUDA itself, for arrays that no library looks after."""
 
+import threading
 from typing import Any
 
 from fusersym.backends.cuda.driver import call, on_device
 from fusersym.backends.cuda.extra import driver, numba_cuda
 from fusersym.errors import LaunchError
 from fusersym.ir import DType
+
+_NUMBA_LOCK = threading.Lock()  # numba lists its devices at first use, which threads must not share
 
 
 def stream_handle(stream: Any) -> int:
@@ -23,7 +26,8 @@ def stream_handle(stream: Any) -> int:
 def owner(address: int) -> int:
     """The ordinal of the GPU that holds this address. An empty array's may be null."""
     if not address:
-        return numba_cuda().current_context().device.id
+        with _NUMBA_LOCK:
+            return numba_cuda().current_context().device.id
     attribute = driver().CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
     return int(call("cuPointerGetAttribute", attribute, address))
 
@@ -42,7 +46,7 @@ def wait(stream: int, producer: int, device: int) -> None:
 def allocate(shape: tuple[int, ...], dtype: DType, device: int, stream: int) -> tuple[Any, int]:
     """A numba array that names ``stream`` as its own, and its address."""
     cuda = numba_cuda()
-    with cuda.gpus[device]:
+    with _NUMBA_LOCK, cuda.gpus[device]:
         queue = cuda.external_stream(stream) if stream else 0
         array = cuda.device_array(shape, dtype, stream=queue)
     return array, array.__cuda_array_interface__["data"][0] or 0

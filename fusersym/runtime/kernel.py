@@ -171,9 +171,8 @@ class Automatic:
             if (kernel := self._kernels.get(key)) is None:
                 kernel = self._kernels.add(key, Kernel(chooser.schedule(part, parameters)))
             stage = kernel._stage(part, sizes, placement, checked)
-            found.append(
-                (kernel if placement.gpu is None else kernel._showing(stage.program), stage)
-            )
+            shown = kernel if placement.gpu is None else kernel._showing(stage.program)
+            found.append((shown, stage))
         return found
 
     def _parts(self, sizes: Sizes) -> tuple[Fusion, ...]:

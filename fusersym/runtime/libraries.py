@@ -8,8 +8,9 @@ import contextlib
 import functools
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -30,6 +31,9 @@ Allocator = Callable[[int], tuple[Any, int]]
 
 
 class Library(ABC):
+    #: Whether each array has a stream, or else the library has a current one.
+    arrays_name_streams = False
+
     @abstractmethod
     def read(self, value: Any) -> tuple[Any, int, Reading]:
         """The array that a kernel will see, its address, and its reading."""
@@ -110,11 +114,13 @@ class Torch(Library):
         return super().layout(ordinal, element, shape, in_bytes, offset)
 
     def allocator(self, shape: tuple[int, ...], dtype: DType, device: int | None) -> Allocator:
-        empty, element = self.torch.empty, getattr(self.torch, dtype.name)
+        # With the strides given, torch takes a microsecond less.
+        empty, strides = self.torch.empty_strided, dense_strides(shape)
+        element = getattr(self.torch, dtype.name)
         place = self.torch.device("cpu" if device is None else f"cuda:{device}")
 
         def allocate(stream: int) -> tuple[Any, int]:
-            tensor = empty(shape, dtype=element, device=place)
+            tensor = empty(shape, strides, dtype=element, device=place)
             return tensor, tensor.data_ptr()
 
         return allocate
@@ -151,12 +157,17 @@ class CuPy(Library):
     def stream(self, array: Any, device: int) -> int:
         return self.cupy.cuda.get_current_stream(device).ptr
 
-    def working_on(self, stream: int, device: int) -> AbstractContextManager[Any]:
-        return self.cupy.cuda.ExternalStream(stream, device)
+    @contextlib.contextmanager
+    def working_on(self, stream: int, device: int) -> Iterator[None]:
+        foreign = SimpleNamespace(__cuda_stream__=lambda: (0, stream))
+        with self.cupy.cuda.Device(device), self.cupy.cuda.Stream.from_external(foreign):
+            yield
 
 
 class CudaInterface(Library):
     """Numba's arrays, and any other with ``__cuda_array_interface__``. Outputs are numba's."""
+
+    arrays_name_streams = True
 
     def read(self, value: Any) -> tuple[Any, int, Reading]:
         interface = value.__cuda_array_interface__

@@ -51,10 +51,15 @@ class Plan:
         if placement.staged and not backends.cuda_available():
             raise LaunchError('The device is "cuda", but there is no GPU here that numba can use.')
         self._gpu, self._staged = placement.gpu, placement.staged
-        self._libraries = [library for library, _ in sources]
-        self._home = self._libraries[0] if sources else NUMPY
+        libraries = [library for library, _ in sources]
+        self._home = libraries[0] if sources else NUMPY
+        self._producers = [
+            (library.stream, slot)
+            for slot, library in enumerate(libraries)
+            if not self._staged and (library.arrays_name_streams or library not in libraries[:slot])
+        ]
         self._worker = CUDA_INTERFACE if self._staged else self._home
-        self._constants = constants
+        self._constants = constants  # to keep them alive
         self._fixed = [constant.address(self._gpu) for constant in constants]
 
         tensors = [*fusion.input_tensors, *fusion.outputs, *(t for s in stages for t in s.tensors)]
@@ -63,24 +68,21 @@ class Plan:
         self._outputs = made[: len(fusion.outputs)]
         self._poisoned = [math.prod(shape) * dtype.itemsize for shape, dtype in made if checked]
 
-        self._launches = []
-        for program, buffers, values in stages:
-            executable = _load(program, placement.device, checked, self._gpu or 0)
-            self._launches.append((executable.bind(values), [slots[t] for t in buffers]))
-        scratch = max((launch.scratch_bytes for launch, _ in self._launches), default=0)
+        self._steps: list[tuple[backends.Launch, list[int], int]] = []
+        for number, (program, buffers, values) in enumerate(stages):
+            launch = _load(program, placement.device, checked, self._gpu or 0).bind(values)
+            self._steps.append((launch, [slots[t] for t in buffers], number))
+        scratch = max((launch.scratch_bytes for launch, *_ in self._steps), default=0)
         self._has_scratch = scratch > 0
         self._allocators = [
             self._worker.allocator(shape, dtype, self._gpu)
             for shape, dtype in made + [((scratch,), BYTE)] * self._has_scratch
         ]
 
-        self._arguments = [stage.program.arguments for stage in stages]
-        scalars = [x for x in fusion.inputs if isinstance(x, Scalar)]
-        self._calculators = [
-            Calculator(scalars, [argument.scalar for argument in arguments], sizes)
-            for arguments in self._arguments
-        ]
-        self._no_numbers = None if any(self._arguments) else [()] * len(stages)
+        inputs = [x for x in fusion.inputs if isinstance(x, Scalar)]
+        wanted = [stage.program.arguments for stage in stages]
+        self._scalars = [(w, Calculator(inputs, [x.scalar for x in w], sizes)) for w in wanted]
+        self._no_numbers = None if any(wanted) else wanted
         self._moved = _arrays_to_copy(fusion, stages, [x for _, x in sources], placement)
 
     def run(self, arguments: Arguments, stream: Any = None) -> list[Any]:
@@ -101,17 +103,15 @@ class Plan:
 
     def _numbers(self, given: list[Any]) -> Sequence[Sequence[Any]]:
         return [
-            list(map(convert, arguments, calculator(given)))
-            for arguments, calculator in zip(self._arguments, self._calculators, strict=True)
+            list(map(convert, arguments, calculate(given)))
+            for arguments, calculate in self._scalars
         ]
 
     def _join(self, arguments: Arguments, stream: int | None) -> int:
         """The stream to run on, by default the first array's, made to wait for all the others."""
         assert self._gpu is not None
-        if self._staged:
-            return stream or 0
-        for library, array in zip(self._libraries, arguments.arrays, strict=True):
-            producer = library.stream(array, self._gpu)
+        for stream_of, slot in self._producers:
+            producer = stream_of(arguments.arrays[slot], self._gpu)
             if stream is None:
                 stream = producer
             elif producer != stream and producer is not None:
@@ -128,8 +128,8 @@ class Plan:
             for address, size in zip(table[-len(arrays) :], self._poisoned, strict=False):
                 ctypes.memset(address, _POISON, size)
         scratch = table[-1] if self._has_scratch else 0
-        for (launch, slots), values in zip(self._launches, numbers, strict=True):
-            launch([table[slot] for slot in slots], values, stream, scratch)
+        for launch, slots, number in self._steps:
+            launch([table[slot] for slot in slots], numbers[number], stream, scratch)
         if self._staged:
             return self._fetch(table[-len(arrays) :], stream)
         return arrays[: len(self._outputs)]

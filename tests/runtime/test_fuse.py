@@ -46,6 +46,13 @@ def test_one_trace_serves_every_shape_that_broadcasts_alike():
         f(ar(3, 5), ar(4))
 
 
+def test_fifty_shapes_need_few_kernels():
+    f = fuse(bias_relu.__wrapped__)
+    for m, n in np.random.default_rng(0).integers(2, 3000, (50, 2)):
+        f.kernels(np.empty((m, n), np.float16), np.empty(n, np.float16), device="cuda")
+    assert f.compilations <= 6
+
+
 def test_scalars_and_sizes_are_passed_at_run_time(agrees):
     def f(x, a, n):
         return x * (1 - a) ** 2 / (x.shape[1] ** 0.5 + n // 2) + np.exp(a) * x.size - 1 / x.shape[0]

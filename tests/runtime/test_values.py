@@ -22,6 +22,7 @@ def test_operators(agrees):
     agrees(f, X, np.arange(-2, 2, dtype=np.int16))
 
 
+@pytest.mark.filterwarnings("ignore:numpy.fix is deprecated")
 def test_functions_at_the_edges(agrees):
     def f(x):
         return (
