@@ -8,10 +8,25 @@ from fusersym.ir.axis import (
     MemoryType,
     ParallelType,
 )
+from fusersym.ir.composite import Composite
 from fusersym.ir.domain import TensorDomain
 from fusersym.ir.dtypes import DType, compute_type
 from fusersym.ir.fusion import Fusion, TensorRef
-from fusersym.ir.operations import Broadcast, Composite, Elementwise, Expand, Operand, Operation
+from fusersym.ir.operations import (
+    ARange,
+    Broadcast,
+    Elementwise,
+    Expand,
+    Full,
+    LoadStore,
+    Operand,
+    Operation,
+    Random,
+    Rearrange,
+    Unpack,
+)
+from fusersym.ir.reduction import Fold, Reduction
+from fusersym.ir.remap import Remap, Source
 from fusersym.ir.scalar import Scalar
 from fusersym.ir.tensor import Tensor
 from fusersym.ir.transforms import Axes, Merge, Split, Transform
@@ -19,25 +34,35 @@ from fusersym.ir.transforms import Axes, Merge, Split, Transform
 __all__ = [
     "BLOCK_TYPES",
     "THREAD_TYPES",
+    "ARange",
     "Axes",
     "Broadcast",
     "Composite",
     "DType",
     "Elementwise",
     "Expand",
+    "Fold",
+    "Full",
     "Fusion",
     "IterDomain",
     "IterType",
+    "LoadStore",
     "MemoryType",
     "Merge",
     "Operand",
     "Operation",
     "ParallelType",
+    "Random",
+    "Rearrange",
+    "Reduction",
+    "Remap",
     "Scalar",
+    "Source",
     "Split",
     "Tensor",
     "TensorDomain",
     "TensorRef",
     "Transform",
+    "Unpack",
     "compute_type",
 ]

@@ -30,6 +30,7 @@ class IterType(Choice):
 
     Iteration = "i"
     Broadcast = "b"
+    Reduction = "r"
 
 
 class ParallelType(Choice):
@@ -45,6 +46,13 @@ class ParallelType(Choice):
     Unroll = "unroll"
     Unswitch = "unswitch"
     Vectorize = "vectorize"
+    MisalignedVectorize = "vectorize misaligned"
+    Group = "group"
+    Mma = "mma"
+
+    @property
+    def is_vector(self) -> bool:
+        return self in (ParallelType.Vectorize, ParallelType.MisalignedVectorize)
 
     @property
     def is_block(self) -> bool:
@@ -76,12 +84,15 @@ class IterDomain:
     """An axis with indices ``0 <= i < extent``, compared by identity.
 
     A broadcast axis stores one element, whatever it is stretched to. ``expanded`` is the size
-    that it shows to its consumers, if it has been given one.
+    that it shows to its consumers, if it has been given one. The first ``start`` and the last
+    ``stop`` positions are invalid: they are not computed, and they read as zero.
     """
 
     extent: Expr
     type: IterType = IterType.Iteration
     expanded: Expr | None = None
+    start: int = 0
+    stop: int = 0
 
     @classmethod
     def of_size(cls, size: Expr) -> Self:
@@ -93,10 +104,20 @@ class IterDomain:
         return self.type is IterType.Broadcast
 
     @property
+    def is_reduction(self) -> bool:
+        return self.type is IterType.Reduction
+
+    @property
+    def is_trivial(self) -> bool:
+        """A broadcast, or a reduction of one element: nothing varies along it."""
+        return self.is_broadcast or (self.is_reduction and self.extent == 1)
+
+    @property
     def size(self) -> Expr:
         """What the axis adds to its tensor's shape."""
         return self.extent if self.expanded is None else self.expanded
 
     def __repr__(self) -> str:
         shown = "" if self.expanded is None else f" as {formula(self.expanded)}"
+        shown += f" less {self.start}, {self.stop}" if self.start or self.stop else ""
         return f"{self.type.value}{{{formula(self.extent)}{shown}}}"

@@ -6,9 +6,11 @@ from functools import cached_property
 from typing import Any, Self
 
 import networkx as nx
+from sympy import S
 
 from fusersym.ir.axis import IterDomain, ParallelType
 from fusersym.ir.transforms import Axes, Transform
+from fusersym.symbolic import Expr
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -18,7 +20,7 @@ class TensorDomain:
     ``root`` faces the producers, ``logical`` faces the consumers and memory, and ``leaves`` is
     the loop nest, outermost first. ``contiguity`` has one flag for each logical axis: its stride
     is stride times extent of the next stored axis, or 1 for the last. The first ``position``
-    loops are also the consumers' loops.
+    loops are also the consumers' loops. Siblings, the outputs of one operation, share one domain.
     """
 
     root: Axes
@@ -28,6 +30,7 @@ class TensorDomain:
     transforms: tuple[Transform, ...] = ()
     parallel: Mapping[IterDomain, ParallelType] = field(default_factory=dict)
     position: int = 0
+    keepdims: bool = False
 
     @classmethod
     def of(cls, axes: Iterable[IterDomain], contiguity: Iterable[bool] | None = None) -> Self:
@@ -35,6 +38,15 @@ class TensorDomain:
         root = tuple(axes)
         flags = (True,) * len(root) if contiguity is None else tuple(contiguity)
         return cls(root, root, root, flags)
+
+    @cached_property
+    def shown(self) -> Axes:
+        """The logical axes that consumers see. With ``keepdims`` a reduction shows, as size 1."""
+        return tuple(axis for axis in self.logical if self.keepdims or not axis.is_reduction)
+
+    @cached_property
+    def shape(self) -> tuple[Expr, ...]:
+        return tuple(S.One if axis.is_reduction else axis.size for axis in self.shown)
 
     @cached_property
     def graph(self) -> "nx.DiGraph[Any]":

@@ -1,8 +1,6 @@
 """The operations of a fusion. They are data; each pass matches on the kinds that it knows."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -13,6 +11,7 @@ from fusersym.ir.tensor import Tensor
 #: A literal is a NumPy scalar, already of the type in which the operation computes with it.
 Operand = Tensor | Scalar | np.generic
 Placement = tuple[int | None, ...]
+Reach = tuple[tuple[int, int], ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,16 +26,25 @@ class Operation:
         """The operands that are tensors, without repeats."""
         return tuple(dict.fromkeys(x for x in self.operands if isinstance(x, Tensor)))
 
+    @property
+    def core(self) -> "Operation":
+        """The operation that gives the outputs, less any that were folded into it."""
+        return self
+
+    def reach(self, producer: Tensor) -> Reach:
+        """For each placed axis, the least and greatest offset at which the producer is read."""
+        return ((0, 0),) * len(producer.extents)
+
     def reading(self, old: Tensor, new: Tensor) -> Self:
         """The same operation on another operand of the same shape."""
         return replace(self, operands=tuple(new if x is old else x for x in self.operands))
 
     def placement(self, producer: Tensor) -> Placement:
-        """The output axis that each of the producer's axes becomes, if any.
+        """The root axis of the output that each of the producer's axes becomes, if any.
 
         Unless an operation says otherwise, axes line up from the right, as in NumPy.
         """
-        rank = len(self.outputs[0].domain.root)
+        rank = len(self.outputs[0].extents)
         return tuple(range(rank - len(producer.extents), rank))
 
 
@@ -67,37 +75,51 @@ class Expand(Operation):
 
 
 @dataclass(frozen=True, eq=False)
-class Composite(Operation):
-    """The last of ``body``, with the others evaluated wherever it needs their elements.
+class Rearrange(Operation):
+    """The same elements under other axes: ``transpose``, ``squeeze`` or ``reshape``.
 
-    The tensors in between, which ``names`` labels, have neither loops nor storage.
+    ``places`` is the placement. A reshape goes on from the roots by the output's frozen transforms.
     """
 
-    body: tuple[Operation, ...]
-    names: Mapping[Tensor, str]
-
-    def reading(self, old: Tensor, new: Tensor) -> Self:
-        body = tuple(operation.reading(old, new) for operation in self.body)
-        return replace(super().reading(old, new), body=body)
+    function: str
+    places: Placement
 
     def placement(self, producer: Tensor) -> Placement:
-        return self._placements[producer]
+        return self.places
 
-    @cached_property
-    def _placements(self) -> dict[Tensor, Placement]:
-        """Compose the placements along each path, and keep those on which all paths agree."""
-        found: dict[Tensor, Placement] = {}
-        for operation in reversed(self.body):
-            domain = operation.outputs[0].domain
-            outer: Placement = tuple(range(len(domain.root)))
-            if operation is not self.body[-1]:
-                logical = dict(zip(domain.logical, found[operation.outputs[0]], strict=True))
-                outer = tuple(map(logical.get, domain.root))
-            for producer in operation.producers:
-                new = [None if k is None else outer[k] for k in operation.placement(producer)]
-                both = zip(new, found.get(producer, new), strict=True)
-                found[producer] = tuple(a if a == b else None for a, b in both)
-        return found
+
+@dataclass(frozen=True, eq=False)
+class Unpack(Operation):
+    """Views each element as a vector of narrower ones, along a new last axis, low bytes first."""
+
+    def placement(self, producer: Tensor) -> Placement:
+        return tuple(range(len(producer.extents)))
+
+
+@dataclass(frozen=True, eq=False)
+class LoadStore(Operation):
+    """A copy by a special instruction: ``async`` to shared memory, or ``matrix`` from it."""
+
+    instruction: str
+
+
+@dataclass(frozen=True, eq=False)
+class Full(Operation):
+    """Every element is the one operand, a number."""
+
+
+@dataclass(frozen=True, eq=False)
+class ARange(Operation):
+    """``start + i*step``, for the two operands, computed in the type ``through``."""
+
+    through: np.dtype[Any]
+
+
+@dataclass(frozen=True, eq=False)
+class Random(Operation):
+    """Uniform on ``[0, 1)``, by Philox from the operand (a seed), ``stream`` and the flat index."""
+
+    stream: int
 
 
 AnyOperation = TypeVar("AnyOperation", bound=Operation)

@@ -3,7 +3,20 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
-from fusersym.ir.operations import Broadcast, Composite, Elementwise, Expand, Operand, Operation
+from sympy import true
+
+from fusersym.ir.composite import Composite
+from fusersym.ir.operations import (
+    Broadcast,
+    Elementwise,
+    Expand,
+    LoadStore,
+    Operand,
+    Operation,
+    Rearrange,
+)
+from fusersym.ir.reduction import Reduction
+from fusersym.ir.remap import Remap
 from fusersym.ir.scalar import Scalar
 from fusersym.ir.tensor import Tensor
 from fusersym.symbolic import formula
@@ -49,7 +62,27 @@ def _call(operation: Operation, names: Mapping[Tensor, str]) -> str:
             return f"{operands[0]}[{', '.join('None' if new else ':' for new in flags)}]"
         case Expand():
             return f"broadcast_to({operands[0]}, [{_shape(output)}])"
-    raise NotImplementedError(type(operation))
+        case Rearrange(function="transpose", places=places):
+            return f"transpose({operands[0]}, {sorted(range(len(places)), key=lambda k: places[k] or 0)})"
+        case Rearrange(function=function):
+            return f"{function}({operands[0]}, [{_shape(output)}])"
+        case LoadStore(instruction=instruction):
+            return f"copy({operands[0]}, instruction={instruction!r})"
+        case Remap(function=function, sources=sources):
+            choices = []
+            for operand, source in zip(operands, sources, strict=True):
+                index = ", ".join(map(formula, source.coordinates))
+                choices.append(f"{operand}[{index}]" if index else operand)
+                choices[-1] += (
+                    "" if source.condition is true else f" if {formula(source.condition)}"
+                )
+            return f"{function}({' else '.join(choices)})"
+        case Reduction():
+            calls = (
+                f"{f.function}.reduce({', '.join(operands[x])})" for f, x, _ in operation.parts()
+            )
+            return ", ".join(calls)
+    return f"{type(operation).__name__.lower()}({', '.join([*operands, f'[{_shape(output)}]'])})"
 
 
 def _operand(operand: Operand, names: Mapping[Tensor, str]) -> str:

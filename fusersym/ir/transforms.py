@@ -6,8 +6,10 @@ of its outputs, and ``forward`` is the inverse. Every analysis is written agains
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
+
+from sympy import S
 
 from fusersym.ir.axis import IterDomain
 from fusersym.symbolic import CeilDiv, Div, Expr, Mod, formula
@@ -44,20 +46,40 @@ class Transform(ABC):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Split(Transform):
-    """``source = outer * extent(inner) + inner``. The factor is one of the two extents."""
+    """``source = outer * extent(inner) + inner``. The factor is one of the two extents.
+
+    A partial split leaves out the first ``start`` and the last ``stop`` positions. Promotion may
+    widen the inner axis by a halo of ``before`` and ``after``, so that the tiles overlap.
+    """
 
     source: IterDomain
     outer: IterDomain
     inner: IterDomain
     factor: Expr
     factor_is_inner: bool
+    start: int = 0
+    stop: int = 0
+    before: Expr = S.Zero
+    after: Expr = S.Zero
 
     @classmethod
-    def of(cls, source: IterDomain, factor: Expr, *, inner: bool = True) -> Self:
+    def of(
+        cls, source: IterDomain, factor: Expr, *, inner: bool = True, start: int = 0, stop: int = 0
+    ) -> Self:
         expanded = None if source.expanded is None else CeilDiv(source.expanded, factor)
-        rest = IterDomain(CeilDiv(source.extent, factor), source.type, expanded)
+        rest = IterDomain(CeilDiv(source.extent - start - stop, factor), source.type, expanded)
         part = IterDomain(factor, source.type)
-        return cls(source, *((rest, part) if inner else (part, rest)), factor, inner)
+        return cls(source, *((rest, part) if inner else (part, rest)), factor, inner, start, stop)
+
+    @property
+    def stride(self) -> Expr:
+        """How far one tile is from the next."""
+        return self.inner.extent - self.before - self.after
+
+    @property
+    def origin(self) -> Expr:
+        """Where the first tile starts."""
+        return self.start - self.before
 
     @property
     def inputs(self) -> Axes:
@@ -69,20 +91,29 @@ class Split(Transform):
 
     @property
     def signature(self) -> Hashable:
-        return ("split", self.factor, self.factor_is_inner)
+        offsets = self.start, self.stop, self.before, self.after
+        return ("split", self.factor, self.factor_is_inner, *offsets)
 
     def replay(self, *inputs: IterDomain) -> "Split":
-        return Split.of(inputs[0], self.factor, inner=self.factor_is_inner)
+        [source] = inputs
+        if source.extent != self.source.extent or source.expanded != self.source.expanded:
+            offsets = {"start": self.start, "stop": self.stop}
+            return Split.of(source, self.factor, inner=self.factor_is_inner, **offsets)
+        # A reshape knows its extents exactly, and a replay should not round them up again.
+        outer, inner = (replace(axis, type=source.type) for axis in self.outputs)
+        return replace(self, source=source, outer=outer, inner=inner)
 
     def backward(self, *outputs: Expr) -> tuple[Expr, ...]:
         outer, inner = outputs
-        return (outer * self.inner.extent + inner,)
+        return (outer * self.stride + inner + self.origin,)
 
     def forward(self, *inputs: Expr) -> tuple[Expr, ...]:
-        return Div(inputs[0], self.inner.extent), Mod(inputs[0], self.inner.extent)
+        offset = inputs[0] - self.start
+        return Div(offset, self.stride), Mod(offset, self.stride) + self.before
 
     def __repr__(self) -> str:
         kind = "split" if self.factor_is_inner else "outer split"
+        kind = f"partial {kind}" if self.start or self.stop else kind
         return f"{kind} {self.source} by {formula(self.factor)} -> {self.outer}, {self.inner}"
 
 
@@ -96,7 +127,8 @@ class Merge(Transform):
 
     @classmethod
     def of(cls, outer: IterDomain, inner: IterDomain) -> Self:
-        kind = inner.type if outer.is_broadcast else outer.type
+        yields = outer.is_broadcast or (outer.is_trivial and not inner.is_broadcast)
+        kind = inner.type if yields else outer.type
         extent, size = outer.extent * inner.extent, outer.size * inner.size
         expanded = size if size != extent and outer.is_broadcast and inner.is_broadcast else None
         return cls(outer, inner, IterDomain(extent, kind, expanded))

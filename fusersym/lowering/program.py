@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from sympy import Function, S, Symbol
 
-from fusersym.ir import DType, MemoryType, Scalar
+from fusersym.ir import DType, MemoryType, Scalar, compute_type
 from fusersym.symbolic import Condition, Expr, symbol
 
 HARDWARE = ("bx", "by", "bz", "tx", "ty", "tz")
@@ -85,14 +85,51 @@ class Convert:
 
 @dataclass(frozen=True)
 class Apply:
-    """A ufunc, ``where`` or ``clip``, on operands whose types are those of one of its loops."""
+    """A ufunc, ``where`` or ``clip``, on operands whose types are those of one of its loops.
+
+    ``philox`` gives one uint32 of a Philox4x32-10 block. Its operands are the key, the low and the
+    high half of the counter, all uint64, and the number of the word, a uint32.
+    """
 
     function: str
     operands: tuple["Value", ...]
     dtype: DType
 
 
-Value = Literal | Argument | Load | Convert | Apply
+@dataclass(frozen=True)
+class Position:
+    """An index, as a number."""
+
+    index: Expr
+    dtype: DType
+
+
+@dataclass(frozen=True)
+class Select:
+    """The first operand where a condition on indices holds, and else the second.
+
+    Both may be evaluated, so a load that needs the condition belongs under an If.
+    """
+
+    condition: Condition
+    operands: tuple["Value", "Value"]
+    dtype: DType
+
+
+@dataclass(frozen=True)
+class Reinterpret:
+    """The bits of ``operand``, stored as ``source``, read as ``target``, which has the same size."""
+
+    operand: "Value"
+    source: DType
+    target: DType
+
+    @property
+    def dtype(self) -> DType:
+        return compute_type(self.target)
+
+
+Value = Literal | Argument | Load | Convert | Apply | Position | Select | Reinterpret
 
 
 @dataclass(frozen=True)
@@ -157,7 +194,36 @@ class Barrier:
     """Waits for the whole block. It is never where only some threads would reach it."""
 
 
-Statement = Allocate | Let | Store | VectorLoad | VectorStore | For | If | Barrier
+@dataclass(frozen=True)
+class Exchange:
+    """Each thread sets the variable ``target`` to the ``value`` of another in its warp.
+
+    That is the thread whose number in the block, x fastest, differs by ``xor mask``. The block is
+    made of whole warps, and as with a barrier, all its threads get here.
+    """
+
+    target: Buffer
+    value: Value
+    mask: int
+
+
+@dataclass(frozen=True)
+class Ticket:
+    """The block takes the next number from ``counters[index]``, and all its threads learn it.
+
+    It is a barrier too. Whatever the blocks with earlier numbers wrote to a workspace before they
+    took theirs can be read afterwards. ``in_order`` is the number if blocks arrive as launched.
+    """
+
+    symbol: Symbol
+    counters: Buffer
+    index: Expr
+    in_order: Expr
+
+
+Statement = (
+    Allocate | Let | Store | VectorLoad | VectorStore | For | If | Barrier | Exchange | Ticket
+)
 Block = tuple[Statement, ...]
 
 
@@ -182,6 +248,8 @@ class Program:
     index_bits: int = 32
     #: The symbols for ``bx`` to ``tz``. They have those names unless a size has one of them.
     hardware: tuple[Symbol, ...] = tuple(map(symbol, HARDWARE))
+    #: Global buffers that the launch provides. The int32 counters of a Ticket start at zero.
+    workspaces: tuple[Buffer, ...] = ()
 
     def widened(self) -> "Program":
         return replace(self, index_bits=64)
@@ -200,6 +268,6 @@ def walk(block: Block) -> Iterator[Statement]:
 def values(value: Value) -> Iterator[Value]:
     """A value and all that it is computed from, operands first."""
     operands: Any = getattr(value, "operands", ())
-    for operand in (value.operand,) if isinstance(value, Convert) else operands:
+    for operand in (value.operand,) if isinstance(value, Convert | Reinterpret) else operands:
         yield from values(operand)
     yield value

@@ -1,0 +1,57 @@
+"""Operations that fold axes away."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from fusersym.ir.operations import Operation, Placement
+from fusersym.ir.tensor import Tensor
+
+#: How many operands and outputs each kind of fold has. A binary ufunc has one of each.
+_ARITY = {"welford": (1, 3), "welford_merge": (3, 3), "mma": (2, 1)}
+
+
+@dataclass(frozen=True)
+class Fold:
+    """One reduction: a function, and the value of each output before any element is seen.
+
+    The function is an associative, commutative ufunc, computed in the output's type; or
+    ``welford``, which gives mean, summed squared deviations and count; or ``welford_merge``, which
+    combines such triples; or ``mma``, which sums the products of two operands.
+    """
+
+    function: str
+    initial: tuple[np.generic, ...]
+
+    @property
+    def arity(self) -> tuple[int, int]:
+        return _ARITY.get(self.function, (1, 1))
+
+    @property
+    def merging(self) -> "Fold":
+        """The fold that combines partial results of this one."""
+        function = {"welford": "welford_merge", "mma": "add"}.get(self.function, self.function)
+        return Fold(function, self.initial)
+
+
+@dataclass(frozen=True, eq=False)
+class Reduction(Operation):
+    """Folds the roots of type Reduction. Several folds share their loops and synchronisation.
+
+    The outputs are siblings. The roots are the axes of the operands, which all have that rank and
+    broadcast to them. Each initial value must be an identity, as every partial result starts there.
+    """
+
+    folds: tuple[Fold, ...]
+
+    def placement(self, producer: Tensor) -> Placement:
+        return tuple(range(len(producer.extents)))
+
+    def parts(self) -> Iterator[tuple[Fold, slice, slice]]:
+        """Each fold, with its share of the operands and of the outputs."""
+        read = written = 0
+        for fold in self.folds:
+            reads, writes = fold.arity
+            yield fold, slice(read, read + reads), slice(written, written + writes)
+            read, written = read + reads, written + writes
