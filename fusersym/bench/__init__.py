@@ -1,0 +1,1 @@
+"""The benchmark: each suite checks its results, times them, and gives a report."""

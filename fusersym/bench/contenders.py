@@ -1,0 +1,65 @@
+"""The ways to run a formula on torch tensors: ours, and those of the peers."""
+
+import functools
+from collections.abc import Callable, Iterable
+from importlib.util import find_spec
+from typing import Any
+
+from fusersym.bench.dialect import translated
+from fusersym.errors import FusersymError
+from fusersym.runtime import fuse
+
+Formula = Callable[..., Any]
+
+OURS, CLASSIC = "fusersym", "fusersym classic"
+
+#: The peers on the GPU: the name on the command line, the heading, and the module that it needs.
+PEERS = {
+    "eager": ("torch eager", "torch"),
+    "static": ("torch.compile static", "torch"),
+    "dynamic": ("torch.compile dynamic", "torch"),
+    "nvfuser": ("nvFuser", "nvfuser"),
+}
+EAGER, STATIC, DYNAMIC, NVFUSER = (heading for heading, _ in PEERS.values())
+
+
+def installed(peers: Iterable[str]) -> list[str]:
+    """The headings of those peers that can run here."""
+    return [heading for heading, module in (PEERS[p] for p in peers if p in PEERS) if has(module)]
+
+
+def has(module: str) -> bool:
+    return find_spec(module) is not None
+
+
+def require_torch(device: str) -> None:
+    if not has("torch"):
+        raise FusersymError("This suite makes and checks its data with torch: pip install torch.")
+    import torch
+
+    if device == "cuda" and not torch.cuda.is_available():
+        raise FusersymError("This suite needs a GPU that torch can use. Try the cpu suite.")
+
+
+def build(contender: str, formula: Formula) -> Formula:
+    if contender in (OURS, CLASSIC):
+        return _fused(formula, "auto" if contender == OURS else "classic")
+    if contender == NVFUSER:
+        from fusersym.bench.nvfuser_numpy import nvfused
+
+        return nvfused(formula)
+    import torch
+
+    from fusersym.bench import torch_numpy
+
+    eager = translated(formula, torch_numpy)
+    if contender == EAGER:
+        return eager
+    torch.compiler.reset()  # or one mode would find the other's code, and run that
+    return torch.compile(eager, dynamic=contender == DYNAMIC, fullgraph=True)
+
+
+@functools.cache
+def _fused(formula: Formula, scheduler: str) -> Formula:
+    """One for all shapes, as a user would have."""
+    return fuse(formula, scheduler=scheduler)

@@ -1,0 +1,52 @@
+"""The workloads on the CPU, in float32 at an eighth of the size, against NumPy."""
+
+import functools
+from contextlib import closing
+from dataclasses import replace
+
+import numpy as np
+
+from fusersym.bench.checking import check
+from fusersym.bench.contenders import OURS, build, has
+from fusersym.bench.numexpr_formulas import EQUIVALENTS
+from fusersym.bench.processes import Worker
+from fusersym.bench.results import Cell, Options, Report, duration, progress
+from fusersym.bench.tables import mean_row, paragraphs, problems, table
+from fusersym.bench.timing import host_seconds
+from fusersym.bench.workloads import Workload
+
+NUMEXPR = "numexpr"
+RUNS = 9
+
+
+def run(options: Options) -> Report:
+    numexpr = NUMEXPR in options.peers and has(NUMEXPR)
+    grid: dict[str, dict[str, Cell]] = {}
+    with closing(Worker()) as worker:
+        for workload in map(an_eighth, options.workloads):
+            row = grid[workload.name] = {}
+            for contender in (
+                [OURS, NUMEXPR] if numexpr and workload.formula in EQUIVALENTS else [OURS]
+            ):
+                cell = row[contender] = worker.measure(measure, workload, contender)
+                progress(f"{workload}, {contender}: {cell}")
+    mean = mean_row("Geometric mean", grid, list(grid))
+    speeds = table("Times NumPy's speed", grid, [mean])
+    times = table("Time", grid, show=lambda cell: duration(cell.seconds) if cell.seconds else "-")
+    return Report(paragraphs(speeds, times, problems(grid)), grid)
+
+
+def an_eighth(workload: Workload) -> Workload:
+    first, *rest = workload.sizes
+    return replace(workload, dtype="float32", sizes=(max(2, first // 8), *rest))
+
+
+def measure(workload: Workload, contender: str) -> Cell:
+    formula, inputs = workload.formula, workload.arrays()
+    function = EQUIVALENTS[formula] if contender == NUMEXPR else build(contender, formula)
+    call, numpy = (functools.partial(f, *inputs) for f in (function, formula))
+    result = call()
+    expected = formula(*(x.astype(np.float64) for x in inputs))
+    for candidate in (result, numpy()):
+        check(candidate, expected, inputs[0].dtype)
+    return Cell(host_seconds(call, RUNS), host_seconds(numpy, RUNS))

@@ -1,0 +1,25 @@
+"""The command line. A command is a module with ``add_arguments(parser)`` and ``run(args)``."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+
+from fusersym.cli import bench, demo, simplify
+from fusersym.errors import FusersymError
+
+COMMANDS = {"demo": demo, "simplify": simplify, "bench": bench}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run one command, and give its exit status."""
+    parser = argparse.ArgumentParser(prog="fusersym", description="Symbolic tensor indexing.")
+    commands = parser.add_subparsers(dest="command", required=True)
+    for name, module in COMMANDS.items():
+        about = module.__doc__
+        module.add_arguments(commands.add_parser(name, help=about, description=about))
+    args = parser.parse_args(argv)
+    try:
+        return COMMANDS[args.command].run(args)
+    except FusersymError as error:
+        print(f"fusersym {args.command}: {error}", file=sys.stderr)
+        return 1

@@ -1,0 +1,78 @@
+"""Check and time fusersym beside the peers that are installed."""
+
+import argparse
+import json
+import traceback
+from pathlib import Path
+from typing import Any
+
+from fusersym.backends import cuda_available
+from fusersym.bench import machine
+from fusersym.bench.contenders import PEERS
+from fusersym.bench.cpu import NUMEXPR
+from fusersym.bench.results import Options, progress
+from fusersym.bench.suites import SUITES
+from fusersym.bench.workloads import WORKLOADS
+from fusersym.errors import FusersymError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    names, peers = [workload.name for workload in WORKLOADS], [*PEERS, NUMEXPR]
+    parser.add_argument(
+        "suites",
+        nargs="*",
+        metavar="SUITE",
+        help=f"any of {', '.join(SUITES)}; by default gpu (or cpu, with no GPU) and simplifier",
+    )
+    parser.add_argument(
+        "--only",
+        nargs="+",
+        choices=names,
+        default=names,
+        metavar="WORKLOAD",
+        help=f"any of {', '.join(names)}",
+    )
+    parser.add_argument(
+        "--peers",
+        nargs="*",
+        choices=peers,
+        default=peers,
+        metavar="PEER",
+        help=f"any of {', '.join(peers)}; with no name, none; by default all that are installed",
+    )
+    parser.add_argument("--json", type=Path, metavar="FILE", help="save every figure here")
+
+
+def run(args: argparse.Namespace) -> int:
+    """The status is 1 if a suite could not run, or if any result was wrong or failed."""
+    names = args.suites or ["gpu" if cuda_available() else "cpu", "simplifier"]
+    if unknown := [name for name in names if name not in SUITES]:
+        raise FusersymError(f"There is no suite {unknown[0]!r}. Use {', '.join(SUITES)}.")
+    options = Options([w for w in WORKLOADS if w.name in args.only], args.peers)
+    figures = machine.describe() | {"suites": {}}
+    _save(figures, args.json)  # now, so that a bad path is found before the long part
+    print(machine.sentence(figures), flush=True)
+
+    status = 0
+    for name in names:
+        try:
+            report = SUITES[name](options)
+        except Exception as error:
+            reason = error if isinstance(error, FusersymError) else traceback.format_exc()
+            progress(f"fusersym bench {name}: {reason}")
+            status = 1
+            continue
+        print(f"\n## {name}\n\n{report.text}", flush=True)
+        figures["suites"][name] = report.figures()
+        _save(figures, args.json)
+        cells = (cell for row in report.grid.values() for cell in row.values())
+        status |= any(cell.status in ("wrong", "failed") for cell in cells)
+    return status
+
+
+def _save(figures: dict[str, Any], path: Path | None) -> None:
+    try:
+        if path:
+            path.write_text(json.dumps(figures, indent=1) + "\n")
+    except OSError as error:
+        raise FusersymError(f"Cannot write {path}: {error.strerror}.") from None
