@@ -82,7 +82,8 @@ def factors(x: Poly) -> tuple[Poly, ...]:
         return (x,)
     term = content(x) * (-1 if all(c < 0 for c in x.terms.values()) else 1)
     x = divide(x, term)[0]
-    for atom in x.atoms if len(x) > 3 else ():
+    if len(x) > 3:  # a factor that lacks some atom divides that atom's coefficient
+        atom = min(x.atoms, key=lambda a: max(m.count(a) for m in x.terms))
         for part in factors(x.coefficient(atom))[1:]:
             if (rest := ratio(x, part)) is not None:
                 scale, *others = factors(rest)

@@ -11,15 +11,16 @@ from fusersym.errors import FormulaError
 from fusersym.symbolic.conditions import COMPARISONS, Condition, all_of, any_of
 from fusersym.symbolic.functions import CeilDiv, Div, Expr, Max, Min, Mod
 from fusersym.symbolic.terms import (
-    ONE,
     RELATIONS,
     Atom,
+    Monomial,
     Op,
     Poly,
     apply,
     collect,
     compare,
     constant,
+    product,
     rebuild,
     substitute,
     walk,
@@ -57,8 +58,7 @@ def read(node: Expr | Condition) -> Poly:
     if node.is_Add:
         return collect(term for arg in args for term in arg.terms.items())
     if node.is_Mul or node.is_Pow:
-        parts = args if node.is_Mul else args[:1] * args[1].offset
-        return functools.reduce(Poly.__mul__, [apply("()", part) for part in parts], ONE)
+        return product(args if node.is_Mul else args[:1] * args[1].offset)
     if node.is_Relational:
         flipped = node.rel_op.startswith(">")
         return apply(node.rel_op.replace(">", "<"), *(args[::-1] if flipped else args))
@@ -69,6 +69,7 @@ def read(node: Expr | Condition) -> Poly:
     raise FormulaError(f"{node} is not an integer formula.")
 
 
+@functools.lru_cache(maxsize=1024)
 def expand(x: Poly, loop_variables: frozenset[Atom] = frozenset()) -> Poly:
     """`x` multiplied out, with every comparison against zero.
 
@@ -78,6 +79,8 @@ def expand(x: Poly, loop_variables: frozenset[Atom] = frozenset()) -> Poly:
     varying = set(loop_variables)
 
     def visit_atom(atom: Atom) -> Poly:
+        if not atom.args:
+            return atom.poly
         if atom not in done:
             args = [visit(arg) for arg in atom.args]
             if any(a in varying for arg in atom.args for a in arg.atoms):
@@ -94,7 +97,9 @@ def expand(x: Poly, loop_variables: frozenset[Atom] = frozenset()) -> Poly:
         if not nonlinear:
             return plain
         rest = Poly(nonlinear)
-        grouped = substitute(rest, lambda a: apply("()", done[a]) if a in varying else done[a])
+        grouped = substitute(
+            rest, lambda a: apply("()", visit_atom(a)) if a in varying else visit_atom(a)
+        )
         return substitute(y - rest, visit_atom) + grouped
 
     return visit(x)
@@ -107,7 +112,26 @@ def symbols_in(*formulas: Expr | Condition) -> list[sympy.Symbol]:
 
 def write(x: Poly) -> Expr:
     """The SymPy expression for `x`."""
-    return sympy.Add(*[sympy.Mul(c, *map(_write_atom, m)) for m, c in x.ordered])
+    terms = [_write_term(m, c) for m, c in x.terms.items() if m]
+    if all(a.op != "/" for a in x.atoms) and not any(t.is_Add for t in terms):
+        return _assembled(sympy.Add, x.offset, terms)
+    return sympy.Add(x.offset, *terms)
+
+
+def _write_term(m: Monomial, c: int) -> Expr:
+    factors = [_write_atom(atom) for atom in m]
+    if len(set(factors)) < len(m) or (len(m) == 1 and factors[0].is_Add):
+        return sympy.Mul(c, *factors)
+    return _assembled(sympy.Mul, c, factors)
+
+
+def _assembled(kind: Any, number: int, parts: list[Expr]) -> Expr:
+    """``kind(number, *parts)`` for parts that cannot combine, in a tenth of SymPy's time."""
+    parts.sort(key=functools.cmp_to_key(sympy.Basic.compare))
+    first = sympy.Integer(number)
+    return kind._from_args(
+        parts if first is kind.identity else [first, *parts], is_commutative=True
+    )
 
 
 def write_condition(x: Poly) -> Condition:

@@ -17,6 +17,8 @@ from fusersym.symbolic.simplifier import Simplifier
 
 Range: TypeAlias = tuple[Expr | None, Expr | None]
 
+_MOST_REMEMBERED = 5000
+
 
 class Context:
     """Half-open ranges of variables, and facts. It is immutable, and remembers its answers.
@@ -54,7 +56,10 @@ class Context:
     @functools.cached_property
     def simplifier(self) -> Simplifier:
         """Made on first use, and shared between equal contexts."""
-        return _simplifier(tuple((v, *bounds) for v, bounds in self.ranges.items()), self.facts)
+        shared = _simplifier(tuple((v, *bounds) for v, bounds in self.ranges.items()), self.facts)
+        if shared.queries > _MOST_REMEMBERED:
+            _simplifier.cache_clear()
+        return shared
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Context, (self.ranges, self.facts)
@@ -63,7 +68,7 @@ class Context:
         return f"Context({self.ranges}, {list(self.facts)})"
 
 
-@functools.lru_cache(maxsize=256)
+@functools.lru_cache(maxsize=128)
 def _simplifier(ranges: tuple[tuple[Any, ...], ...], facts: tuple[Condition, ...]) -> Simplifier:
     def bound(x: Any) -> Any:
         return None if x is None else read(to_expr(x))

@@ -11,9 +11,10 @@ import numpy as np
 import sympy
 
 from fusersym.errors import FormulaError
+from fusersym.symbolic.bridge import read
 from fusersym.symbolic.conditions import COMPARISONS, Condition, all_of, any_of, negate
 from fusersym.symbolic.functions import CeilDiv, Div, Expr, Max, Min, Mod
-from fusersym.symbolic.limits import TOO_DEEP, excess
+from fusersym.symbolic.limits import MAX_DEGREE, TOO_DEEP, TOO_MANY_FACTORS, excess
 from fusersym.symbolic.parser import parse
 
 _COUNTERPARTS: dict[type, Any] = {
@@ -43,12 +44,9 @@ def to_formula(value: Any) -> Expr | Condition:
                 f"but got the {type(value).__name__} {reprlib.repr(value)}."
             )
     try:
-        problem = excess(value)
-        if problem is None:
-            return _adopt(value)
+        return _adopt(value)
     except RecursionError:
-        problem = TOO_DEEP
-    raise FormulaError(f"{problem}.")
+        raise FormulaError(f"{TOO_DEEP}.") from None
 
 
 def to_expr(value: Any) -> Expr:
@@ -69,6 +67,14 @@ def to_condition(value: Any) -> Condition:
 
 @functools.lru_cache(maxsize=8192, typed=True)
 def _adopt(node: Any) -> Expr | Condition:
+    """`node` in our terms, if it is within the limits."""
+    result = _translate(node)
+    if problem := excess(read(result)):
+        raise FormulaError(f"{problem}.")
+    return result
+
+
+def _translate(node: Any) -> Expr | Condition:
     """`node` with SymPy's roundings replaced by ours. Refuses what is not an integer."""
     if node.is_Symbol or node.is_Integer or node is sympy.true or node is sympy.false:
         return node
@@ -76,6 +82,8 @@ def _adopt(node: Any) -> Expr | Condition:
         rounded = Div if isinstance(node, sympy.floor) else CeilDiv
         return rounded(*_fraction(node.args[0]))
     power = node.is_Pow and node.exp.is_Integer and node.exp.p >= 0
+    if power and node.exp.p > MAX_DEGREE:
+        raise FormulaError(f"{TOO_MANY_FACTORS}.")
     ours = node.is_Function and node.is_integer
     if not (ours or node.is_Add or node.is_Mul or power or node.is_Relational) and (
         type(node) not in _COUNTERPARTS

@@ -19,7 +19,7 @@ class Cost(NamedTuple):
     work: int
     """Operations per iteration, a division counting as several. Invariant parts are free."""
     signed: int
-    """Divisions whose dividend may be negative, which machines must correct."""
+    """Divisions whose dividend is at times negative, which machines must correct."""
     length: int
     """How long the formula is to read."""
 
@@ -49,7 +49,7 @@ def cost(x: Poly, prover: Prover) -> Cost:
             price = _division(atom.args[1]) + (atom.op == "ceildiv")
             shared = atom.op == "%" and atom.args in quotients
             work += min(price, _REMAINDER_FROM_QUOTIENT) if shared else price
-            signed += not prover.nonnegative(atom.args[0])
+            signed += prover.refutes(atom.args[0])
         elif atom.op != "()":
             work += max(len(atom.args) - 1, 1)
     return Cost(work + len(products), signed, x.size)

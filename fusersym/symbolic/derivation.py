@@ -106,7 +106,7 @@ _Change = tuple[str, Rewrite | None, list[Poly], Poly]
 
 def _rewrites(one_round: Round, simplifier: Simplifier) -> Iterator[_Change]:
     """Replay the normaliser one atom at a time, innermost first, and then the search's moves."""
-    normaliser = simplifier.normaliser
+    normaliser = one_round.normaliser
     equations = simplifier.prover.equations
     exact = {e.quotient: e.quotient.poly for e in equations if e.quotient}
 
@@ -127,9 +127,9 @@ def _rewrites(one_round: Round, simplifier: Simplifier) -> Iterator[_Change]:
         return rewrite.rule.name, rewrite, used, value
 
     x = simplifier.expanded(one_round.before)
+    goal = normaliser.normal(x)
     yield "collect-terms", None, [], x
     yield "use-fact", None, equations_in(x), (x := transform(x, exact, normaliser.settle))
-    goal = simplifier.normal(one_round.before)
     finished: set[Atom] = set()
     seen: set[Poly] = set()
     while x != goal and x not in seen:

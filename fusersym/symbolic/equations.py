@@ -6,11 +6,12 @@ quotient is a new unknown, after which divisibility is plain to see in the coeff
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from fusersym.symbolic.algebra import divide, gcd, split_offset
+from fusersym.symbolic.algebra import divide, gcd, ratio, split_offset
 from fusersym.symbolic.loops import Loops
 from fusersym.symbolic.terms import (
     ONE,
@@ -65,7 +66,8 @@ def solve_multiple(x: Poly, d: Poly, loops: Loops, fact: Poly) -> Equation | Non
     if not x:
         return None
     common = gcd(x, d)
-    x, d = divide(x, common)[0], divide(d, common)[0]
+    if (y := ratio(x, common)) and (k := ratio(d, common)):
+        x, d = y, k
     if x.is_constant or d == ONE:
         return None
     inner = x.atom.args if x.atom and x.atom.op == "/" else (x, ONE)
@@ -102,7 +104,7 @@ def cancel(x: Poly, equations: Iterable[Equation]) -> Poly:
 def restore(x: Poly, equations: Iterable[Equation]) -> Poly:
     """`x` in the user's terms, with no exact quotient left: ``2*(N / 8)`` becomes ``N // 4``."""
     for equation in reversed([e for e in equations if e.quotient]):
-        x = transform(x, {}, lambda y, e=equation: _restore_sum(y, e))  # type: ignore[misc]
+        x = transform(x, {}, functools.partial(_restore_sum, equation=equation))
     return x
 
 

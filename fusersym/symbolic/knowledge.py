@@ -18,6 +18,9 @@ def learn(
 ) -> Normaliser:
     """Facts and bounds are themselves normalised, so that they match the formulas they are for."""
     loops = Loops(v for v, bounds in half_open.items() if bounds != (None, None))
+    half_open = {
+        v: (low and expand(low), high and expand(high)) for v, (low, high) in half_open.items()
+    }
     ranges, circular = _closed(half_open)
     facts = [fact for x in stated for fact in operands_of(x, "and")] + circular
     conditions = [expand(fact, loops.variables) for fact in facts]
@@ -35,7 +38,7 @@ def learn(
         return x and normaliser.normal(x)
 
     tidy, circular = _closed(
-        {v: (normal(low), normal(high)) for v, (low, high) in _expanded(half_open)}
+        {v: (normal(low), normal(high)) for v, (low, high) in half_open.items()}
     )
     implied = [expand(x) for x in circular]
     for first, last in ranges.values():
@@ -56,12 +59,6 @@ def learn(
     return Normaliser(Prover(tidy, loops, equations, inequalities), known)
 
 
-def _expanded(
-    ranges: Mapping[Atom, tuple[Poly | None, Poly | None]],
-) -> list[tuple[Atom, tuple[Poly | None, Poly | None]]]:
-    return [(v, (low and expand(low), high and expand(high))) for v, (low, high) in ranges.items()]
-
-
 def _closed(half_open: Mapping[Atom, tuple[Poly | None, Poly | None]]) -> tuple[Ranges, list[Poly]]:
     """First and last values. A bound that depends on its own variable is returned as a fact."""
     ranges: dict[Atom, tuple[Poly | None, Poly | None]] = {}
@@ -75,12 +72,12 @@ def _closed(half_open: Mapping[Atom, tuple[Poly | None, Poly | None]]) -> tuple[
             pending += [bound for a in fresh for bound in ranges.get(a, ()) if bound]
         return v in seen
 
-    for v, (first, high) in _expanded(half_open):
+    for v, (first, high) in half_open.items():
         last = None if high is None else high - 1
-        if first and depends(first, v):
+        if first and first.atoms and depends(first, v):
             facts.append(at_least_zero(v.poly - first))
             first = None
-        if last and depends(last, v):
+        if last and last.atoms and depends(last, v):
             facts.append(at_least_zero(last - v.poly))
             last = None
         ranges[v] = (first, last)

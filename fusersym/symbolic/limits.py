@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import functools
-
-import sympy
+from fusersym.symbolic.terms import Poly
 
 MAX_LENGTH = 20_000
 """Characters of text that are read."""
@@ -12,8 +10,11 @@ MAX_LENGTH = 20_000
 MAX_PRINTED = 1_000_000
 """Roughly, characters of text that are written."""
 
-MAX_DEPTH = 50
-"""Levels of parentheses, and of divisions and extrema inside one another."""
+MAX_PARENTHESES = 128
+"""Levels of parentheses in text."""
+
+MAX_DEPTH = 64
+"""Levels of divisions, extrema and multiplied sums inside one another."""
 
 MAX_DIGITS = 100
 """Digits of a number."""
@@ -23,25 +24,14 @@ MAX_DEGREE = 128
 
 TOO_DEEP = f"The formula is nested more than {MAX_DEPTH} deep"
 TOO_MANY_DIGITS = f"A number may have at most {MAX_DIGITS} digits"
+TOO_MANY_FACTORS = f"A term may have at most {MAX_DEGREE} factors, counting powers"
+_TOO_GREAT = 10**MAX_DIGITS
 
 
-def excess(node: sympy.Basic) -> str | None:
-    """The limit that `node` exceeds, if there is one, as a message."""
-    depth, degree, number = _measure(node)
-    if depth > MAX_DEPTH:
+def excess(x: Poly) -> str | None:
+    """The limit that the terms of `x` exceed, if there is one, as a message."""
+    if x.depth > MAX_DEPTH:
         return TOO_DEEP
-    if degree > MAX_DEGREE:
-        return f"A term may have at most {MAX_DEGREE} factors, counting powers"
-    return TOO_MANY_DIGITS if number >= 10**MAX_DIGITS else None
-
-
-@functools.lru_cache(maxsize=8192, typed=True)
-def _measure(node: sympy.Basic) -> tuple[int, int, int]:
-    """The depth, the degree and the greatest number."""
-    if not node.args:
-        return (0, 0, abs(node.p)) if node.is_Integer else (0, 1, 0)
-    depths, degrees, numbers = zip(*map(_measure, node.args), strict=True)
-    degree = sum(degrees) if node.is_Mul else max(degrees)
-    if node.is_Pow and node.exp.is_Integer:
-        degree *= abs(node.exp.p)
-    return max(depths) + bool(node.is_Function), degree, max(numbers)
+    if x.degree > MAX_DEGREE:
+        return TOO_MANY_FACTORS
+    return TOO_MANY_DIGITS if any(abs(c) >= _TOO_GREAT for c in x.terms.values()) else None

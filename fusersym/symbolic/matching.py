@@ -29,16 +29,26 @@ from fusersym.symbolic.rules import Binding
 from fusersym.symbolic.terms import ONE, ZERO, Atom, Poly, apply, constant
 
 Proposals: TypeAlias = Iterator[tuple[str, Binding]]
+
+# These keep the time for a long formula in proportion to its length.
+_MOST_QUOTIENTS = 8
 _MOST_RADICES = 12
+_MOST_OPERANDS = 8
 
 
-def proposals(atom: Atom, prover: Prover) -> Proposals:
-    """Names of rules, each with formulas for its letters, the most useful first."""
+def proposals(atom: Atom, prover: Prover, cautious: bool) -> Proposals:
+    """Names of rules, each with formulas for its letters, the most useful first.
+
+    To be `cautious` is to expand a remainder only if that looks like removing its division.
+    """
     match atom.op:
         case "symbol":
             yield from _symbol(atom, prover)
         case "%":
-            yield "expand-remainder", {"x": atom.args[0], "d": atom.args[1]}
+            x, d = atom.args
+            freely = not cautious and sum(a.op == "//" for a in x.atoms) < _MOST_QUOTIENTS
+            if freely or prover.samples.quotient(divide(x, d)[1], d) is not None:
+                yield "expand-remainder", {"x": x, "d": d}
         case "//" if atom.args[1]:
             yield from _quotient(atom.args[0], atom.args[1], prover)
         case "ceildiv" if atom.args[1]:
@@ -205,7 +215,7 @@ def _unit_terms(x: Poly, ops: tuple[str, ...], prover: Prover) -> Iterator[tuple
 
 
 def _one_and_the_rest(atom: Atom) -> Iterator[tuple[Poly, Poly]]:
-    for n in reversed(range(len(atom.args))):
+    for n in range(len(atom.args))[::-1][:_MOST_OPERANDS]:
         yield atom.args[n], apply(atom.op, *atom.args[:n], *atom.args[n + 1 :])
 
 

@@ -13,6 +13,7 @@ from fusersym.symbolic.matching import proposals
 from fusersym.symbolic.prover import Prover
 from fusersym.symbolic.rules import RULES, Rewrite
 from fusersym.symbolic.terms import (
+    DIVISIONS,
     FALSE,
     RELATIONS,
     TRUE,
@@ -35,9 +36,10 @@ _MOST_NEIGHBOURS = 8
 class Normaliser:
     """Rewrites formulas from the inside out, until no rule applies."""
 
-    def __init__(self, prover: Prover, known: Iterable[Poly] = ()) -> None:
+    def __init__(self, prover: Prover, known: Iterable[Poly] = (), cautious: bool = False) -> None:
         self.prover = prover
         self.known = frozenset(known)
+        self.cautious = cautious
         self._eager = [e for e in prover.equations if e.eager]
         self._lazy = [e for e in prover.equations if not e.eager]
         self._forms: dict[Atom, Poly] = {}
@@ -46,7 +48,7 @@ class Normaliser:
         """A normaliser that also knows `conditions`, which are in normal form."""
         flat = [x for condition in conditions for x in operands_of(condition, "and")]
         facts = [fact for x in flat for fact in self.inequalities(x)]
-        return Normaliser(self.prover.assuming(facts), self.known.union(flat))
+        return Normaliser(self.prover.assuming(facts), self.known.union(flat), self.cautious)
 
     def inequalities(self, condition: Poly) -> list[Poly]:
         """Polynomials that are at least zero where `condition` holds."""
@@ -71,7 +73,7 @@ class Normaliser:
         if form is None:
             if atom.op == "/" or chain > _LONGEST_CHAIN:
                 return atom.poly
-            form = reassemble(atom, [self.normal(arg, chain) for arg in atom.args])
+            form = _reassemble(atom, [self.normal(arg, chain) for arg in atom.args])
             if form != atom.poly:
                 form = self.normal(form, chain + 1)
             elif atom.op in ("and", "or"):
@@ -92,14 +94,14 @@ class Normaliser:
             return opposite and (negation(opposite[0]), opposite[1])
         views = [atom]
         if self._lazy and atom.args:
-            refined = reassemble(
+            refined = _reassemble(
                 atom, [impose(impose(x, self._lazy), self._eager) for x in atom.args]
             )
             if refined.atom is None or refined.atom.op != atom.op:
                 return refined, None
             views += [refined.atom] * (refined.atom is not atom)
         for view in views:
-            for name, binding in proposals(view, self.prover):
+            for name, binding in proposals(view, self.prover, self.cautious):
                 rewrite = RULES[name].instance(binding, self.prover.nonnegative)
                 if rewrite and rewrite.lhs == view.poly:
                     return rewrite.rhs, rewrite
@@ -116,11 +118,20 @@ class Normaliser:
             others = [x for x in related if not x.is_constant][-_MOST_NEIGHBOURS:]
             if others:
                 inner = self.assuming(others if atom.op == "and" else [*map(negation, others)])
-                operands[n] = inner.normal(operand)
+                simpler = inner.normal(operand)
+                # It is computed where the others fail too, and must not divide by zero there.
+                if all(
+                    self.prover.nonnegative(d - 1) for d in _divisors(simpler) - _divisors(operand)
+                ):
+                    operands[n] = simpler
         return apply(atom.op, *operands)
 
 
-def reassemble(atom: Atom, args: list[Poly]) -> Poly:
+def _divisors(x: Poly) -> set[Poly]:
+    return {atom.args[1] for atom in walk(x) if atom.op in DIVISIONS}
+
+
+def _reassemble(atom: Atom, args: list[Poly]) -> Poly:
     """`rebuild`, keeping comparisons against zero."""
     if atom.op in RELATIONS and tuple(args) != atom.args:
         return compare(atom.op, *args)

@@ -4,23 +4,23 @@ from __future__ import annotations
 
 import functools
 import re
-from collections.abc import Callable, Iterator
-from typing import NamedTuple, NoReturn
-
-import sympy
+from collections.abc import Iterator
+from typing import Any, NamedTuple, NoReturn
 
 from fusersym.errors import FormulaError
+from fusersym.symbolic.bridge import read, write
 from fusersym.symbolic.conditions import COMPARISONS, Condition, all_of, any_of, negate
-from fusersym.symbolic.functions import CeilDiv, Div, Expr, Max, Min, Mod, symbol
+from fusersym.symbolic.functions import Expr, as_sympy, symbol
 from fusersym.symbolic.limits import (
     MAX_DEGREE,
-    MAX_DEPTH,
     MAX_DIGITS,
     MAX_LENGTH,
+    MAX_PARENTHESES,
     TOO_DEEP,
     TOO_MANY_DIGITS,
     excess,
 )
+from fusersym.symbolic.terms import Op, Poly, apply, collect, constant, product
 
 _TOKEN = re.compile(
     r"""(?P<space>  (?:[\s\u200b\ufeff]|\\\r?\n)+ )
@@ -55,8 +55,14 @@ _HINTS = {
     ")": "This parenthesis closes nothing",
 }
 KEYWORDS = frozenset({"and", "or", "not", "True", "False", "true", "false"})
-_DIVISIONS = {"ceildiv": CeilDiv, "cdiv": CeilDiv, "floordiv": Div, "floormod": Mod}
-_EXTREMA = {"min": Min, "max": Max}
+_FUNCTIONS: dict[str, Op] = {
+    "ceildiv": "ceildiv",
+    "cdiv": "ceildiv",
+    "floordiv": "//",
+    "floormod": "%",
+    "min": "min",
+    "max": "max",
+}
 
 # Binding strengths, as in Python.
 _OR, _AND, _NOT, _COMPARE, _SHIFT, _SUM, _PRODUCT, _POWER = range(1, 9)
@@ -84,12 +90,17 @@ def parse(text: str) -> Expr | Condition:
         raise FormulaError(
             f"The formula has {len(text):,} characters; the limit is {MAX_LENGTH:,}."
         )
-    parser = _Parser(text, {})
-    result = parser.formula(_OR)
-    parser.definitions()
-    if parser.next.kind != "end":
-        parser.unexpected("an operator")
-    return _Parser(text, parser.names).formula(_OR) if parser.names else result
+    try:
+        parser = _Parser(text, {})
+        result = parser.formula(_OR)
+        parser.definitions()
+        if parser.next.kind != "end":
+            parser.unexpected("an operator")
+        if parser.names:
+            result = _Parser(text, parser.names).formula(_OR)
+        return write(result) if isinstance(result, Poly) else result
+    except RecursionError:
+        raise FormulaError(f"{TOO_DEEP}.") from None
 
 
 def _tokens(text: str) -> Iterator[_Token]:
@@ -103,7 +114,7 @@ def _tokens(text: str) -> Iterator[_Token]:
 class _Parser:
     """Precedence climbing over the tokens of one formula."""
 
-    def __init__(self, text: str, names: dict[str, Expr]) -> None:
+    def __init__(self, text: str, names: dict[str, Poly]) -> None:
         self.text = text
         self.tokens = _tokens(text)
         self.next = next(self.tokens)
@@ -114,7 +125,7 @@ class _Parser:
         token, self.next = self.next, next(self.tokens, self.next)
         return token
 
-    def formula(self, weakest: int) -> Expr | Condition:
+    def formula(self, weakest: int) -> Poly | Condition:
         """Read operands for as long as what joins them binds at least as tightly as `weakest`."""
         start = self.next
         value = self.operand(weakest)
@@ -133,38 +144,38 @@ class _Parser:
             value = self.join(level, values, signs)
         return value
 
-    def join(self, level: int, values: list[Expr], signs: list[_Token]) -> Expr | Condition:
+    def join(self, level: int, values: list[Any], signs: list[_Token]) -> Poly | Condition:
         """Combine a run of operands whose operators all have one `level`."""
         if level <= _AND:
             return (all_of if level == _AND else any_of)(*values)
         links = list(zip(values, signs, values[1:], strict=False))
         if level == _COMPARE:
-            return all_of(*(COMPARISONS[sign.text](a, b) for a, sign, b in links))
+            return all_of(*(COMPARISONS[sign.text](write(a), write(b)) for a, sign, b in links))
         if level == _SUM:
-            return sympy.Add(values[0], *(b if sign.text == "+" else -b for _, sign, b in links))
-        factors = [values[0]]
+            parts = [values[0], *(b if sign.text == "+" else -b for _, sign, b in links)]
+            return collect(term for part in parts for term in part.terms.items())
+        value, factors = values[0], [values[0]]
         for _, sign, b in links:
-            if sign.text == "*":
-                factors.append(b)
-            else:
-                factors = [self.binary(sympy.Mul(*factors), sign, b)]
-        return self.checked(signs[-1], sympy.Mul(*factors))
+            factors = [*factors, b] if sign.text == "*" else [self.binary(value, sign, b)]
+            value = self.checked(sign, product(factors))
+            factors = factors if len(value) > 1 else [value]
+        return value
 
-    def binary(self, a: Expr, sign: _Token, b: Expr) -> Expr:
+    def binary(self, a: Poly, sign: _Token, b: Poly) -> Poly:
         if sign.text in ("//", "%"):
-            return self.divide(Div if sign.text == "//" else Mod, sign, a, b)
-        if not (b.is_Integer and 0 <= b.p <= MAX_DEGREE):
+            return self.divide("//" if sign.text == "//" else "%", sign, a, b)
+        if not (b.is_constant and 0 <= b.offset <= MAX_DEGREE):
             self.fail(sign, f"{sign.text} must be followed by a number from 0 to {MAX_DEGREE}")
         if sign.text == ">>":
-            return self.divide(Div, sign, a, 2**b)
-        return self.checked(sign, a**b if sign.text == "**" else a * 2**b)
+            return apply("//", a, constant(2**b.offset))
+        return product([a] * b.offset) if sign.text == "**" else a * 2**b.offset
 
-    def divide(self, kind: Callable[[Expr, Expr], Expr], at: _Token, a: Expr, b: Expr) -> Expr:
-        if b is sympy.S.Zero:
+    def divide(self, op: Op, at: _Token, a: Poly, b: Poly) -> Poly:
+        if not b:
             self.fail(at, "This divides by zero")
-        return self.checked(at, kind(a, b))
+        return apply(op, a, b)
 
-    def operand(self, weakest: int) -> Expr | Condition:
+    def operand(self, weakest: int) -> Poly | Condition:
         token = self.next
         if token.kind == "number":
             return self.number(self.take())
@@ -175,9 +186,9 @@ class _Parser:
             if token.text in self.names:
                 return self.names[token.text]
             quoted = token.text.startswith("`")
-            return symbol(token.text[1:-1].replace("``", "`") if quoted else token.text)
+            return read(symbol(token.text[1:-1].replace("``", "`") if quoted else token.text))
         if token.text in ("True", "False"):
-            return sympy.true if self.take().text == "True" else sympy.false
+            return as_sympy(self.take().text == "True")
         if token.text == "(":
             [value] = self.parenthesised(commas=False)
             return value
@@ -194,11 +205,11 @@ class _Parser:
             return negate(value) if len(signs) % 2 else value
         return -value if signs.count("-") % 2 else value
 
-    def parenthesised(self, commas: bool) -> list[Expr | Condition]:
+    def parenthesised(self, commas: bool) -> list[Poly | Condition]:
         opening, values = self.next, []
         self.nesting += 1
-        if self.nesting > MAX_DEPTH:
-            self.fail(opening, TOO_DEEP)
+        if self.nesting > MAX_PARENTHESES:
+            self.fail(opening, f"Parentheses may be nested at most {MAX_PARENTHESES} deep")
         while self.next is opening or (commas and self.next.text == ","):
             self.take()
             start = self.next
@@ -213,26 +224,24 @@ class _Parser:
         self.nesting -= 1
         return values
 
-    def call(self, name: _Token) -> Expr:
-        word = name.text.lower()
-        if word not in _DIVISIONS and word not in _EXTREMA:
+    def call(self, name: _Token) -> Poly:
+        op = _FUNCTIONS.get(name.text.lower())
+        if op is None:
             self.fail(name, "Unknown function; there are ceildiv, min and max. To multiply, use *")
-        args = self.parenthesised(commas=True)
-        if len(args) < 2 or (word in _DIVISIONS and len(args) > 2):
-            self.fail(name, f"{word} takes two operands{' or more' * (word in _EXTREMA)}")
-        if word in _DIVISIONS:
-            return self.divide(_DIVISIONS[word], name, *args)
-        return self.checked(name, _EXTREMA[word](*args))
+        args, extremum = self.parenthesised(commas=True), op in ("min", "max")
+        if len(args) < 2 or (len(args) > 2 and not extremum):
+            self.fail(name, f"{name.text} takes two operands{' or more' * extremum}")
+        return self.checked(name, apply(op, *args) if extremum else self.divide(op, name, *args))
 
-    def number(self, token: _Token) -> Expr:
+    def number(self, token: _Token) -> Poly:
         if len(token.text) > MAX_DIGITS:
             self.fail(token, TOO_MANY_DIGITS)
         try:
-            return sympy.Integer(int(token.text.rstrip("lL"), 0))
+            return constant(int(token.text.rstrip("lL"), 0))
         except ValueError:
             self.fail(token, "This is not a plain integer. To multiply, use *")
 
-    def checked(self, at: _Token, value: Expr) -> Expr:
+    def checked(self, at: _Token, value: Poly) -> Poly:
         """`value`, unless the operator `at` has taken it past a limit."""
         if problem := excess(value):
             self.fail(at, problem)
@@ -249,8 +258,8 @@ class _Parser:
             self.check_kind(start, value, condition=False)
             self.names[name.text] = value
 
-    def check_kind(self, at: _Token, value: Expr | Condition, condition: bool) -> None:
-        if isinstance(value, sympy.Expr) == condition:
+    def check_kind(self, at: _Token, value: Poly | Condition, condition: bool) -> None:
+        if isinstance(value, Poly) == condition:
             wanted, found = ("condition", "number") if condition else ("number", "condition")
             self.fail(at, f"Expected a {wanted}, but this is a {found}")
 

@@ -170,7 +170,10 @@ class _Writer:
 
     def atom(self, atom: Atom) -> Code:
         if atom not in self.written:
-            codes = [(self.sum(x), x) for x in atom.args]
+            operands = list(atom.args)
+            if atom.op == "and":  # the simplest first, and a lower bound before an upper
+                operands.sort(key=lambda x: (x.depth, self.loops.moves(x.atoms[0].args[0])))
+            codes = [(self.sum(x), x) for x in operands]
             args = [Code(code.text, code.level, x) for code, x in codes]
             self.written[atom] = _code(self.operation(atom, args))
         return self.written[atom]

@@ -22,6 +22,7 @@ from fusersym.symbolic.algebra import content, divide, gcd, ratio, split_offset
 from fusersym.symbolic.equations import Equation
 from fusersym.symbolic.intervals import SIZE, Intervals, Ranges
 from fusersym.symbolic.loops import Loops
+from fusersym.symbolic.rules import RULES
 from fusersym.symbolic.samples import Samples
 from fusersym.symbolic.terms import ONE, Atom, Poly, apply, constant
 
@@ -63,6 +64,10 @@ class Prover:
             proved = self._proved[x] = _Proof(self).shows(x, frozenset())
         return proved
 
+    def refutes(self, x: Poly) -> bool:
+        """Whether `x` is seen to be negative somewhere."""
+        return not self.intervals.at_least(x, 0) and self.samples.refute(x)
+
     def rank(self, atom: Atom) -> tuple[Any, ...]:
         """Higher for an atom than for any in its operands or its range."""
         return self.loops.varies(atom), self._level(atom), atom.key
@@ -87,7 +92,7 @@ def scale_between(x: Poly, y: Poly, loops: Loops) -> Poly | None:
 def refinement(coarse: Atom, fine: Atom, loops: Loops) -> dict[str, Poly] | None:
     """A guess at how ``x // d`` is ``(y // a + s) // k``, where `fine` is ``y // a``.
 
-    The guess is right if all divisors are positive and ``0 <= y + a*s - g*x < g``.
+    These are the letters of the rule ``reuse-quotient``, whose condition checks the guess.
     """
     (x, d), (y, a) = coarse.args, fine.args
     g = scale_between(x, y, loops)
@@ -151,12 +156,11 @@ class _Proof:
             times, left = divide(a, b)
             if times and self.shows(times, used) and self.shows(goal - times * inequality, used):
                 return True
-            if left and self.shows(a, used):
+            if left:
                 # Scale the goal first. Between integers, 0 <= b*x + b - 1 says no less than 0 <= x.
-                common = gcd(a, b)
-                if self.prover.intervals.at_least(common, 1):
+                if self.prover.intervals.at_least(common := gcd(a, b), 1):
                     a, b = divide(a, common)[0], divide(b, common)[0]
-                if self.shows(b * goal + b - 1 - a * inequality, used):
+                if all(self.shows(x, used) for x in (a, b - 1, b * goal + b - 1 - a * inequality)):
                     return True
         return False
 
@@ -195,13 +199,8 @@ class _Proof:
         for other in quotients:
             for coarse, fine in ((other, v), (v, other)) if other is not v else ():
                 found = refinement(coarse, fine, self.prover.loops)
-                if found is None:
-                    continue
-                x, y, a, g, k, s = (found[name] for name in "xyagks")
-                low_digits = y + a * s - g * x
-                claims = (a - 1, k - 1, low_digits, g - 1 - low_digits)
-                if all(self.shows(claim, used) for claim in claims):
-                    yield coarse, fine.poly + s, k
+                if found and RULES["reuse-quotient"].allows(found, lambda x: self.shows(x, used)):
+                    yield coarse, fine.poly + found["s"], found["k"]
 
     def holds_in_each_case(self, goal: Poly, v: Atom, used: frozenset[Poly]) -> bool:
         """Whether `goal` holds for each operand of an extremum, or at both ends of a range."""

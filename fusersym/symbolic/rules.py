@@ -16,7 +16,7 @@ from typing import NamedTuple, TypeAlias
 from fusersym.symbolic.bridge import expand, read
 from fusersym.symbolic.conditions import conjuncts
 from fusersym.symbolic.parser import parse
-from fusersym.symbolic.terms import RELATIONS, Atom, Poly, apply, compare, substitute
+from fusersym.symbolic.terms import ONE, RELATIONS, ZERO, Atom, Poly, apply, compare
 
 Binding: TypeAlias = Mapping[str, Poly]
 
@@ -33,9 +33,13 @@ class Rule:
     def __str__(self) -> str:
         return f"{self.lhs}  ->  {self.rhs}" + (f"  if {self.when}" * (self.when != "True"))
 
+    def allows(self, binding: Binding, nonnegative: Callable[[Poly], bool]) -> bool:
+        """Whether the condition can be proved, with the formulas of `binding` for its letters."""
+        return all(nonnegative(_fill(claim, binding)) for claim in _claims(self.when))
+
     def instance(self, binding: Binding, nonnegative: Callable[[Poly], bool]) -> Rewrite | None:
         """The rule with formulas for its letters, if its condition can be proved."""
-        if all(nonnegative(_fill(claim, binding)) for claim in _claims(self.when)):
+        if self.allows(binding, nonnegative):
             lhs, rhs = _fill(_pattern(self.lhs), binding), _fill(_pattern(self.rhs), binding)
             return Rewrite(self, binding, lhs, rhs)
         return None
@@ -133,10 +137,18 @@ def _claims(when: str) -> tuple[Poly, ...]:
 
 
 def _fill(pattern: Poly, binding: Binding) -> Poly:
-    def fill(atom: Atom) -> Poly:
-        if atom.op == "symbol":
-            return binding[atom.source.name]
-        args = [substitute(arg, fill) for arg in atom.args]
-        return compare(atom.op, *args) if atom.op in RELATIONS else apply(atom.op, *args)
+    """`pattern` with formulas for its letters."""
+    total = ZERO
+    for m, c in pattern.terms.items():
+        term = _fill_atom(m[0], binding) if m else ONE
+        for atom in m[1:]:
+            term *= _fill_atom(atom, binding)
+        total = total.plus(term, c) if total else term * c
+    return total
 
-    return substitute(pattern, fill)
+
+def _fill_atom(atom: Atom, binding: Binding) -> Poly:
+    if atom.op == "symbol":
+        return binding[atom.source.name]
+    args = [_fill(arg, binding) for arg in atom.args]
+    return compare(atom.op, *args) if atom.op in RELATIONS else apply(atom.op, *args)

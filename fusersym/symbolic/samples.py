@@ -85,7 +85,7 @@ class Samples:
     def _of_atom(self, atom: Atom) -> Values:
         values = self._values.get(atom)
         if values is None:
-            if atom.op == "symbol":
+            if atom in self._defined or atom in self._divisors:
                 self._values[atom] = [1] * len(_POINTS)  # in case the facts refer to each other
             values = self._values[atom] = self._compute(atom)
         return values

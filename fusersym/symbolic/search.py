@@ -17,7 +17,7 @@ from fusersym.symbolic.prover import Prover, refinement, scale_between
 from fusersym.symbolic.rules import RULES, Rewrite
 from fusersym.symbolic.terms import ONE, RELATIONS, ZERO, Atom, Poly, transform, walk
 
-_EFFORT = 4000
+_EFFORT = 2500
 """The search stops when it has weighed formulas with this many terms in all."""
 _PATIENCE = 2
 """It also stops after exploring this many formulas in a row that led to nothing cheaper."""
@@ -46,7 +46,8 @@ def cheapest(x: Poly, prover: Prover, longest: int) -> Path:
         nonlocal effort
         if path.formula not in seen:
             seen.add(path.formula)
-            effort += sum(map(len, _sums(path.formula)))
+            sums = _sums(path.formula)
+            effort += sum(map(len, sums)) + len(sums) ** 2 // 16
             price = cost(path.formula, prover)
             heapq.heappush(queue, (price.length > longest, price, len(seen), path))
 
@@ -133,11 +134,12 @@ def _fold(path: Path, q: Atom, prover: Prover) -> Path:
 def _fold_all(path: Path, prover: Prover) -> Path:
     """Fold each quotient that then disappears, innermost first: a good start for a long formula."""
     tried: set[Atom] = set()
-    while q := next((a for a in walk(path.formula) if a.op == "//" and a not in tried), None):
+    atoms, sums = walk(path.formula), _sums(path.formula)
+    while q := next((a for a in atoms if a.op == "//" and a not in tried), None):
         tried.add(q)
-        folded = _fold(path, q, prover)
-        if q not in walk(folded.formula):
-            path = folded
+        if all(ratio(y.coefficient(q), q.args[1]) for y in sums if q in y.atoms):
+            path = _fold(path, q, prover)
+            atoms, sums = walk(path.formula), _sums(path.formula)
     return path
 
 

@@ -25,6 +25,7 @@ class Round(NamedTuple):
     """One pass over a formula."""
 
     before: Expr | Condition
+    normaliser: Normaliser
     path: Path
     after: Expr | Condition
 
@@ -35,9 +36,16 @@ class Simplifier:
     def __init__(self, normaliser: Normaliser) -> None:
         self.normaliser = normaliser
         self.prover = normaliser.prover
+        self._cautious = Normaliser(self.prover, normaliser.known, cautious=True)
         self._paths: dict[tuple[Poly, int], Path] = {}
+        self._presented: dict[tuple[Poly, bool], Expr | Condition] = {}
         self._verdicts: dict[Condition, bool] = {}
         self._results: dict[Expr | Condition, Expr | Condition] = {}
+
+    @property
+    def queries(self) -> int:
+        """How many answers are remembered."""
+        return len(self._results) + len(self._verdicts)
 
     def simplify(self, formula: Expr | Condition) -> Expr | Condition:
         if formula not in self._results:
@@ -48,12 +56,9 @@ class Simplifier:
     def expanded(self, formula: Expr | Condition) -> Poly:
         return expand(read(formula), self.prover.loops.variables)
 
-    def normal(self, formula: Expr | Condition) -> Poly:
-        return self.normaliser.normal(self.expanded(formula))
-
     def proves(self, condition: Condition) -> bool:
         if condition not in self._verdicts:
-            self._verdicts[condition] = self.normal(condition) == TRUE
+            self._verdicts[condition] = self.normaliser.normal(self.expanded(condition)) == TRUE
         return self._verdicts[condition]
 
     def cost(self, formula: Expr | Condition) -> Cost:
@@ -76,22 +81,36 @@ class Simplifier:
         return rounds
 
     def _passes(self, formula: Expr | Condition) -> Iterator[Round]:
-        while True:
-            longest = max(_LONGEST, read(formula).size)
-            key = (self.normal(formula), longest)
-            if key not in self._paths:
-                self._paths[key] = cheapest(key[0], self.prover, longest)
-            path = self._paths[key]
-            if path.formula.size > 4 * longest:
-                return
-            after = self.present(path.formula, isinstance(formula, sympy.Expr))
-            if after != formula and self.cost(after) > self.cost(formula):
-                return
-            yield Round(formula, path, after)
-            formula = after
+        """Passes for as long as they cost no more.
+
+        Expanding every remainder can lead where the search finds no way back. Then a cautious
+        pass still makes the plain simplifications.
+        """
+        while found := self._pass(formula, self.normaliser) or self._pass(formula, self._cautious):
+            yield found
+            formula = found.after
+
+    def _pass(self, formula: Expr | Condition, normaliser: Normaliser) -> Round | None:
+        longest = max(_LONGEST, read(formula).size)
+        key = (normaliser.normal(self.expanded(formula)), longest)
+        if key not in self._paths:
+            self._paths[key] = cheapest(key[0], self.prover, longest)
+        path = self._paths[key]
+        if path.formula.size > 4 * longest:
+            return None
+        after = self.present(path.formula, isinstance(formula, sympy.Expr))
+        if read(after) == read(formula):
+            return Round(formula, normaliser, path, formula)
+        cheaper = self.cost(after) <= self.cost(formula)
+        return Round(formula, normaliser, path, after) if cheaper else None
 
     def present(self, x: Poly, numeric: bool) -> Expr | Condition:
         """`x` as a user should see it."""
+        if (x, numeric) not in self._presented:
+            self._presented[x, numeric] = self._present(x, numeric)
+        return self._presented[x, numeric]
+
+    def _present(self, x: Poly, numeric: bool) -> Expr | Condition:
         loops = self.prover.loops
         x = restore(x, self.prover.equations)
         if not numeric:

@@ -11,7 +11,17 @@ from collections.abc import Callable, Iterable, Sequence
 
 from fusersym.symbolic.algebra import factors, ratio
 from fusersym.symbolic.loops import Loops
-from fusersym.symbolic.terms import ONE, Atom, Monomial, Poly, apply, by_key, rebuild, substitute
+from fusersym.symbolic.terms import (
+    ONE,
+    ZERO,
+    Atom,
+    Monomial,
+    Poly,
+    apply,
+    by_key,
+    rebuild,
+    substitute,
+)
 
 MINUS_ONE = -ONE
 Terms = dict[Monomial, Poly]
@@ -43,7 +53,7 @@ class Spelling:
                     if atom.args and atom not in self.atoms and loops.varies(atom):
                         self.atoms[atom] = None
                         pending += operands(atom)
-        self._reusable: dict[Poly, Terms] = {}
+        self._reusable: dict[Monomial, dict[Poly, None]] = {}
         for x in found:
             terms = loops.linear(x)
             if len(terms) > 2 and () in terms:
@@ -56,7 +66,7 @@ class Spelling:
         """Let other sums reuse `x`."""
         terms = self.loops.linear(x)
         if len(terms) > 1:
-            self._reusable[x] = terms
+            self._reusable.setdefault(next(reversed(terms)), {})[x] = None
 
     def _spell(self, x: Poly) -> None:
         if x in self.sums:
@@ -67,16 +77,15 @@ class Spelling:
 
     def _reuse(self, x: Poly, terms: Terms) -> Terms:
         """Put a multiple of a sum that is computed anyway in place of its terms."""
-        inside = [y for y, part in self._reusable.items() if part.keys() <= terms.keys() and y != x]
-        if len(inside) > 1:
-            inside.sort(key=lambda y: (-len(self._reusable[y]), y.size, y.key))
-        for y in inside:
-            part = self._reusable[y]
+        candidates = (y for m in terms for y in self._reusable.get(m, ()) if y != x)
+        multiples = [(y, k) for y in candidates if (k := _multiple(terms, self.loops.linear(y)))]
+        if len(multiples) > 1:
+            multiples.sort(
+                key=lambda pair: (-len(self.loops.linear(pair[0])), pair[0].size, pair[0].key)
+            )
+        for y, times in multiples:
+            part = self.loops.linear(y)
             if not part.keys() <= terms.keys():
-                continue
-            first = next(iter(part))
-            times = ratio(terms[first], part[first])
-            if times is None or any(terms[m] != c * times for m, c in part.items()):
                 continue
             if times != MINUS_ONE and (group := self._group(y)) not in terms:
                 terms = {group: times} | {m: c for m, c in terms.items() if m not in part}
@@ -111,10 +120,10 @@ class Spelling:
             return done[atom]
 
         def visit(y: Poly) -> Poly:
-            total = Poly({})
+            total = ZERO
             for m, c in (self.sums.get(y) or self.loops.linear(y)).items():
                 shortest = min(c if not m else apply("()", c), _product(c), key=lambda p: p.size)
-                total += substitute(shortest * Poly({m: 1}), inner_atom if c else visit_atom)
+                total += substitute(shortest * Poly({m: 1}), inner_atom)
             return total
 
         def inner_atom(atom: Atom) -> Poly:
@@ -123,6 +132,22 @@ class Spelling:
             return visit_atom(atom)
 
         return visit(x)
+
+
+def _multiple(terms: Terms, part: Terms) -> Poly | None:
+    """The `k` for which `terms` holds `k` times each term of `part`."""
+    if not part.keys() <= terms.keys():
+        return None
+    (m, c), (n, d), *rest = part.items()
+    if _weight(terms[m]) * _weight(d) != _weight(terms[n]) * _weight(c):
+        return None
+    k = ratio(terms[m], c)
+    return k if k and all(terms[n] == d * k for n, d in [(n, d), *rest]) else None
+
+
+def _weight(x: Poly) -> int:
+    """The value of `x` where every atom is 1."""
+    return sum(x.terms.values())
 
 
 def _product(x: Poly) -> Poly:

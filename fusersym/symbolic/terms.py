@@ -11,7 +11,7 @@ import math
 import operator
 import threading
 import weakref
-from collections.abc import Callable, Container, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from typing import Any, Literal, TypeAlias
 
 Op: TypeAlias = Literal[
@@ -43,15 +43,20 @@ by_key: Callable[[Any], Any] = operator.attrgetter("key")
 class Atom:
     """Made by `apply`. `key` orders atoms by structure alone, inner ones first."""
 
-    __slots__ = ("__weakref__", "args", "depth", "key", "op", "poly", "size", "source")
+    __slots__ = ("__weakref__", "args", "degree", "depth", "key", "op", "poly", "size", "source")
 
     def __init__(self, op: Op, args: tuple[Poly, ...], source: Any) -> None:
         self.op, self.args, self.source = op, args, source
-        self.depth: int = max((a.depth + 1 for x in args for a in x.atoms), default=0)
-        self.size: int = 2 + sum(x.size for x in args)
-        label = op if source is None else getattr(source, "name", None) or source.__name__
-        twin = (getattr(source, "dummy_index", 0), len(source.assumptions0)) if not args else ()
-        self.key: tuple[Any, ...] = (self.depth, str(label), twin, tuple(x.key for x in args))
+        twin: tuple[int, ...]
+        if args:
+            self.depth: int = 1 + max([x.depth for x in args])
+            self.degree: int = max([x.degree for x in args])
+            self.size: int = 2 + sum([x.size for x in args])
+            label, twin = op if source is None else source.__name__, ()
+        else:  # SymPy tells apart symbols of one name
+            self.depth, self.degree, self.size = 0, 1, 2
+            label, twin = source.name, (getattr(source, "dummy_index", 0), len(source.assumptions0))
+        self.key: tuple[Any, ...] = (self.depth, label, twin, *[x.key for x in args])
         self.poly = Poly({(self,): 1})
 
     def __repr__(self) -> str:
@@ -61,11 +66,12 @@ class Atom:
 class Poly:
     """An immutable sum of monomials, each with a non-zero integer coefficient."""
 
-    __slots__ = ("_atoms", "_hash", "_ordered", "terms")
+    __slots__ = ("_atoms", "_hash", "_key", "_ordered", "terms")
 
     def __init__(self, terms: dict[Monomial, int]) -> None:
         self.terms = terms
         self._hash: int | None = None
+        self._key: tuple[Any, ...] | None = None
         self._atoms: tuple[Atom, ...] | None = None
         self._ordered: list[tuple[Monomial, int]] | None = None
 
@@ -85,12 +91,23 @@ class Poly:
 
     @property
     def key(self) -> tuple[Any, ...]:
-        return tuple((monomial_key(m), c) for m, c in self.ordered)
+        if self._key is None:
+            self._key = tuple(sorted([(monomial_key(m), c) for m, c in self.terms.items()]))
+        return self._key
+
+    @property
+    def depth(self) -> int:
+        return max([a.depth for m in self.terms for a in m], default=0)
+
+    @property
+    def degree(self) -> int:
+        return max([sum([a.degree for a in m]) for m in self.terms], default=0)
 
     @property
     def size(self) -> int:
         """A measure of the length of the written formula."""
-        return sum(sum(a.size for a in m) + (abs(c) != 1 or not m) for m, c in self.terms.items())
+        numbers = [m for m, c in self.terms.items() if not m or abs(c) != 1]
+        return len(numbers) + sum([a.size for m in self.terms for a in m])
 
     @property
     def offset(self) -> int:
@@ -140,7 +157,7 @@ class Poly:
     def __mul__(self, other: Poly | int) -> Poly:
         if isinstance(other, Poly):
             if self.is_constant:
-                return other * self.offset
+                self, other = other, self
             if not other.is_constant:
                 return collect(
                     (merged(m, n), c * d)
@@ -257,9 +274,15 @@ def negation(condition: Poly) -> Poly:
         return ONE - condition
     if atom.op in ("and", "or"):
         return apply("or" if atom.op == "and" else "and", *map(negation, atom.args))
-    if atom.op == "<=":
-        return at_least_zero(-atom.args[1] - 1)
-    return apply("!=" if atom.op == "==" else "==", *atom.args)
+    if atom.op in ("==", "!="):
+        return apply("!=" if atom.op == "==" else "==", *atom.args)
+    return at_least_zero(-atom.args[1] - 1)
+
+
+def product(factors: Sequence[Poly]) -> Poly:
+    """The product as SymPy keeps it: multiplied out only if it is a number times one sum."""
+    symbolic = sum(not x.is_constant for x in factors)
+    return math.prod([apply("()", x) for x in factors] if symbolic > 1 else factors, start=ONE)
 
 
 def rebuild(atom: Atom, args: Iterable[Poly]) -> Poly:
@@ -273,16 +296,19 @@ def substitute(x: Poly, value: Callable[[Atom], Poly]) -> Poly:
 
     A product that would multiply out to a great many terms keeps its sums as factors.
     """
-    if atom := x.atom:
-        return value(atom)
     changed = {a: new for a in x.atoms if (new := value(a)) is not a.poly}
     if not changed:
         return x
+    if atom := x.atom:
+        return changed[atom]
     terms: list[tuple[Monomial, int]] = []
     for m, c in x.terms.items():
         factors = [changed[a] for a in m if a in changed]
         if not factors:
             terms.append((m, c))
+            continue
+        if len(m) == 1:
+            terms += [(n, c * k) for n, k in factors[0].terms.items()]
             continue
         if len(factors) > 1 and math.prod(map(len, factors)) > max(_MOST_TERMS, *map(len, factors)):
             factors = [apply("()", factor) for factor in factors]

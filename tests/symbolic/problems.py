@@ -1,0 +1,202 @@
+"""Random problems as text, and their values by brute force with Python's own arithmetic."""
+
+import ast
+import itertools
+import random
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+FUNCTIONS = {"ceildiv": lambda x, d: -(-x // d), "min": min, "max": max}
+SIZES = ("K", "M", "N")
+STRIDE = "S"
+
+
+class _Eager(ast.NodeTransformer):
+    def visit_BoolOp(self, node):
+        function = ast.Name("all" if isinstance(node.op, ast.And) else "any", ast.Load())
+        return ast.Call(function, [ast.List([*map(self.visit, node.values)], ast.Load())], [])
+
+
+def python(text):
+    """The function of a point that `text` is to Python, with no short circuits."""
+    tree = _Eager().visit(ast.parse(str(text), mode="eval"))
+    code = compile(ast.fix_missing_locations(tree), "<formula>", "eval")
+    return lambda point: eval(code, dict(FUNCTIONS), point)
+
+
+@dataclass
+class Problem:
+    expr: str
+    ranges: dict[str, tuple]
+    facts: list[str] = field(default_factory=list)
+
+    def points(self, rng, settings=6, each=40) -> Iterator[dict[str, int]]:
+        """For several sizes that fit the facts, every point of the loops or else a sample."""
+        facts = [python(fact) for fact in self.facts]
+        loops = {v: [*map(python, ends)] for v, ends in self.ranges.items() if v != STRIDE}
+        for _ in range(40 * settings):
+            choices = rng.choice([(1, 1, 2, 3), range(1, 9), (1, 2, 4, 6, 8, 12, 16, 24, 33)])
+            fixed = {name: rng.choice(choices) for name in SIZES} | {STRIDE: rng.randint(-4, 8)}
+            found = False
+            for point in _nest(fixed, loops, rng, each):
+                if _holds(facts, point):
+                    found = True
+                    yield point
+                elif not found and not any(v in f for v in loops for f in self.facts):
+                    break
+            settings -= found
+            if not settings:
+                return
+
+    def counterexample(self, answer, rng):
+        """A point at which the problem's formula has a value, and `answer` has not that value."""
+        given, ours = python(self.expr), python(answer)
+        for point in self.points(rng):
+            try:
+                expected = given(point)
+            except ZeroDivisionError:
+                continue
+            try:
+                if ours(point) != expected:
+                    return point
+            except ZeroDivisionError:
+                return point
+        return None
+
+
+def _holds(facts, point):
+    try:
+        return all(fact(point) for fact in facts)
+    except ZeroDivisionError:
+        return False
+
+
+def _nest(fixed, loops, rng, most):
+    def every(point, names):
+        if not names:
+            yield point
+            return
+        low, high = (end(point) for end in loops[names[0]])
+        for value in range(low, high):
+            yield from every(point | {names[0]: value}, names[1:])
+
+    first = list(itertools.islice(every(fixed, list(loops)), most + 1))
+    if len(first) <= most:
+        yield from first
+        return
+    for _ in range(most):
+        point = dict(fixed)
+        for name, ends in loops.items():
+            span = range(*(end(point) for end in ends))
+            if not span:
+                break
+            point[name] = rng.choice([span[0], span[-1], rng.choice(span), rng.choice(span)])
+        else:
+            yield point
+
+
+def wild(rng: random.Random) -> Problem:
+    """Any operators in any order, with negative values, odd divisors and assorted facts."""
+    spans = [
+        (0, 2), (0, 4), (0, 8), (0, 30), (-3, 3), (-9, -1), (2, 3), (5, 9), (0, "N"), (0, "M"),
+        (0, "M*N"), (1, "N + 1"), ("-N", "N"), (0, "ceildiv(N, 4)"), (0, "N - 2"), (0, "N//2"),
+        (0, "min(N, 4)"), ("K", "K + 4"),
+    ]  # fmt: skip
+    ranges = {"i": rng.choice(spans), "j": rng.choice([*spans, (0, "i + 1"), ("i", "i + 3")])}
+    ranges |= {"k": rng.choice(spans[:4]), STRIDE: (None, None)}
+    made = []
+
+    def scale():
+        if rng.random() < 0.55:
+            return str(rng.choice([2, 2, 3, 4, 4, 5, 6, 8, 12, 16, -1, -2, -4]))
+        common = ["N", "N", "M", "(M*N)", "(2*N)", "(4*N)", "(N + 1)", "ceildiv(N, 4)"]
+        return rng.choice(common if rng.random() < 0.85 else ["S", "(N - 2)", "(-N)", "(k + 1)"])
+
+    def number(depth):
+        if made and rng.random() < 0.2:
+            return rng.choice(made)
+        if depth <= 0:
+            return rng.choice(["i", "i", "i", "j", "j", "k", "N", "S", str(rng.randint(-5, 9))])
+        a, b = number(depth - 1), number(depth - rng.randint(1, 3))
+        shapes = [
+            f"({a} + {b})", f"({a} - {b})", f"({a}*{scale()} + {b})", f"({a}*{scale()} + {b})",
+            f"({a}//{scale()})", f"({a}//{scale()})", f"({a} % {scale()})", f"({a} % {scale()})",
+        ]  # fmt: skip
+        rare = [f"min({a}, {b})", f"max({a}, {b})", f"ceildiv({a}, {scale()})", f"({a}*{b})"]
+        made.append(rng.choice(shapes if rng.random() < 0.8 else rare))
+        return made[-1]
+
+    def comparison():
+        sign = rng.choice(["<", "<", "<=", ">", ">=", "==", "!="])
+        return f"{number(rng.randint(1, 3))} {sign} {rng.choice([number(1), scale(), '0'])}"
+
+    known = [
+        "N % 4 == 0", "N % 2 == 0", "N % 8 == 0", "N % M == 0", "M % 3 == 1", "M*N % 4 == 0",
+        "ceildiv(N, 4) % 2 == 0", "(M + N) % 2 == 0", "S % 4 == 0", "S == N", "S > 0", "N == 4",
+        "N < 8", "N >= 3", "M <= N", "K == M*N", "M*N == 2*K", "N != 1", "i % 2 == 0", "i == j",
+        "4*i + j < N", "i + j < M*N", "i < j", "N % 2 != 0", "N < 3 or M < 3", comparison(),
+    ]  # fmt: skip
+    facts = rng.sample(known, rng.choice([0, 0, 1, 1, 2, 3]))
+    if rng.random() < 0.65:
+        return Problem(number(rng.randint(2, 4)), ranges, facts)
+    word = rng.choice([" and ", " and ", " or "])
+    return Problem(word.join(comparison() for _ in range(rng.randint(1, 3))), ranges, facts)
+
+
+def scheduled(rng: random.Random) -> Problem:
+    """An address or a guard of a tensor that is reshaped, rolled, split, merged and permuted."""
+    symbolic = rng.random() < 0.65
+    shape = [
+        rng.choice(SIZES)
+        if symbolic and rng.random() < 0.8
+        else str(rng.choice([2, 3, 4, 6, 7, 16]))
+        for _ in range(rng.randint(1, 3))
+    ]
+    names = (f"@{n}@" for n in itertools.count())
+    axes = [(next(names), extent) for extent in shape]
+    coordinates = [name for name, _ in axes]
+    guards = [f"{name} < {extent}" for name, extent in axes]
+    definitions, facts = {}, []
+    for _ in range(rng.randint(2, 6)):
+        at, kind = rng.randrange(len(axes)), rng.random()
+        name, extent = axes[at]
+        if kind < 0.35:
+            factor, outer, inner = rng.choice([2, 3, 4, 8, 32]), next(names), next(names)
+            definitions[name] = f"({outer}*{factor} + {inner})"
+            axes[at : at + 1] = [(outer, f"ceildiv({extent}, {factor})"), (inner, str(factor))]
+            guards.append(f"{name} < {extent}")
+            if extent in SIZES and rng.random() < 0.4:
+                facts.append(f"{extent} % {factor} == 0")
+        elif kind < 0.8 and at + 1 < len(axes):
+            fused, (inner, width) = next(names), axes[at + 1]
+            definitions |= {name: f"({fused}//({width}))", inner: f"({fused} % ({width}))"}
+            axes[at : at + 2] = [(fused, f"{extent}*{width}")]
+        elif kind < 0.9:
+            rng.shuffle(axes)
+        else:
+            moved, shift = next(names), rng.randint(-3, 3)
+            definitions[name] = rng.choice([
+                f"(({moved} + {shift}) % ({extent}))",
+                f"({extent} - 1 - {moved})",
+                f"min(max({moved} + {shift}, 0), {extent} - 1)",
+            ])  # fmt: skip
+            axes[at] = (moved, extent)
+
+    def address(pairs):
+        text = "0"
+        for coordinate, extent in pairs:
+            text = f"(({text})*({extent}) + {coordinate})"
+        return text
+
+    pairs = list(zip(coordinates, shape, strict=True))
+    for _ in range(rng.choice([0, 0, 1, 2])):  # view the same elements in another shape
+        flat, extents = address(pairs), rng.sample(shape, len(shape))
+        below = ["*".join(["1", *extents[n + 1 :]]) for n in range(len(extents))]
+        pairs = [(f"({flat}//({b}) % {e})", e) for b, e in zip(below, extents, strict=True)]
+        rng.shuffle(pairs)
+    padded = [(c, f"{e} + {rng.choice([0, 0, 0, 2])}") for c, e in pairs]
+    expr = " and ".join(guards) if rng.random() < 0.25 else address(padded)
+    for name, value in [*definitions.items(), *((v, f"i{n}") for n, (v, _) in enumerate(axes))]:
+        expr = expr.replace(name, value)
+    ranges = {f"i{n}": (0, extent) for n, (_, extent) in enumerate(axes)}
+    return Problem(expr, ranges, facts) if len(expr) < 1500 else scheduled(rng)
