@@ -4,8 +4,8 @@ import statistics
 import sys
 import traceback
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass
-from typing import Any, NamedTuple
+from dataclasses import asdict, dataclass, field
+from typing import Any
 
 from fusersym.bench.checking import WrongResult
 from fusersym.bench.workloads import WORKLOADS, Workload
@@ -54,12 +54,13 @@ class Cell:
 Grid = Mapping[str, Mapping[str, Cell]]
 
 
-class Report(NamedTuple):
+@dataclass(frozen=True)
+class Report:
     """Markdown to print, and the cells and other figures behind it."""
 
     text: str
-    grid: Grid = {}
-    other: Mapping[str, Any] = {}
+    grid: Grid = field(default_factory=dict)
+    other: Mapping[str, Any] = field(default_factory=dict)
 
     def figures(self) -> dict[str, Any]:
         cells = {

@@ -2,13 +2,15 @@
 
 from collections.abc import Callable
 
-from fusersym.bench import cpu, gpu, host, simplifier, sweep
+from fusersym.bench import calls, cpu, gpu, host, scheduling, simplifier, sweep
 from fusersym.bench.results import Options, Report
 
 SUITES: dict[str, Callable[[Options], Report]] = {
     "gpu": gpu.run,
     "sweep": sweep.run,
     "host": host.run,
+    "calls": calls.run,
+    "scheduling": scheduling.run,
     "cpu": cpu.run,
     "simplifier": lambda _: Report(simplifier.report()),
 }

@@ -49,7 +49,7 @@ def run(args: argparse.Namespace) -> int:
     if unknown := [name for name in names if name not in SUITES]:
         raise FusersymError(f"There is no suite {unknown[0]!r}. Use {', '.join(SUITES)}.")
     options = Options([w for w in WORKLOADS if w.name in args.only], args.peers)
-    figures = machine.describe() | {"suites": {}}
+    figures: dict[str, Any] = machine.describe() | {"suites": {}}
     _save(figures, args.json)  # now, so that a bad path is found before the long part
     print(machine.sentence(figures), flush=True)
 
