@@ -9,7 +9,9 @@ import numpy as np
 from sympy import Symbol
 
 from fusersym.backends.language.indices import division_constants
+from fusersym.backends.limits import check_whole_warps
 from fusersym.backends.printing.listing import Listing, Passing
+from fusersym.backends.queries import needs_whole_warps
 from fusersym.errors import LaunchError
 from fusersym.lowering.program import Program, UDiv, UMod
 from fusersym.symbolic import Div, Expr, Mod, compile_expressions
@@ -39,6 +41,8 @@ class Shape:
     block: tuple[int, ...]
     shared_bytes: int
     scratch_bytes: int
+    workspace_bytes: int
+    counter_bytes: int
     buffer_sizes: tuple[int, ...]
     parameters: tuple[int, ...]
 
@@ -49,10 +53,12 @@ class Executable(ABC):
     def __init__(self, program: Program, listing: Listing, device: str) -> None:
         self.program, self.listing = program, listing
         self.key: Hashable = device, listing.text
+        self._needs_whole_warps = needs_whole_warps(program.body)
         derived: dict[Symbol, Expr] = {}
         for let in program.derived:
             derived[let.symbol] = _for_host(let.value, derived)
         formulas = [*program.grid, *program.block, listing.shared_bytes, listing.scratch_bytes]
+        formulas += [listing.workspace.size, listing.workspace.counter_bytes]
         formulas += [buffer.size for buffer in program.buffers]
         formulas += [value.formula for value in listing.host_values]
         self._evaluate = compile_expressions(
@@ -68,7 +74,7 @@ class Executable(ABC):
             numbers = self._evaluate(*[int(sizes[size]) for size in self.program.sizes])
         except KeyError as missing:
             raise LaunchError(f"The kernel needs a value for the size {missing}.") from None
-        end, bits = 8 + len(self.program.buffers), self.listing.index_bits
+        end, bits = 10 + len(self.program.buffers), self.listing.index_bits
         parameters: list[int] = []
         for value, number in zip(self.listing.host_values, numbers[end:], strict=True):
             parameters.append(_wrap(number, 64 if value.passing is Passing.WIDE else bits))
@@ -76,8 +82,16 @@ class Executable(ABC):
                 # A divisor is only proved positive where it is used, which may be nowhere.
                 multiplier, shift = division_constants(max(number, 1), bits)
                 parameters += [_wrap(multiplier, bits), shift]
-        grid, block, (shared, scratch) = numbers[:3], numbers[3:6], numbers[6:8]
-        return Shape(grid, block, shared, scratch, numbers[8:end], tuple(parameters))
+        grid, block, (shared, scratch, workspace, counters) = (
+            numbers[:3],
+            numbers[3:6],
+            numbers[6:10],
+        )
+        if self._needs_whole_warps:
+            check_whole_warps(block)
+        return Shape(
+            grid, block, shared, scratch, workspace, counters, numbers[10:end], tuple(parameters)
+        )
 
     def parameter_codes(self, added: str) -> str:
         """The C type of each parameter, as `struct` spells it. The device has ``added`` some."""
@@ -86,6 +100,7 @@ class Executable(ABC):
         return (
             "P" * len(self.program.buffers)
             + "".join(argument.dtype.char for argument in self.program.arguments)
+            + ("P" if self.listing.workspace.offsets else "")
             + added
             + "".join(codes[value.passing] for value in self.listing.host_values)
         )

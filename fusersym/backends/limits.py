@@ -6,6 +6,7 @@ from math import prod
 from fusersym.errors import LaunchError
 from fusersym.ir import BLOCK_TYPES, THREAD_TYPES
 
+WARP = 32
 MAX_THREADS = 1024
 _MAX_BLOCK = (1024, 1024, 64)
 _MAX_GRID = (2**31 - 1, 65535, 65535)
@@ -31,6 +32,14 @@ def check_block(block: Sequence[int], shared_bytes: int, max_shared_bytes: int) 
         raise LaunchError(
             f"A block needs {shared_bytes} bytes of shared memory, but the GPU allows at most "
             f"{max_shared_bytes}. Use smaller tiles, or inline the shared tensors further."
+        )
+
+
+def check_whole_warps(block: Sequence[int]) -> None:
+    if prod(block) % WARP:
+        raise LaunchError(
+            f"A block has {prod(block)} threads, but this kernel's threads work in warps of "
+            f"{WARP}. Choose thread extents whose product is a multiple of {WARP}."
         )
 
 

@@ -63,10 +63,12 @@ def loop(variable, extent, *body, unroll=False):
     return For(variable, sympy.sympify(extent), body, unroll)
 
 
-def program(buffers, *body, grid=(), block=(), sizes=(), derived=(), arguments=(), bits=32):
+def program(
+    buffers, *body, grid=(), block=(), sizes=(), derived=(), arguments=(), bits=32, workspaces=()
+):
     grid, block = (tuple(map(sympy.sympify, (*dims, 1, 1, 1)[:3])) for dims in (grid, block))
     parameters = tuple(buffers), tuple(arguments), tuple(sizes), tuple(derived)
-    return Program(*parameters, grid, block, body, bits)
+    return Program(*parameters, grid, block, body, bits, workspaces=tuple(workspaces))
 
 
 def for_each(buffers, *body, **options):
@@ -136,6 +138,8 @@ def run(kernel, mode, arrays, sizes=None, arguments=()):
         copies = [allocate(array.nbytes) + array.ctypes.data % 16 for array in arrays]
         for array, copy in zip(arrays, copies, strict=True):
             call("cuMemcpyHtoD", copy, array.ctypes.data, array.nbytes)
-        launch(copies, arguments, scratch=allocate(launch.scratch_bytes))
+        scratch = allocate(launch.scratch_bytes)
+        call("cuMemsetD8", scratch, 0xFF, launch.scratch_bytes + 1)
+        launch(copies, arguments, scratch=scratch)
         for array, copy in zip(arrays, copies, strict=True):
             call("cuMemcpyDtoH", array.ctypes.data, copy, array.nbytes)

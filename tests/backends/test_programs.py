@@ -54,11 +54,6 @@ from tests.backends.programs import (
 ONE = Literal(np.int32(1))
 
 
-@pytest.fixture(params=["cpu", "checked", pytest.param("cuda", marks=pytest.mark.gpu)])
-def mode(request):
-    return request.param
-
-
 def ramp(count, dtype=f32):
     return np.arange(count).astype(dtype)
 

@@ -15,6 +15,7 @@ from fusersym.backends.language.checks import Fault
 from fusersym.backends.limits import check_block
 from fusersym.backends.queries import touched
 from fusersym.errors import LaunchError
+from fusersym.lowering.program import Buffer
 
 
 class CheckError(LaunchError):
@@ -64,20 +65,34 @@ class CheckedLaunch(Launch):
                 one, other = (run.view(buffer.dtype)[i] for run in (bits, backward[buffer]))
                 raise CheckError(
                     f"{buffer.name}[{i}] is {one} when threads and blocks run forwards, but "
-                    f"{other} when they run backwards. Either threads race, as they do where a "
-                    "barrier is missing, or a local or shared element is read before it is written."
+                    f"{other} when they run backwards. Either they race in global memory, or an "
+                    "element of a temporary buffer is read before it is written."
                 )
 
     def _run(self, addresses: Sequence[int], arguments: Sequence[Any], backwards: bool) -> None:
-        shape, report = self._shape, np.zeros(4, np.int64)
-        blocks = 0, prod(shape.grid)
-        self._executable.run(shape, addresses, arguments, *blocks, report.ctypes.data, backwards)
-        fault, number, index, size = report.tolist()
-        if fault == Fault.NONE:
-            return
-        buffer = self._executable.listing.checked_buffers[number]
-        where = f"index {index} of the {buffer.memory.value} buffer {buffer.name}"
-        if fault == Fault.OUT_OF_BOUNDS:
-            raise CheckError(f"An access at {where} is out of bounds: its size is {size}.")
-        length = size * buffer.dtype.itemsize
-        raise CheckError(f"A vector at {where} is not aligned to its {length} bytes.")
+        executable, shape, report = self._executable, self._shape, np.zeros(5, np.int64)
+        workspace = executable.new_workspace(shape)
+        if workspace is not None:
+            workspace[shape.counter_bytes :] = 0 if backwards else 0xFF
+        rest = 0, prod(shape.grid), report.ctypes.data, backwards
+        executable.run(shape, addresses, arguments, workspace, *rest)
+        fault, number, *details = report.tolist()
+        if fault != Fault.NONE:
+            buffer = executable.listing.checked_buffers[number]
+            raise CheckError(_describe(Fault(fault), buffer, *details))
+
+
+def _describe(fault: Fault, buffer: Buffer, index: int, detail: int, other: int) -> str:
+    where = f"index {index} of the {buffer.memory.value} buffer {buffer.name}"
+    rival = "another thread" if other < 0 else f"thread {other}"
+    return {
+        Fault.OUT_OF_BOUNDS: f"An access at {where} is out of bounds: its size is {detail}.",
+        Fault.MISALIGNED: f"A vector at {where} is not aligned to its "
+        f"{detail * buffer.dtype.itemsize} bytes.",
+        Fault.RACE_WITH_WRITE: f"Thread {detail} accesses {where}, which {rival} writes. "
+        "A barrier is missing between them.",
+        Fault.RACE_WITH_READ: f"Thread {detail} writes {where}, which {rival} reads. "
+        "A barrier is missing between them.",
+        Fault.COPY_IN_FLIGHT: f"Thread {detail} accesses {where}, which {rival} may still be "
+        "copying. That thread must wait for its copy, and any other needs a barrier after that.",
+    }[fault]

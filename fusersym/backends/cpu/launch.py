@@ -7,6 +7,7 @@ from math import prod
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from sympy import Symbol
 
 from fusersym.backends.cpu.compiler import compile_for_cpu
@@ -18,6 +19,14 @@ from fusersym.lowering.program import Program, Store, walk
 
 # Waking a thread costs about as much as this many elementwise operations.
 _WORK_PER_THREAD = 1 << 20
+
+
+Memory = NDArray[np.uint8]
+
+
+def _aligned(length: int) -> Memory:
+    memory = np.empty(length + VECTOR_BYTES, np.uint8)
+    return memory[-memory.ctypes.data % VECTOR_BYTES :]
 
 
 class CpuExecutable(Executable):
@@ -45,15 +54,29 @@ class CpuExecutable(Executable):
             self, shape, list(pairwise(blocks * n // shares for n in range(shares + 1)))
         )
 
+    def new_workspace(self, shape: Shape) -> Memory | None:
+        """What the blocks of one launch share, if anything."""
+        if not self.listing.workspace.offsets:
+            return None
+        workspace = _aligned(shape.workspace_bytes)
+        workspace[: shape.counter_bytes] = 0
+        return workspace
+
     def run(
-        self, shape: Shape, addresses: Sequence[int], arguments: Sequence[Any], *rest: int
+        self,
+        shape: Shape,
+        addresses: Sequence[int],
+        arguments: Sequence[Any],
+        workspace: Memory | None,
+        *rest: int,
     ) -> None:
         """One call on this thread. ``rest`` starts with the range of blocks."""
         numbers = [plain(x) for plain, x in zip(self._arguments, arguments, strict=True)]
         if self.listing.scratch_bytes != 0:
-            scratch = np.empty(shape.scratch_bytes + VECTOR_BYTES, np.uint8)
-            start = scratch.ctypes.data
-            rest = (start + -start % VECTOR_BYTES, *rest)
+            scratch = _aligned(shape.scratch_bytes)
+            rest = (scratch.ctypes.data, *rest)
+        if workspace is not None:
+            rest = (workspace.ctypes.data, *rest)
         self._function(self._unread, None, *addresses, *numbers, *rest, *shape.parameters)
 
 
@@ -66,8 +89,10 @@ class CpuLaunch(Launch):
     def __call__(
         self, addresses: Sequence[int], arguments: Sequence[Any], stream: int = 0, scratch: int = 0
     ) -> None:
+        workspace = self._executable.new_workspace(self._shape)
+
         def run(first: int, last: int) -> None:
-            self._executable.run(self._shape, addresses, arguments, first, last)
+            self._executable.run(self._shape, addresses, arguments, workspace, first, last)
 
         if len(self.ranges) == 1:
             run(*self.ranges[0])

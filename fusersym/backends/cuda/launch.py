@@ -42,7 +42,8 @@ class CudaExecutable(Executable):
         scratch = "P" if listing.scratch_bytes != 0 else ""
         codes = self.parameter_codes(scratch)
         self.all_parameters = struct.Struct(codes)
-        self.changing = len(program.buffers) + len(program.arguments) + len(scratch)
+        pointers = len(program.buffers) + bool(listing.workspace.offsets) + len(scratch)
+        self.changing = pointers + len(program.arguments)
         self.changing_parameters = struct.Struct(codes[: self.changing])
         # A count of zero adds no field, but does pad to the alignment of one.
         self.offsets = [struct.calcsize(f"{codes[:n]}0{code}") for n, code in enumerate(codes)]
@@ -67,27 +68,33 @@ class _Parameters(threading.local):
 
 class CudaLaunch(Launch):
     def __init__(self, executable: CudaExecutable, shape: Shape) -> None:
-        self.scratch_bytes = shape.scratch_bytes
+        # The caller's scratch memory holds the workspace, and then the threads' own buffers.
+        self.scratch_bytes = shape.workspace_bytes + shape.scratch_bytes
+        self._parts = [0] if executable.listing.workspace.offsets else []
+        self._parts += [shape.workspace_bytes] if executable.listing.scratch_bytes != 0 else []
+        self._counters = shape.counter_bytes // 4
         self._ordinal, self._context = executable.ordinal, executable.context
         self._configuration = executable.function, *shape.grid, *shape.block, shape.shared_bytes
         self._parameters = _Parameters(executable, shape)
         self._pack = executable.changing_parameters.pack_into
         self._current_context, self._launch = driver().cuCtxGetCurrent, driver().cuLaunchKernel
+        self._fill = driver().cuMemsetD32Async
 
     def __call__(
         self, addresses: Sequence[int], arguments: Sequence[Any], stream: int = 0, scratch: int = 0
     ) -> None:
+        if self._current_context()[1] != self._context:
+            with on_device(self._ordinal):
+                self(addresses, arguments, stream, scratch)
+            return
         memory, table = self._parameters.memory_and_table
-        if not self.scratch_bytes:
+        if not self._parts:
             self._pack(memory, 0, *addresses, *arguments)
-        elif scratch:
-            self._pack(memory, 0, *addresses, *arguments, scratch)
+        elif scratch or not self.scratch_bytes:
+            self._pack(memory, 0, *addresses, *arguments, *[scratch + n for n in self._parts])
         else:
             raise LaunchError(f"This launch needs {self.scratch_bytes} bytes of scratch memory.")
-        if self._current_context()[1] == self._context:
-            (status,) = self._launch(*self._configuration, stream, table, 0)
-        else:
-            with on_device(self._ordinal):
-                (status,) = self._launch(*self._configuration, stream, table, 0)
-        if status:
+        if self._counters and (status := self._fill(scratch, 0, self._counters, stream)[0]):
+            raise failure("cuMemsetD32Async", status)
+        if status := self._launch(*self._configuration, stream, table, 0)[0]:
             raise failure("cuLaunchKernel", status)

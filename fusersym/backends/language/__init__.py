@@ -7,7 +7,15 @@ functions emit LLVM for exactly the types that they are given, on the CPU and on
 from math import inf, nan
 from typing import Any
 
-from fusersym.backends.language import checks, indices, loops, transcendental  # noqa: F401
+from fusersym.backends.language import (  # noqa: F401
+    cooperation,
+    indices,
+    instructions,
+    loops,
+    races,
+    random,
+    transcendental,
+)
 from fusersym.backends.language.builtin import BUILTINS
 from fusersym.backends.language.definition import Array, Divisor, Index, kernel
 

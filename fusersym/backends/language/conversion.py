@@ -52,7 +52,7 @@ def narrow(dtype: DType, x: Number) -> Number:
     """The bits of the 16-bit float nearest to ``x``, with ties to even."""
     x = _round_to_odd(x)
     if _has_narrowing():
-        return instruction(f"cvt.rn.{_ptx_name(dtype)}.f32", np.uint16, x)
+        return instruction(f"cvt.rn.{ptx_name(dtype)}.f32", np.uint16, x)
     if dtype == bfloat16:
         return select(isnan(x), 0x7FC0, _drop_bits(x.bits, 16)).cast(np.uint16)
     size = abs(x)
@@ -66,7 +66,7 @@ def narrow(dtype: DType, x: Number) -> Number:
 def narrow_pair(dtype: DType, low: Number, high: Number) -> Number:
     """Two float32 values as 16-bit floats in one 32-bit word."""
     if _has_narrowing():
-        return instruction(f"cvt.rn.{_ptx_name(dtype)}x2.f32", np.uint32, high, low)
+        return instruction(f"cvt.rn.{ptx_name(dtype)}x2.f32", np.uint32, high, low)
     return narrow(dtype, low).cast(np.uint32) | (narrow(dtype, high).cast(np.uint32) << 16)
 
 
@@ -74,7 +74,7 @@ def _has_narrowing() -> bool:
     return (target().capability or (0, 0)) >= (8, 0)
 
 
-def _ptx_name(dtype: DType) -> str:
+def ptx_name(dtype: DType) -> str:
     return "bf16" if dtype == bfloat16 else "f16"
 
 

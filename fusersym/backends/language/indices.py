@@ -90,6 +90,7 @@ _FUNCTIONS: dict[str, Callable[..., Number]] = {
     "ceildiv": lambda x, d: (
         arithmetic.floor_divide(x, d) + (arithmetic.fmod(x, d) != 0).cast(x.dtype)
     ),
+    "xor": lambda *operands: reduce(operator.xor, operands),
     "least": lambda *operands: reduce(arithmetic.minimum, operands),
     "greatest": lambda *operands: reduce(arithmetic.maximum, operands),
 }

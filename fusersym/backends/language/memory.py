@@ -23,7 +23,7 @@ from fusersym.backends.language.types import BYTES, Pointer, PointerType, named_
 from fusersym.ir.dtypes import HALVES, DType, compute_type
 
 VECTOR_BYTES = 16  # the widest access, and so the alignment of every local and shared buffer
-_SHARED_SPACE = 3
+GLOBAL_SPACE, SHARED_SPACE = 1, 3  # NVVM's address spaces
 
 statement = function(always(types.none))
 
@@ -48,6 +48,14 @@ def address(buffer: Pointer, i: Number, of: ir.Type | None = None) -> ir.Value:
     return builder.bitcast(pointer, (of or element).as_pointer())
 
 
+def address_in(space: int, buffer: Pointer, i: Number) -> Number:
+    """The address of element ``i``, as the number that a PTX instruction on that space takes."""
+    dtype = np.dtype(np.uint32 if space == SHARED_SPACE else np.uint64)
+    byte = BYTES.pointee
+    pointer = i.builder.addrspacecast(address(buffer, i, byte), byte.as_pointer(space))
+    return i.like(i.builder.ptrtoint(pointer, llvm_type(dtype)), dtype)
+
+
 def load(buffer: Pointer, i: Number) -> Number:
     stored = i.builder.load(address(buffer, i), align=buffer.alignment)
     return _decode(buffer.dtype, i.like(stored, _stored_as(buffer.dtype)))
@@ -69,6 +77,22 @@ implement(operator.getitem, load, PointerType, types.Any)
 implement(operator.setitem, store, PointerType, types.Any, types.Any)
 
 
+@function(lambda x, source, target: number_type(compute_type(named_dtype(target))))
+def reinterpret(x: Number, source: DType, target: DType) -> Number:
+    """``x.astype(source).view(target)``."""
+    return _decode(target, _encode(source, x).view(_stored_as(target)))
+
+
+@function(lambda buffer: PointerType(_stored_as(buffer.dtype), buffer.alignment))
+def raw(buffer: Pointer) -> Pointer:
+    """A buffer of 16-bit floats as their bits, which can be copied with no conversion."""
+    return Pointer(buffer.value, _stored_as(buffer.dtype), buffer.alignment)
+
+
+def _raw_if_alike(one: Pointer, other: Pointer) -> tuple[Pointer, Pointer]:
+    return (raw(one), raw(other)) if one.dtype == other.dtype in HALVES else (one, other)
+
+
 class _Words:
     """A vector as the GPU moves it: in words of 32 bits, each of which may hold several lanes."""
 
@@ -83,6 +107,7 @@ class _Words:
 @statement
 def load_vector(lanes: Pointer, buffer: Pointer, i: Number, count: Number) -> None:
     """``lanes[:count] = buffer[i : i + count]``, in one access on the GPU."""
+    lanes, buffer = _raw_if_alike(lanes, buffer)
     if not target().is_gpu:
         for lane in range(literal(count)):
             store(lanes, i.constant(lane), load(buffer, i + lane))
@@ -99,6 +124,7 @@ def load_vector(lanes: Pointer, buffer: Pointer, i: Number, count: Number) -> No
 @statement
 def store_vector(buffer: Pointer, i: Number, lanes: Pointer, count: Number) -> None:
     """``buffer[i : i + count] = lanes[:count]``, in one access on the GPU."""
+    lanes, buffer = _raw_if_alike(lanes, buffer)
     values = [load(lanes, i.constant(lane)) for lane in range(literal(count))]
     if not target().is_gpu:
         for lane, x in enumerate(values):
@@ -155,7 +181,7 @@ def array_in(dtype: DType, arena: Pointer, offset: Number, *copy: Number) -> Poi
 def _shared_memory(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     """The block's shared memory on the GPU, whose size is set by the launch."""
     arena = ir.GlobalVariable(
-        builder.module, ir.ArrayType(BYTES.pointee, 0), "shared", _SHARED_SPACE
+        builder.module, ir.ArrayType(BYTES.pointee, 0), "shared", SHARED_SPACE
     )
     arena.linkage, arena.align = "external", VECTOR_BYTES
     return builder.addrspacecast(arena, BYTES)

@@ -5,7 +5,7 @@ Nothing here widens: a result has the type of its operands, and integers wrap.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -107,6 +107,11 @@ class Number:
         """The same bits, as an unsigned integer."""
         return self.view(f"uint{self.width}")
 
+    @property
+    def halves(self) -> tuple[Number, Number]:
+        """The low and the high 32 of 64 bits."""
+        return self.bits.cast(np.uint32), (self.bits >> 32).cast(np.uint32)
+
     def like(self, value: ir.Value, dtype: Any = None) -> Number:
         return Number(self.builder, value, self.dtype if dtype is None else np.dtype(dtype))
 
@@ -179,19 +184,45 @@ def multiply_add(a: Number, b: Any, c: Any) -> Number:
     )
 
 
+def _assembly(text: str, operands: Sequence[Number], results: Sequence[Any], *rest: str) -> Any:
+    """The type, text and constraints of inline PTX, where ``$n`` counts results, then operands."""
+
+    def register(dtype: DType) -> str:
+        return "f" if dtype.kind == "f" else {2: "h", 4: "r", 8: "l"}[dtype.itemsize]
+
+    outputs = [llvm_type(np.dtype(dtype)) for dtype in results]
+    result = ir.LiteralStructType(outputs) if outputs[1:] else [*outputs, ir.VoidType()][0]
+    constraints = [f"={register(np.dtype(dtype))}" for dtype in results]
+    constraints += [register(operand.dtype) for operand in operands]
+    prototype = ir.FunctionType(result, [operand.value.type for operand in operands])
+    return prototype, text, ",".join([*constraints, *rest])
+
+
 def instruction(opcode: str, dtype: Any, *operands: Number) -> Number:
     """One PTX instruction, with a result of type ``dtype``."""
-    registers = {"f4": "f", "u4": "r", "u2": "h"}
-    dtypes = [np.dtype(dtype), *(operand.dtype for operand in operands)]
-    result, *arguments = map(llvm_type, dtypes)
-    value = operands[0].builder.asm(
-        ir.FunctionType(result, arguments),
-        f"{opcode} {', '.join(f'${n}' for n in range(len(dtypes)))};",
-        "=" + ",".join(registers[f"{t.kind}{t.itemsize}"] for t in dtypes),
-        [operand.value for operand in operands],
-        side_effect=False,
-    )
-    return operands[0].like(value, dtype)
+    text = f"{opcode} {', '.join(f'${n}' for n in range(len(operands) + 1))};"
+    code = ir.InlineAsm(*_assembly(text, operands, [dtype]))
+    return operands[0].like(operands[0].builder.call(code, [x.value for x in operands]), dtype)
+
+
+def effect(
+    builder: ir.IRBuilder,
+    text: str,
+    operands: Sequence[Number] = (),
+    results: Sequence[Any] = (),
+    memory: bool = True,
+) -> list[Number]:
+    """PTX that involves other threads, and so is never dropped, or copied into divergent paths.
+
+    With ``memory``, no load or store is moved across it. ``results`` are the types that it gives.
+    """
+    clobbers = ["~{memory}"] if memory else []
+    code = ir.InlineAsm(*_assembly(text, operands, results, *clobbers), side_effect=True)
+    value = builder.call(code, [x.value for x in operands], attrs=("convergent",))
+    return [
+        Number(builder, builder.extract_value(value, n) if results[1:] else value, np.dtype(dtype))
+        for n, dtype in enumerate(results)
+    ]
 
 
 def iterate(

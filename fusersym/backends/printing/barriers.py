@@ -17,8 +17,19 @@ from sympy import Symbol
 
 from fusersym.backends.queries import formulas, touched
 from fusersym.ir import MemoryType
-from fusersym.lowering.program import Allocate, Barrier, Block, Buffer, For, Let, Statement, walk
-from fusersym.symbolic import Expr
+from fusersym.lowering.program import (
+    Allocate,
+    Barrier,
+    Block,
+    Buffer,
+    For,
+    If,
+    Let,
+    Statement,
+    Ticket,
+    walk,
+)
+from fusersym.symbolic import Condition, Expr
 
 
 @dataclass(frozen=True)
@@ -37,8 +48,17 @@ class InStep:
     steps: tuple["Step", ...]
 
 
+@dataclass(frozen=True)
+class InAgreement:
+    """A branch with barriers in it, which all the threads take the same way."""
+
+    condition: Condition
+    steps: tuple["Step", ...]
+    otherwise: tuple["Step", ...]
+
+
 # A Let here is the same for all threads, and an Allocate makes room for all of them.
-Step = EachThread | InStep | Let | Allocate
+Step = EachThread | InStep | InAgreement | Let | Allocate | Barrier | Ticket
 
 
 def cut(block: Block, varying: Collection[Symbol], lets: tuple[Let, ...] = ()) -> Iterator[Step]:
@@ -47,11 +67,7 @@ def cut(block: Block, varying: Collection[Symbol], lets: tuple[Let, ...] = ()) -
     uses = [touched(run) for _, run in runs]
     for n, (waits, run) in enumerate(runs):
         if waits:
-            for loop in run:
-                if isinstance(loop, For):
-                    yield InStep(loop.variable, loop.extent, tuple(cut(loop.body, varying, lets)))
-                else:
-                    assert isinstance(loop, Barrier), "A barrier cannot be under a condition."
+            yield from (_common_step(statement, varying, lets) for statement in run)
             continue
         body: list[Statement] = []
         earlier = lets
@@ -70,6 +86,23 @@ def cut(block: Block, varying: Collection[Symbol], lets: tuple[Let, ...] = ()) -
             yield EachThread(_recomputing(earlier, tuple(body)))
 
 
+def _common_step(statement: Statement, varying: Collection[Symbol], lets: tuple[Let, ...]) -> Step:
+    """A barrier, or a statement that has one inside."""
+
+    def steps(block: Block, control: Expr | Condition) -> tuple[Step, ...]:
+        agreed = control.free_symbols.isdisjoint(varying)
+        assert agreed, f"Threads may disagree about {control}, and so about reaching a barrier."
+        return tuple(cut(block, varying, lets))
+
+    match statement:
+        case For(variable, extent, body):
+            return InStep(variable, extent, steps(body, extent))
+        case If(condition, body, otherwise):
+            return InAgreement(condition, steps(body, condition), steps(otherwise, condition))
+    assert isinstance(statement, Barrier | Ticket)
+    return statement
+
+
 def outliving_barriers(steps: Collection[Step]) -> Iterator[Buffer]:
     """The local buffers that each thread must keep while the others run."""
     for step in steps:
@@ -77,10 +110,12 @@ def outliving_barriers(steps: Collection[Step]) -> Iterator[Buffer]:
             yield step.buffer
         elif isinstance(step, InStep):
             yield from outliving_barriers(step.steps)
+        elif isinstance(step, InAgreement):
+            yield from outliving_barriers(step.steps + step.otherwise)
 
 
 def _waits(statement: Statement) -> bool:
-    return any(isinstance(inner, Barrier) for inner in walk((statement,)))
+    return any(isinstance(inner, Barrier | Ticket) for inner in walk((statement,)))
 
 
 def _outlives(buffer: Buffer, later: list[dict[Buffer, bool]]) -> bool:

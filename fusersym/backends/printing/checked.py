@@ -1,22 +1,40 @@
 """CPU source that checks every access, and can run blocks and threads backwards."""
 
 from dataclasses import replace
+from math import prod
 
 import numpy as np
+from sympy import Integer, S
 
+from fusersym.backends.language.races import CLOCKS, HISTORY_FIELDS
 from fusersym.backends.printing.cpu import CpuWriter
 from fusersym.backends.printing.listing import Listing
-from fusersym.backends.printing.storage import Home, padded_bytes
+from fusersym.backends.printing.storage import MAILBOX, Arena, Home, padded_bytes
 from fusersym.backends.printing.values import print_literal
-from fusersym.ir import compute_type
+from fusersym.backends.printing.warps import Rendezvous
+from fusersym.backends.printing.writer import Access, Collective
+from fusersym.ir import MemoryType, compute_type
 from fusersym.lowering.program import Buffer, Program
 from fusersym.symbolic import Expr
+
+
+def _record(name: str, size: Expr) -> Buffer:
+    return Buffer(name, np.dtype(np.int32), MemoryType.Shared, size, 4)
 
 
 class CheckedWriter(CpuWriter):
     def __init__(self, program: Program) -> None:
         super().__init__(program)
-        self._numbers = {buffer: n for n, buffer in enumerate((*program.buffers, *self.allocated))}
+        buffers = *program.buffers, *self.workspace.offsets, *self.allocated
+        self._numbers = {buffer: n for n, buffer in enumerate(buffers)}
+        self._histories = {
+            buffer: _record(f"{buffer.name} history", HISTORY_FIELDS * buffer.size)
+            for buffer in self.shared.offsets
+            if buffer is not MAILBOX
+        }
+        self._clocks = _record("clocks", Integer(CLOCKS))
+        self._records = [*self._histories.values(), self._clocks] if self._histories else []
+        self.arena = Arena.of(self.copies | dict.fromkeys(self._records, S.One))
 
     @property
     def index_bits(self) -> int:
@@ -34,7 +52,37 @@ class CheckedWriter(CpuWriter):
     def counter(self, *bounds: str) -> str:
         return self.scope.call("ordered", *("0", *bounds)[-2:], "backwards")
 
-    def subscript(self, buffer: Buffer, index: Expr, lanes: int) -> str:
+    def start_block(self) -> None:
+        for record in self._records:
+            super().allocate(record)
+            length = self.scope.wide(padded_bytes(record), f"{self.name(record)}_length")
+            self.line(self.scope.call("clear", self.name(record), length))
+        self._new_epoch()
+
+    def together(self, statement: Collective) -> None:
+        super().together(statement)
+        if not isinstance(statement, Rendezvous):
+            self._new_epoch()
+
+    def _new_epoch(self) -> None:
+        self._note("note_barrier", prod(self.program.block, start=S.One))
+
+    def wait(self) -> None:
+        self._note("note_wait", self.thread)
+
+    def _note(self, function: str, operand: Expr) -> None:
+        if self._records:
+            self.line(self.scope.call(function, self.name(self._clocks), self.scope.print(operand)))
+
+    def subscript(self, buffer: Buffer, index: Expr, lanes: int, access: Access) -> str:
+        text = self._in_bounds(buffer, index, lanes)
+        if buffer not in self._histories:
+            return text
+        records = self.name(self._histories[buffer]), self.name(self._clocks), "report"
+        thread = self.scope.print(self.thread)
+        return self.scope.call(access.value, text, lanes, thread, *records, self._numbers[buffer])
+
+    def _in_bounds(self, buffer: Buffer, index: Expr, lanes: int) -> str:
         scope, text = self.scope, self.scope.print(index)
         place = index - buffer.start
         if lanes == 1 and place.is_Integer and buffer.size.is_Integer and 0 <= place < buffer.size:
@@ -48,7 +96,7 @@ class CheckedWriter(CpuWriter):
 
     def variable_access(self, buffer: Buffer, index: Expr) -> None:
         if index != 0:
-            self.line(self.subscript(buffer, index, 1))
+            self.line(self._in_bounds(buffer, index, 1))
 
     def undefined(self, buffer: Buffer) -> str:
         dtype = compute_type(buffer.dtype)

@@ -6,13 +6,21 @@ from math import prod
 
 from sympy import Dummy, S
 
-from fusersym.backends.printing.barriers import EachThread, InStep, Step, cut, outliving_barriers
+from fusersym.backends.printing.barriers import (
+    EachThread,
+    InAgreement,
+    InStep,
+    Step,
+    cut,
+    outliving_barriers,
+)
 from fusersym.backends.printing.listing import Listing
-from fusersym.backends.printing.storage import Arena, Home, home, padded_bytes
-from fusersym.backends.printing.writer import Writer
+from fusersym.backends.printing.storage import Arena, Home, home, padded_bytes, shared_arena
+from fusersym.backends.printing.warps import thread_number, without_warps
+from fusersym.backends.printing.writer import Collective, Writer
 from fusersym.backends.queries import touched
-from fusersym.ir import BLOCK_TYPES, THREAD_TYPES, MemoryType, ParallelType
-from fusersym.lowering.program import Allocate, Block, Buffer, Let, Program, UDiv, UMod
+from fusersym.ir import BLOCK_TYPES, THREAD_TYPES, ParallelType
+from fusersym.lowering.program import Allocate, Block, Buffer, Program, Ticket, UDiv, UMod
 from fusersym.symbolic import Expr
 
 
@@ -20,8 +28,11 @@ class CpuWriter(Writer):
     """Shared buffers, large local ones and those that outlive a barrier lie in one arena."""
 
     def __init__(self, program: Program) -> None:
-        super().__init__(program)
-        self.steps = tuple(cut(program.body, [self.scope.hardware[kind] for kind in THREAD_TYPES]))
+        super().__init__(without_warps(program))
+        self.shared = shared_arena(program)
+        self.thread = thread_number(program)
+        varying = [i for i, n in zip(program.hardware[3:], program.block, strict=True) if n != 1]
+        self.steps = tuple(cut(self.program.body, varying))
         self.kept = set(outliving_barriers(self.steps))
         placed = [buffer for buffer in self.allocated if self.home(buffer) is Home.ARENA]
         self.copies = {b: prod(program.block) if b in self.kept else S.One for b in placed}
@@ -35,10 +46,9 @@ class CpuWriter(Writer):
     def listing(self) -> Listing:
         self._each_block()
         text, host_values = self.assemble(f"index_bits={self.index_bits}", self.parameters())
-        shared = sum(
-            (padded_bytes(b) for b in self.copies if b.memory is MemoryType.Shared), S.Zero
+        return Listing(
+            text, self.index_bits, host_values, self.shared.size, self.arena.size, self.workspace
         )
-        return Listing(text, self.index_bits, host_values, shared, self.arena.size)
 
     def parameters(self) -> list[str]:
         use = self.scope.use
@@ -52,8 +62,13 @@ class CpuWriter(Writer):
     def home(self, buffer: Buffer) -> Home:
         return home(buffer, self.kept)
 
-    def barrier(self) -> None:
-        raise AssertionError("Every barrier has been replaced by a cut.")
+    def together(self, statement: Collective) -> None:
+        """A cut has already made the threads wait for each other."""
+        if isinstance(statement, Ticket):
+            self.ticket(statement)
+
+    def start_block(self) -> None:
+        """Told where a block begins."""
 
     def _each_block(self) -> None:
         scope = self.scope
@@ -68,6 +83,7 @@ class CpuWriter(Writer):
                     self.let(scope.hardware[kind], UMod(number, count))
                     number = UDiv(number, count)
                 self.let(scope.hardware[axes[-1][0]], number)
+            self.start_block()
             self._steps(self.steps)
 
     def _zero(self, kinds: Iterable[ParallelType], extents: Iterable[Expr]) -> None:
@@ -84,9 +100,15 @@ class CpuWriter(Writer):
                     counter = self.scope.call("serial", self.scope.print(extent))
                     with self.indented(f"for {self.scope.print(variable)} in {counter}:"):
                         self._steps(inner)
+                case InAgreement(condition, inner, otherwise):
+                    with self.indented(f"if {self.scope.print(condition)}:"):
+                        self._steps(inner)
+                    if otherwise:
+                        with self.indented("else:"):
+                            self._steps(otherwise)
                 case Allocate(buffer) if buffer in self.kept:
                     self.allocate_copies(buffer)
-                case Allocate() | Let():
+                case _:
                     self.statement(step)
 
     def _threads(self) -> list[tuple[Expr, Expr]]:
@@ -113,12 +135,8 @@ class CpuWriter(Writer):
     def in_arena(self, buffer: Buffer) -> str:
         if buffer not in self.kept:
             return self.start_of(buffer)
-        thread = S.Zero
-        for index, extent in self._threads():
-            thread = thread * extent + index
         stride = self.scope.wide(padded_bytes(buffer), f"{self.name(buffer)}_bytes")
-        return self.start_of(buffer, stride, self.scope.print(thread))
+        return self.start_of(buffer, stride, self.scope.print(self.thread))
 
     def start_of(self, buffer: Buffer, *copy: str) -> str:
-        offset = self.scope.wide(self.arena.offsets[buffer], f"{self.name(buffer)}_offset")
-        return self.scope.call("array_in", self.element_type(buffer), "scratch", offset, *copy)
+        return self.view(buffer, "scratch", self.arena.offsets[buffer], *copy)

@@ -2,14 +2,16 @@
 
 from math import prod
 
+import numpy as np
 from sympy import S
 
 from fusersym.backends.limits import MAX_THREADS
 from fusersym.backends.printing.listing import Listing
-from fusersym.backends.printing.storage import Arena, Home, padded_bytes
-from fusersym.backends.printing.writer import Writer
+from fusersym.backends.printing.storage import MAILBOX, Arena, Home, padded_bytes, shared_arena
+from fusersym.backends.printing.writer import Collective, Writer
 from fusersym.ir import BLOCK_TYPES, THREAD_TYPES, MemoryType
-from fusersym.lowering.program import Buffer, Program
+from fusersym.lowering.instructions import MatrixLoad, MatrixMultiply
+from fusersym.lowering.program import Apply, Barrier, Buffer, Exchange, Literal, Program, Ticket
 
 
 class CudaWriter(Writer):
@@ -19,7 +21,7 @@ class CudaWriter(Writer):
         super().__init__(program)
         threads = prod(program.grid + program.block, start=S.One)
         placed = [buffer for buffer in self.allocated if self.home(buffer) is Home.ARENA]
-        self.shared = Arena.of({b: S.One for b in placed if b.memory is MemoryType.Shared})
+        self.shared = shared_arena(program)
         self.scratch = Arena.of({b: threads for b in placed if b.memory is MemoryType.Local})
 
     def listing(self) -> Listing:
@@ -30,6 +32,8 @@ class CudaWriter(Writer):
                     self.line(f"{kind.value} = {scope.call('index', f'cuda.{register}.{axis}')}")
         if self.shared.offsets:
             self.line(f"shared = {scope.call('shared_memory')}")
+        if MAILBOX in self.shared.offsets:
+            self.allocate(MAILBOX)
         if self.scratch.offsets:
             self._number_the_threads()
         self.block(program.body)
@@ -43,7 +47,14 @@ class CudaWriter(Writer):
             else [],
             ["from numba import cuda", ""],
         )
-        return Listing(text, program.index_bits, host_values, self.shared.size, self.scratch.size)
+        return Listing(
+            text,
+            program.index_bits,
+            host_values,
+            self.shared.size,
+            self.scratch.size,
+            self.workspace,
+        )
 
     def _number_the_threads(self) -> None:
         self.line(f"thread = {self.scope.call('int64', 0)}")
@@ -56,13 +67,25 @@ class CudaWriter(Writer):
                     self.line(f"thread = thread*cuda.{extent}.{axis} + cuda.{index}.{axis}")
 
     def in_arena(self, buffer: Buffer) -> str:
-        scope, name, element = self.scope, self.name(buffer), self.element_type(buffer)
         if buffer.memory is MemoryType.Shared:
-            offset = scope.wide(self.shared.offsets[buffer], f"{name}_offset")
-            return scope.call("array_in", element, "shared", offset)
-        offset = scope.wide(self.scratch.offsets[buffer], f"{name}_offset")
-        stride = scope.wide(padded_bytes(buffer), f"{name}_bytes")
-        return scope.call("array_in", element, "scratch", offset, stride, "thread")
+            return self.view(buffer, "shared", self.shared.offsets[buffer])
+        stride = self.scope.wide(padded_bytes(buffer), f"{self.name(buffer)}_bytes")
+        return self.view(buffer, "scratch", self.scratch.offsets[buffer], stride, "thread")
 
-    def barrier(self) -> None:
-        self.line("cuda.syncthreads()")
+    def together(self, statement: Collective) -> None:
+        scope, name = self.scope, self.name
+        match statement:
+            case Barrier():
+                self.line("cuda.syncthreads()")
+            case Ticket():
+                self.ticket(statement, name(MAILBOX))
+            case Exchange(target, value, mask):
+                operands = value, Literal(np.int32(mask))
+                self.store(target, S.Zero, Apply("exchange", operands, value.dtype))
+            case MatrixLoad(fragment, buffer, index, transposed):
+                function = "load_transposed_matrices" if transposed else "load_matrices"
+                row = name(buffer), scope.print(index)
+                self.line(scope.call(function, name(fragment), *row, fragment.size // 2))
+            case MatrixMultiply(accumulator, offset, a, b):
+                total = name(accumulator), scope.print(offset)
+                self.line(scope.call("multiply_matrices", *total, name(a), name(b)))

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from enum import Enum
 
+from fusersym.backends.printing.storage import Workspace
 from fusersym.lowering.program import Buffer
 from fusersym.symbolic import Expr
 
@@ -36,4 +37,5 @@ class Listing:
     host_values: tuple[HostValue, ...]
     shared_bytes: Expr
     scratch_bytes: Expr
+    workspace: Workspace
     checked_buffers: tuple[Buffer, ...] = ()

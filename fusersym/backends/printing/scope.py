@@ -9,11 +9,11 @@ from fusersym.backends.printing.listing import HostValue, Passing
 from fusersym.backends.printing.naming import Names
 from fusersym.backends.queries import formulas
 from fusersym.ir import BLOCK_TYPES, THREAD_TYPES
-from fusersym.lowering.program import For, Let, Program, UDiv, UMod, walk
+from fusersym.lowering.program import For, Let, Program, Ticket, UDiv, UMod, walk
 from fusersym.symbolic import Code, Expr, Printer
 
 # Names that the writers spell out themselves.
-_FIXED = "backwards cuda first fused last report scratch shared thread"
+_FIXED = "backwards cuda first fused last report scratch shared thread workspace"
 
 
 class Scope(Printer):
@@ -24,7 +24,7 @@ class Scope(Printer):
         self.known = {size: size for size in program.sizes}
         self.known |= {let.symbol: let.value for let in program.derived}
         bound = {s.variable for s in statements if isinstance(s, For)}
-        bound |= {s.symbol for s in statements if isinstance(s, Let)}
+        bound |= {s.symbol for s in statements if isinstance(s, Let | Ticket)}
         free = {s for formula in formulas(program.body) for s in formula.free_symbols}
         self.hardware = dict(zip(BLOCK_TYPES + THREAD_TYPES, program.hardware, strict=True))
         self.hardware_read = {kind for kind, index in self.hardware.items() if index in free}
@@ -81,6 +81,9 @@ class Scope(Printer):
 
     def ceildiv(self, a: Code, b: Code) -> str:
         return self.call("ceildiv", a, b)
+
+    def xor(self, a: Code, b: Code) -> str:
+        return self.call("xor", a, b)
 
     def min(self, args: Sequence[Code]) -> str:
         return self.call("least", *args)

@@ -1,18 +1,22 @@
-"""Where each local and shared buffer lives."""
+"""Where each local, shared and workspace buffer lives."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
 from enum import Enum
 
+import numpy as np
 from sympy import S
 
 from fusersym.backends.language.memory import VECTOR_BYTES
 from fusersym.ir import MemoryType
-from fusersym.lowering.program import Buffer
+from fusersym.lowering.program import Allocate, Buffer, Program, Ticket, walk
 from fusersym.symbolic import CeilDiv, Expr
 
 # 256 floats: a GPU thread has no more registers than that.
 _LARGEST_ON_STACK = 1024
+
+#: Where the GPU thread that takes a ticket leaves it for the rest of its block.
+MAILBOX = Buffer("mailbox", np.dtype(np.int32), MemoryType.Shared, S.One, VECTOR_BYTES)
 
 
 class Home(Enum):
@@ -51,3 +55,31 @@ class Arena:
         for buffer in sorted(lengths, key=lambda buffer: not lengths[buffer].is_Integer):
             offsets[buffer], end = end, end + lengths[buffer]
         return cls(offsets, end)
+
+
+def allocated(program: Program) -> list[Buffer]:
+    return list({s.buffer: None for s in walk(program.body) if isinstance(s, Allocate)})
+
+
+def _counters(program: Program) -> list[Buffer]:
+    return list({s.counters: None for s in walk(program.body) if isinstance(s, Ticket)})
+
+
+def shared_arena(program: Program) -> Arena:
+    """A block's shared memory on the GPU."""
+    buffers = [buffer for buffer in allocated(program) if buffer.memory is MemoryType.Shared]
+    return Arena.of(dict.fromkeys([*buffers, MAILBOX] if _counters(program) else buffers, S.One))
+
+
+@dataclass(frozen=True)
+class Workspace(Arena):
+    """The memory that all blocks share. Counters come first, so that one fill zeroes them all."""
+
+    counter_bytes: Expr
+
+    @classmethod
+    def for_program(cls, program: Program) -> "Workspace":
+        counters = Arena.of(dict.fromkeys(_counters(program), S.One))
+        rest = Arena.of({b: S.One for b in program.workspaces if b not in counters.offsets})
+        offsets = {buffer: counters.size + offset for buffer, offset in rest.offsets.items()}
+        return cls(counters.offsets | offsets, counters.size + rest.size, counters.size)

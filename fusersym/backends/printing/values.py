@@ -8,7 +8,18 @@ import numpy as np
 from fusersym.backends.language.conversion import type_name
 from fusersym.backends.printing.scope import Scope
 from fusersym.ir import DType
-from fusersym.lowering.program import Apply, Argument, Buffer, Convert, Literal, Load, Value
+from fusersym.lowering.program import (
+    Apply,
+    Argument,
+    Buffer,
+    Convert,
+    Literal,
+    Load,
+    Position,
+    Reinterpret,
+    Select,
+    Value,
+)
 from fusersym.symbolic import Code, Expr, Level
 
 # Numba's own operators are exact on two floats of one type. On integers they would widen.
@@ -34,6 +45,13 @@ def print_value(value: Value, scope: Scope, element: Callable[[Buffer, Expr], st
                 return Code(scope.name(value, scalar.name))
             case Load(buffer, index):
                 return Code(element(buffer, index))
+            case Position(index, dtype):
+                return Code(scope.call(type_name(dtype), scope.print(index)))
+            case Select(condition, operands):
+                return Code(scope.call("where", scope.print(condition), *map(code, operands)))
+            case Reinterpret(operand, source, target):
+                names = (scope.use(type_name(dtype)) for dtype in (source, target))
+                return Code(scope.call("reinterpret", code(operand), *names))
             case Convert(operand, dtype, rounding):
                 if rounding is None:
                     return Code(scope.call(type_name(dtype), code(operand)))

@@ -4,39 +4,55 @@ import textwrap
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from enum import Enum
 from typing import assert_never
 
+import numpy as np
 from sympy import S, Symbol
 
 from fusersym.backends.language.conversion import type_name
 from fusersym.backends.printing.listing import HostValue
 from fusersym.backends.printing.scope import Comments, Scope
-from fusersym.backends.printing.storage import Home, home
+from fusersym.backends.printing.storage import Home, Workspace, allocated, home
 from fusersym.backends.printing.values import print_literal, print_value
 from fusersym.backends.queries import accesses, touched
 from fusersym.ir import compute_type
+from fusersym.ir.dtypes import HALVES
+from fusersym.lowering.instructions import AsyncCopy, AsyncWait, MatrixLoad, MatrixMultiply
 from fusersym.lowering.program import (
     Allocate,
     Barrier,
     Block,
     Buffer,
     Convert,
+    Exchange,
     For,
     If,
     Let,
+    Literal,
     Load,
     Program,
     Statement,
     Store,
+    Ticket,
     Value,
     VectorLoad,
     VectorStore,
-    walk,
 )
 from fusersym.symbolic import Expr
 
 _INDENT = "    "
 _WIDTH = 100
+
+Collective = Barrier | Ticket | Exchange | MatrixLoad | MatrixMultiply
+
+
+class Access(Enum):
+    """What is done to an element. The value names the function that checks it for races."""
+
+    READ = "reading"
+    WRITE = "writing"
+    COPY = "copying"
 
 
 class Writer(ABC):
@@ -45,7 +61,8 @@ class Writer(ABC):
     def __init__(self, program: Program) -> None:
         self.program = program
         self.scope = Scope(program)
-        self.allocated = list({s.buffer: 0 for s in walk(program.body) if isinstance(s, Allocate)})
+        self.allocated = allocated(program)
+        self.workspace = Workspace.for_program(program)
         self.lines: list[str] = []
         self._depth = 1
         # Parameters are named first, so that they keep the user's names where any clash.
@@ -54,19 +71,30 @@ class Writer(ABC):
             f"{self.scope.name(a, a.scalar.name)}: {self.scope.use(type_name(a.dtype))},"
             for a in program.arguments
         ]
+        if self.workspace.offsets:
+            self._parameters.append(f"workspace: {self.scope.use('uint64')},")
+        for buffer, offset in self.workspace.offsets.items():
+            start = self.scope.call("coherent", "workspace")
+            self.line(f"{self.name(buffer)} = {self.view(buffer, start, offset)}")
 
     @abstractmethod
     def in_arena(self, buffer: Buffer) -> str:
         """The running thread's view of a buffer whose home is an arena."""
 
     @abstractmethod
-    def barrier(self) -> None: ...
+    def together(self, statement: Collective) -> None:
+        """Writes a statement that all the threads of a block reach."""
 
     def home(self, buffer: Buffer) -> Home:
         return home(buffer)
 
     def name(self, buffer: Buffer) -> str:
         return self.scope.name(buffer, buffer.name)
+
+    def view(self, buffer: Buffer, arena: str, offset: Expr, *copy: str) -> str:
+        """The buffer as an array, so many bytes into an arena."""
+        start = self.scope.wide(offset, f"{self.name(buffer)}_offset")
+        return self.scope.call("array_in", self.element_type(buffer), arena, start, *copy)
 
     def line(self, text: str) -> None:
         self.lines.append(_INDENT * self._depth + text)
@@ -104,10 +132,10 @@ class Writer(ABC):
             case VectorStore(buffer, index, lanes) if lanes.size == 1:
                 self.store(buffer, index, Load(lanes, S.Zero, compute_type(lanes.dtype)))
             case VectorLoad(lanes, buffer, index):
-                place = self.name(buffer), self.subscript(buffer, index, lanes.size)
+                place = self.place(buffer, index, lanes.size, Access.READ)
                 self.line(scope.call("load_vector", self.name(lanes), *place, lanes.size))
             case VectorStore(buffer, index, lanes):
-                place = self.name(buffer), self.subscript(buffer, index, lanes.size)
+                place = self.place(buffer, index, lanes.size, Access.WRITE)
                 self.line(scope.call("store_vector", *place, self.name(lanes), lanes.size))
             case For(variable, extent, body, unroll):
                 counter = scope.call("unrolled" if unroll else "serial", scope.print(extent))
@@ -119,10 +147,24 @@ class Writer(ABC):
                 if otherwise:
                     with self.indented("else:"):
                         self.block(otherwise)
-            case Barrier():
-                self.barrier()
+            case AsyncCopy(target, target_index, source, source_index, count):
+                to = self.place(target, target_index, count, Access.COPY)
+                origin = self.place(source, source_index, count, Access.READ)
+                self.line(scope.call("copy_async", *to, *origin, count))
+            case AsyncWait():
+                self.wait()
+            case Barrier() | Ticket() | Exchange() | MatrixLoad() | MatrixMultiply():
+                self.together(statement)
             case _:
                 assert_never(statement)
+
+    def wait(self) -> None:
+        self.line(self.scope.call("wait_for_copies"))
+
+    def ticket(self, ticket: Ticket, *mailbox: str) -> None:
+        counter = self.place(ticket.counters, ticket.index, 1, Access.WRITE)
+        taken = self.scope.call("take_ticket", *counter, *mailbox)
+        self.line(f"{self.scope.print(ticket.symbol)} = {taken}")
 
     def let(self, symbol: Symbol, value: Expr) -> None:
         text = self.scope.print(value)
@@ -153,16 +195,37 @@ class Writer(ABC):
             # A store converts by itself, so there is no need to round to 16 bits and widen again.
             rounded = value.rounding is not None and value.rounding == buffer.dtype
             value = value.operand if rounded else value
+        if not variable and buffer.dtype in HALVES and (bits := self._bits(value, buffer)):
+            self.line(f"{self._raw_element(buffer, index, Access.WRITE)} = {bits}")
+            return
         text = print_value(value, self.scope, self.element)
-        self.line(f"{self.element(buffer, index)} = {text}")
+        self.line(f"{self.element(buffer, index, Access.WRITE)} = {text}")
 
-    def element(self, buffer: Buffer, index: Expr) -> str:
+    def _bits(self, value: Value, target: Buffer) -> str | None:
+        """A value as a 16-bit float of the target's type, if that takes no conversion."""
+        match value:
+            case Load(source, index) if source.dtype == target.dtype and not self._is_variable(
+                source
+            ):
+                return self._raw_element(source, index, Access.READ)
+            case Literal(number) if number == 0 and not np.signbit(number):
+                return "0"
+        return None
+
+    def _raw_element(self, buffer: Buffer, index: Expr, access: Access) -> str:
+        name, subscript = self.place(buffer, index, 1, access)
+        return f"{self.scope.call('raw', name)}[{subscript}]"
+
+    def element(self, buffer: Buffer, index: Expr, access: Access = Access.READ) -> str:
         if self._is_variable(buffer):
             self.variable_access(buffer, index)
             return self.name(buffer)
-        return f"{self.name(buffer)}[{self.subscript(buffer, index, 1)}]"
+        return f"{self.name(buffer)}[{self.subscript(buffer, index, 1, access)}]"
 
-    def subscript(self, buffer: Buffer, index: Expr, lanes: int) -> str:
+    def place(self, buffer: Buffer, index: Expr, lanes: int, access: Access) -> tuple[str, str]:
+        return self.name(buffer), self.subscript(buffer, index, lanes, access)
+
+    def subscript(self, buffer: Buffer, index: Expr, lanes: int, access: Access) -> str:
         """The index of an access to so many adjacent elements."""
         return self.scope.print(index)
 
