@@ -45,7 +45,7 @@ _BUILDERS: dict[str, Any] = {
 }
 
 
-@functools.lru_cache(maxsize=8192, typed=True)
+@functools.lru_cache(maxsize=2048, typed=True)
 def read(node: Expr | Condition) -> Poly:
     """A formula as it is written: a sum inside a product stays one factor."""
     if node.is_Symbol:
@@ -126,7 +126,7 @@ def _write_term(m: Monomial, c: int) -> Expr:
 
 
 def _assembled(kind: Any, number: int, parts: list[Expr]) -> Expr:
-    """``kind(number, *parts)`` for parts that cannot combine, in a tenth of SymPy's time."""
+    """``kind(number, *parts)`` for parts that cannot combine, so that SymPy need not try."""
     parts.sort(key=functools.cmp_to_key(sympy.Basic.compare))
     first = sympy.Integer(number)
     return kind._from_args(
@@ -139,7 +139,7 @@ def write_condition(x: Poly) -> Condition:
     return _write_atom(x.atom) if x.atom else sympy.true if x else sympy.false
 
 
-@functools.lru_cache(maxsize=8192)
+@functools.lru_cache(maxsize=2048)
 def _write_atom(atom: Atom) -> Expr | Condition:
     if atom.op == "symbol":
         return atom.source

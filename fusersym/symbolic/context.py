@@ -68,7 +68,7 @@ class Context:
         return f"Context({self.ranges}, {list(self.facts)})"
 
 
-@functools.lru_cache(maxsize=128)
+@functools.lru_cache(maxsize=64)
 def _simplifier(ranges: tuple[tuple[Any, ...], ...], facts: tuple[Condition, ...]) -> Simplifier:
     def bound(x: Any) -> Any:
         return None if x is None else read(to_expr(x))

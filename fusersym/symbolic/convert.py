@@ -65,7 +65,7 @@ def to_condition(value: Any) -> Condition:
     return result
 
 
-@functools.lru_cache(maxsize=8192, typed=True)
+@functools.lru_cache(maxsize=2048, typed=True)
 def _adopt(node: Any) -> Expr | Condition:
     """`node` in our terms, if it is within the limits."""
     result = _translate(node)

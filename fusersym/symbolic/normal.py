@@ -6,7 +6,7 @@ the cheapest form; `search` finds that.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 
 from fusersym.symbolic.equations import cancel, impose
 from fusersym.symbolic.matching import proposals
@@ -31,6 +31,8 @@ _LONGEST_CHAIN = 40
 """How many rewrites may follow from one another. Real chains are far shorter."""
 _MOST_NEIGHBOURS = 8
 """How many other operands of an ``and`` are assumed while one is simplified."""
+_REARRANGING = ("reflect", "shift-min", "shift-max")
+"""Rules that only pick one of two spellings, and might pick the other once a fact is put in."""
 
 
 class Normaliser:
@@ -92,20 +94,29 @@ class Normaliser:
         if atom.op == "!=":
             opposite = self.step(*negation(atom.poly).atoms)
             return opposite and (negation(opposite[0]), opposite[1])
-        views = [atom]
-        if self._lazy and atom.args:
-            refined = _reassemble(
-                atom, [impose(impose(x, self._lazy), self._eager) for x in atom.args]
-            )
+        rewrite = self._first_rewrite(atom)
+        if rewrite is None and self._lazy and atom.args:
+            # The equations that are not applied everywhere get their chance here.
+            refined = _reassemble(atom, [self._refined(x) for x in atom.args])
             if refined.atom is None or refined.atom.op != atom.op:
                 return refined, None
-            views += [refined.atom] * (refined.atom is not atom)
-        for view in views:
-            for name, binding in proposals(view, self.prover, self.cautious):
+            if refined.atom is not atom:
+                rewrite = self._first_rewrite(refined.atom, skipping=_REARRANGING)
+        return rewrite and (rewrite.rhs, rewrite)
+
+    def _first_rewrite(self, atom: Atom, skipping: Container[str] = ()) -> Rewrite | None:
+        for name, binding in proposals(atom, self.prover, self.cautious):
+            if name not in skipping:
                 rewrite = RULES[name].instance(binding, self.prover.nonnegative)
-                if rewrite and rewrite.lhs == view.poly:
-                    return rewrite.rhs, rewrite
+                if rewrite and rewrite.lhs == atom.poly:
+                    return rewrite
         return None
+
+    def _refined(self, x: Poly) -> Poly:
+        for equation in self._lazy:
+            if len(y := impose(x, [equation, *self._eager])) <= len(x):
+                x = y
+        return x
 
     def prune(self, atom: Atom) -> Poly:
         """Simplify each operand of an ``and`` where the others hold, or of an ``or`` where not."""
