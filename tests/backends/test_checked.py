@@ -9,7 +9,7 @@ from sympy import S
 from fusersym.backends import CheckError, load
 from fusersym.backends.limits import check_grid
 from fusersym.errors import LaunchError
-from fusersym.lowering.program import Allocate, Barrier, If, VectorLoad
+from fusersym.lowering.program import Allocate, Barrier, Exchange, If, VectorLoad
 from fusersym.symbolic import less, symbol
 from tests.backends.programs import (
     M,
@@ -17,7 +17,9 @@ from tests.backends.programs import (
     buffer,
     bx,
     f32,
+    i,
     local,
+    loop,
     program,
     read,
     run,
@@ -135,3 +137,30 @@ def test_a_grid_must_fit_the_gpu():
         check_grid((1, 65537, 1))
     with pytest.raises(LaunchError, match="BIDx has extent 2147483648"):
         check_grid((2**31, 1, 1))
+
+
+def test_a_race_is_found_even_if_no_order_of_whole_threads_shows_it():
+    zero = write(tile, 0, read(x, 0))
+    with pytest.raises(
+        CheckError, match=r"index 0 of the shared buffer tile, which thread . writes"
+    ):
+        run_checked(Allocate(tile), zero, write(y, tx, read(tile, 0)))
+
+
+def test_a_loop_needs_a_barrier_before_it_refills_a_tile():
+    step = Allocate(tile), write(tile, tx, read(x, tx)), Barrier(), write(y, tx, read(tile, 0))
+    assert not (run_checked(loop(i, 2, *step, Barrier()), grid=2) - 1).any()
+    with pytest.raises(CheckError, match=r"Thread 0 writes index 0 .* another thread reads"):
+        run_checked(loop(i, 2, *step))
+
+
+def test_an_exchange_is_no_barrier():
+    wide = shared("wide", f32, 32)
+    body = (
+        write(wide, tx, read(x, 0)),
+        Exchange(single, read(x, 0), 1),
+        write(single, 0, read(wide)),
+    )
+    kernel = program([x], Allocate(wide), Allocate(single), *body, block=[32], sizes=[N])
+    with pytest.raises(CheckError, match="barrier is missing"):
+        run(kernel, "checked", [np.zeros(8, f32)], {N: 8})

@@ -59,7 +59,7 @@ def test_every_type_can_be_exchanged(mode):
         body += [Allocate(got), Exchange(got, read(x, me), mask), write(y, me, read(got))]
         values = rng.integers(-(2**63), 2**63, 96)
         values = (
-            values > 0 if dtype == bool else values / 2**60 if dtype in HALVES else values
+            values > 0 if dtype == np.bool_ else values / 2**60 if dtype in HALVES else values
         ).astype(dtype)
         buffers, arrays = [*buffers, x, y], [*arrays, values, np.zeros_like(values)]
         expected.append(values[np.arange(96) ^ mask].tobytes())
@@ -70,7 +70,7 @@ def test_every_type_can_be_exchanged(mode):
 def test_an_exchange_needs_whole_warps(device):
     got = local("got", f32)
     kernel = program([], Allocate(got), Exchange(got, read(got), 1), block=[M], sizes=[M])
-    with pytest.raises(LaunchError, match="48 threads.* multiple of 32"):
+    with pytest.raises(LaunchError, match=r"48 threads.* multiple of 32"):
         load(kernel, device).bind({M: 48})
 
 
