@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
 
 import sympy
@@ -74,6 +74,20 @@ COMPARISONS: dict[str, Callable[[Any, Any], Condition]] = {
     "==": equal,
     "!=": unequal,
 }
+
+
+def replaced(formula: Any, values: Mapping[Any, Any]) -> Any:
+    """``formula.xreplace(values)``, without SymPy's attempt to decide each new condition."""
+    if formula in values:
+        return as_sympy(values[formula])
+    args = tuple(replaced(arg, values) for arg in formula.args)
+    if args == formula.args:
+        return formula
+    if formula.is_Relational:
+        return COMPARISONS[formula.rel_op](*args)
+    if isinstance(formula, sympy.And | sympy.Or):
+        return _connect(type(formula), args)
+    return formula.func(*args)
 
 
 def _relate(kind: Any, test: Callable[[Any, Any], Any], a: Any, b: Any) -> Condition:

@@ -33,7 +33,7 @@ Proposals: TypeAlias = Iterator[tuple[str, Binding]]
 # These keep the time for a long formula in proportion to its length.
 _MOST_QUOTIENTS = 8
 _MOST_RADICES = 12
-_MOST_OPERANDS = 8
+_MOST_OPERANDS = 24
 
 
 def proposals(atom: Atom, prover: Prover, cautious: bool) -> Proposals:
@@ -215,7 +215,7 @@ def _unit_terms(x: Poly, ops: tuple[str, ...], prover: Prover) -> Iterator[tuple
 
 
 def _one_and_the_rest(atom: Atom) -> Iterator[tuple[Poly, Poly]]:
-    for n in range(len(atom.args))[::-1][:_MOST_OPERANDS]:
+    for n in reversed(range(len(atom.args))) if len(atom.args) <= _MOST_OPERANDS else ():
         yield atom.args[n], apply(atom.op, *atom.args[:n], *atom.args[n + 1 :])
 
 

@@ -6,6 +6,7 @@ the cheapest form; `search` finds that.
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Container, Iterable, Sequence
 
 from fusersym.symbolic.equations import cancel, impose
@@ -42,15 +43,18 @@ class Normaliser:
         self.prover = prover
         self.known = frozenset(known)
         self.cautious = cautious
+        self._prunes = True
         self._eager = [e for e in prover.equations if e.eager]
         self._lazy = [e for e in prover.equations if not e.eager]
         self._forms: dict[Atom, Poly] = {}
 
-    def assuming(self, conditions: Sequence[Poly]) -> Normaliser:
+    def _assuming(self, conditions: Sequence[Poly]) -> Normaliser:
         """A normaliser that also knows `conditions`, which are in normal form."""
         flat = [x for condition in conditions for x in operands_of(condition, "and")]
         facts = [fact for x in flat for fact in self.inequalities(x)]
-        return Normaliser(self.prover.assuming(facts), self.known.union(flat), self.cautious)
+        inner = Normaliser(self.prover.assuming(facts), self.known.union(flat), self.cautious)
+        inner._prunes = False  # or each level of nesting would double the work
+        return inner
 
     def inequalities(self, condition: Poly) -> list[Poly]:
         """Polynomials that are at least zero where `condition` holds."""
@@ -122,13 +126,16 @@ class Normaliser:
         """Simplify each operand of an ``and`` where the others hold, or of an ``or`` where not."""
         if atom.poly in self.known:
             return TRUE
+        if not self._prunes:
+            return atom.poly
         operands = sorted(atom.args, key=lambda x: -x.size)
         symbols = [{a for a in walk(x) if not a.args} for x in operands]
         for n, operand in enumerate(operands):
-            related = [x for m, x in enumerate(operands) if m != n and symbols[m] & symbols[n]]
-            others = [x for x in related if not x.is_constant][-_MOST_NEIGHBOURS:]
+            rest = (m for m in reversed(range(len(operands))) if m != n and operands[m].atom)
+            related = (operands[m] for m in rest if not symbols[m].isdisjoint(symbols[n]))
+            others = list(itertools.islice(related, _MOST_NEIGHBOURS))
             if others:
-                inner = self.assuming(others if atom.op == "and" else [*map(negation, others)])
+                inner = self._assuming(others if atom.op == "and" else [*map(negation, others)])
                 simpler = inner.normal(operand)
                 # It is computed where the others fail too, and must not divide by zero there.
                 if all(

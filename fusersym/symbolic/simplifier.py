@@ -19,6 +19,8 @@ from fusersym.symbolic.terms import RELATIONS, TRUE, Poly, apply, transform, wal
 
 _LONGEST = 1500
 """A result may be this long, or as long as the formula it came from. See `Poly.size`."""
+_MOST_REMAINDERS = 100
+"""With more than these, expanding them all and folding them back would take too long."""
 
 
 class Round(NamedTuple):
@@ -86,7 +88,12 @@ class Simplifier:
         Expanding every remainder can lead where the search finds no way back. Then a cautious
         pass still makes the plain simplifications.
         """
-        while found := self._pass(formula, self.normaliser) or self._pass(formula, self._cautious):
+        while True:
+            bold = sum(atom.op == "%" for atom in walk(read(formula))) <= _MOST_REMAINDERS
+            found = self._pass(formula, self.normaliser) if bold else None
+            found = found or self._pass(formula, self._cautious)
+            if found is None:
+                return
             yield found
             formula = found.after
 

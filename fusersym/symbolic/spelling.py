@@ -23,6 +23,7 @@ from fusersym.symbolic.terms import (
     substitute,
 )
 
+_MOST_ALIKE = 64
 MINUS_ONE = -ONE
 Terms = dict[Monomial, Poly]
 """A sum, as the invariant coefficient of each varying monomial; see `Loops.linear`."""
@@ -63,10 +64,12 @@ class Spelling:
             self._spell(x)
 
     def _offer(self, x: Poly) -> None:
-        """Let other sums reuse `x`."""
+        """Let other sums reuse `x`. They look it up by its last term."""
         terms = self.loops.linear(x)
         if len(terms) > 1:
-            self._reusable.setdefault(next(reversed(terms)), {})[x] = None
+            alike = self._reusable.setdefault(next(reversed(terms)), {})
+            if len(alike) < _MOST_ALIKE:
+                alike[x] = None
 
     def _spell(self, x: Poly) -> None:
         if x in self.sums:

@@ -23,6 +23,7 @@ from fusersym.symbolic import (
     to_condition,
     to_expr,
 )
+from fusersym.symbolic.conditions import replaced
 from tests.symbolic.problems import python
 
 x, m, n = map(symbol, "xmn")
@@ -104,6 +105,12 @@ def test_conditions():
     assert (less(1, 2), equal(x, x), all_of(both, less(x, x))) == (True, True, False)
     for value in range(-1, 4):
         assert evaluate(negate(both), x=value, n=2) == (not 0 <= value < 2)
+
+
+def test_replacing_symbols_in_a_condition():
+    condition = to_condition("0 <= x and x // 2 < n")
+    assert replaced(condition, {x: m + 1}) == to_condition("0 <= m + 1 and (m + 1) // 2 < n")
+    assert replaced(condition, {x: 5, n: x}) == less(2, x)
 
 
 def test_evaluate_binds_any_name():
