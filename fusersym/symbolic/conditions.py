@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import sympy
@@ -76,20 +76,6 @@ COMPARISONS: dict[str, Callable[[Any, Any], Condition]] = {
 }
 
 
-def replaced(formula: Any, values: Mapping[Any, Any]) -> Any:
-    """``formula.xreplace(values)``, without SymPy's attempt to decide each new condition."""
-    if formula in values:
-        return as_sympy(values[formula])
-    args = tuple(replaced(arg, values) for arg in formula.args)
-    if args == formula.args:
-        return formula
-    if formula.is_Relational:
-        return COMPARISONS[formula.rel_op](*args)
-    if isinstance(formula, sympy.And | sympy.Or):
-        return _connect(type(formula), args)
-    return formula.func(*args)
-
-
 def _relate(kind: Any, test: Callable[[Any, Any], Any], a: Any, b: Any) -> Condition:
     a, b = as_sympy(a), as_sympy(b)
     if a.is_Integer and b.is_Integer:
@@ -113,3 +99,20 @@ def _connect(kind: Any, conditions: tuple[Condition, ...]) -> Condition:
     result = sympy.Basic.__new__(kind, *sympy.ordered(flat))
     result._argset = flat
     return result
+
+
+def rebuilt(node: Any, operands: tuple[Any, ...]) -> Any:
+    """A formula with other operands. SymPy would try, slowly, to decide a condition."""
+    if operands == node.args:
+        return node
+    if node.is_Relational:
+        return COMPARISONS[node.rel_op](*operands)
+    connective = isinstance(node, sympy.And | sympy.Or)
+    return _connect(type(node), operands) if connective else node.func(*operands)
+
+
+def replaced(formula: Any, replacements: dict[Any, Any]) -> Any:
+    """An expression or a condition with all the replacements made at once."""
+    if isinstance(formula, sympy.Expr):
+        return formula.xreplace(replacements)
+    return rebuilt(formula, tuple(replaced(operand, replacements) for operand in formula.args))
