@@ -1,6 +1,7 @@
 """Kernel IR to numba source for the GPU or the CPU; compiling and launching."""
 
 from fusersym.backends.api import load, ptx, source
+from fusersym.backends.cache import cache_directory
 from fusersym.backends.cpu.checked import CheckError
 from fusersym.backends.cuda.driver import cuda_available
 from fusersym.backends.cuda.properties import GpuProperties, gpu_properties
@@ -11,6 +12,7 @@ __all__ = [
     "Executable",
     "GpuProperties",
     "Launch",
+    "cache_directory",
     "cuda_available",
     "gpu_properties",
     "load",

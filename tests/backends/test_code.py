@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from fusersym.backends import ptx, source
-from fusersym.backends.cpu.compiler import compile_for_cpu
+from fusersym.backends.cpu.compiler import build_library
 from fusersym.backends.cuda.compiler import compile_for_gpu
 from fusersym.ir.dtypes import bfloat16
 from fusersym.lowering.program import Allocate, If, UDiv, UMod
@@ -110,10 +110,13 @@ def test_kernels_link_to_machine_code(capability):
 @pytest.mark.parametrize("dtype", [np.float32, np.float16, bfloat16])
 def test_the_cpu_vectorises_a_contiguous_inner_loop(dtype):
     x, y = buffer("x", dtype, M * N), buffer("y", dtype, M * N)
-    value = apply("exp", relu(gelu(read(x, bx * N + i))))
+    value = relu(gelu(read(x, bx * N + i)))
+    for function in ("exp", "log", "sin", "cos"):
+        value = apply(function, value)
     kernel = program([x, y], loop(i, N, write(y, bx * N + i, value)), grid=[M], sizes=[M, N])
-    code = compile_for_cpu(source(kernel, "cpu"), True).library.get_llvm_str()
+    code = build_library(source(kernel, "cpu"), True)[0].get_llvm_str()
     assert re.search(r"fdiv <\d+ x float>", code)
+    assert not re.findall(r"@(?:exp|log|sin|cos)f", code)
 
 
 def python(script):

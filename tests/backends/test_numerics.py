@@ -193,9 +193,12 @@ def test_literal_exponents_of_integers_wrap(device):
     assert all(same(actual, x**n).all() for n, actual in results.items())
 
 
-@pytest.mark.parametrize(("name", "ulps"), [("exp", 2), ("tanh", 3)])
-def test_the_float32_activations_across_all_floats(device, name, ulps):
-    x = np.arange(0, 2**32, 1021, np.uint32).view(f32)
+@pytest.mark.parametrize(
+    ("name", "ulps"), [("exp", 2), ("tanh", 3), ("log", 1), ("sin", 2), ("cos", 2)]
+)
+def test_the_common_float32_functions_across_all_floats(device, name, ulps):
+    near_zeros = np.outer([np.pi / 2, 16367173 * 2.0**72], np.arange(10_000)).astype(f32)
+    x = np.append(np.arange(0, 2**32, 1021, np.uint32).view(f32), near_zeros)
     actual = compute(device, [x], lambda x: {name: apply(name, x)})[name]
     precise = getattr(np, name)(x.astype(np.float64))
     assert not complaints(name, close(actual, precise, ulps), x, actual)

@@ -4,29 +4,58 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
-from numba.core import compiler, types
+from llvmlite import binding as llvm
+from numba.core import compiler, config, types
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 
+from fusersym.backends.cache import cached
 from fusersym.backends.language.definition import read
 from fusersym.backends.language.target import Target, compiling_for
 from fusersym.backends.pipeline import configured, shortened
 
 _COMPILER = shortened(compiler.Compiler)
+# Those of numba's settings that change the code.
+_SETTINGS = "OPT", "LOOP_VECTORIZE", "SLP_VECTORIZE", "USING_SVML"
 
 
 @dataclass(frozen=True)
 class Compiled:
-    """The function at ``address`` takes places for a result and an exception, then parameters."""
+    """The function at ``address`` takes places for a result and an exception, then parameters.
 
-    library: Any
+    It stays there for as long as ``engine`` lives.
+    """
+
+    engine: llvm.ExecutionEngine
     address: int
 
 
 @global_compiler_lock
 @lru_cache(maxsize=512)
 def compile_for_cpu(source: str, optimize: bool) -> Compiled:
-    """Compiles the bare function, with no wrapper for Python to call."""
+    """The bare function, with no wrapper for Python to call."""
+    processor = cpu_target.target_context.codegen().magic_tuple()
+    settings = [getattr(config, name) for name in _SETTINGS]
+    entry = cached((source, optimize, processor, settings), lambda: _object(source, optimize))
+    name, code = entry.split(b"\0", 1)
+
+    # An engine apiece, since kernels from different processes may have the same name.
+    machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(jit=True)
+    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
+    engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+    engine.finalize_object()
+    return Compiled(engine, engine.get_function_address(name.decode()))
+
+
+def _object(source: str, optimize: bool) -> bytes:
+    """The function's name, a zero byte, and an object file."""
+    library, name = build_library(source, optimize)
+    return name.encode() + b"\0" + library._get_compiled_object()
+
+
+@global_compiler_lock
+def build_library(source: str, optimize: bool) -> tuple[Any, str]:
+    """Numba's code library for a kernel, and the kernel's name in it."""
     definition = read(source)
     flags = configured(compiler.Flags())
     flags.noalias = True
@@ -43,5 +72,4 @@ def compile_for_cpu(source: str, optimize: bool) -> Compiled:
             pipeline_class=_COMPILER,
         )
     result.library.finalize()
-    address = result.library.get_pointer_to_function(result.fndesc.llvm_func_name)
-    return Compiled(result.library, address)
+    return result.library, result.fndesc.llvm_func_name

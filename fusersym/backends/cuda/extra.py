@@ -1,7 +1,9 @@
 """The optional packages behind the GPU backend, imported at first use."""
 
+import os
 from functools import cache
 from importlib import import_module
+from importlib.metadata import version
 from importlib.util import find_spec
 from typing import Any
 
@@ -25,6 +27,23 @@ def driver() -> Any:
     """The bindings of CUDA's driver API."""
     _require()
     return import_module("cuda.bindings.driver")
+
+
+@cache
+def toolchain() -> tuple[object, ...]:
+    """What tells one set of CUDA compilers from another. It does not import numba.cuda."""
+    _require()
+    return version("numba-cuda"), _identity("nvvm"), _identity("nvJitLink")
+
+
+def _identity(library: str) -> tuple[int, int] | None:
+    """The size and date of a library's file, as NVVM reports the same version in every release."""
+    finder = import_module("cuda.pathfinder")
+    try:
+        status = os.stat(finder.load_nvidia_dynamic_lib(library).abs_path)
+    except finder.DynamicLibNotFoundError:  # numba-cuda will search further, or say what it lacks
+        return None
+    return status.st_size, status.st_mtime_ns
 
 
 @global_compiler_lock

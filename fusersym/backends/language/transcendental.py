@@ -1,14 +1,15 @@
 """NumPy's approximate functions.
 
-Most come from the device's own library. Float32 ``exp`` and ``tanh`` are in every activation, so
-they are written out with no branch and no call, which lets the CPU vectorise a loop over them.
+Most come from the device's own library. The commonest are written out for float32, with no branch
+and no call, which lets the CPU vectorise a loop over them.
 """
 
 from collections.abc import Sequence
-from functools import partial
-from math import e, inf, log, log2
+from functools import cache, partial
+from math import e, factorial, inf, log2, nan, pi, sqrt
 
 import numpy as np
+import sympy
 
 from fusersym.backends.language.arithmetic import clip, isnan, ufunc
 from fusersym.backends.language.builtin import define, first
@@ -19,6 +20,12 @@ from fusersym.backends.language.target import target
 # exp(r) = 1 + r + r**2 * P(r) for |r| <= log(2)/2, and tanh(x) = x + x**3 * P(x**2) for |x| <= 0.6.
 _EXP = (0.49999994, 0.16666521, 0.04166839, 0.008368735, 0.0013814559)
 _TANH = (-0.33332622, 0.13313521, -0.052231107, 0.015640482)
+# Taylor series, in x**2: of (2*atanh(x) - 2*x) / x**3, and of sin(2*pi*x) / x.
+_ATANH = [2 / n for n in (3, 5, 7, 9)]
+_SINE = [(-1) ** (n // 2) * (2 * pi) ** n / factorial(n) for n in range(1, 15, 2)]
+
+_LOG_2 = float(np.log(2))
+_LOG_2_HEAD = round(_LOG_2 * 2**12) / 2**12  # so short that its product with an exponent is exact
 
 
 def _polynomial(x: Number, coefficients: Sequence[float]) -> Number:
@@ -42,12 +49,59 @@ def exp(x: Number) -> Number:
     shifter = x.constant(1.5 * 2**23)
     shifted = multiply_add(x, log2(e), shifter)
     n, exponent = shifted - shifter, shifted.view(np.int32) - shifter.view(np.int32)
-    head = round(log(2) * 2**12) / 2**12  # so short that its product with n is exact
-    r = multiply_add(n, head - log(2), multiply_add(n, -head, x))
+    r = multiply_add(n, _LOG_2_HEAD - _LOG_2, multiply_add(n, -_LOG_2_HEAD, x))
     reduced = multiply_add(r * r, _polynomial(r, _EXP), r) + 1
     # 2**n alone may be out of range when the result is not.
     half = exponent >> 1
     return reduced * _power_of_two(half) * _power_of_two(exponent - half)
+
+
+@ufunc
+def log(x: Number) -> Number:
+    if x.width == 64 or target().is_gpu:
+        return math("log", x)
+    # x = 2**n * (1 + f), where 1 + f is within a factor sqrt(2) of 1.
+    subnormal = x < 2.0**-126
+    bits = select(subnormal, x * 2.0**23, x).view(np.int32)
+    exponent = (bits - x.constant(sqrt(0.5)).view(np.int32)) >> 23
+    f = (bits - (exponent << 23)).view(np.float32) - 1
+    n = select(subnormal, exponent - 23, exponent).cast(np.float32)
+    # log(1 + f) = 2*atanh(s), whose first term 2*s equals f - s*f, in which f is exact.
+    s = f / (2 + f)
+    rest = s * multiply_add(s * s, _polynomial(s * s, _ATANH), -f)
+    result = multiply_add(n, _LOG_2_HEAD, f + multiply_add(n, _LOG_2 - _LOG_2_HEAD, rest))
+    return select(x > 0, select(x == inf, x, result), select(x == 0, x.constant(-inf), nan))
+
+
+@cache
+def _turns_per_radian() -> tuple[list[float], float]:
+    """1/(2*pi), as pieces whose products with a float32 are exact in float64, and what is left."""
+    rest, pieces = (1 / (2 * sympy.pi)).evalf(80), []
+    for bits in range(28, 141, 28):  # until the rest turns the largest float32 by little
+        pieces.append(int(rest * 2**bits) / 2**bits)
+        rest -= pieces[-1]
+    return pieces, float(rest)
+
+
+def _sine(x: Number, phase: float) -> Number:
+    """The sine of a float32 ``x`` in radians plus ``phase`` in turns, however large ``x`` is."""
+    wide, (pieces, rest) = x.cast(np.float64), _turns_per_radian()
+    turns = [(product := wide * piece) - math("rint", product) for piece in pieces] + [wide * rest]
+    half_turns = math("rint", 2 * sum(turns, wide.constant(phase)))
+    # Summed afresh from the nearest zero of the sine, so that what cancels does so exactly.
+    r = sum(turns, phase - 0.5 * half_turns)
+    sine = (r * _polynomial(r * r, _SINE)).cast(np.float32)
+    return select(2 * math("rint", 0.5 * half_turns) == half_turns, sine, -sine)
+
+
+@ufunc
+def sin(x: Number) -> Number:
+    return math("sin", x) if x.width == 64 or target().is_gpu else select(x == 0, x, _sine(x, 0))
+
+
+@ufunc
+def cos(x: Number) -> Number:
+    return math("cos", x) if x.width == 64 or target().is_gpu else _sine(x, 0.25)
 
 
 @ufunc
@@ -84,15 +138,15 @@ def _log_of_sum(exponential: str, base: float, a: Number, b: Number) -> Number:
     gap = a - b
     ratio = select(a == b, 1, math(exponential, -abs(gap)))  # equal infinities have no gap
     larger = select(isnan(a) | (gap > 0), a, b)
-    return larger + math("log1p", ratio) * (1 / log(base))
+    return larger + math("log1p", ratio) * (1 / float(np.log(base)))
 
 
 def _scale_angle(to_degrees: bool, x: Number) -> Number:
-    half_turn, pi = x.dtype.type(180), x.dtype.type(np.pi)
-    return x * (half_turn / pi if to_degrees else pi / half_turn)
+    degrees, radians = x.dtype.type(180), x.dtype.type(pi)
+    return x * (degrees / radians if to_degrees else radians / degrees)
 
 
-_SAME_IN_C = "cbrt exp2 expm1 log log2 log10 log1p sin cos tan sinh cosh"
+_SAME_IN_C = "cbrt exp2 expm1 log2 log10 log1p tan sinh cosh"
 for _name in _SAME_IN_C.split():
     define(_name, first, partial(math, _name))
 for _name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh"):
