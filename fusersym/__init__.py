@@ -3,7 +3,21 @@
 from fusersym.autoschedule import ClassicParameters, classic_schedule
 from fusersym.errors import FusersymError
 from fusersym.ir import Fusion, ParallelType, Tensor
-from fusersym.ops import scalar, tensor
+from fusersym.ops import (
+    arange,
+    eye,
+    full,
+    gather,
+    mma,
+    random,
+    random_like,
+    reduce_together,
+    scalar,
+    shift,
+    tensor,
+    view_as_scalar,
+    welford,
+)
 from fusersym.runtime import Kernel, classic_parameters, fuse, lower
 from fusersym.schedule import Schedule, blockDim, gridDim
 from fusersym.symbolic import derive, evaluate, formula, simplify, sizes
@@ -16,17 +30,28 @@ __all__ = [
     "ParallelType",
     "Schedule",
     "Tensor",
+    "arange",
     "blockDim",
     "classic_parameters",
     "classic_schedule",
     "derive",
     "evaluate",
+    "eye",
     "formula",
+    "full",
     "fuse",
+    "gather",
     "gridDim",
     "lower",
+    "mma",
+    "random",
+    "random_like",
+    "reduce_together",
     "scalar",
+    "shift",
     "simplify",
     "sizes",
     "tensor",
+    "view_as_scalar",
+    "welford",
 ]

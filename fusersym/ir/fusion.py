@@ -2,21 +2,22 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from itertools import count
 from typing import Self
 
 import networkx as nx
-from sympy import S, Symbol
+from sympy import Mul, S, Symbol
 
 from fusersym.errors import DefinitionError
 from fusersym.ir.axis import IterDomain
 from fusersym.ir.domain import TensorDomain
-from fusersym.ir.operations import Operation, copy_into, define
+from fusersym.ir.operations import UNNUMBERED, Operation, Random, copy_into, define
 from fusersym.ir.printing import describe
 from fusersym.ir.scalar import Scalar
 from fusersym.ir.tensor import Tensor
-from fusersym.symbolic import Condition, Expr, symbol
+from fusersym.symbolic import Condition, Expr, less, symbol
 
 #: A tensor, or its name in the fusion.
 TensorRef = Tensor | str
@@ -47,8 +48,10 @@ class Fusion:
         for output in outputs:
             results.append(_copy(output) if output in taken else output)
             taken.add(output)
-        self.inputs, self.outputs, self.facts = tuple(inputs), tuple(results), tuple(facts)
-        self.operations = _operations(self.inputs, self.outputs)
+        self.inputs, self.outputs = tuple(inputs), tuple(results)
+        self.operations = _numbered(_operations(self.inputs, self.outputs))
+        needed = (fact for op in self.operations for fact in op.facts if not _is_obvious(fact))
+        self.facts = tuple(dict.fromkeys((*facts, *needed)))
         self.names = _unique_names(self.tensors)
 
     def rewired(
@@ -100,6 +103,9 @@ class Fusion:
     def is_input(self, tensor: Tensor) -> bool:
         return tensor not in self._definitions
 
+    def is_output(self, tensor: Tensor) -> bool:
+        return any(tensor is output for output in self.outputs)
+
     def definition(self, tensor: TensorRef) -> Operation:
         """The operation that computes a tensor other than an input."""
         if self.is_input(self[tensor]):
@@ -111,6 +117,12 @@ class Fusion:
 
     def consumers(self, tensor: TensorRef) -> tuple[Tensor, ...]:
         return tuple(self.graph.successors(self[tensor]))
+
+    def siblings(self, tensor: TensorRef) -> tuple[Tensor, ...]:
+        """The other outputs of the operation that computes a tensor."""
+        tensor = self[tensor]
+        outputs = () if self.is_input(tensor) else self._definitions[tensor].outputs
+        return tuple(other for other in outputs if other is not tensor)
 
     def upstream(self, *tensors: TensorRef) -> tuple[Tensor, ...]:
         """The given tensors and all that they are computed from, in dependency order."""
@@ -140,13 +152,19 @@ class Fusion:
     @cached_property
     def size_symbols(self) -> frozenset[Symbol]:
         """The sizes in the tensors' shapes."""
-        shapes = {tensor.extents for tensor in self.tensors}
-        return frozenset(s for shape in shapes for size in shape for s in size.free_symbols)
+        sizes = {axis.size for tensor in self.tensors for axis in tensor.domain.axes}
+        return frozenset(s for size in sizes for s in size.free_symbols)
 
     @cached_property
     def stride_symbols(self) -> frozenset[Symbol]:
         strides = (stride for x in self.input_tensors for stride in self.strides(x))
         return frozenset(s for stride in strides for s in stride.free_symbols) - self.size_symbols
+
+    @cached_property
+    def nonempty(self) -> tuple[Condition, ...]:
+        """That no axis is empty, for the extents of which it is not obvious. Calls see to that."""
+        extents = dict.fromkeys(axis.size for t in self.tensors for axis in t.domain.axes)
+        return tuple(less(0, n) for n in extents if not all(f.is_Atom for f in Mul.make_args(n)))
 
     def _stride_symbol(self, tensor: Tensor, position: int) -> Symbol:
         name = f"{self.names[tensor]}_s{position}"
@@ -185,7 +203,11 @@ def _check_signature(inputs: Sequence[Tensor | Scalar], outputs: Sequence[Tensor
 
 def like(tensor: Tensor, name: str | None = None) -> Tensor:
     """A fresh, contiguous tensor of the same shape and dtype."""
-    domain = TensorDomain.of(IterDomain.of_size(size) for size in tensor.extents)
+    axes = zip(tensor.extents, tensor.domain.shown, strict=True)
+    domain = TensorDomain.of(
+        IterDomain.of_size(size) if size == 1 else IterDomain(size, start=old.start, stop=old.stop)
+        for size, old in axes
+    )
     return Tensor(domain, tensor.dtype, name, tensor.witness)
 
 
@@ -215,6 +237,21 @@ def _operations(
             ordered.append(tensor.origin)
             known.update(tensor.origin.outputs)
     return tuple(ordered)
+
+
+def _numbered(operations: Sequence[Operation]) -> tuple[Operation, ...]:
+    """Each random draw that names no stream takes the lowest one that is free."""
+    taken = {op.stream for op in operations if isinstance(op, Random)}
+    free = (n for n in count() if n not in taken)
+    return tuple(
+        replace(op, stream=next(free)) if isinstance(op, Random) and op.stream == UNNUMBERED else op
+        for op in operations
+    )
+
+
+def _is_obvious(fact: Condition) -> bool:
+    """Whether it says only that a size is at least 1, which every formula takes for granted."""
+    return fact is S.true or any(fact == less(0, size) for size in fact.free_symbols)
 
 
 def _unique_names(tensors: Sequence[Tensor]) -> dict[Tensor, str]:

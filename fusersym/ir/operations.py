@@ -1,12 +1,13 @@
 """The operations of a fusion. They are data; each pass matches on the kinds that it knows."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self, TypeVar
 
 import numpy as np
 
 from fusersym.ir.scalar import Scalar
 from fusersym.ir.tensor import Tensor
+from fusersym.symbolic import Condition
 
 #: A literal is a NumPy scalar, already of the type in which the operation computes with it.
 Operand = Tensor | Scalar | np.generic
@@ -16,10 +17,11 @@ Reach = tuple[tuple[int, int], ...]
 
 @dataclass(frozen=True, eq=False)
 class Operation:
-    """Computes ``outputs`` from ``operands``."""
+    """Computes ``outputs`` from ``operands``, for sizes that satisfy ``facts``."""
 
     outputs: tuple[Tensor, ...]
     operands: tuple[Operand, ...]
+    facts: tuple[Condition, ...] = field(default=(), kw_only=True)
 
     @property
     def producers(self) -> tuple[Tensor, ...]:
@@ -120,6 +122,10 @@ class Random(Operation):
     """Uniform on ``[0, 1)``, by Philox from the operand (a seed), ``stream`` and the flat index."""
 
     stream: int
+
+
+#: The stream of a draw that is left to its fusion to number.
+UNNUMBERED = -1
 
 
 AnyOperation = TypeVar("AnyOperation", bound=Operation)

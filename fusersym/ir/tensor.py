@@ -1,6 +1,7 @@
 """A symbolic tensor: the handle that users compute with and that schedules name."""
 
 import math
+from collections.abc import Callable, Iterator
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, NoReturn, Self
 
@@ -20,6 +21,11 @@ def _ops() -> ModuleType:
     import fusersym.ops
 
     return fusersym.ops
+
+
+def _method(function: Callable[..., Any]) -> Callable[..., "Tensor"]:
+    """The method that is NumPy's function with the tensor for its first argument."""
+    return lambda *args, **kwargs: _ops().call_function(function, args, kwargs)
 
 
 class _MissingMethodError(DefinitionError, AttributeError):
@@ -84,11 +90,29 @@ class Tensor(NDArrayOperatorsMixin):
     def copy(self, order: str = "C") -> "Tensor":
         return _ops().copy(self)
 
-    def clip(self, min: Any = None, max: Any = None, out: Any = None) -> "Tensor":
-        return _ops().call_function(np.clip, (self, min, max, out), {})
+    def view(self, dtype: Any = None) -> "Tensor":
+        return _ops().view(self, dtype)
 
-    def round(self, decimals: int = 0, out: Any = None) -> "Tensor":
-        return _ops().call_function(np.round, (self, decimals, out), {})
+    def reshape(self, *shape: Any, **options: Any) -> "Tensor":
+        return _method(np.reshape)(self, shape[0] if len(shape) == 1 else shape, **options)
+
+    def transpose(self, *axes: Any) -> "Tensor":
+        return _method(np.transpose)(self, axes[0] if len(axes) == 1 else axes or None)
+
+    @property
+    def T(self) -> "Tensor":
+        return self.transpose()
+
+    @property
+    def mT(self) -> "Tensor":
+        return self.swapaxes(-2, -1)
+
+    clip, round, repeat = _method(np.clip), _method(np.round), _method(np.repeat)
+    ravel = flatten = _method(np.ravel)
+    squeeze, swapaxes = _method(np.squeeze), _method(np.swapaxes)
+    sum, prod, any, all = _method(np.sum), _method(np.prod), _method(np.any), _method(np.all)
+    max, min = _method(np.max), _method(np.min)
+    mean, var, std = _method(np.mean), _method(np.var), _method(np.std)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
         return _ops().call_ufunc(ufunc, method, args, kwargs)
@@ -117,6 +141,9 @@ class Tensor(NDArrayOperatorsMixin):
 
     def __bool__(self) -> bool:
         return _ops().truth(self)
+
+    def __iter__(self) -> Iterator["Tensor"]:
+        return (self[k] for k in range(len(self)))
 
     def __len__(self) -> int:
         if not self.ndim:

@@ -10,6 +10,8 @@ import numpy as np
 from fusersym.errors import DefinitionError
 from fusersym.ir import Tensor
 from fusersym.ops.elementwise import apply_ufunc
+from fusersym.ops.generators import CREATORS
+from fusersym.ops.reductions import reduce
 from fusersym.ops.registry import FUNCTIONS
 from fusersym.ops.scalars import Number, derived, value_of
 from fusersym.ops.writes import store
@@ -21,6 +23,10 @@ _signature = functools.cache(inspect.signature)
 def call_ufunc(ufunc: np.ufunc, method: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     """``__array_ufunc__``."""
     name = ufunc.__name__
+    if method == "reduce" and isinstance(args[0], Tensor):
+        (out,) = kwargs.get("out", (None,))
+        result = reduce(ufunc, *args, **kwargs)
+        return result if out is None else store(result, out)
     if method != "__call__":
         raise _unsupported(f"np.{name}.{method}")
     if ufunc in FUNCTIONS and not kwargs:
@@ -46,7 +52,7 @@ def call_function(
 ) -> Any:
     """``__array_function__``. An implementation may name an ``out`` parameter, and ignore it."""
     name = f"{function.__module__.replace('numpy', 'np')}.{function.__name__}"
-    if not _holds_tensor([*args, *kwargs.values()]):
+    if function not in CREATORS and not _holds_tensor([*args, *kwargs.values()]):
         return _without_tensors(function, args, kwargs)
     if function not in FUNCTIONS:
         raise _unsupported(name)

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from fusersym.errors import DefinitionError
-from fusersym.ir import DType, Elementwise, Operand, Scalar, Tensor, compute_type
+from fusersym.ir import DType, Elementwise, Operand, Scalar, Tensor, TensorDomain, compute_type
 from fusersym.ir.dtypes import HALVES
 from fusersym.ir.operations import define
 from fusersym.ops.kinds import BOOL, common_type, kind_of, loop_types, supported
-from fusersym.ops.operands import broadcast_shape, fresh, operand_of, operands_of
+from fusersym.ops.operands import broadcast_axes, operand_of, operands_of
 from fusersym.ops.registry import implements
 from fusersym.ops.scalars import derived
 from fusersym.ops.trace import trace_of
@@ -25,7 +25,7 @@ def elementwise(
     function: str, operands: Sequence[Any], types: Sequence[DType], result: DType
 ) -> Tensor:
     """``function`` of the operands, broadcast together and converted to ``types``."""
-    output = fresh(broadcast_shape(operands), result, operands)
+    output = Tensor(TensorDomain.of(broadcast_axes(operands)), result, witness=trace_of(*operands))
     typed = tuple(_typed(x, dtype) for x, dtype in zip(operands, types, strict=True))
     define(Elementwise((output,), typed, function, tuple(types)))
     return output
@@ -43,6 +43,20 @@ def _typed(operand: Any, dtype: DType) -> Operand:
         ) from None
 
 
+def number_as(number: Any, dtype: DType) -> Any:
+    """A number as an element of ``dtype``, in the type in which kernels compute with those."""
+    if isinstance(number, Tensor):
+        raise DefinitionError(f"Expected a number, not the tensor {number!r}.")
+    return on_host(_element, number, dtype)
+
+
+def _element(number: Any, dtype: DType) -> np.generic:
+    try:
+        return compute_type(dtype).type(dtype.type(number))
+    except (OverflowError, ValueError):
+        raise DefinitionError(f"The number {number} is out of range for {dtype}.") from None
+
+
 def apply_ufunc(
     ufunc: np.ufunc, *values: Any, dtype: Any = None, casting: str = "same_kind"
 ) -> Tensor:
@@ -51,7 +65,7 @@ def apply_ufunc(
     if ufunc in _COMPARISONS:
         operands, types = _comparable(operands, types)
     if ufunc is np.power and result.kind in "iu":
-        operands[1] = _on_host(_integer_exponent, operands[1])
+        operands[1] = on_host(_integer_exponent, operands[1])
     if ufunc is np.power and type(operands[1]) in (int, float) and operands[1] in _POWERS:
         ufunc, operands, types = _POWERS[operands[1]], operands[:1], types[:1]
     if ufunc is np.nextafter and result in HALVES:
@@ -59,7 +73,7 @@ def apply_ufunc(
     return elementwise(ufunc.__name__, operands, types, result)
 
 
-def _on_host(function: Any, operand: Any, *literals: Any) -> Any:
+def on_host(function: Any, operand: Any, *literals: Any) -> Any:
     """Apply ``function`` to a number, now or at each call. A tensor is left as it is."""
     if isinstance(operand, Scalar):
         return derived(function, operand, *literals, name=operand.name)
@@ -79,7 +93,7 @@ def _comparable(operands: list[Any], types: list[DType]) -> tuple[list[Any], lis
     kinds = [kind_of(x) for x in operands]
     if (half := types[0]) in HALVES:
         weak = zip(operands, kinds, strict=True)
-        return [_on_host(half.type, x) if isinstance(k, type) else x for x, k in weak], types
+        return [on_host(half.type, x) if isinstance(k, type) else x for x, k in weak], types
     for side, (operand, dtype) in enumerate(zip(operands, types, strict=True)):
         if kinds[side] is not int or dtype.kind not in "iu":
             continue
@@ -119,7 +133,7 @@ def clip(
     given = {ufunc: bound for ufunc, bound in bounds.items() if bound is not None}
     x, *limits = operands_of(a, *given.values())
     if not isinstance(x, Tensor):  # NumPy makes an array of it, which does not adapt
-        x = _on_host(np.dtype(kind_of(x)).type, x)
+        x = on_host(np.dtype(kind_of(x)).type, x)
     elif x.dtype.kind in "iu":
         limits = [_in_range(b, u, x.dtype) for u, b in zip(given, limits, strict=True)]
     if len(limits) < 2:
@@ -133,7 +147,7 @@ def _in_range(bound: Any, ufunc: np.ufunc, dtype: DType) -> Any:
     if kind_of(bound) is not int:
         return bound
     info = np.iinfo(dtype)
-    return _on_host(max, bound, info.min) if ufunc is np.maximum else _on_host(min, bound, info.max)
+    return on_host(max, bound, info.min) if ufunc is np.maximum else on_host(min, bound, info.max)
 
 
 @implements(np.astype)

@@ -8,7 +8,7 @@ import numpy as np
 from fusersym.errors import DefinitionError
 from fusersym.ir import IterDomain, Scalar, Tensor, TensorDomain
 from fusersym.ops.kinds import supported
-from fusersym.symbolic import Expr, to_expr
+from fusersym.ops.sizing import Sizing
 
 
 def tensor(
@@ -19,7 +19,7 @@ def tensor(
     An axis is ``contiguous`` if its stride is stride times size of the next axis, or 1 for the
     last. Any other axis takes its stride from each call. Give one flag, or one for each axis.
     """
-    sizes = to_shape(shape)
+    sizes = Sizing().shape(shape)
     flags = list(contiguous) if isinstance(contiguous, Iterable) else [contiguous] * len(sizes)
     if len(flags) != len(sizes) or not all(isinstance(f, bool | np.bool_) for f in flags):
         raise DefinitionError(
@@ -44,20 +44,3 @@ def checked_name(name: str) -> str:
     if not isinstance(name, str) or not name:
         raise DefinitionError(f"A name must be non-empty text, not {name!r}.")
     return name
-
-
-def to_shape(shape: Any) -> tuple[Expr, ...]:
-    """One size or several, as formulas."""
-    given = shape if isinstance(shape, tuple | list | np.ndarray) else (shape,)
-    sizes = tuple(to_expr(_size(size)) for size in given)
-    if any(size.is_negative for size in sizes):
-        raise DefinitionError(f"A size cannot be negative, but the shape is {shape!r}.")
-    return sizes
-
-
-def _size(size: Any) -> Any:
-    if isinstance(size, Scalar):
-        if np.dtype(size.kind).kind not in "iu":
-            raise DefinitionError(f"A size must be an integer, and {size.name} is not.")
-        return int(size)
-    return size

@@ -11,16 +11,15 @@ from fusersym.errors import DefinitionError
 from fusersym.ir import DType, IterDomain, Scalar, Tensor, TensorDomain
 from fusersym.ops.kinds import kind_of
 from fusersym.ops.scalars import derived
+from fusersym.ops.sizing import Shape, Sizing
 from fusersym.ops.trace import Trace, trace_of
-from fusersym.symbolic import Expr, Size, formula
+from fusersym.symbolic import Expr, Size
 from fusersym.symbolic.size import Comparison
 
-Shape = tuple[Expr, ...]
 
-
-def operands_of(*values: Any) -> list[Any]:
+def operands_of(*values: Any, trace: Trace | None = None) -> list[Any]:
     """Each value as a tensor, a scalar or a plain number."""
-    trace = trace_of(*values)
+    trace = trace_of(*values, trace)
     return [operand_of(value, trace) for value in values]
 
 
@@ -70,35 +69,34 @@ def fresh(shape: Iterable[Expr], dtype: DType, operands: Sequence[Any]) -> Tenso
     return Tensor(domain, dtype, witness=trace_of(*operands))
 
 
-def same_size(a: Expr, b: Expr, trace: Trace | None) -> bool:
-    return a == b or (trace is not None and trace.unify(a, b))
-
-
 def broadcast_shape(operands: Sequence[Any]) -> Shape:
     """The shape to which all the tensors among ``operands`` stretch."""
-    trace = trace_of(*operands)
+    return tuple(axis.extent for axis in broadcast_axes(operands))
+
+
+def broadcast_axes(operands: Sequence[Any]) -> list[IterDomain]:
+    """Fresh axes of that shape. A position is invalid if it is so in any operand."""
     tensors = [x for x in operands if isinstance(x, Tensor)]
-    shapes = [x.extents for x in tensors]
-    result = []
-    for axis in range(-max(map(len, shapes), default=0), 0):
-        sizes = [shape[axis] for shape in shapes if len(shape) >= -axis and shape[axis] != 1]
-        if not all(same_size(sizes[0], size, trace) for size in sizes[1:]):
+    sizing, result = Sizing(*operands), []
+    for k in range(-max((x.ndim for x in tensors), default=0), 0):
+        axes = [x.domain.shown[k] for x in tensors if x.ndim >= -k and x.extents[k] != 1]
+        if not all(sizing.same(axes[0].size, axis.size) for axis in axes[1:]):
             shown = " and ".join(
-                f"{x.name or 'a tensor'} {show(x.extents, trace)}" for x in tensors
+                f"{x.name or 'a tensor'} {sizing.show(x.extents)}" for x in tensors
             )
-            fix = "" if trace else " Axes that meet must have the same symbolic size, or size 1."
-            raise DefinitionError(f"The shapes of {shown} do not broadcast at axis {axis}.{fix}")
-        result.append(sizes[0] if sizes else sympy.S.One)
-    return tuple(result)
+            fix = " Axes that meet must have the same symbolic size, or size 1."
+            raise DefinitionError(
+                f"The shapes of {shown} do not broadcast at axis {k}.{'' if sizing.trace else fix}"
+            )
+        if axes:
+            start, stop = max(axis.start for axis in axes), max(axis.stop for axis in axes)
+            result.append(IterDomain(axes[0].size, start=start, stop=stop))
+        else:
+            result.append(IterDomain.of_size(sympy.S.One))
+    return result
 
 
-def stretches(source: Shape, target: Shape, trace: Trace | None) -> bool:
+def stretches(source: Shape, target: Shape, sizing: Sizing) -> bool:
     """Whether ``source`` broadcasts to exactly ``target``."""
     pairs = zip(reversed(source), reversed(target), strict=False)
-    return len(source) <= len(target) and all(a == 1 or same_size(b, a, trace) for a, b in pairs)
-
-
-def show(shape: Shape, trace: Trace | None) -> str:
-    """A shape for a message: in numbers, where they are known."""
-    sizes = [str(trace.peek(size)) if trace else formula(size) for size in shape]
-    return f"({', '.join(sizes)}{',' * (len(sizes) == 1)})"
+    return len(source) <= len(target) and all(a == 1 or sizing.same(b, a) for a, b in pairs)

@@ -8,7 +8,18 @@ import numpy as np
 from sympy import Integer, Symbol
 
 from fusersym.errors import DefinitionError
-from fusersym.ir import Broadcast, DType, Expand, IterDomain, Scalar, Tensor, TensorDomain
+from fusersym.ir import (
+    Broadcast,
+    DType,
+    Expand,
+    IterDomain,
+    Rearrange,
+    Remap,
+    Scalar,
+    Tensor,
+    TensorDomain,
+    Unpack,
+)
 from fusersym.ops.host import size_value
 from fusersym.ops.kinds import kind_of, supported
 from fusersym.symbolic import Condition, Expr, equal, negate, symbol
@@ -32,6 +43,8 @@ class Trace:
         self.sizes: dict[Symbol, int] = {}
         #: Sizes that met others, and what each was found to be.
         self.aliases: dict[Symbol, Expr] = {}
+        #: The sizes that are not those of an array, and the scalar that gives each its value.
+        self.parameters: dict[Symbol, Scalar] = {}
         self.facts: list[Condition] = []
         self.guards: list[Guard] = []
         #: Arrays that were operands without being arguments, as they were then.
@@ -44,11 +57,11 @@ class Trace:
     def tensor(
         self, name: str, shape: tuple[int, ...], dtype: DType, contiguity: Any = None
     ) -> Tensor:
-        """An input. Every axis but those of size 1 gets a symbol of its own."""
+        """An input. Every axis but those of size 0 or 1 gets a symbol of its own."""
         name, axes = self._unused(name), []
         for position, size in enumerate(shape):
-            extent = Integer(1) if size == 1 else symbol(f"{name}_shape{position}")
-            if size != 1:
+            extent = Integer(size) if size <= 1 else symbol(f"{name}_shape{position}")
+            if size > 1:
                 self.sizes[extent] = size
             axes.append(IterDomain.of_size(extent))
         made = Tensor(TensorDomain.of(axes, contiguity), dtype, name, self)
@@ -97,6 +110,16 @@ class Trace:
         self.guards.append(Guard(scalar, question, answer))
         return answer
 
+    def size(self, scalar: Scalar) -> Expr:
+        """An integer scalar as a formula. As with an axis, a symbol stands for 2 or more."""
+        kind = self.ask(scalar, _magnitude)
+        if abs(kind) < 2:
+            return Integer(kind)
+        known = (size for size, other in self.parameters.items() if other is scalar)
+        size = next(known, symbol(f"size{len(self.parameters)}"))
+        self.parameters[size], self.sizes[size] = scalar, abs(int(self.peek(scalar)))
+        return size if kind > 0 else -size
+
     def decide(self, condition: Condition) -> bool:
         holds = bool(self.peek(condition))
         self.facts.append(condition if holds else negate(condition))
@@ -136,9 +159,15 @@ class Trace:
         return tensor
 
 
+def _magnitude(value: Any) -> int:
+    return max(-2, min(int(value), 2))
+
+
 def is_view(tensor: Tensor) -> bool:
     """Whether, in NumPy, it would share the memory of its producer."""
-    return isinstance(tensor.origin, Broadcast | Expand)
+    if isinstance(tensor.origin, Remap):
+        return tensor.origin.function in ("slice", "flip")
+    return isinstance(tensor.origin, Broadcast | Expand | Rearrange | Unpack)
 
 
 def trace_of(*values: Any) -> Trace | None:

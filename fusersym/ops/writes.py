@@ -12,9 +12,10 @@ from fusersym.errors import DefinitionError
 from fusersym.ir import Tensor
 from fusersym.ops.elementwise import elementwise
 from fusersym.ops.kinds import BOOL
-from fusersym.ops.operands import operands_of, show, stretches
+from fusersym.ops.operands import operands_of, stretches
+from fusersym.ops.sizing import Sizing
+from fusersym.ops.slicing import spelled_out
 from fusersym.ops.trace import Trace, is_view, trace_of
-from fusersym.ops.views import new_axes
 
 _FIX = "Write y = y + 1 for y += 1, leave out out=, or use np.where."
 
@@ -27,7 +28,7 @@ def store(result: Tensor, out: Any, mask: Any = True, casting: Any = "same_kind"
             f"Cannot write {result.dtype} in place into {target.dtype} under the rule "
             f"{casting!r}. {_FIX}"
         )
-    whole = mask is True and stretches(target.extents, result.extents, trace)
+    whole = mask is True and stretches(target.extents, result.extents, Sizing(trace))
     if not (whole and result.dtype == target.dtype and _fits(result, target, trace)):
         result = _merged(target, result, mask, trace)
     return _replace(target, result, trace)
@@ -39,14 +40,14 @@ def setitem(tensor: Tensor, index: Any, value: Any) -> None:
     mask: Any = True
     if isinstance(index, Tensor):
         _, mask, value = operands_of(target, index, value)
-        alike = mask.ndim == target.ndim and stretches(target.extents, mask.extents, trace)
+        alike = mask.ndim == target.ndim and stretches(target.extents, mask.extents, Sizing(trace))
         if mask.dtype != BOOL or not alike or (isinstance(value, Tensor) and value.ndim):
             raise DefinitionError(
                 "y[mask] = value needs a boolean mask of y's shape and a single value. "
                 "Use np.where(mask, value, y)."
             )
         mask = index
-    elif any(new_axes(target, index)):
+    elif any(x != slice(None) for x in spelled_out(target, index)):
         raise DefinitionError(f"Cannot assign through an index that holds None. {_FIX}")
     _replace(target, _merged(target, value, mask, trace), trace)
 
@@ -65,7 +66,7 @@ def _writable(out: Any) -> tuple[Tensor, Trace]:
 
 
 def _fits(value: Any, target: Tensor, trace: Trace) -> bool:
-    return not isinstance(value, Tensor) or stretches(value.extents, target.extents, trace)
+    return not isinstance(value, Tensor) or stretches(value.extents, target.extents, Sizing(trace))
 
 
 def _merged(target: Tensor, value: Any, mask: Any, trace: Trace) -> Tensor:
@@ -73,8 +74,8 @@ def _merged(target: Tensor, value: Any, mask: Any, trace: Trace) -> Tensor:
     for operand in operands:
         if not _fits(operand, target, trace):
             raise DefinitionError(
-                f"Cannot write shape {show(operand.extents, trace)} in place into shape "
-                f"{show(target.extents, trace)}. {_FIX}"
+                f"Cannot write shape {Sizing(trace).show(operand.extents)} in place into shape "
+                f"{Sizing(trace).show(target.extents)}. {_FIX}"
             )
     return elementwise("where", operands, (BOOL, target.dtype, target.dtype), target.dtype)
 

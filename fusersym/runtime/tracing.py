@@ -29,7 +29,7 @@ def trace_key(outline: Outline) -> Hashable:
     if not isinstance(outline, tuple):
         return outline
     layout = layout_of(outline)
-    return layout.dtype, tuple(size == 1 for size in layout.shape), layout.contiguity
+    return layout.dtype, tuple(min(size, 2) for size in layout.shape), layout.contiguity
 
 
 class Traced:
