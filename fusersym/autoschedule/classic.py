@@ -1,6 +1,7 @@
 """Classic nvFuser's pointwise schedule, for given parameters."""
 
 from collections import defaultdict
+from numbers import Integral
 
 from sympy import Mul
 
@@ -112,6 +113,12 @@ def _factor_axis(schedule: Schedule, tensor: Tensor) -> int | None:
 
 
 def _check(fusion: Fusion, reference: Tensor, p: ClassicParameters) -> None:
+    if not isinstance(p, ClassicParameters):
+        raise ScheduleError(f"Expected fs.ClassicParameters, not {p!r}.")
+    for name in ("break_point", "factor", "vector_axes", "bdimx", "bdimy"):
+        value, least = getattr(p, name), int(name != "break_point")
+        if not isinstance(value, Integral) or int(value) < least:
+            raise ScheduleError(f"{name} is {value!r}. Use an integer of at least {least}.")
     rank = len(reference.extents)
     if not 0 <= p.break_point < max(rank, 1):
         raise ScheduleError(

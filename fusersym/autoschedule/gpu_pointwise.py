@@ -11,6 +11,7 @@ from fusersym.autoschedule.problem import VECTOR_BYTES, Problem
 from fusersym.autoschedule.reference import find_reference, real_rank
 from fusersym.autoschedule.steps import (
     cache_inputs,
+    fresh_name,
     merge_from_right,
     parallelize_all,
     recompute_misfits,
@@ -49,7 +50,11 @@ def _plan(fusion: Fusion) -> tuple[Schedule, Wishes]:
         loaded = lanes * sum(t.dtype.itemsize for t in large if t in caches)
         vectors = min(-(-BYTES_PER_THREAD // loaded), MAX_VECTORS) if loaded else 1
 
-        s = merge_from_right(recompute_misfits(s, y), y, range(len(y.extents)))
+        s = recompute_misfits(s, y)
+        if any(map(s.fusion.is_input, s.fusion.producers(y))):
+            # The output's Vectorize is a demand, which its reads of inputs might not meet.
+            s = s.cache_before(y, fresh_name(s, y, "out"))
+        s = merge_from_right(s, y, range(len(y.extents)))
         s = s.split(y, 0, lanes).split(y, 0, THREADS)
         if vectors > 1:
             s = s.split(y, 0, vectors).reorder(y, {2: 1})
