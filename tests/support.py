@@ -79,3 +79,22 @@ def assert_formula(kernel, got, want, **sizes):
     grid = np.array(list(itertools.product(*loops.values())))
     at = dict(zip(loops, grid.T, strict=True)) | sizes
     assert np.all(fs.evaluate(got, **at) == fs.evaluate(want, **at)), fs.formula(got)
+
+
+def copying(*shape, **options):
+    """The unscheduled ``y = x.copy()``."""
+    x = tensor("x", *shape, **options)
+    return schedule([x], [x.copy().named("y")])
+
+
+def chain(*shape, **options):
+    """The unscheduled ``a = x + 1; y = 2*a``."""
+    x = tensor("x", *shape, **options)
+    return schedule([x], [((x + 1).named("a") * 2).named("y")])
+
+
+def fusion_of(function, *arrays):
+    """A function's fusion for the shapes and dtypes of some arrays, taken as contiguous."""
+    inputs = [tensor(f"x{k}", *a.shape, dtype=a.dtype) for k, a in enumerate(arrays)]
+    outputs = function(*inputs)
+    return fs.Fusion(inputs, list(outputs) if isinstance(outputs, tuple) else [outputs])
