@@ -6,6 +6,7 @@ from typing import Self
 
 from fusersym.analysis.partition import Partition
 from fusersym.analysis.roots import AxisMap, Scheduled, inverse, root_map
+from fusersym.errors import ScheduleError
 from fusersym.ir import Axes, IterDomain, Merge, TensorDomain, TensorRef, Transform
 
 
@@ -15,12 +16,17 @@ class Forwarding:
     ``absent`` holds the given axes, which the other side lacks, and every axis made solely from
     them. A merge of an absent axis, the *complement*, with another forwards that other axis to
     the merge's output: ``[i] -> [i/4, 4]`` then matches ``[i, b] -> [i*b] -> [i*b/4, 4]``.
+    A swizzle forwards both its inputs, unless it is to be matched.
     """
 
-    def __init__(self, domain: TensorDomain, absent: Iterable[IterDomain] = ()) -> None:
+    def __init__(
+        self, domain: TensorDomain, absent: Iterable[IterDomain] = (), *, skip_swizzles: bool = True
+    ) -> None:
         self.absent = set(absent)
         self.map: AxisMap = {}
         self.complement: AxisMap = {}
+        for swizzle in domain.swizzles if skip_swizzles else ():
+            self.map.update(zip(swizzle.inputs, swizzle.outputs, strict=True))
         for step in domain.transforms if self.absent else ():
             if self.absent.issuperset(step.inputs):
                 self.absent.update(step.outputs)
@@ -41,7 +47,8 @@ class BestEffortReplay:
     """Matches the history of ``targets`` against that of ``replay``, and creates nothing.
 
     A target transform *matches* when the images of its inputs are, in order, the inputs of one
-    replay transform of the same kind and parameters. Their outputs then map pairwise.
+    replay transform of the same kind and parameters. Their outputs then map pairwise. If
+    ``strict``, it is an error for a frozen transform of ``replay`` not to match.
 
     Attributes:
         map: from target axes to replay axes.
@@ -59,11 +66,18 @@ class BestEffortReplay:
         *,
         target_forwarding: Forwarding | None = None,
         replay_forwarding: Forwarding | None = None,
+        skip_swizzles: bool = True,
+        strict: bool = True,
     ) -> None:
         self.target, self.replay, self.roots = target, replay, mapping
         self.targets = target.leaves if targets is None else tuple(targets)
-        self.target_forwarding = target_forwarding or Forwarding(target)
-        self.replay_forwarding = replay_forwarding or Forwarding(replay)
+        self.target_forwarding = target_forwarding or Forwarding(
+            target, skip_swizzles=skip_swizzles
+        )
+        self.replay_forwarding = replay_forwarding or Forwarding(
+            replay, skip_swizzles=skip_swizzles
+        )
+        self._strict = strict
         self.matches: dict[Transform, Transform] = {}
         self.mismatches: list[Transform] = []
         self._complements: list[IterDomain] = []
@@ -96,10 +110,12 @@ class BestEffortReplay:
         consumer: TensorRef,
         producer: TensorRef,
         position: int | None = None,
+        *,
+        strict: bool = True,
     ) -> Self:
-        """Target the producer's first ``position`` leaves, or all of them."""
+        """Target the producer's first ``position`` leaves, or all of them, less its reductions."""
         mapping = root_map(schedule, producer, consumer)
-        return cls._across(schedule, producer, consumer, mapping, position)
+        return cls._across(schedule, producer, consumer, mapping, position, strict)
 
     @classmethod
     def _across(
@@ -109,6 +125,7 @@ class BestEffortReplay:
         replay: TensorRef,
         mapping: AxisMap,
         position: int | None,
+        strict: bool = True,
     ) -> Self:
         fusion = schedule.fusion
         target, replay = fusion[target], fusion[replay]
@@ -116,14 +133,16 @@ class BestEffortReplay:
         upwards = fusion.graph.has_edge(replay, target)
         producer, consumer = (theirs, ours) if upwards else (ours, theirs)
         paired = {*mapping, *mapping.values()}
-        # A consumer may run over axes that its producer lacks. A producer may only lose broadcasts.
-        dropped = (axis for axis in producer.logical if axis.is_broadcast and axis not in paired)
+        # A consumer may run over axes that its producer lacks. A producer may only lose trivial ones.
+        dropped = (axis for axis in producer.logical if axis.is_trivial and axis not in paired)
         sides = Forwarding(consumer, set(consumer.root) - paired), Forwarding(producer, dropped)
+        targets = (leaf for leaf in ours.leaves[:position] if upwards or not leaf.is_reduction)
         return cls(
             ours,
             theirs,
             mapping,
-            None if position is None else ours.leaves[:position],
+            None if position is None and upwards else targets,
+            strict=strict,
             target_forwarding=sides[not upwards],
             replay_forwarding=sides[upwards],
         )
@@ -159,8 +178,8 @@ class BestEffortReplay:
 
     def _visit(self, step: Transform) -> None:
         if forwarded := [axis for axis in step.inputs if axis in self.target_forwarding.map]:
-            if forwarded[0] in self.map:
-                self.map[step.outputs[0]] = self.map.pop(forwarded[0])
+            for axis in filter(self.map.__contains__, forwarded):
+                self.map[self.target_forwarding.map[axis]] = self.map.pop(axis)
             return
         chains = [
             self.replay_forwarding.chain(self.map[axis]) for axis in step.inputs if axis in self.map
@@ -169,13 +188,26 @@ class BestEffortReplay:
         other = self.replay.use(images[0]) if images else None
         if other is None or other.inputs != images or other.signature != step.signature:
             self.mismatches.append(step)
+            self._check_not_frozen(step, images)
             return
         self.matches[step] = other
         for chain in chains:
             del self._leaves[chain[0]]
-            self._complements += [self.replay_forwarding.complement[axis] for axis in chain[:-1]]
+            self._complements += filter(
+                None, map(self.replay_forwarding.complement.get, chain[:-1])
+            )
         self.map.update(zip(step.outputs, other.outputs, strict=True))
         self._leaves.update(dict.fromkeys(other.outputs))
+
+    def _check_not_frozen(self, step: Transform, images: Axes) -> None:
+        """A broadcast excuses only the transform that it is in, and only an absent counterpart."""
+        frozen = [use for image in images if (use := self.replay.use(image)) in self.replay.frozen]
+        excused = len(images) < len(step.inputs) and any(axis.is_broadcast for axis in step.inputs)
+        if self._strict and frozen and not excused:
+            raise ScheduleError(
+                f"Cannot replay '{step}': that axis goes into '{frozen[0]}', which is part of the "
+                "tensor's definition. Schedule the axes that come out of it, and propagate back."
+            )
 
     def __repr__(self) -> str:
         lines = [f"target {self.target}", f"replay {self.replay}"]

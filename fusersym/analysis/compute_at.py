@@ -1,5 +1,6 @@
 """Everything about a schedule's loops: members, extents, parallel types and variables."""
 
+from collections.abc import Collection
 from functools import cached_property
 from itertools import count
 
@@ -7,8 +8,9 @@ from sympy import S, Symbol
 
 from fusersym.analysis.id_graph import IterDomainGraph, MappingMode
 from fusersym.analysis.loops import Loop, LoopNest
-from fusersym.analysis.promotion import Promoted, Promotion
+from fusersym.analysis.promotion import Promotion
 from fusersym.analysis.roots import Scheduled
+from fusersym.analysis.widening import Promoted
 from fusersym.ir import BLOCK_TYPES, THREAD_TYPES, IterDomain, ParallelType, Tensor, TensorRef
 from fusersym.symbolic import Expr, formula, symbol
 
@@ -86,11 +88,12 @@ class ComputeAtMap:
     @cached_property
     def hardware(self) -> dict[ParallelType, Symbol]:
         """The index of each block and thread type. It gives way to a size of the same name."""
-        symbols = {}
-        for kind in BLOCK_TYPES + THREAD_TYPES:
-            names = (kind.value + "_" * n for n in count())
-            symbols[kind] = symbol(next(name for name in names if name not in self._size_names))
-        return symbols
+        return {kind: self.fresh_symbol(kind.value) for kind in BLOCK_TYPES + THREAD_TYPES}
+
+    def fresh_symbol(self, name: str, taken: Collection[Symbol] = ()) -> Symbol:
+        """A symbol with about that name, which is no size and is not taken."""
+        symbols = (symbol(f"{name}{n or ''}") for n in count())
+        return next(s for s in symbols if s.name not in self._size_names and s not in taken)
 
     @cached_property
     def _size_names(self) -> frozenset[str]:
@@ -104,7 +107,7 @@ class ComputeAtMap:
         roots = [a for a in domain.logical if a in sources] or [
             a for a in domain.root if a in sources
         ]
-        broadcasts = sum(root.is_broadcast for root in roots)
+        broadcasts = sum(root.is_trivial for root in roots)
         return len(roots) - broadcasts, broadcasts
 
     @cached_property

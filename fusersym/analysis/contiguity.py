@@ -31,7 +31,7 @@ class ContigIDs:
         stored = [
             (axis, flag)
             for axis, flag in zip(domain.logical if axes is None else axes, flags, strict=True)
-            if axis is None or not axis.is_broadcast
+            if axis is None or not (axis.is_broadcast or (axes is None and axis.is_reduction))
         ]
         neighbours = pairwise(stored)
         adjacent = {(axis, following) for (axis, flag), (following, _) in neighbours if flag}

@@ -1,6 +1,6 @@
 """Which axes of a fusion are the same, in three senses."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from functools import cached_property
 
 import networkx as nx
@@ -25,7 +25,8 @@ class MappingMode(Choice):
 class IterDomainGraph:
     """The EXACT, PERMISSIVE and LOOP partitions of all the axes in a schedule.
 
-    An axis prints as ``y.2``: the third axis in the DAG of ``y``, counting roots first.
+    An axis prints as ``y.2``: the third axis in the DAG of ``y``, counting roots first. Siblings
+    have the very same axes, which go by the name of the first.
 
     Attributes:
         edges: from each producer axis to the consumer axes that it matches.
@@ -40,6 +41,8 @@ class IterDomainGraph:
         for producer, consumer in schedule.fusion.graph.edges:
             shared = 0 if schedule.fusion.is_input(producer) else nest.shared(producer, consumer)
             self._join_pair(producer, consumer, shared)
+        while self._join_views():
+            pass
 
     @cached_property
     def labels(self) -> dict[IterDomain, str]:
@@ -47,6 +50,7 @@ class IterDomainGraph:
         return {
             axis: f"{fusion.names[tensor]}.{number}"
             for tensor in fusion.tensors
+            if fusion.is_input(tensor) or tensor is fusion.definition(tensor).outputs[0]
             for number, axis in enumerate(domains[tensor].axes)
         }
 
@@ -62,7 +66,11 @@ class IterDomainGraph:
     def _join_pair(self, producer: Tensor, consumer: Tensor, shared: int) -> None:
         ours, theirs = self.schedule.domains[producer], self.schedule.domains[consumer]
         roots = inverse(root_map(self.schedule, producer, consumer, exact=True))
-        self._join(MappingMode.EXACT, BestEffortReplay(theirs, ours, roots).map.items())
+        self._join(
+            MappingMode.EXACT, [*roots.items(), *BestEffortReplay(theirs, ours, roots).map.items()]
+        )
+        for swizzle in (*ours.swizzles, *theirs.swizzles):
+            self._join(MappingMode.EXACT, zip(swizzle.inputs, swizzle.outputs, strict=True))
 
         match = BestEffortReplay.producer_as_consumer(self.schedule, producer, consumer)
         pairs = [*match.roots.items(), *match.map.items()]
@@ -71,6 +79,27 @@ class IterDomainGraph:
         for forwarding in (match.target_forwarding, match.replay_forwarding):
             self._join(MappingMode.PERMISSIVE, forwarding.map.items())
         self._join(MappingMode.LOOP, zip(ours.leaves[:shared], theirs.leaves, strict=False))
+
+    def _join_views(self) -> bool:
+        """Equal frozen transforms of EXACT axes give EXACT axes. Says whether anything changed.
+
+        It holds backwards too, if merges also agree on an extent: ``2*6`` is not ``3*4``.
+        """
+        exact, changed = self[MappingMode.EXACT], False
+        steps = dict.fromkeys(s for domain in self.schedule.domains.values() for s in domain.frozen)
+        seen: dict[Hashable, Axes] = {}
+        for step in steps:
+            keys: list[tuple[Axes, Hashable, Axes]] = [
+                (tuple(map(exact.key, step.inputs)), "forwards", step.outputs)
+            ]
+            for k, axis in enumerate(step.inputs):
+                keys.append((tuple(map(exact.key, step.outputs)), (k, axis.extent), step.inputs))
+            for classes, direction, others in keys:
+                known = seen.setdefault((step.signature, classes, direction), others)
+                for pair in zip(known, others, strict=True):
+                    changed |= exact.join(*pair)
+                    self[MappingMode.PERMISSIVE].join(*pair)
+        return changed
 
     def _join(self, mode: MappingMode, pairs: Iterable[tuple[IterDomain, IterDomain]]) -> None:
         for first, second in pairs:
@@ -103,4 +132,4 @@ def first_mismatch(schedule: Scheduled, first: TensorRef, second: TensorRef) -> 
         if partner := next((other for other in unpaired if exact.same(axis, other)), None):
             roots[axis] = partner
             unpaired.remove(partner)
-    return BestEffortReplay(ours, theirs, roots).first_mismatch
+    return BestEffortReplay(ours, theirs, roots, strict=False).first_mismatch

@@ -37,6 +37,7 @@ class LoopNest:
 
     A tensor shares its first ``position`` loops with all its consumers. A tensor that lies on a
     path between two members of a loop has to be computed in that loop, so it joins too.
+    Siblings share all their loops, and the first of them stands for all in the tree.
 
     Attributes:
         body: the outermost loops and tensors, each after those that it reads.
@@ -96,7 +97,8 @@ class LoopNest:
         """Arrange tensors that share ``depth`` loops. ``bound`` places those loops' types."""
         items: list[Loop | Tensor] = []
         for group in self._groups(tensors, depth):
-            if len(group) == 1 and len(self._domains[group[0]].leaves) == depth:
+            alone = len(group) == len(self._fusion.definition(group[0]).outputs)
+            if alone and len(self._domains[group[0]].leaves) == depth:
                 items.append(group[0])
                 continue
             self._check_agreement(group, depth)
@@ -111,12 +113,15 @@ class LoopNest:
 
     def _groups(self, tensors: Sequence[Tensor], depth: int) -> list[Sequence[Tensor]]:
         """Inlining ties a producer to its consumer both ways; the cycles are then the loops."""
+        operations = dict.fromkeys(map(self._fusion.definition, tensors))
         if all(self._positions[tensor] <= depth for tensor in tensors):
-            return [[tensor] for tensor in tensors]
+            return [operation.outputs for operation in operations]
         edges = self._edges(tensors)
         graph: nx.DiGraph[Tensor] = nx.DiGraph()
         graph.add_nodes_from(tensors)
         graph.add_edges_from(edges + [(c, p) for p, c in edges if self._positions[p] > depth])
+        for operation in operations:
+            nx.add_cycle(graph, operation.outputs)
         cycles = nx.condensation(graph)
         groups: dict[int, list[Tensor]] = {}
         for tensor in tensors:
@@ -152,12 +157,12 @@ class LoopNest:
                 f"Axis {depth} is {kind} in {name} but {others[0][0]} in {others[0][1]}, and "
                 f"they share that loop. Give both one type, or inline no further than {depth}."
             )
-        if kind is ParallelType.Vectorize and len(group) > 1:
+        if kind.is_vector and len(group) > len(self._fusion.definition(group[0]).outputs):
             raise ScheduleError(
                 f"Cannot vectorize axis {depth} of {name}: other tensors are computed in that "
                 f"loop. Vectorize before inlining, or inline no further than {depth}."
             )
-        if kind in bound and (kind.is_hardware or kind is ParallelType.Vectorize):
+        if kind in bound and (kind.is_hardware or kind.is_vector):
             raise ScheduleError(
                 f"Axes {bound[kind]} and {depth} of {name} are both {kind}, but one index "
                 "cannot run two loops. Merge the two axes, or give one another type."

@@ -1,4 +1,4 @@
-"""The loops that a tensor really runs, once it is inlined under a broadcast.
+"""The loops that a tensor really runs, once it is inlined.
 
 If ``[i, b]`` is merged and inlined into ``[i, j]``, its loop runs ``I*J`` times, and loop index
 ``t`` means ``i = t // J``. Promotion makes that explicit, so that indexing need not know of it:
@@ -8,146 +8,82 @@ If ``[i, b]`` is merged and inlined into ``[i, j]``, its loop runs ``I*J`` times
    with a virtual axis of their extent on either side.
 3. A tensor pads its producers. If two consumers ask for different paddings, the wider one wins
    and spreads sideways, to the other consumer.
+4. Where a consumer shares a tile's loop and reads at an offset, give the tile a *halo*. Halos
+   add up towards the inputs.
 
 Only extents matter, never which axis is which, so ``x + x.T`` needs no care.
 """
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
-from typing import NamedTuple
-
 from sympy import S
 
+from fusersym.analysis.demands import Demands
 from fusersym.analysis.loops import Loop, LoopNest
-from fusersym.analysis.roots import AxisMap, Scheduled, root_map
+from fusersym.analysis.roots import Scheduled
+from fusersym.analysis.skeleton import skeleton
+from fusersym.analysis.widening import NONE, Padding, Promoted, Tiling, widen
 from fusersym.errors import ScheduleError
-from fusersym.ir import Axes, IterDomain, Merge, Tensor, TensorDomain, Transform
-from fusersym.symbolic import Expr
+from fusersym.ir import IterDomain, Split, Tensor, Transform
+from fusersym.symbolic import Context, Expr, equal
 
 #: Each round carries a padding across one more fork of the fusion. A cycle would never settle.
 MAX_ROUNDS = 16
 
 
-class Padding(NamedTuple):
-    """The extents of the virtual axes outside and inside an axis."""
-
-    outer: Expr = S.One
-    inner: Expr = S.One
-
-    def times(self, other: "Padding") -> "Padding":
-        return Padding(self.outer * other.outer, self.inner * other.inner)
-
-    def over(self, other: "Padding") -> "Padding":
-        return Padding(self.outer / other.outer, self.inner / other.inner)
-
-    def covers(self, other: "Padding") -> bool:
-        return self == other or all(x.as_numer_denom()[1] == 1 for x in self.over(other))
-
-
-NONE = Padding()
-
-
-def absorbed(merge: Merge, kept: IterDomain) -> Padding:
-    """The padding that a merge puts around one of its inputs."""
-    return Padding(inner=merge.inner.extent) if kept is merge.outer else Padding(merge.outer.extent)
-
-
-@dataclass(frozen=True)
-class Promoted:
-    """A tensor's real DAG: no broadcasts, and ``virtual`` roots that its values ignore.
-
-    ``domain.leaves`` keeps one entry for each loop. Where the tensor has only a broadcast, that
-    entry is the broadcast itself, which no transform touches.
-    """
-
-    domain: TensorDomain
-    virtual: Axes
-    #: From each axis, as its next transform or loop sees it, to the skeleton's.
-    origin: AxisMap
-    #: How many of the roots are the tensor's own. They come first.
-    rank: int
-
-
-def skeleton(domain: TensorDomain) -> TensorDomain:
-    """The DAG without its broadcast axes. A merge with one leaves the other input as it is."""
-    if not any(axis.is_broadcast for axis in domain.root):
-        return domain
-    image = {axis: axis for axis in domain.root if not axis.is_broadcast}
-    steps = []
-    for step in domain.transforms:
-        inputs = tuple(image[axis] for axis in step.inputs if axis in image)
-        if len(inputs) == len(step.inputs):
-            steps.append(step if inputs == step.inputs else step.replay(*inputs))
-            image.update(zip(step.outputs, steps[-1].outputs, strict=True))
-        elif inputs:
-            image[step.outputs[0]] = inputs[0]
-    leaves = tuple(image.get(leaf, leaf) for leaf in domain.leaves)
-    root = tuple(dict.fromkeys([*domain.root, *(x for x in leaves if x.is_broadcast)]))
-    return replace(domain, root=root, leaves=leaves, transforms=tuple(steps))
-
-
-def pad(bare: TensorDomain, rank: int, paddings: Mapping[IterDomain, Padding]) -> Promoted:
-    """Merge virtual axes around those of a skeleton, and rebuild what follows from them."""
-    if not paddings:
-        return Promoted(bare, (), {axis: axis for axis in bare.axes}, rank)
-    steps: list[Transform] = []
-    virtual: list[IterDomain] = []
-
-    def padded(axis: IterDomain, padding: Padding) -> IterDomain:
-        for extent, outside in ((padding.inner, False), (padding.outer, True)):
-            if extent != 1:
-                virtual.append(extra := IterDomain(extent))
-                steps.append(Merge.of(extra, axis) if outside else Merge.of(axis, extra))
-                axis = steps[-1].outputs[0]
-        return axis
-
-    image = {axis: padded(axis, paddings.get(axis, NONE)) for axis in bare.root}
-    for step in bare.transforms:
-        inputs = tuple(image[axis] for axis in step.inputs)
-        steps.append(rebuilt := step if inputs == step.inputs else step.replay(*inputs))
-        for axis, output in zip(step.outputs, rebuilt.outputs, strict=True):
-            image[axis] = padded(output, paddings.get(axis, NONE))
-    leaves = tuple(image[leaf] for leaf in bare.leaves)
-    domain = replace(bare, root=(*bare.root, *virtual), leaves=leaves, transforms=tuple(steps))
-    return Promoted(domain, tuple(virtual), {new: old for old, new in image.items()}, rank)
-
-
 class Promotion:
-    """Promotes every computed tensor, to a fixed point, or refuses the inlining."""
+    """Promotes every computed tensor, to a fixed point, or refuses the inlining.
+
+    Siblings are promoted as one, under the first of them.
+    """
 
     def __init__(self, schedule: Scheduled, nest: LoopNest) -> None:
         self._schedule, self._fusion, self._nest = schedule, schedule.fusion, nest
-        computed = self._fusion.computed
-        self._skeletons = {tensor: skeleton(schedule.domains[tensor]) for tensor in computed}
+        leaders = [operation.outputs[0] for operation in self._fusion.operations]
+        self._skeletons = {tensor: skeleton(schedule.domains[tensor]) for tensor in leaders}
         self._paddings: dict[Tensor, dict[IterDomain, Padding]] = {}
-        self._sideways: dict[Tensor, dict[IterDomain, Padding]] = {t: {} for t in computed}
+        self._sideways: dict[Tensor, dict[IterDomain, Padding]] = {t: {} for t in leaders}
+        self._tilings: dict[Tensor, dict[Transform, Tiling]] = {}
         self.promoted: dict[Tensor, Promoted] = {}
         for _ in range(MAX_ROUNDS):
-            forks = [tensor for tensor in reversed(computed) if not self._gather(tensor)]
-            if not forks:
-                break
-            if not sum(map(self._spread, computed)):
+            forks = [tensor for tensor in reversed(leaders) if not self._gather(tensor)]
+            if not forks or not sum(map(self._spread, leaders)):
                 break
         if forks:
             raise self._conflict(forks[0])
         self.extents: dict[Loop, Expr] = {loop: self._extent(loop) for loop in nest}
 
+    def _demands(self, tensor: Tensor) -> list[Demands]:
+        fusion, ours = self._fusion, self._skeletons[tensor].domain
+        return [
+            Demands(self._schedule, producer, consumer, ours, self.promoted[consumer].domain).find(
+                self._nest
+            )
+            for producer in fusion.definition(tensor).outputs
+            for consumer in fusion.consumers(producer)
+        ]
+
     def _gather(self, tensor: Tensor) -> bool:
         """Take the widest padding that is asked for, and say whether all consumers ask for it."""
-        paddings = dict(self._sideways[tensor])
-        demands = [d for c in self._fusion.consumers(tensor) for d in self._demands(tensor, c)]
-        for axis, demand, _ in demands:
-            if axis not in paddings or demand.covers(paddings[axis]):
-                paddings[axis] = demand
+        paddings, demands = dict(self._sideways[tensor]), self._demands(tensor)
+        asked = [(axis, padding) for d in demands for axis, (padding, _) in d.paddings.items()]
+        for axis, padding in asked:
+            if axis not in paddings or padding.covers(paddings[axis]):
+                paddings[axis] = padding
+        settled = all(paddings[axis] == padding for axis, padding in asked)
+        self._tilings[tensor] = {}
         self._set(tensor, {axis: padding for axis, padding in paddings.items() if padding != NONE})
-        return all(paddings[axis] == demand for axis, demand, _ in demands)
+        if settled and (tilings := self._tile(tensor, demands)):
+            self._tilings[tensor] = tilings
+            self._set(tensor, self._paddings[tensor])
+        return settled
 
     def _spread(self, tensor: Tensor) -> int:
         """Widen each consumer that asks for less than this tensor has, and count them."""
         changes = 0
-        for consumer in self._fusion.consumers(tensor):
-            widened = {}
-            for axis, demand, top in self._demands(tensor, consumer):
+        for demands in self._demands(tensor):
+            consumer, widened = self._fusion.definition(demands.consumer).outputs[0], {}
+            if self.promoted[consumer].domain is not demands.theirs:
+                continue  # It has just been widened, through a sibling.
+            for axis, (demand, top) in demands.paddings.items():
                 padding = self._paddings[tensor].get(axis, NONE)
                 if padding != demand and padding.covers(demand):
                     theirs = self.promoted[consumer].origin[top]
@@ -159,50 +95,54 @@ class Promotion:
                 changes += 1
         return changes
 
+    def _tile(self, tensor: Tensor, demands: list[Demands]) -> dict[Transform, Tiling]:
+        """Give each split the widest halo that is asked for, and its consumers' number of tiles."""
+        bare, tilings = self._skeletons[tensor].domain, {}
+        for split in bare.transforms:
+            if not isinstance(split, Split):
+                continue
+            asked = {d.consumer: d.tiles[split] for d in demands if split in d.tiles}
+            before = max([0, *(tile.before for tile in asked.values())])
+            after = max([0, *(tile.after for tile in asked.values())])
+            # A padded split is rebuilt with its consumers' extents in any case.
+            padded = not self._paddings[tensor].keys().isdisjoint(bare.upstream([split.source]))
+            counts = {tile.split.outer.extent for tile in asked.values()} or {split.outer.extent}
+            regular = padded or all(self._equal(count, split.outer.extent) for count in counts)
+            trimmed = split.start > split.source.start or split.stop > split.source.stop
+            if regular and not (before or after or trimmed):
+                continue
+            followed = all(split in d.tiles for d in demands) and not any(
+                self._fusion.is_output(y) for y in self._fusion.definition(tensor).outputs
+            )
+            unequal = any(
+                t.rigid and (t.before, t.after) != (before, after) for t in asked.values()
+            )
+            if unequal or len(counts) > 1 or not (followed or (regular and not trimmed)):
+                raise self._ragged(tensor, split)
+            readers = {consumer: tile.split for consumer, tile in asked.items()}
+            tilings[split] = Tiling(S(before), S(after), counts.pop(), readers)
+        return tilings
+
     def _set(self, tensor: Tensor, paddings: dict[IterDomain, Padding]) -> None:
         bare = self._skeletons[tensor]
-        if any(bare.use(axis) in bare.frozen for axis in paddings):
+        if any(bare.domain.use(axis) in bare.domain.frozen for axis in paddings):
             raise self._conflict(tensor)
         self._paddings[tensor] = paddings
-        self.promoted[tensor] = pad(bare, len(self._schedule.domains[tensor].root), paddings)
-
-    def _demands(
-        self, producer: Tensor, consumer: Tensor
-    ) -> Iterator[tuple[IterDomain, Padding, IterDomain]]:
-        """Descend both DAGs from the shared loops, stepping over what only the consumer has.
-
-        Yields an axis of the producer's skeleton, the padding that it needs, and the consumer's
-        axis that it then equals.
-        """
-        if not (paired := self._nest.paired(producer, consumer)):
-            return
-        ours, theirs = self._skeletons[producer], self.promoted[consumer].domain
-        roots = root_map(self._schedule, producer, consumer)
-        relevant = theirs.downstream(roots[axis] for axis in roots if not axis.is_broadcast)
-        pending = [(ours.leaves[k], theirs.leaves[m]) for k, m in paired]
-        seen = set()
-        while pending:
-            axis, top = pending.pop()
-            if axis.is_broadcast or axis in seen:
-                continue
-            seen.add(axis)
-            padding, step = NONE, theirs.definition(top)
-            while isinstance(step, Merge) and not relevant.issuperset(step.inputs):
-                kept = step.outer if step.outer in relevant else step.inner
-                padding, step = padding.times(absorbed(step, kept)), theirs.definition(kept)
-            yield axis, padding, top
-            own = ours.definition(axis)
-            if own is not None and step is not None:
-                pending += zip(own.inputs, step.inputs, strict=True)
+        rank = len(self._schedule.domains[tensor].root)
+        promoted = widen(bare, rank, paddings, self._tilings[tensor])
+        self.promoted.update(dict.fromkeys(self._fusion.definition(tensor).outputs, promoted))
 
     def _extent(self, loop: Loop) -> Expr:
         """The extent on which the members with a real axis agree; 1 if there are none."""
-        leaves = {t: self.promoted[t].domain.leaves[loop.depth] for t in loop.members}
-        extents = {leaf.extent for leaf in leaves.values() if not leaf.is_broadcast}
-        if len(extents) > 1:
+        leaves = (self.promoted[t].domain.leaves[loop.depth] for t in reversed(loop.members))
+        first, *others = [*dict.fromkeys(x.extent for x in leaves if not x.is_broadcast)] or [S.One]
+        if not all(self._equal(first, other) for other in others):
             forks = (t for t in loop.members if len(self._fusion.consumers(t)) > 1)
             raise self._conflict(next(forks, loop.members[0]))
-        return extents.pop() if extents else S.One
+        return first
+
+    def _equal(self, first: Expr, second: Expr) -> bool:
+        return first == second or Context({}, self._fusion.facts).proves(equal(first, second))
 
     def _conflict(self, tensor: Tensor) -> ScheduleError:
         name, loops = self._fusion.names[tensor], self._schedule.domains[tensor]
@@ -210,4 +150,12 @@ class Promotion:
             f"No one loop nest covers the consumers of {name}: they share its loops {loops}, but "
             "stretch them over different axes. Inline it less deeply, as in "
             f"inline({name!r}, 0), and leave its other axes serial, or use recompute({name!r})."
+        )
+
+    def _ragged(self, tensor: Tensor, split: Split) -> ScheduleError:
+        name = self._fusion.names[tensor]
+        return ScheduleError(
+            f"The users of {name} need different parts of its axis {split.source}, so one "
+            f"'{split}' cannot serve them all. Give them the same split with propagate(), inline "
+            f"{name} outside that loop, or use recompute({name!r})."
         )

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable
 
 from fusersym.analysis.roots import AxisMap
 from fusersym.errors import ScheduleError
-from fusersym.ir import Axes, IterDomain, Merge, TensorDomain, Transform
+from fusersym.ir import Axes, IterDomain, Merge, Swizzle, TensorDomain, Transform
 
 
 class ReplayTransformations:
@@ -12,7 +12,7 @@ class ReplayTransformations:
 
     A merge with an unmapped broadcast, or with an axis in ``absent``, creates nothing: its
     output takes the other input's image. Any other missing input skips the transform, or is an
-    error if ``strict``.
+    error if ``strict``. Unless swizzles are copied, their outputs take their inputs' images.
 
     Attributes:
         map: the given map, extended to every axis that the replay reached.
@@ -28,6 +28,7 @@ class ReplayTransformations:
         *,
         strict: bool = False,
         absent: Collection[IterDomain] = (),
+        copy_swizzles: bool = False,
     ) -> None:
         targets = tuple(targets)
         self.map = dict(mapping)
@@ -38,8 +39,12 @@ class ReplayTransformations:
             self._require(root for root in domain.root if root in needed)
         for step in domain.history(targets):
             missing = [axis for axis in step.inputs if axis not in self.map]
-            if not missing:
-                self._repeat(step)
+            if isinstance(step, Swizzle) and not copy_swizzles:
+                pairs = zip(step.inputs, step.outputs, strict=True)
+                self.map.update((new, self.map[old]) for old, new in pairs if old in self.map)
+            elif not missing:
+                if not isinstance(step, Merge) or Merge.allows(*(self.map[a] for a in step.inputs)):
+                    self._repeat(step)
             elif isinstance(step, Merge) and len(missing) == 1:
                 kept = step.inner if missing[0] is step.outer else step.outer
                 if missing[0].is_broadcast or missing[0] in absent:

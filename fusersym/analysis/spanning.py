@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from itertools import count
 
-from fusersym.analysis.roots import AxisMap, Scheduled, inverse, root_map
+from fusersym.analysis.roots import AxisMap, Scheduled, neighbour_map
 from fusersym.ir import IterDomain, Tensor, TensorDomain, TensorRef
 
 
@@ -27,7 +27,7 @@ def spanning_tree(
 
     It follows the roots of the reference's first ``position`` leaves. The best path preserves
     most of them, then most of them whole, then most as real axes. A path that preserves none
-    ends, and so does one that leaves ``within``.
+    ends, and so does one that leaves ``within``. Siblings are reached together.
     """
     fusion, domains = schedule.fusion, schedule.domains
     start = fusion[reference]
@@ -41,26 +41,27 @@ def spanning_tree(
         _, _, known, tensor, traces = heapq.heappop(queue)
         if tensor in visited:
             continue
-        visited.add(tensor)
+        group = (tensor, *fusion.siblings(tensor))
+        visited.update(group)
         if tensor is not start:
             yield known, tensor
-        for other in (*fusion.producers(tensor), *fusion.consumers(tensor)):
-            if other in visited or (within is not None and other not in within):
-                continue
-            if fusion.graph.has_edge(other, tensor):
-                mapping = inverse(root_map(schedule, other, tensor))
-            else:
-                mapping = root_map(schedule, tensor, other)
-            moved = (_follow(trace, domains[tensor], mapping) for trace in traces)
-            if kept := [trace for trace in moved if trace.axes]:
-                heapq.heappush(queue, (_loss(kept), next(arrival), tensor, other, kept))
+        yield from ((tensor, sibling) for sibling in group[1:])
+        for member in group:
+            for other in (*fusion.producers(member), *fusion.consumers(member)):
+                if other in visited or (within is not None and other not in within):
+                    continue
+                upwards = fusion.graph.has_edge(other, member)
+                mapping = neighbour_map(schedule, member, other)
+                moved = (_follow(trace, domains[member], mapping, upwards) for trace in traces)
+                if kept := [trace for trace in moved if trace.axes]:
+                    heapq.heappush(queue, (_loss(kept), next(arrival), member, other, kept))
 
 
-def _follow(trace: Trace, domain: TensorDomain, mapping: AxisMap) -> Trace:
+def _follow(trace: Trace, domain: TensorDomain, mapping: AxisMap, upwards: bool) -> Trace:
     """Carry a trace through a tensor's frozen transforms, and across to a neighbour."""
     axes = trace.axes
     if domain.frozen:
-        facing = domain.root if mapping.keys() <= set(domain.root) else domain.logical
+        facing = domain.root if upwards else domain.logical
         axes = frozenset(facing) & (domain.upstream(axes) | domain.downstream(axes))
     images = frozenset(mapping[axis] for axis in axes if axis in mapping)
     return Trace(images, trace.whole and len(images) == len(axes))

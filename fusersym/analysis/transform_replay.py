@@ -30,8 +30,13 @@ def replay_producer_as_consumer(
 def replay_consumer_as_producer(
     schedule: Scheduled, consumer: TensorRef, producer: TensorRef, position: int | None = None
 ) -> Replayed:
-    """The consumer's domain, made to start with the producer's first ``position`` loops."""
-    return _rewrite(BestEffortReplay.consumer_as_producer(schedule, consumer, producer, position))
+    """The consumer's domain, made to start with the producer's first ``position`` loops.
+
+    It leaves out those that conflict with the consumer's frozen transforms.
+    """
+    return _rewrite(
+        BestEffortReplay.consumer_as_producer(schedule, consumer, producer, position, strict=False)
+    )
 
 
 def _rewrite(match: BestEffortReplay) -> Replayed:
@@ -42,7 +47,7 @@ def _rewrite(match: BestEffortReplay) -> Replayed:
     if tuple(images.values()) == domain.leaves[: len(images)]:
         return Replayed(domain, dict(zip(images, domain.leaves, strict=False)))
 
-    agreed = set(match.leaves)
+    agreed = {axis for axis in match.leaves if domain.use(axis) not in domain.frozen}
     frontier = {axis: image for axis, image in match.map.items() if image in agreed}
     fresh = ReplayTransformations(model, match.targets, frontier, absent=absent)
     first = {leaf: fresh.map[leaf] for leaf in match.targets if leaf in fresh.map}
@@ -50,19 +55,23 @@ def _rewrite(match: BestEffortReplay) -> Replayed:
     kept = domain.history([*domain.logical, *agreed])
     steps: list[Transform] = [*kept, *fresh.transforms]
     free = dict.fromkeys([*domain.root, *(axis for step in steps for axis in step.outputs)])
-    for axis in (*(axis for step in steps for axis in step.inputs), *first.values()):
+    for axis in (axis for step in steps for axis in step.inputs):
         del free[axis]
+    forwards = match.replay_forwarding.map
     for step in domain.transforms:
-        if all(axis in free for axis in step.inputs):
+        # The new leading loops may still go through a swizzle, or a merge that is forwarded over.
+        if all(a in free and (a in forwards or a not in first.values()) for a in step.inputs):
             steps.append(step)
             free = dict.fromkeys([*(a for a in free if a not in step.inputs), *step.outputs])
+            first = {leaf: forwards[a] if a in step.inputs else a for leaf, a in first.items()}
+    free = {axis: None for axis in free if axis not in first.values()}
 
     # What is left follows the model's order where it has a counterpart, and else its own.
     leaves = (*first.values(), *free)
     result = replace(domain, leaves=leaves, transforms=tuple(steps))
     if len(free) > 1:
         later = BestEffortReplay(
-            model, result, match.roots, target_forwarding=match.target_forwarding
+            model, result, match.roots, target_forwarding=match.target_forwarding, strict=False
         )
         order = [*first.values(), *map(later.leaf_image, model.leaves), *domain.leaves, *free]
         leaves = tuple(leaf for leaf in dict.fromkeys(order) if leaf and leaf in leaves)

@@ -68,6 +68,6 @@ def recompute_misfits(schedule: Schedule, reference: Tensor, *, rank: int = 0) -
             if consumer in misfits or not fits or real_rank(tensor) < rank:
                 misfits[tensor] = None
     for tensor in misfits:
-        if tensor in fusion.outputs:
+        if fusion.is_output(tensor):
             schedule = schedule.cache_fork(tensor, fresh_name(schedule, tensor, "fork"))
     return schedule.recompute(*misfits) if misfits else schedule

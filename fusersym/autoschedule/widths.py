@@ -42,8 +42,8 @@ class Wishes:
         indexer = Indexer(schedule)
         self._options: dict[tuple[tuple[Condition, ...], ...], None] = {}
         self._narrowest: dict[Tensor, int] = {}
-        for site in indexer.sites.values():
-            for access in vector_accesses(indexer, site):
+        for site in indexer.recipes:
+            for access in filter(lambda x: x.is_global, vector_accesses(indexer, site)):
                 tensor, widest = access.tensor, access.widest
                 halvings = widest.bit_length() - 1 if real_rank(tensor) >= rank else widest > 1
                 found = {w: access.analyse(w) for w in (widest >> k for k in range(halvings))}

@@ -8,10 +8,12 @@ from sympy import S, Symbol
 from fusersym.analysis import ComputeAtMap
 from fusersym.analysis.loops import Loop
 from fusersym.errors import ScheduleError
-from fusersym.indexing import guards
-from fusersym.indexing.addresses import Storage, global_address, leaf_indices
+from fusersym.indexing import guards, layout
+from fusersym.indexing.addresses import Lookup, global_address
+from fusersym.indexing.finishers import finishers
 from fusersym.indexing.recipes import Recipe
 from fusersym.indexing.sites import Element, Site
+from fusersym.indexing.storage import Storage
 from fusersym.ir import BLOCK_TYPES, THREAD_TYPES, MemoryType, ParallelType, Tensor
 from fusersym.schedule import Schedule
 from fusersym.symbolic import Condition, Context, Expr, Max, all_of, equal, formula
@@ -25,6 +27,7 @@ class Indexer:
         extents: the simplified extent of each loop.
         dimensions: how many blocks or threads there are of each type in use.
         hardware: the index of each of those.
+        sites: where each computed tensor is computed. Siblings have the same site.
     """
 
     def __init__(
@@ -33,21 +36,28 @@ class Indexer:
         self.schedule, self.fusion = schedule, schedule.fusion
         self.loops = loops or ComputeAtMap(schedule)
         self.facts = tuple(dict.fromkeys((*schedule.facts, *facts)))
-        strides = sorted(self.fusion.stride_symbols, key=str)
-        self.sizes = Context(dict.fromkeys(strides, (None, None)), self.facts)
+        strides = dict.fromkeys(sorted(self.fusion.stride_symbols, key=str), (None, None))
+        self.sizes = Context(strides, self.facts + self.fusion.nonempty)
         self.extents = {loop: self.sizes.simplify(n) for loop, n in self.loops.extents.items()}
 
         self.dimensions: dict[ParallelType, Expr] = {}
         self.hardware: dict[ParallelType, Symbol] = {}
-        self.launch = self.sizes
+        launch = self.sizes
         for kind in BLOCK_TYPES + THREAD_TYPES:
-            if bound := [loop for loop in self.extents if loop.parallel is kind]:
-                extents = dict.fromkeys(self.extents[loop] for loop in bound)
+            if extents := {n: 0 for loop, n in self.extents.items() if loop.parallel is kind}:
                 self.dimensions[kind] = self.sizes.simplify(Max(*extents))
                 self.hardware[kind] = self.loops.hardware[kind]
-                self.launch = self.launch.within(self.hardware[kind], S.Zero, self.dimensions[kind])
-        self._contexts: dict[tuple[Symbol, ...], Context] = {(): self.launch}
-        self.sites = {tensor: self._site(tensor) for tensor in self.fusion.computed}
+                launch = launch.within(self.hardware[kind], S.Zero, self.dimensions[kind])
+        self.finishers = finishers(self.loops, self.dimensions)
+        self._extra = {finisher.ticket: finisher.count for finisher in self.finishers.values()}
+        for ticket, count in self._extra.items():
+            launch = launch.within(ticket, S.Zero, count)
+        self._contexts: dict[tuple[Symbol, ...], Context] = {(): launch}
+        self._swizzles = layout.loop_swizzles(schedule, self.loops)
+        self.sites: dict[Tensor, Site] = {}
+        for operation in self.fusion.operations:
+            self.sites |= dict.fromkeys(operation.outputs, self._site(operation.outputs[0]))
+        self._lookups: dict[tuple[Site, Element], tuple[Expr, ...]] = {}
 
     @cached_property
     def ranges(self) -> dict[Symbol, Expr]:
@@ -58,8 +68,20 @@ class Indexer:
 
     @cached_property
     def everywhere(self) -> Context:
-        """Knows the range of every loop variable."""
+        """Knows the range of every variable."""
         return self.context(self.extents)
+
+    @property
+    def variables(self) -> dict[Symbol, Expr]:
+        """The extent of each loop variable, each ticket and each extra variable."""
+        return self.ranges | self._extra
+
+    def extra_variable(self, name: str, extent: Expr) -> Expr:
+        """The variable of a loop that lowering adds."""
+        variable = self.loops.fresh_symbol(name, self.variables)
+        self._extra[variable] = extent
+        self.everywhere = self.everywhere.within(variable, S.Zero, extent)
+        return variable
 
     def context(self, loops: Iterable[Loop]) -> Context:
         """What is known inside some loops."""
@@ -74,74 +96,102 @@ class Indexer:
 
     @cached_property
     def storage(self) -> dict[Tensor, Storage]:
-        """The buffer of each computed tensor that is read. An output is read from its own copy."""
-        read = (tensor for tensor in self.fusion.computed if self.fusion.consumers(tensor))
-        return {t: Storage(self.sites[t], self._memory(t), self._depth(t)) for t in read}
+        """The buffer of each computed tensor that is read."""
+        read = filter(self.fusion.consumers, self.fusion.computed)
+        return {t: layout.storage(self.schedule, t, self.sites[t], self.extents) for t in read}
 
     @cached_property
-    def recipes(self) -> dict[Tensor, Recipe]:
-        """What each computed tensor reads and evaluates for one element."""
-        return {
-            tensor: Recipe.of(site, self.fusion.definition(tensor))
-            for tensor, site in self.sites.items()
-        }
+    def recipes(self) -> dict[Site, Recipe]:
+        """What each site reads and evaluates for one element."""
+        sites = dict.fromkeys(self.sites.values())
+        return {site: Recipe.of(site, self.fusion.definition(site.tensor)) for site in sites}
 
-    def reads(self, site: Site, producer: Tensor) -> list[Element]:
-        """The elements of a producer that a site reads."""
-        return [x for x in self.recipes[site.tensor].loads if x.tensor is producer]
+    def reads(self, tensor: Tensor) -> list[tuple[Site, Element]]:
+        """Each element of a tensor that is read, and where."""
+        sites = dict.fromkeys(self.sites[c] for c in self.fusion.consumers(tensor))
+        return [(s, x) for s in sites for x in self.recipes[s].loads if x.tensor is tensor]
 
     def output_address(self, site: Site) -> Expr:
-        return global_address(self.fusion, site.element(site.domain.logical), site)
+        """Siblings have one shape, and so one address."""
+        return global_address(self.fusion, site.element(site.domain.shown), site)
 
-    def write_address(self, site: Site) -> Expr:
-        return self.storage[site.tensor].address(site.variables)
+    def write_address(self, tensor: Tensor) -> Expr:
+        return self.storage[tensor].address(self.sites[tensor].leaves)
 
     def read_address(self, site: Site, element: Element) -> Expr:
         if self.fusion.is_input(element.tensor):
             return global_address(self.fusion, element, site)
-        storage = self.storage[element.tensor]
-        leaves = leaf_indices(storage.site, element, site)
+        storage, leaves = self.storage[element.tensor], self._lookup(site, element)
         for position in storage.private:
-            self._check_same_owner(storage, position, leaves[position], site)
+            if not self._same_owner(site, element, position):
+                raise self._foreign(site, element, position)
         return storage.address(leaves)
 
     def in_range(self, site: Site) -> Condition:
         return all_of(*guards.in_range(site))
 
-    def first_visit(self, site: Site) -> Condition:
-        return all_of(*guards.first_visit(site, self.hardware))
+    def writes_once(self, tensor: Tensor) -> list[Condition]:
+        """What selects one writer for each element of an output or a shared tensor."""
+        site, finisher = self.sites[tensor], self.finishers.get(tensor)
+        if tensor in self.schedule.in_shared_memory:
+            return list(guards.idle(site, {k: i for k, i in self.hardware.items() if k.is_thread}))
+        if not self.fusion.is_output(tensor):
+            return []
+        if finisher is None:
+            return list(guards.first_visit(site, self.hardware))
+        others = {kind: i for kind, i in self.hardware.items() if kind not in finisher.kinds}
+        return [*guards.first_visit(site, others), finisher.is_last]
+
+    def is_exchanged(self, tensor: Tensor) -> bool:
+        """Whether some thread reads from a shared buffer what another wrote."""
+        storage, site = self.storage[tensor], self.sites[tensor]
+        if storage.memory is not MemoryType.Shared:
+            return False
+        if any(x.parallel is ParallelType.Mma for r, _ in self.reads(tensor) for x in r.loops):
+            return True
+        spread = [k for k in storage.spanned if site.loops[k].parallel.is_thread]
+        return not site.context.proves(all_of(*self.writes_once(tensor))) or not all(
+            self._same_owner(reader, x, k) for reader, x in self.reads(tensor) for k in spread
+        )
 
     def _site(self, tensor: Tensor) -> Site:
         loops = tuple(self.loops.loops(tensor))
         variables = tuple(self.loops.variables[loop] for loop in loops)
-        return Site(tensor, self.loops.promoted(tensor), loops, variables, self.context(loops))
+        leaves = list(variables)
+        for (x, y), (kind, _) in self._swizzles.items():
+            if x in loops:
+                pair = variables[x.depth], variables[y.depth], self.extents[x], self.extents[y]
+                leaves[x.depth], leaves[y.depth] = kind.apply(*pair)
+        promoted = self.loops.promoted(tensor)
+        return Site(tensor, promoted, loops, variables, tuple(leaves), self.context(loops))
 
-    def _memory(self, tensor: Tensor) -> MemoryType:
-        memory = self.schedule.memory_type(tensor)
-        return MemoryType.Local if memory is MemoryType.Global else memory
+    def _lookup(self, site: Site, element: Element) -> tuple[Expr, ...]:
+        if (site, element) not in self._lookups:
+            self._lookups[site, element] = Lookup(
+                self.sites[element.tensor], element, site
+            ).leaves()
+        return self._lookups[site, element]
 
-    def _depth(self, tensor: Tensor) -> int:
-        """At the compute-at position, or outside an unrolled nest, so that its steps overlap."""
-        position, loops = self.schedule.position(tensor), self.sites[tensor].loops
-        depth = position
-        for k in reversed(range(position)):
-            if not (loops[k].parallel.is_hardware or self.extents[loops[k]].is_Integer):
-                break
-            if loops[k].parallel is ParallelType.Unroll:
-                depth = k
-        return depth
+    def _same_owner(self, reader: Site, element: Element, position: int) -> bool:
+        """Whether the reader has the block or thread index, on one axis, that the writer had."""
+        writer, needed = self.sites[element.tensor], self._lookup(reader, element)[position]
+        own = writer.leaves[position]
+        if needed == own:
+            return True
+        # The writer's own serial variables mean nothing here, whatever they are called.
+        local = own.free_symbols - set(self.hardware.values())
+        context = reader.context.assuming(self.in_range(reader), element.valid)
+        return not local and context.proves(equal(needed, own))
 
-    def _check_same_owner(self, storage: Storage, position: int, index: Expr, reader: Site) -> None:
-        """Refuse to read an element that another thread or block holds."""
-        variable, kind = storage.site.variables[position], storage.site.loops[position].parallel
-        if index == variable or reader.context.assuming(self.in_range(reader)).proves(
-            equal(index, variable)
-        ):
-            return
-        p, c = self.fusion.names[storage.site.tensor], self.fusion.names[reader.tensor]
-        raise ScheduleError(
+    def _foreign(self, reader: Site, element: Element, position: int) -> ScheduleError:
+        p, c = self.fusion.names[element.tensor], self.fusion.names[reader.tensor]
+        writer, needed = self.sites[element.tensor], self._lookup(reader, element)[position]
+        kind, fix = writer.loops[position].parallel, f"propagate({c!r}) and inline()"
+        if kind.is_thread and not self.fusion.is_output(element.tensor):
+            fix += f", or use memory({p!r}, 'shared')"
+        return ScheduleError(
             f"{c} cannot read {p}: axis {position} of {p} is {kind}, so each "
             f"{'thread' if kind.is_thread else 'block'} holds only its own elements, but "
-            f"{variable} needs that of {formula(reader.context.simplify(index))}. Give both the "
-            f"same loops with propagate({c!r}) and inline()."
+            f"{writer.variables[position]} needs those of {formula(reader.context.simplify(needed))}. "
+            f"Give both the same loops with {fix}."
         )

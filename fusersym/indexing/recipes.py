@@ -1,22 +1,31 @@
 """Which elements of its producers a tensor needs for one of its own."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from typing import Self
 
 from sympy import S
 
+from fusersym.indexing.guards import validity
 from fusersym.indexing.sites import Element, Site, backward
-from fusersym.ir import Composite, Operation, Tensor
+from fusersym.ir import Composite, Operation, Rearrange, Remap, Tensor
+from fusersym.ir.remap import coordinate
+from fusersym.symbolic import Condition, Context, Expr, all_of, negate
+from fusersym.symbolic.conditions import replaced
 
 
 @dataclass(frozen=True)
 class Step:
-    """``result`` is the operation applied to ``operands``, which has None for a number."""
+    """``result`` is the operation applied to ``operands``, which has None for a number.
+
+    A remap takes the first operand whose choice holds.
+    """
 
     operation: Operation
     result: Element
     operands: tuple[Element | None, ...]
+    choices: tuple[Condition, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -30,41 +39,49 @@ class Recipe:
     def of(cls, site: Site, operation: Operation) -> Self:
         *inner, last = operation.body if isinstance(operation, Composite) else (operation,)
         own = site.element(site.roots)
-        steps = [Step(last, own, _operands(last, own))]
+        steps = [_step(last, own, own, site.context)]
         needed: dict[Tensor, dict[Element, None]] = defaultdict(dict)
 
         def request(step: Step) -> None:
-            for element in filter(None, step.operands):
-                needed[element.tensor][element] = None
+            for element in step.operands:
+                if element is not None:
+                    needed[element.tensor][element] = None
 
         request(steps[0])
         for operation in reversed(inner):
             for element in needed.pop(operation.outputs[0], ()):
-                steps.append(Step(operation, element, _operands(operation, _at_roots(element))))
+                steps.append(_step(operation, element, _at_roots(operation, element), site.context))
                 request(steps[-1])
         return cls(tuple(x for found in needed.values() for x in found), tuple(reversed(steps)))
 
 
-def _at_roots(element: Element) -> Element:
+def _at_roots(operation: Operation, element: Element) -> Element:
     """The same element, by the axes that face its producers."""
-    domain = element.tensor.domain
-    if not domain.frozen:
+    if not isinstance(operation, Rearrange):
         return element
-    index = backward(domain, dict(zip(domain.logical, element.coordinates, strict=True)))
+    domain = element.tensor.domain
+    frozen = replace(domain, transforms=domain.frozen)
+    index = backward(frozen, dict(zip(domain.logical, element.coordinates, strict=True)))
     axes = dict(zip(domain.logical, element.axes, strict=True))
-    return Element(
-        element.tensor, tuple(index[a] for a in domain.root), tuple(map(axes.get, domain.root))
+    coordinates = tuple(index[axis] for axis in domain.root)
+    return replace(element, coordinates=coordinates, axes=tuple(map(axes.get, domain.root)))
+
+
+def _step(operation: Operation, result: Element, roots: Element, context: Context) -> Step:
+    if not isinstance(operation, Remap):
+        operands = (
+            _masked(_placed(operation, x, roots)) if isinstance(x, Tensor) else None
+            for x in operation.operands
+        )
+        return Step(operation, result, tuple(operands))
+    at = {coordinate(k): index for k, index in enumerate(roots.coordinates)}
+    choices = tuple(context.simplify(replaced(s.condition, at)) for s in operation.sources)
+    return Step(
+        operation, result, tuple(_remapped(operation, roots, at, choices, context)), choices
     )
 
 
-def _operands(operation: Operation, result: Element) -> tuple[Element | None, ...]:
-    return tuple(
-        _source(operation, operand, result) if isinstance(operand, Tensor) else None
-        for operand in operation.operands
-    )
-
-
-def _source(operation: Operation, producer: Tensor, result: Element) -> Element:
+def _placed(operation: Operation, producer: Tensor, result: Element) -> Element:
     """A producer's axis takes the index of the axis that it becomes, and a broadcast takes 0."""
     pairs = zip(producer.extents, operation.placement(producer), strict=True)
     places = [None if size == 1 else place for size, place in pairs]
@@ -72,4 +89,35 @@ def _source(operation: Operation, producer: Tensor, result: Element) -> Element:
         producer,
         tuple(S.Zero if k is None else result.coordinates[k] for k in places),
         tuple(None if k is None else result.axes[k] for k in places),
+        result.valid,
     )
+
+
+def _remapped(
+    operation: Remap,
+    result: Element,
+    at: dict[Expr, Expr],
+    choices: tuple[Condition, ...],
+    context: Context,
+) -> Iterator[Element | None]:
+    """An operand is read only where it is the one that is chosen."""
+    shape = operation.outputs[0].extents
+    for k, (operand, source) in enumerate(zip(operation.operands, operation.sources, strict=True)):
+        if not isinstance(operand, Tensor):
+            yield None
+            continue
+        same = {(coordinate(j), size): result.axes[j] for j, size in enumerate(shape)}
+        pairs = list(zip(source.coordinates, operand.extents, strict=True))
+        valid = context.simplify(all_of(result.valid, choices[k], *map(negate, choices[:k])))
+        coordinates = (S.Zero if size == 1 else index.xreplace(at) for index, size in pairs)
+        axes = (None if size == 1 else same.get((index, size)) for index, size in pairs)
+        yield _masked(Element(operand, tuple(coordinates), tuple(axes), valid))
+
+
+def _masked(element: Element) -> Element:
+    """The invalid positions of a tensor read as zero."""
+    pairs = zip(element.tensor.domain.shown, element.coordinates, strict=True)
+    tests = [
+        test for axis, index in pairs if not axis.is_reduction for test in validity(axis, index)
+    ]
+    return replace(element, valid=all_of(element.valid, *tests)) if tests else element

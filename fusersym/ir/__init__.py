@@ -28,6 +28,7 @@ from fusersym.ir.operations import (
 from fusersym.ir.reduction import Fold, Reduction
 from fusersym.ir.remap import Remap, Source
 from fusersym.ir.scalar import Scalar
+from fusersym.ir.swizzle import Swizzle, SwizzleMode, SwizzleType
 from fusersym.ir.tensor import Tensor
 from fusersym.ir.transforms import Axes, Merge, Split, Transform
 
@@ -59,6 +60,9 @@ __all__ = [
     "Scalar",
     "Source",
     "Split",
+    "Swizzle",
+    "SwizzleMode",
+    "SwizzleType",
     "Tensor",
     "TensorDomain",
     "TensorRef",

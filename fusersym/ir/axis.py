@@ -16,7 +16,7 @@ class Choice(Enum):
     @classmethod
     def of(cls, value: Self | str) -> Self:
         for member in cls:
-            if value is member or str(value).lower() == member.name.lower():
+            if value is member or str(value).lower() in (member.name.lower(), member.value):
                 return member
         names = ", ".join(member.name for member in cls)
         raise ScheduleError(f"{value!r} is not a {cls.__name__}. Use one of {names}.")
@@ -53,6 +53,10 @@ class ParallelType(Choice):
     @property
     def is_vector(self) -> bool:
         return self in (ParallelType.Vectorize, ParallelType.MisalignedVectorize)
+
+    def excludes(self, other: "ParallelType") -> bool:
+        """A tensor has at most one loop on each hardware index, and one of vector lanes."""
+        return (self.is_hardware and self is other) or (self.is_vector and other.is_vector)
 
     @property
     def is_block(self) -> bool:

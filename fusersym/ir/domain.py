@@ -9,6 +9,7 @@ import networkx as nx
 from sympy import S
 
 from fusersym.ir.axis import IterDomain, ParallelType
+from fusersym.ir.swizzle import Swizzle
 from fusersym.ir.transforms import Axes, Transform
 from fusersym.symbolic import Expr
 
@@ -89,14 +90,20 @@ class TensorDomain:
         """The transforms from root to logical, which belong to the tensor's definition."""
         return () if self.logical == self.root else self.history(self.logical)
 
+    @cached_property
+    def swizzles(self) -> tuple[Swizzle, ...]:
+        return tuple(step for step in self.transforms if isinstance(step, Swizzle))
+
     def parallel_type(self, leaf: IterDomain) -> ParallelType:
         return self.parallel.get(leaf, ParallelType.Serial)
 
     def transformed(self, step: Transform) -> Self:
-        """Apply ``step`` to leaves. Its outputs take the place of its first input."""
+        """Apply ``step`` to leaves. Its outputs take the places of its inputs, or of the first."""
         leaves: list[IterDomain] = []
         for leaf in self.leaves:
-            if leaf is step.inputs[0]:
+            if leaf in step.inputs and len(step.inputs) == len(step.outputs):
+                leaves.append(step.outputs[step.inputs.index(leaf)])
+            elif leaf is step.inputs[0]:
                 leaves += step.outputs
             elif leaf not in step.inputs:
                 leaves.append(leaf)

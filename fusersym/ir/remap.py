@@ -17,7 +17,7 @@ def coordinate(axis: int) -> Symbol:
 
 @dataclass(frozen=True)
 class Source:
-    """Where an operand is read, and when. The condition must keep the read in bounds."""
+    """Where an operand is read, and when. Where it is chosen, the read must be in bounds."""
 
     coordinates: tuple[Expr, ...] = ()
     condition: Condition = true

@@ -33,6 +33,11 @@ def substitute_in_operation(
     return _Rewriter(replacements)(operation)
 
 
+def substitute(node: Any, replacements: Mapping[Any, Any]) -> Any:
+    """Any other node, such as a domain, with parts of it replaced."""
+    return _Rewriter(replacements)(node)
+
+
 def substitute_in_fusion(fusion: Fusion, replacements: Mapping[Any, Any]) -> Fusion:
     """Replace tensors, scalars or sizes, and rebuild all that depends on them."""
     rewrite = _Rewriter(replacements)

@@ -133,6 +133,12 @@ class Merge(Transform):
         expanded = size if size != extent and outer.is_broadcast and inner.is_broadcast else None
         return cls(outer, inner, IterDomain(extent, kind, expanded))
 
+    @staticmethod
+    def allows(outer: IterDomain, inner: IterDomain) -> bool:
+        """A loop either folds or does not, so a real reduction merges only with another."""
+        folding = [axis for axis in (outer, inner) if axis.is_reduction]
+        return len(folding) != 1 or folding[0].is_trivial
+
     @property
     def inputs(self) -> Axes:
         return (self.outer, self.inner)

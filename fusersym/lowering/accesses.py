@@ -17,17 +17,13 @@ from fusersym.lowering.program import (
     For,
     If,
     Let,
-    Load,
     Program,
-    Statement,
-    Store,
+    Ticket,
     UDiv,
     UMod,
-    VectorLoad,
-    VectorStore,
-    values,
     walk,
 )
+from fusersym.lowering.touches import touches
 from fusersym.symbolic import Div, Expr, Mod, compile_expressions
 
 MAX_ROWS = 20_000_000
@@ -101,7 +97,9 @@ def _run(block: Block, rows: Rows, buffer: Buffer) -> Iterator[tuple[Rows, Colum
     for moment, statement in enumerate(block):
         if isinstance(statement, Let):
             rows = rows.bind(statement.symbol, rows.value(statement.value))
-        elif not any(x is buffer for inner in walk((statement,)) for x, *_ in _touches(inner)):
+        elif isinstance(statement, Ticket):
+            rows = rows.bind(statement.symbol, rows.value(statement.in_order))
+        elif not any(x.buffer is buffer for inner in walk((statement,)) for x in touches(inner)):
             continue
         now = rows.step(moment)
         if isinstance(statement, For):
@@ -111,21 +109,10 @@ def _run(block: Block, rows: Rows, buffer: Buffer) -> Iterator[tuple[Rows, Colum
             holds = now.value(statement.condition)
             yield from _run(statement.body, now.take(holds), buffer)
             yield from _run(statement.otherwise, now.take(~holds), buffer)
-        for order, (target, index, width, write) in enumerate(_touches(statement)):
+        for order, (target, index, width, write) in enumerate(touches(statement)):
             if target is buffer:
                 lanes, lane = now.step(order).repeat(np.full(len(now.thread), width))
                 yield lanes, lanes.value(index) + lane, write
-
-
-def _touches(statement: Statement) -> Iterator[tuple[Buffer, Expr, int, bool]]:
-    """The buffer, first index, width and direction of each access that a statement makes."""
-    match statement:
-        case Store(buffer, index, value):
-            loads = dict.fromkeys(v for v in values(value) if isinstance(v, Load))
-            yield from ((load.buffer, load.index, 1, False) for load in loads)
-            yield buffer, index, 1, True
-        case VectorLoad(lanes, buffer, index) | VectorStore(buffer, index, lanes):
-            yield buffer, index, int(lanes.size), isinstance(statement, VectorStore)
 
 
 def _check_size(rows: int) -> None:

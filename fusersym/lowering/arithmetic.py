@@ -11,12 +11,11 @@ from sympy import Basic, Symbol
 from fusersym.lowering.blocks import (
     formulas,
     guarded,
-    rebuilt,
     rewrite,
     split_declarations,
     with_children,
 )
-from fusersym.lowering.program import Block, For, If, Let, Statement, UDiv, UMod, walk
+from fusersym.lowering.program import Block, For, If, Let, Statement, Ticket, UDiv, UMod, walk
 from fusersym.symbolic import (
     CeilDiv,
     Context,
@@ -31,6 +30,7 @@ from fusersym.symbolic import (
     name_subexpressions,
     symbol,
 )
+from fusersym.symbolic.conditions import rebuilt
 
 
 def fresh_symbols(prefix: str, taken: Collection[Symbol]) -> Iterator[Symbol]:
@@ -123,6 +123,7 @@ def _define(block: Block, pending: dict[Symbol, Expr], depends: dict[Symbol, set
         """The pending names that are used within and could be defined before the statement."""
         inside = list(walk((statement,)))
         bound = {x.variable for x in inside if isinstance(x, For)}
+        bound |= {x.symbol for x in inside if isinstance(x, Ticket)}
         return {s for s in needs(inside) if s in pending and bound.isdisjoint(depends[s])}
 
     if not pending:

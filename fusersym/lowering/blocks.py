@@ -4,11 +4,10 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import fields, is_dataclass, replace
 from typing import Any
 
-from sympy import And, Basic, Symbol, false
+from sympy import Basic, Symbol, false
 
 from fusersym.lowering.program import Allocate, Block, Buffer, For, If, Statement, Value
 from fusersym.symbolic import Condition, Expr, all_of, conjuncts
-from fusersym.symbolic.conditions import COMPARISONS
 
 
 def guarded(conditions: Iterable[Condition], body: Block) -> Block:
@@ -104,16 +103,7 @@ def rewrite(block: Block, change: Callable[[Expr], Expr]) -> Block:
     )
 
 
-def rebuilt(node: Basic, operands: tuple[Basic, ...]) -> Basic:
-    """A formula with other operands. SymPy would try, slowly, to decide a condition."""
-    if operands == node.args:
-        return node
-    if node.is_Relational:
-        return COMPARISONS[node.rel_op](*operands)
-    return all_of(*operands) if isinstance(node, And) else node.func(*operands)
-
-
-_DECLARED = {"body", "otherwise", "variable", "symbol", "scalar"}
+_DECLARED = {"body", "otherwise", "variable", "symbol", "scalar", "in_order"}
 
 
 def _parts(node: Any) -> Iterator[tuple[str, Any]]:

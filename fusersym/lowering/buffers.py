@@ -2,47 +2,83 @@
 
 from math import prod
 
-from sympy import Add, Integer, S
+from sympy import Add, S
 
 from fusersym.indexing import Indexer
-from fusersym.ir import Composite, MemoryType, Tensor, compute_type
-from fusersym.lowering.program import Buffer
-from fusersym.lowering.vectors import vector_accesses
-from fusersym.symbolic import Max, Min
+from fusersym.indexing.storage import Storage
+from fusersym.ir import Composite, DType, MemoryType, Reduction, Tensor, compute_type
+from fusersym.lowering.program import Buffer, Load
+from fusersym.lowering.vectors import VECTOR_BYTES, stored_type, vector_accesses
+from fusersym.symbolic import Expr, Max, Min
+
+#: An element in memory.
+Place = tuple[Buffer, Expr]
+
+
+def load(buffer: Buffer, index: Expr = S.Zero) -> Load:
+    return Load(buffer, index, compute_type(buffer.dtype))
+
+
+def local(name: str, dtype: DType, size: Expr | int = 1) -> Buffer:
+    return Buffer(name, dtype, MemoryType.Local, S(size), dtype.itemsize)
 
 
 class Buffers:
-    """A buffer for each input and output, and one on chip for each computed tensor that is read.
+    """Every buffer, by the tensor that it holds.
 
-    An input or output is aligned for the widest access that a Vectorize loop can make to it.
+    Attributes:
+        external: the inputs and outputs, each aligned for the widest access that is made to it.
+        on_chip: the computed tensors that are read.
+        accumulators: where each reduction builds its result. A local buffer serves as its own.
+        exchanged: the shared buffers through which threads pass values, and which need barriers.
+        workspaces: the global memory of reductions across blocks.
     """
 
     def __init__(self, indexer: Indexer) -> None:
-        self._names = dict(indexer.fusion.names)
-        for operation in indexer.fusion.operations:
-            self._names |= operation.names if isinstance(operation, Composite) else {}
         fusion, simplify = indexer.fusion, indexer.sizes.simplify
+        self.names = dict(fusion.names)
+        for operation in fusion.operations:
+            self.names |= operation.names if isinstance(operation, Composite) else {}
         widths = dict.fromkeys(fusion.input_tensors + fusion.outputs, 1)
-        for site in indexer.sites.values():
+        for site in indexer.recipes:
             for access in vector_accesses(indexer, site):
-                widths[access.tensor] = max(widths[access.tensor], access.proved_width())
+                if access.is_global:
+                    widths[access.tensor] = max(widths[access.tensor], access.proved_width())
         self.external = {t: _external(indexer, t, width) for t, width in widths.items()}
-        self.on_chip = {
-            tensor: self._buffer(tensor, "", storage.memory, simplify(storage.size))
-            for tensor, storage in indexer.storage.items()
-        }
+
+        self.on_chip: dict[Tensor, Buffer] = {}
+        for tensor, storage in indexer.storage.items():
+            size, name = simplify(storage.size), self.names[tensor]
+            shared = Buffer(name, stored_type(fusion, tensor), storage.memory, size, VECTOR_BYTES)
+            is_local = storage.memory is MemoryType.Local
+            self.on_chip[tensor] = self.registers(tensor, "", size) if is_local else shared
+        self.exchanged = {self.on_chip[t] for t in filter(indexer.is_exchanged, self.on_chip)}
+        self.workspaces: list[Buffer] = []
+
+        self.accumulators: dict[Tensor, tuple[Buffer, Storage]] = {}
+        for tensor, site in indexer.sites.items():
+            if not isinstance(fusion.definition(tensor).core, Reduction):
+                continue
+            if tensor in self.on_chip and self.on_chip[tensor].memory is MemoryType.Local:
+                self.accumulators[tensor] = self.on_chip[tensor], indexer.storage[tensor]
+            else:
+                storage = Storage(site, MemoryType.Local, min(site.folded, default=len(site.loops)))
+                self.accumulators[tensor] = (
+                    self.registers(tensor, "_acc", simplify(storage.size)),
+                    storage,
+                )
 
     def of(self, tensor: Tensor) -> Buffer:
         """Where a tensor lives, as far as its users are concerned."""
-        return self.external.get(tensor) or self.on_chip[tensor]
+        found = self.external.get(tensor) or self.on_chip.get(tensor)
+        return found or self.accumulators[tensor][0]
 
-    def registers(self, tensor: Tensor, role: str, size: int) -> Buffer:
-        """A fresh local buffer for a few elements of a tensor."""
-        return self._buffer(tensor, role, MemoryType.Local, Integer(size))
+    def read_from(self, tensor: Tensor) -> Buffer:
+        return self.on_chip.get(tensor) or self.external[tensor]
 
-    def _buffer(self, tensor: Tensor, suffix: str, memory: MemoryType, size: Integer) -> Buffer:
-        dtype = compute_type(tensor.dtype)
-        return Buffer(self._names[tensor] + suffix, dtype, memory, size, dtype.itemsize)
+    def registers(self, tensor: Tensor, role: str, size: Expr | int = 1) -> Buffer:
+        """A fresh local buffer for some elements of a tensor."""
+        return local(self.names[tensor] + role, compute_type(tensor.dtype), size)
 
 
 def _external(indexer: Indexer, tensor: Tensor, width: int) -> Buffer:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from functools import cached_property
+from numbers import Integral
 from typing import Any
 
 from numpy.typing import NDArray
@@ -9,11 +10,12 @@ from sympy import Symbol
 
 from fusersym.errors import LaunchError, ScheduleError
 from fusersym.indexing.sites import Site
-from fusersym.ir import Tensor, TensorRef
+from fusersym.ir import MemoryType, Tensor, TensorRef
 from fusersym.lowering.accesses import accesses
 from fusersym.lowering.buffers import Buffers
 from fusersym.lowering.passes import build, requirements
-from fusersym.lowering.program import VectorLoad, VectorStore, walk
+from fusersym.lowering.program import walk
+from fusersym.lowering.touches import touches
 from fusersym.schedule import Schedule
 from fusersym.schedule.launch import DIMENSIONS
 from fusersym.symbolic import Condition, Expr, all_of, compile_expressions, evaluate, formula
@@ -44,7 +46,10 @@ class Lowered:
         strides = {
             s.name: (None, None) for s in sorted(self.schedule.fusion.stride_symbols, key=str)
         }
-        return {i.name: (0, extent) for i, extent in self._indexer.ranges.items()} | strides
+        tickets = {x.ticket: x.count for x in self._indexer.finishers.values()}
+        return {
+            i.name: (0, extent) for i, extent in (self._indexer.ranges | tickets).items()
+        } | strides
 
     @property
     def facts(self) -> tuple[Condition, ...]:
@@ -59,26 +64,35 @@ class Lowered:
 
         def addresses(tensor: Tensor, site: Site) -> list[Expr]:
             indexer = self._indexer
-            if site.tensor is not tensor:
-                return [indexer.read_address(site, x) for x in indexer.reads(site, tensor)]
+            if site is not indexer.sites.get(tensor):
+                return [indexer.read_address(s, x) for s, x in indexer.reads(tensor) if s is site]
             if tensor in self._buffers.external:
                 return [indexer.output_address(site)]
-            return [indexer.write_address(site)]
+            return [
+                indexer.write_address(tensor)
+                if tensor in indexer.storage
+                else self._buffers.accumulators[tensor][1].address(site.leaves)
+            ]
 
         return self._ask(addresses, tensor, at, simplify)
 
     def predicate(
         self, tensor: TensorRef, at: TensorRef | None = None, simplify: bool = True
     ) -> Condition:
-        """The guard under which a tensor is written, or under which it is read."""
+        """The guard under which a tensor is written, or under which it is read.
+
+        For a reduction, it is the guard under which an element is folded in.
+        """
 
         def guards(tensor: Tensor, site: Site) -> list[Condition]:
             indexer = self._indexer
-            # An output that is also kept on chip is computed each time, though stored only once.
-            kept = site.tensor is not tensor and site.tensor in indexer.storage
-            if kept or site.tensor not in self._buffers.external:
-                return [indexer.in_range(site)]
-            return [all_of(indexer.in_range(site), indexer.first_visit(site))]
+            inside = indexer.in_range(site)
+            if site is indexer.sites.get(tensor):
+                return [inside if site.folded else all_of(inside, *indexer.writes_once(tensor))]
+            # What is kept in registers is computed each time, even if it is stored only once.
+            kept = site.folded or site.tensor in indexer.storage
+            once = () if kept else indexer.writes_once(site.tensor)
+            return [all_of(inside, x.valid, *once) for s, x in indexer.reads(tensor) if s is site]
 
         return self._ask(guards, tensor, at, simplify)
 
@@ -91,9 +105,13 @@ class Lowered:
         tensor = self.schedule.fusion[tensor]
         external = self._buffers.external
         sources = [tensor] if tensor in external else self.schedule.fusion.producers(tensor)
-        buffers = {external.get(source) for source in sources}
-        moves = (s for s in walk(self.program.body) if isinstance(s, VectorLoad | VectorStore))
-        return max((int(move.lanes.size) for move in moves if move.buffer in buffers), default=1)
+        buffers = {
+            self._buffers.of(x)
+            for x in (tensor, *sources)
+            if self.schedule.memory_type(x) is not MemoryType.Local
+        }
+        found = (touch for statement in walk(self.program.body) for touch in touches(statement))
+        return max((touch.width for touch in found if touch.buffer in buffers), default=1)
 
     def accesses(self, tensor: TensorRef, /, **sizes: int) -> NDArray[Any]:
         """Every access to a tensor at these sizes: ``offset``, ``write``, and ``bx`` to ``tz``.
@@ -101,13 +119,14 @@ class Lowered:
         There is one row for each element, in program order within each thread.
         """
         names = {size.name: size for size in self.program.sizes}
+        strides = {stride.name for stride in self.schedule.fusion.stride_symbols}
+        for name, value in sizes.items():
+            if not isinstance(value, Integral) or (value < 1 and name not in strides):
+                raise LaunchError(f"A size is an integer of at least 1, but {name} = {value!r}.")
         bound = self.launch_sizes({names[n]: value for n, value in sizes.items() if n in names})
         if missing := [name for name, size in names.items() if size not in bound]:
             raise LaunchError(f"Listing accesses needs a value for {', '.join(missing)}.")
         named = {size.name: value for size, value in bound.items()}
-        for size in self.schedule.fusion.size_symbols:
-            if bound[size] < 1:
-                raise LaunchError(f"A size is at least 1, but {size} = {bound[size]}.")
         for requirement in self.requirements:
             if not evaluate(requirement.condition, **named):
                 raise LaunchError(requirement.reason)

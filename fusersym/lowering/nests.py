@@ -2,21 +2,31 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from itertools import groupby
 from math import prod
+
+from sympy import S
 
 from fusersym.analysis.loops import Loop
 from fusersym.indexing import Indexer
+from fusersym.indexing.sites import Site
 from fusersym.ir import MemoryType, ParallelType, Tensor
-from fusersym.lowering.blocks import loop, sequence
+from fusersym.lowering.barriers import is_collective, with_barriers
+from fusersym.lowering.blocks import guarded, loop, rewrite, sequence
 from fusersym.lowering.buffers import Buffers
-from fusersym.lowering.program import Allocate, Block
+from fusersym.lowering.collectives import Collective
+from fusersym.lowering.instructions import AsyncCopy, AsyncWait
+from fusersym.lowering.program import Allocate, Barrier, Block, Statement, walk
+from fusersym.lowering.reductions import MAX_REGISTERS, Accumulation
 from fusersym.lowering.statements import Computation
+from fusersym.lowering.tensor_cores import TensorCoreStep, uses_tensor_cores
 from fusersym.lowering.unswitch import unswitch
+from fusersym.lowering.vector_loops import VectorLoop, is_async, scalar_async
 from fusersym.lowering.vectors import vector_position
-from fusersym.symbolic import Condition
+from fusersym.symbolic import Condition, Expr, less
+from fusersym.symbolic.conditions import replaced
 
-#: A local buffer up to this size is worth unrolling its loops for, which keeps it in registers.
-MAX_REGISTERS = 64
+_UNROLLED = (ParallelType.Unroll, ParallelType.Group)
 
 
 class Nests:
@@ -24,65 +34,125 @@ class Nests:
 
     def __init__(self, indexer: Indexer, buffers: Buffers) -> None:
         self.indexer, self.buffers = indexer, buffers
+        self._computations = {site: Computation(indexer, buffers, site) for site in indexer.recipes}
         self._allocated: dict[Loop | None, list[Allocate]] = defaultdict(list)
+        self._prefetched: dict[Loop, list[Statement]] = defaultdict(list)
         self._unrolled: set[Loop] = set()
+        #: Guards that most iterations fail, and that would spoil the test of an unswitched nest.
         self._rare: set[Condition] = set()
         for tensor, storage in indexer.storage.items():
-            buffer, loops = buffers.on_chip[tensor], storage.site.loops
-            self._allocated[loops[storage.depth - 1] if storage.depth else None] += [
-                Allocate(buffer)
-            ]
-            small = buffer.size.is_Integer and buffer.size <= MAX_REGISTERS
-            if small and buffer.memory is MemoryType.Local:
-                self._unroll_users(tensor)
+            buffer = buffers.on_chip[tensor]
+            self._allocated[storage.scope].append(Allocate(buffer))
+            if storage.pipeline:
+                buffers.exchanged.discard(buffer)  # A pipelined loop has a barrier of its own.
+            if buffer.memory is MemoryType.Local and buffer.size != 1:
+                self._unroll(storage.site, indexer.write_address(tensor))
+                for reader, element in indexer.reads(tensor):
+                    self._unroll(reader, indexer.read_address(reader, element))
+        for _, storage in buffers.accumulators.values():
+            self._unroll(storage.site, storage.address(storage.site.leaves))
 
     def body(self) -> Block:
         return self._block(self.indexer.loops.nest.body, (), unswitched=False)
 
-    def _unroll_users(self, tensor: Tensor) -> None:
-        """Unroll the loops whose variables index a tensor's buffer."""
-        indexer = self.indexer
-        writer = indexer.sites[tensor]
-        uses = [(writer, indexer.write_address(writer))]
-        for consumer in indexer.fusion.consumers(tensor) if uses[0][1] != 0 else ():
-            reader = indexer.sites[consumer]
-            uses += [
-                (reader, indexer.read_address(reader, x)) for x in indexer.reads(reader, tensor)
-            ]
-        for site, address in uses:
-            used = site.context.simplify(address).free_symbols
-            loops = [x for x, i in zip(site.loops, site.variables, strict=True) if i in used]
-            steps = indexer.sizes.simplify(prod(indexer.extents[x] for x in loops))
-            if steps.is_Integer and steps <= MAX_REGISTERS:
-                self._unrolled.update(loops)
+    def _unroll(self, site: Site, address: Expr) -> None:
+        """A small buffer stays in registers if the loops that index it are unrolled."""
+        used = site.context.simplify(address).free_symbols
+        loops = [x for x, i in zip(site.loops, site.variables, strict=True) if i in used]
+        steps = prod((self.indexer.extents[x] for x in loops), start=S.One)
+        if steps.is_Integer and steps <= MAX_REGISTERS:
+            self._unrolled.update(loops)
 
     def _block(
         self, items: Iterable[Loop | Tensor], around: tuple[Loop, ...], *, unswitched: bool
     ) -> Block:
-        blocks = (
-            self._tensor(x) if isinstance(x, Tensor) else self._loop(x, around, unswitched)
-            for x in items
+        statements = [s for item in items for s in self._item(item, around, unswitched)]
+        repeats = bool(around) and self._is_emitted(around[-1])
+        block = sequence(with_barriers(statements, self.buffers.exchanged, repeats=repeats))
+        return (*self._allocated[around[-1] if around else None], *block)
+
+    def _item(self, item: Loop | Tensor, around: tuple[Loop, ...], unswitched: bool) -> Block:
+        """A loop or a computation, between the start and the end of each reduction that it is."""
+        block = (
+            self._loop(item, around, unswitched) if isinstance(item, Loop) else self._tensor(item)
         )
-        statements = sequence(statement for block in blocks for statement in block)
-        return (*self._allocated[around[-1] if around else None], *statements)
+        members = item.members if isinstance(item, Loop) else (item,)
+        for site in dict.fromkeys(
+            self.indexer.sites[t] for t in members if t in self.buffers.accumulators
+        ):
+            if min(site.folded, default=len(site.loops)) == len(around):
+                accumulation = Accumulation(self._computations[site])
+                block = (
+                    *accumulation.start(),
+                    *block,
+                    *Collective(accumulation).emit(),
+                    *accumulation.finish(),
+                )
+        storage = self.indexer.storage.get(members[0])
+        if (
+            storage
+            and len(around) == self.indexer.schedule.position(members[0])
+            and storage.pipeline
+        ):
+            self._prefetched[storage.pipeline] += block
+            return ()
+        # Copies are waited for once a tensor's own loops are done.
+        own = len(members) == 1 and (not around or len(around[-1].members) > 1)
+        return (*block, *_waits(block)) if own else block
 
     def _loop(self, current: Loop, around: tuple[Loop, ...], unswitched: bool) -> Block:
         indexer, kind = self.indexer, current.parallel
         variable, extent = indexer.loops.variables[current], indexer.extents[current]
         hoists = kind is ParallelType.Unswitch or (kind is ParallelType.Unroll and not unswitched)
         block = self._block(current.body, (*around, current), unswitched=unswitched or hoists)
-        # The lanes of a vector are the innermost loop, wherever the schedule lists them.
-        is_vector = vector_position(indexer, indexer.sites[current.members[0]]) == current.depth
-        if not (kind.is_hardware or is_vector or variable == 0):
-            asked = kind in (ParallelType.Unroll, ParallelType.Vectorize) and extent.is_Integer
+        prologue: Block = ()
+        if current in self._prefetched:
+            prologue, block = self._pipelined(current, block)
+        if self._is_emitted(current):
+            asked = (kind in _UNROLLED or kind.is_vector) and extent.is_Integer
             block = loop(variable, extent, block, unroll=asked or current in self._unrolled)
-        return unswitch(block, indexer.context(around), self._rare) if hoists else block
+        if hoists:
+            # Threads part ways at the test, so it goes around what lies between their meetings.
+            runs = ((meets, tuple(run)) for meets, run in groupby(block, is_collective))
+            context = indexer.context(around)
+            block = tuple(
+                s
+                for meets, run in runs
+                for s in (run if meets else unswitch(run, context, self._rare))
+            )
+        return prologue + block
+
+    def _is_emitted(self, current: Loop) -> bool:
+        """A vector's lanes, like a matrix instruction's loops, are left to the innermost place."""
+        site = self.indexer.sites[current.members[0]]
+        innermost = (
+            current.parallel is ParallelType.Mma
+            or vector_position(self.indexer, site) == current.depth
+        )
+        return not (current.parallel.is_hardware or innermost or site.variables[current.depth] == 0)
+
+    def _pipelined(self, current: Loop, body: Block) -> tuple[Block, Block]:
+        """Load step 0 before the loop. Each step then starts to load the next, and uses its own."""
+        step, extent = self.indexer.loops.variables[current], self.indexer.extents[current]
+        loads, simplify = sequence(self._prefetched[current]), self.indexer.everywhere.simplify
+        first = rewrite(loads, lambda formula: simplify(replaced(formula, {step: S.Zero})))
+        following = rewrite(loads, lambda formula: simplify(replaced(formula, {step: step + 1})))
+        stored = {s.memory for s in self.indexer.storage.values() if s.pipeline is current}
+        barrier = (Barrier(),) if MemoryType.Shared in stored else ()
+        ahead = guarded([simplify(less(step + 1, extent))], following)
+        return barrier + first, (*_waits(loads), *barrier, *ahead, *body)
 
     def _tensor(self, tensor: Tensor) -> Block:
         site = self.indexer.sites[tensor]
-        computation = Computation(self.indexer, self.buffers, site)
-        self._rare.update(computation.first_visit)
-        if (position := vector_position(self.indexer, site)) is None:
-            return computation.scalar()
-        lane = site.variables[position]
-        return computation.vector(lane, self.indexer.ranges[lane])
+        computation = self._computations[site]
+        for output in self.indexer.fusion.definition(tensor).outputs:
+            self._rare.update(computation.once(output))
+        if uses_tensor_cores(site):
+            return TensorCoreStep(computation).emit()
+        if (position := vector_position(self.indexer, site)) is not None:
+            return VectorLoop(computation, site.variables[position]).emit()
+        return scalar_async(computation) if is_async(computation) else computation.scalar()
+
+
+def _waits(block: Block) -> Block:
+    return (AsyncWait(),) if any(isinstance(s, AsyncCopy) for s in walk(block)) else ()

@@ -33,9 +33,9 @@ def requirements(schedule: Schedule) -> tuple[Indexer, tuple[Requirement, ...]]:
         for fact in schedule.facts
     }
     indexer, names = Indexer(schedule), schedule.fusion.names
-    for site in indexer.sites.values():
+    for site in indexer.recipes:
         for access in vector_accesses(indexer, site):
-            for fact in () if access.is_optional else access.requirements():
+            for fact in access.requirements() if access.is_demanded else ():
                 found[fact] = (
                     f"Axis {access.position} of {names[site.tensor]} is vectorized, so its "
                     f"access to {names[access.tensor]} needs {formula(fact)}. Use a narrower "
@@ -48,24 +48,23 @@ def requirements(schedule: Schedule) -> tuple[Indexer, tuple[Requirement, ...]]:
 
 def build(indexer: Indexer, buffers: Buffers) -> tuple[Program, tuple[Expr, ...]]:
     """The program, and the formulas that decide its index width."""
-    varying, grid, block = (
-        frozenset(indexer.ranges),
-        *(
-            tuple(indexer.dimensions.get(kind, S.One) for kind in kinds)
-            for kinds in (BLOCK_TYPES, THREAD_TYPES)
-        ),
+    grid, block = (
+        tuple(indexer.dimensions.get(kind, S.One) for kind in kinds)
+        for kinds in (BLOCK_TYPES, THREAD_TYPES)
     )
     body = Nests(indexer, buffers).body()
+    varying = frozenset(indexer.variables)
     allocations = [s.buffer.size for s in walk(body) if isinstance(s, Allocate)]
+    allocations += [workspace.size for workspace in buffers.workspaces]
     used = [*grid, *block, *allocations, *(b.size for b in buffers.external.values())]
     used += [f for statement in walk(body) for f in formulas(statement)]
     symbols = set().union(
-        *(f.free_symbols for f in {*used, *indexer.facts, *indexer.ranges.values()})
+        *(f.free_symbols for f in {*used, *indexer.facts, *indexer.variables.values()})
     )
     symbols |= indexer.fusion.size_symbols | indexer.fusion.stride_symbols | varying
 
     body = arithmetic.unsigned(body, indexer.everywhere, varying)
-    limits = (*peaks(body, indexer.ranges), *allocations)
+    limits = (*peaks(body, indexer.variables), *allocations)
     body = arithmetic.tighten(body)
     body, derived = arithmetic.hoist_to_host(body, varying, arithmetic.fresh_symbols("n", symbols))
     body = arithmetic.name_shared(body, varying, arithmetic.fresh_symbols("u", symbols))
@@ -78,6 +77,7 @@ def build(indexer: Indexer, buffers: Buffers) -> tuple[Program, tuple[Expr, ...]
         block=(block[0], block[1], block[2]),
         body=body,
         hardware=tuple(indexer.loops.hardware.values()),
+        workspaces=tuple(buffers.workspaces),
     )
     return program, limits
 

@@ -13,6 +13,7 @@ import numpy as np
 from sympy import Function, S, Symbol
 
 from fusersym.ir import DType, MemoryType, Scalar, compute_type
+from fusersym.lowering.instructions import AsyncCopy, AsyncWait, MatrixLoad, MatrixMultiply
 from fusersym.symbolic import Condition, Expr, symbol
 
 HARDWARE = ("bx", "by", "bz", "tx", "ty", "tz")
@@ -222,7 +223,20 @@ class Ticket:
 
 
 Statement = (
-    Allocate | Let | Store | VectorLoad | VectorStore | For | If | Barrier | Exchange | Ticket
+    AsyncCopy
+    | AsyncWait
+    | MatrixLoad
+    | MatrixMultiply
+    | Allocate
+    | Let
+    | Store
+    | VectorLoad
+    | VectorStore
+    | For
+    | If
+    | Barrier
+    | Exchange
+    | Ticket
 )
 Block = tuple[Statement, ...]
 

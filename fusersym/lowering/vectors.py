@@ -1,4 +1,4 @@
-"""How wide each global access in a Vectorize loop is, and why."""
+"""How wide each access to global or shared memory in a vector loop is, and why."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -9,15 +9,48 @@ from fusersym.errors import ScheduleError
 from fusersym.indexing import Indexer
 from fusersym.indexing.lanes import Lanes, Pattern
 from fusersym.indexing.sites import Element, Site
-from fusersym.ir import ParallelType, Tensor
+from fusersym.ir import (
+    Broadcast,
+    Composite,
+    DType,
+    Elementwise,
+    Fusion,
+    LoadStore,
+    Operation,
+    ParallelType,
+    Rearrange,
+    Reduction,
+    Tensor,
+    compute_type,
+)
 from fusersym.symbolic import Condition, Expr, formula
 
 VECTOR_BYTES = 16
 
 
+def only_moves(operation: Operation) -> bool:
+    """Whether an operation's elements are those of its one operand."""
+    if isinstance(operation, Composite):
+        return all(map(only_moves, operation.body))
+    is_copy = isinstance(operation, Elementwise) and operation.function == "copy"
+    return bool(operation.producers) and (
+        is_copy or isinstance(operation, Broadcast | LoadStore | Rearrange)
+    )
+
+
+def stored_type(fusion: Fusion, tensor: Tensor) -> DType:
+    """What shared memory holds: a 16-bit float as it is, if that loses nothing."""
+    source = tensor
+    while not fusion.is_input(source) and only_moves(fusion.definition(source)):
+        source = fusion.producers(source)[0]
+    operation = None if fusion.is_input(source) else fusion.definition(source).core
+    rounded = isinstance(operation, Elementwise) and operation.function == "astype"
+    return tensor.dtype if operation is None or rounded else compute_type(tensor.dtype)
+
+
 @dataclass(frozen=True)
 class VectorAccess:
-    """An access to global memory in the Vectorize loop, at ``position``, of a site."""
+    """An access to global or shared memory in the vector loop, at ``position``, of a site."""
 
     indexer: Indexer
     site: Site
@@ -30,6 +63,14 @@ class VectorAccess:
         return self.element.tensor
 
     @property
+    def is_write(self) -> bool:
+        return self.tensor is self.site.tensor
+
+    @property
+    def is_global(self) -> bool:
+        return self.tensor not in self.indexer.schedule.in_shared_memory
+
+    @property
     def lane(self) -> Symbol:
         return self.site.variables[self.position]
 
@@ -40,12 +81,18 @@ class VectorAccess:
     @property
     def widest(self) -> int:
         size = self.indexer.schedule.alignments.get(self.tensor, VECTOR_BYTES)
-        return max(min(self.lanes, size // self.tensor.dtype.itemsize), 1)
+        dtype = (
+            self.tensor.dtype if self.is_global else stored_type(self.indexer.fusion, self.tensor)
+        )
+        return max(min(self.lanes, size // dtype.itemsize), 1)
 
     @property
-    def is_optional(self) -> bool:
-        schedule = self.indexer.schedule
-        return schedule.domains[self.site.tensor].leaves[self.position] in schedule.optional_vectors
+    def is_demanded(self) -> bool:
+        """Whether the schedule is refused, or a launch checked, to make this access a vector."""
+        schedule, loop = self.indexer.schedule, self.site.loops[self.position]
+        leaf = schedule.domains[self.site.tensor].leaves[self.position]
+        explicit = loop.parallel is ParallelType.Vectorize and leaf not in schedule.optional_vectors
+        return explicit and self.is_global
 
     def analyse(self, width: int) -> tuple[Pattern, tuple[Condition, ...]]:
         """The pattern of groups of ``width`` lanes, and the unproved facts that it needs."""
@@ -76,22 +123,28 @@ class VectorAccess:
 
 
 def vector_position(indexer: Indexer, site: Site) -> int | None:
-    """Where a site's Vectorize loop is, if it has one of several lanes."""
+    """Where a site's vector loop is, if it has one of several lanes that can go innermost."""
     for position, loop in enumerate(site.loops):
-        if loop.parallel is ParallelType.Vectorize and site.variables[position] != 0:
-            extent = indexer.extents[loop]
-            return position if extent.is_Integer and int(extent).bit_count() == 1 else None
+        if loop.parallel.is_vector and site.variables[position] != 0:
+            extent, inside = indexer.extents[loop], position >= min(site.folded, default=0)
+            fits = extent.is_Integer and int(extent).bit_count() == 1
+            reduces = isinstance(indexer.fusion.definition(site.tensor).core, Reduction)
+            return position if fits and inside and (site.folded or not reduces) else None
     return None
 
 
 def vector_accesses(indexer: Indexer, site: Site) -> Iterator[VectorAccess]:
-    """The reads of inputs, then the write of an output."""
+    """The reads, then the write. A reduction writes its result after this loop."""
     if (position := vector_position(indexer, site)) is None:
         return
-    fusion = indexer.fusion
-    loads = (x for x in indexer.recipes[site.tensor].loads if fusion.is_input(x.tensor))
+    fusion, shared = indexer.fusion, indexer.schedule.in_shared_memory
+    loads = [
+        x for x in indexer.recipes[site].loads if fusion.is_input(x.tensor) or x.tensor in shared
+    ]
     addresses = {element: indexer.read_address(site, element) for element in loads}
-    if site.tensor in fusion.outputs:
-        addresses[site.element(site.domain.logical)] = indexer.output_address(site)
+    if not site.folded and fusion.is_output(site.tensor):
+        addresses[site.element(site.domain.shown)] = indexer.output_address(site)
+    elif not site.folded and site.tensor in shared:
+        addresses[site.element(site.domain.shown)] = indexer.write_address(site.tensor)
     for element, address in addresses.items():
         yield VectorAccess(indexer, site, position, element, site.context.simplify(address))

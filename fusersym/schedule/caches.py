@@ -3,15 +3,16 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-from fusersym.analysis import replay_consumer_as_producer, replay_producer_as_consumer
+from fusersym.analysis import replay_consumer_as_producer
 from fusersym.errors import ScheduleError
-from fusersym.ir import Operation, Tensor, TensorDomain
+from fusersym.ir import LoadStore, Operation, Tensor
 from fusersym.ir.fusion import like
 from fusersym.ir.operations import copy_into
-from fusersym.schedule.state import AnyState, State, changed, locked, with_domains
+from fusersym.ir.substitution import substitute
+from fusersym.schedule.state import AnyState, State, changed, check_new_names, locked, with_domains
 
 
-def cache_after(state: AnyState, tensor: Tensor, name: str) -> AnyState:
+def cache_after(state: AnyState, tensor: Tensor, name: str, instruction: str | None) -> AnyState:
     """``tensor -> consumers`` becomes ``tensor -> cache -> consumers``."""
     fusion = state.fusion
     if not fusion.consumers(tensor):
@@ -21,7 +22,11 @@ def cache_after(state: AnyState, tensor: Tensor, name: str) -> AnyState:
         )
     _check_not_inlined(state, tensor, state.domains[tensor].position)
     cache = _new_tensor(state, tensor, name)
-    load = copy_into(cache, tensor)
+    if instruction not in (None, "async", "matrix"):
+        raise ScheduleError(
+            f"Cannot copy {fusion.names[tensor]} by {instruction!r}. Use 'async' or 'matrix'."
+        )
+    load = LoadStore((cache,), (tensor,), instruction) if instruction else copy_into(cache, tensor)
     operations: list[Operation] = [load] if fusion.is_input(tensor) else []
     for op in fusion.operations:
         op = op.reading(tensor, cache) if tensor in op.producers else op
@@ -39,22 +44,28 @@ def cache_before(state: AnyState, tensor: Tensor, name: str) -> AnyState:
             "Use cache_after()."
         )
     _check_not_inlined(state, tensor, locked(state, tensor))
-    cache, operations = _new_tensor(state, tensor, name), []
-    cache.domain = TensorDomain.of(replace(axis) for axis in state.domains[tensor].root)
-    for op in fusion.operations:
-        if tensor in op.outputs:
-            outputs = tuple(cache if y is tensor else y for y in op.outputs)
-            operations += [replace(op, outputs=outputs), copy_into(tensor, cache)]
-        else:
-            operations.append(op)
+    if fusion.siblings(tensor):
+        raise ScheduleError(
+            f"Cannot cache {fusion.names[tensor]} before it is made: its operation has other "
+            "outputs, on the same axes. Define the fusion with a .copy() of it instead."
+        )
+    # The cache takes over the operation, and so the axes. The copy gets a replay of the loops.
+    cache, domain = _new_tensor(state, tensor, name), state.domains[tensor]
+    cache.domain = substitute(domain, {axis: replace(axis) for axis in domain.axes})
+    operation = fusion.definition(tensor)
+    stages = [replace(operation, outputs=(cache,)), copy_into(tensor, cache)]
+    operations = [new for op in fusion.operations for new in (stages if op is operation else [op])]
     state = _rewired(state, operations, fusion.outputs, cache)
-    return with_domains(state, {cache: replay_producer_as_consumer(state, cache, tensor).domain})
+    state = with_domains(state, {tensor: like(tensor).domain})
+    copy = replay_consumer_as_producer(state, tensor, cache)
+    kinds = {copy.images[a]: kind for a, kind in cache.domain.parallel.items() if a in copy.images}
+    return with_domains(state, {tensor: replace(copy.domain, parallel=kinds)})
 
 
 def cache_fork(state: AnyState, tensor: Tensor, name: str) -> AnyState:
     """An output that is also read becomes an intermediate, and a copy of it the output."""
     fusion = state.fusion
-    if tensor not in fusion.outputs or not fusion.consumers(tensor):
+    if not fusion.is_output(tensor) or not fusion.consumers(tensor):
         raise ScheduleError(
             f"Cannot fork {fusion.names[tensor]}: only an output that other tensors read can be "
             "forked. Use cache_after() or cache_before()."
@@ -67,11 +78,7 @@ def cache_fork(state: AnyState, tensor: Tensor, name: str) -> AnyState:
 
 
 def _new_tensor(state: State, model: Tensor, name: str) -> Tensor:
-    if not isinstance(name, str) or name in state.fusion.names.values():
-        raise ScheduleError(
-            f"Cannot call the copy of {state.fusion.names[model]} {name!r}: "
-            "give it a name that no other tensor has."
-        )
+    check_new_names(state, model, [name])
     return like(model, name)
 
 

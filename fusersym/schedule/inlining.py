@@ -9,9 +9,12 @@ import networkx as nx
 from fusersym.analysis.loops import Agreement, LoopNest
 from fusersym.analysis.promotion import Promotion
 from fusersym.errors import ScheduleError
-from fusersym.ir import Fusion, ParallelType, Tensor
+from fusersym.ir import Fusion, ParallelType, SwizzleMode, Tensor
 from fusersym.schedule.propagation import copy_transforms
 from fusersym.schedule.state import AnyState, with_domains
+
+#: Besides vectors, the loops that one instruction or one exchange runs as a whole.
+_WHOLE = (ParallelType.Group, ParallelType.Mma)
 
 
 class Inliner(Generic[AnyState]):
@@ -25,13 +28,24 @@ class Inliner(Generic[AnyState]):
     def limit(self, tensor: Tensor, *, best_effort: bool) -> tuple[int, str]:
         """The deepest position that the tensor and its consumers allow, and what stops it."""
         fusion, domains = self.fusion, self.state.domains
-        stops = {ParallelType.Vectorize, *([ParallelType.Unroll] if best_effort else [])}
-        for depth in range(len(domains[tensor].leaves)):
-            for consumer in fusion.consumers(tensor):
-                if self.agreement[tensor, consumer].first_mismatch <= depth:
+        domain, consumers = domains[tensor], _readers(fusion, tensor)
+        data = [s for s in domain.swizzles if s.mode is SwizzleMode.Data]
+        permuted = domain.downstream(axis for swizzle in data for axis in swizzle.outputs)
+        for depth, leaf in enumerate(domain.leaves):
+            if leaf.is_reduction:
+                return depth, "it is a reduction, which must be complete before it is read"
+            if leaf in permuted:
+                return depth, "its storage is swizzled along that axis"
+            for producer, consumer in consumers:
+                if self.agreement[producer, consumer].first_mismatch <= depth:
                     return depth, f"it is not axis {depth} of its consumer {fusion.names[consumer]}"
-            for member in (tensor, *fusion.consumers(tensor)):
-                if (kind := domains[member].parallel_type(domains[member].leaves[depth])) in stops:
+            for member in (tensor, *(consumer for _, consumer in consumers)):
+                kind = domains[member].parallel_type(domains[member].leaves[depth])
+                if (
+                    kind.is_vector
+                    or kind in _WHOLE
+                    or (best_effort and kind is ParallelType.Unroll)
+                ):
                     return depth, f"it is {kind} in {fusion.names[member]}"
         return len(domains[tensor].leaves), "there are no more"
 
@@ -39,14 +53,14 @@ class Inliner(Generic[AnyState]):
         """Take these positions, or refuse."""
         for tensor, position in wanted.items():
             self._check_limit(tensor, position)
-            self.positions[tensor] = self._hoisted(tensor, position)
+            self.positions |= self._with_siblings([(tensor, self._hoisted(tensor, position))])
         self._check(self.positions)
 
     def deepen(self, wanted: Mapping[Tensor, int]) -> None:
         """Go as far towards these positions as is legal, consumers first."""
         goals = []
         for tensor in reversed(self.fusion.computed):
-            if tensor in wanted and self.fusion.consumers(tensor):
+            if tensor in wanted and _readers(self.fusion, tensor):
                 goal = min(wanted[tensor], self.limit(tensor, best_effort=True)[0])
                 goals.append((tensor, goal))
         self._try(goals)
@@ -62,7 +76,7 @@ class Inliner(Generic[AnyState]):
         if not goals:
             return
         try:
-            self._check(trial := self.positions | dict(goals))
+            self._check(trial := self.positions | self._with_siblings(goals))
             self.positions = trial
         except ScheduleError:
             if len(goals) == 1:
@@ -70,6 +84,9 @@ class Inliner(Generic[AnyState]):
             else:
                 self._try(goals[: len(goals) // 2])
                 self._try(goals[len(goals) // 2 :])
+
+    def _with_siblings(self, goals: Sequence[tuple[Tensor, int]]) -> dict[Tensor, int]:
+        return {t: goal for tensor, goal in goals for t in self.fusion.definition(tensor).outputs}
 
     def _check(self, positions: Mapping[Tensor, int]) -> None:
         Promotion(self.state, LoopNest(self.state, positions, self.agreement))
@@ -91,6 +108,11 @@ class Inliner(Generic[AnyState]):
         return position
 
 
+def _readers(fusion: Fusion, tensor: Tensor) -> list[tuple[Tensor, Tensor]]:
+    """The edges to the consumers of a tensor and of its siblings."""
+    return list(fusion.graph.out_edges(fusion.definition(tensor).outputs))
+
+
 def inline(state: AnyState, tensor: Tensor, position: int) -> AnyState:
     fusion, name = state.fusion, state.fusion.names[tensor]
     if fusion.is_input(tensor):
@@ -98,7 +120,7 @@ def inline(state: AnyState, tensor: Tensor, position: int) -> AnyState:
             f"Cannot inline {name} at axis {position}: an input is not computed. "
             f"Inline a copy of it, made with cache_after({name!r}, name)."
         )
-    if not fusion.consumers(tensor):
+    if not _readers(fusion, tensor):
         return state
     inliner = Inliner(state)
     inliner.exactly({tensor: position})
@@ -121,8 +143,9 @@ def compute_at(state: AnyState, producer: Tensor, consumer: Tensor, position: in
             "Name a producer, then a tensor that depends on it."
         )
     followers = set(fusion.downstream(producer))
-    if meeting := _meeting_point(fusion, producer, consumer):
+    if (meeting := _meeting_point(fusion, producer, consumer)) is not None:
         followers &= set(fusion.upstream(meeting))
+    followers.update(*map(fusion.siblings, followers.copy()))
     state, images = copy_transforms(state, consumer, position, followers)
     wanted = {t: len(images[t]) for t in images if not fusion.is_input(t) and t is not meeting}
 

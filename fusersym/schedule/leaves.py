@@ -1,25 +1,45 @@
-"""Primitives that change the loops of one tensor: split, merge, reorder and parallelize."""
+"""Primitives that change the loops of one tensor: split, merge, swizzle, reorder and parallelize."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from fusersym.analysis.loops import LoopNest
-from fusersym.errors import ScheduleError
-from fusersym.ir import IterDomain, Merge, ParallelType, Split, Tensor
+from fusersym.errors import FormulaError, ScheduleError
+from fusersym.ir import (
+    IterDomain,
+    MemoryType,
+    Merge,
+    ParallelType,
+    Split,
+    Swizzle,
+    SwizzleMode,
+    SwizzleType,
+    Tensor,
+)
 from fusersym.schedule.state import AnyState, State, changed, locked, with_domains, wrap
 from fusersym.symbolic import Context, formula, less, to_expr
 
+_CONSTANT = (ParallelType.Unroll, ParallelType.Group, ParallelType.Mma)
 
-def split(state: AnyState, tensor: Tensor, axis: int, factor: Any, *, inner: bool) -> AnyState:
+
+def split(
+    state: AnyState, tensor: Tensor, axis: int, factor: Any, *, inner: bool, partial: bool
+) -> AnyState:
     axis = wrap(state, tensor, axis)
-    leaf, factor = _free_leaf(state, tensor, axis, "split"), to_expr(factor)
+    leaf = _free_leaf(state, tensor, axis, "split")
+    try:
+        factor = to_expr(factor)
+    except FormulaError as error:
+        name = state.fusion.names[tensor]
+        raise ScheduleError(f"Cannot split axis {axis} of {name}. {error}") from None
     if not (factor > 0 if factor.is_Integer else Context({}, state.facts).proves(less(0, factor))):
         raise ScheduleError(
             f"Cannot split axis {axis} of {state.fusion.names[tensor]} by {formula(factor)}: "
             "a factor must be at least 1. Use a positive one, or assume() that it is."
         )
-    step = Split.of(leaf, factor, inner=inner)
+    start, stop = (leaf.start, leaf.stop) if partial else (0, 0)
+    step = Split.of(leaf, factor, inner=inner, start=start, stop=stop)
     return with_domains(state, {tensor: state.domains[tensor].transformed(step)})
 
 
@@ -31,13 +51,49 @@ def merge(state: AnyState, tensor: Tensor, axis: int, other: int | None) -> AnyS
             f"Cannot merge axis {axis} of {state.fusion.names[tensor]} with itself. "
             "Name two different axes."
         )
-    step = Merge.of(*(_free_leaf(state, tensor, k, "merge") for k in sorted((axis, other))))
-    return with_domains(state, {tensor: state.domains[tensor].transformed(step)})
+    outer, inner = (_free_leaf(state, tensor, k, "merge") for k in sorted((axis, other)))
+    if not Merge.allows(outer, inner):
+        raise ScheduleError(
+            f"Cannot merge axes {axis} and {other} of {state.fusion.names[tensor]}: only one of "
+            "them is a reduction. Merge reductions with reductions, and the rest with the rest."
+        )
+    return with_domains(state, {tensor: state.domains[tensor].transformed(Merge.of(outer, inner))})
+
+
+def swizzle(
+    state: AnyState, tensor: Tensor, kind: SwizzleType, axes: tuple[int, int], mode: SwizzleMode
+) -> AnyState:
+    axes = wrap(state, tensor, axes[0]), wrap(state, tensor, axes[1])
+    domain, name = state.domains[tensor], state.fusion.names[tensor]
+    for axis in axes:
+        _check_unshared(state, tensor, axis, "swizzle")
+        _check_not_loop_swizzled(state, tensor, axis, "swizzle")
+    x, y = (domain.leaves[axis] for axis in axes)
+    sources = [axis for axis in domain.axes if axis in domain.upstream([x, y])]
+    if x is y or any(axis.is_broadcast or axis.is_reduction for axis in sources):
+        needs = "two different axes that come from no broadcast and no reduction"
+    elif mode is SwizzleMode.Data and state.memory_type(tensor) is MemoryType.Global:
+        needs = f"memory of its own. Swizzle a cache of {name}, or use mode='loop'"
+    else:
+        needs = kind.requirement(x.extent, y.extent) or ""
+    if needs:
+        raise ScheduleError(
+            f"Cannot swizzle axes {axes[0]} and {axes[1]} of {name} {domain}: "
+            f"a {mode.value} swizzle by {kind} needs {needs}."
+        )
+    step = Swizzle.of(x, y, kind, mode)
+    renamed = dict(zip(step.inputs, step.outputs, strict=True))
+    parallel = {renamed.get(leaf, leaf): how for leaf, how in domain.parallel.items()}
+    return with_domains(state, {tensor: replace(domain.transformed(step), parallel=parallel)})
 
 
 def reorder(state: AnyState, tensor: Tensor, order: Mapping[int, int] | Sequence[int]) -> AnyState:
     domain, name = state.domains[tensor], state.fusion.names[tensor]
     rank = len(domain.leaves)
+    if not isinstance(order, Mapping | Sequence) and getattr(order, "ndim", 0) != 1:
+        raise ScheduleError(
+            f"Cannot reorder {name} by {order!r}. Pass {{old: new}}, or a list of all the axes."
+        )
     if not isinstance(order, Mapping) and len(order) != rank:
         raise ScheduleError(
             f"Cannot reorder {name} by {list(order)}: a list must name all {rank} axes. "
@@ -64,19 +120,19 @@ def reorder(state: AnyState, tensor: Tensor, order: Mapping[int, int] | Sequence
 def parallelize(state: AnyState, tensor: Tensor, axis: int, kind: ParallelType) -> AnyState:
     axis, domain = wrap(state, tensor, axis), state.domains[tensor]
     leaf, where = domain.leaves[axis], f"axis {axis} of {state.fusion.names[tensor]}"
-    if kind in (ParallelType.Unroll, ParallelType.Vectorize) and not leaf.extent.is_Integer:
+    if (kind.is_vector or kind in _CONSTANT) and not leaf.extent.is_Integer:
         raise ScheduleError(
             f"Cannot {kind.value} {where}: its extent {formula(leaf.extent)} is not a constant. "
             "Split it by a constant first, and use the inner axis."
         )
-    if kind is ParallelType.Vectorize and int(leaf.extent).bit_count() != 1:
+    if kind.is_vector and int(leaf.extent).bit_count() != 1:
         raise ScheduleError(
             f"Cannot vectorize {where}: its extent {leaf.extent} is not a power of two. "
             "Split it by 2, 4, 8 or 16, or use Unroll."
         )
-    if kind.is_hardware or kind is ParallelType.Vectorize:
+    if kind.is_hardware or kind.is_vector:
         for other, sibling in enumerate(domain.leaves):
-            if other != axis and domain.parallel_type(sibling) is kind:
+            if other != axis and domain.parallel_type(sibling).excludes(kind):
                 raise ScheduleError(
                     f"Cannot make {where} {kind}: axis {other} is {kind} already, and one index "
                     "cannot run two loops. Merge the two axes, or use another type."
@@ -93,6 +149,7 @@ def parallelize(state: AnyState, tensor: Tensor, axis: int, kind: ParallelType) 
 def _free_leaf(state: State, tensor: Tensor, axis: int, verb: str) -> IterDomain:
     """A leaf that may be consumed by a transform."""
     _check_unshared(state, tensor, axis, verb)
+    _check_not_loop_swizzled(state, tensor, axis, verb)
     domain = state.domains[tensor]
     if (leaf := domain.leaves[axis]) in domain.parallel:
         raise ScheduleError(
@@ -100,6 +157,16 @@ def _free_leaf(state: State, tensor: Tensor, axis: int, verb: str) -> IterDomain
             f"{domain.parallel[leaf]} already. Split and merge first, then parallelize."
         )
     return leaf
+
+
+def _check_not_loop_swizzled(state: State, tensor: Tensor, axis: int, verb: str) -> None:
+    domain = state.domains[tensor]
+    step = domain.definition(domain.leaves[axis])
+    if isinstance(step, Swizzle) and step.mode is SwizzleMode.Loop:
+        raise ScheduleError(
+            f"Cannot {verb} axis {axis} of {state.fusion.names[tensor]}: a loop swizzle permutes "
+            "loops, so its axes must stay loops. Swizzle last."
+        )
 
 
 def _check_unshared(state: State, tensor: Tensor, axis: int, verb: str) -> None:

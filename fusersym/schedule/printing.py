@@ -35,5 +35,8 @@ def _nest(state: State, loops: ComputeAtMap, body: Iterable[Loop | Tensor]) -> I
 
 def _tensor(state: State, tensor: Tensor) -> str:
     memory = state.memory_type(tensor)
-    note = "" if memory is MemoryType.Local else f"  # {memory}"
+    note = "" if memory is MemoryType.Local else f", {memory}"
+    note += ", double-buffered" if tensor in state.double_buffered else ""
+    note += "".join(f", {swizzle}" for swizzle in state.domains[tensor].swizzles)
+    note = f"  #{note[1:]}" if note else ""
     return statement(state.fusion, state.fusion.definition(tensor)) + note

@@ -11,7 +11,7 @@ from fusersym.analysis import (
 from fusersym.analysis.loops import LoopNest
 from fusersym.analysis.roots import AxisMap
 from fusersym.errors import ScheduleError
-from fusersym.ir import ParallelType, Tensor
+from fusersym.ir import Tensor, TensorDomain
 from fusersym.schedule.state import AnyState, State, changed, locked
 
 #: For each tensor that was reached, its leaf for each of the reference's. They come first.
@@ -35,9 +35,12 @@ def copy_transforms(
     result = changed(state, domains=domains)
     images = {reference: {leaf: leaf for leaf in domains[reference].leaves[:position]}}
     for known, new in spanning_tree(state, reference, position, within):
+        if new in fusion.siblings(known):
+            domains[new], images[new] = domains[known], images[known]
+            continue
         upwards = fusion.graph.has_edge(new, known)
         replay = replay_producer_as_consumer if upwards else replay_consumer_as_producer
-        replayed = replay(result, new, known, len(images[known]))
+        replayed = replay(result, new, known, _span(domains[known], images[known]))
         shared = locked(state, new)
         if replayed.domain.leaves[:shared] != domains[new].leaves[:shared]:
             raise ScheduleError(
@@ -54,24 +57,31 @@ def copy_transforms(
     return result, images
 
 
+def _span(domain: TensorDomain, images: AxisMap) -> int:
+    """How many leading loops it takes to include all the images."""
+    return max((domain.leaves.index(leaf) + 1 for leaf in images.values()), default=0)
+
+
 def _copy_parallel_types(state: AnyState, reference: Tensor, images: Images) -> AnyState:
     model, domains = state.domains[reference], dict(state.domains)
     optional = set(state.optional_vectors)
     for tensor, leaves in images.items():
-        if tensor is reference:
+        if domains[tensor] is model:
             continue
         copied = {leaves[leaf]: kind for leaf, kind in model.parallel.items() if leaf in leaves}
         if not _touches_global_memory(state, tensor):
-            copied = {leaf: k for leaf, k in copied.items() if k is not ParallelType.Vectorize}
+            copied = {leaf: k for leaf, k in copied.items() if not k.is_vector}
         own = domains[tensor].parallel
-        optional.update(a for a, k in copied.items() if k is ParallelType.Vectorize != own.get(a))
-        # A hardware index runs one loop of a tensor, so the copy takes it from any other.
-        exclusive = {k for k in copied.values() if k.is_hardware or k is ParallelType.Vectorize}
-        kept = {leaf: kind for leaf, kind in own.items() if kind not in exclusive}
-        domains[tensor] = replace(domains[tensor], parallel=kept | copied)
+        optional.update(leaf for leaf, k in copied.items() if k.is_vector and k != own.get(leaf))
+        kept = {leaf: k for leaf, k in own.items() if not any(map(k.excludes, copied.values()))}
+        updated = replace(domains[tensor], parallel=kept | copied)
+        domains.update(dict.fromkeys((tensor, *state.fusion.siblings(tensor)), updated))
     return changed(state, domains=domains, optional_vectors=frozenset(optional))
 
 
 def _touches_global_memory(state: State, tensor: Tensor) -> bool:
     fusion = state.fusion
-    return tensor in fusion.outputs or any(map(fusion.is_input, fusion.producers(tensor)))
+    outputs = (tensor, *fusion.siblings(tensor))
+    return any(fusion.is_output(y) for y in outputs) or any(
+        map(fusion.is_input, fusion.producers(tensor))
+    )

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from fusersym.errors import ScheduleError
-from fusersym.ir import Composite, Operation, Tensor
+from fusersym.ir import Composite, Operation, Reduction, Tensor
 from fusersym.schedule.state import AnyState, State, changed, locked
 
 
@@ -47,10 +47,14 @@ def _composite(state: State, parts: list[Operation]) -> Composite:
 
 def _check(state: State, tensor: Tensor) -> None:
     fusion, name = state.fusion, state.fusion.names[tensor]
-    if fusion.is_input(tensor) or tensor in fusion.outputs:
+    if fusion.is_input(tensor) or fusion.is_output(tensor):
         raise ScheduleError(
             f"Cannot recompute {name}: it is an input or output, so it has storage. "
             f"Recompute a copy of it, made with cache_after() or cache_fork()."
+        )
+    if isinstance(fusion.definition(tensor).core, Reduction):
+        raise ScheduleError(
+            f"Cannot recompute {name}: a reduction needs loops of its own. Inline it instead."
         )
     if shared := max(locked(state, t) for t in (tensor, *fusion.consumers(tensor))):
         raise ScheduleError(

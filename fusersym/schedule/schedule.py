@@ -1,15 +1,17 @@
 """The public face of scheduling. Each primitive returns a new schedule."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from numbers import Integral
 from typing import Any, Self
 
 import networkx as nx
 
 from fusersym.errors import ScheduleError
-from fusersym.ir import ParallelType, Tensor, TensorRef
-from fusersym.schedule import caches, inlining, leaves, propagation, recomputation
+from fusersym.ir import MemoryType, ParallelType, SwizzleMode, SwizzleType, Tensor, TensorRef
+from fusersym.schedule import caches, inlining, leaves, propagation, recomputation, storage
 from fusersym.schedule.launch import DIMENSIONS
 from fusersym.schedule.printing import describe
+from fusersym.schedule.rfactor import rfactor
 from fusersym.schedule.state import State, changed, wrap
 from fusersym.symbolic import Expr, conjuncts, formula, to_condition, to_expr
 
@@ -21,8 +23,12 @@ class Schedule(State):
     given as the object or by name. Negative axes and positions count from the end.
     """
 
-    def split(self, tensor: TensorRef, axis: int, factor: Any, inner: bool = True) -> Self:
+    def split(
+        self, tensor: TensorRef, axis: int, factor: Any, inner: bool = True, partial: bool = False
+    ) -> Self:
         """Make two loops of one. The factor is the inner extent, or else the outer one.
+
+        A partial split leaves out the positions that a shift has made invalid.
 
         ::
 
@@ -30,7 +36,7 @@ class Schedule(State):
                                             for v in range(factor):
                                                 if factor*o + v < N:
         """
-        return leaves.split(self, self.fusion[tensor], axis, factor, inner=inner)
+        return leaves.split(self, self.fusion[tensor], axis, factor, inner=inner, partial=partial)
 
     def merge(self, tensor: TensorRef, axis: int, other: int | None = None) -> Self:
         """Make one loop of two, by default ``axis`` and the next. The earlier is the outer.
@@ -45,6 +51,18 @@ class Schedule(State):
     def reorder(self, tensor: TensorRef, order: Mapping[int, int] | Sequence[int]) -> Self:
         """Move loops by ``{old: new}``, the rest keeping their order, or list all the old axes."""
         return leaves.reorder(self, self.fusion[tensor], order)
+
+    def swizzle(
+        self,
+        tensor: TensorRef,
+        kind: SwizzleType | str,
+        x: int,
+        y: int,
+        mode: SwizzleMode | str = "data",
+    ) -> Self:
+        """Permute the tile of axes ``x`` and ``y``: its storage, or the order of its loops."""
+        how = SwizzleType.of(kind), (x, y), SwizzleMode.of(mode)
+        return leaves.swizzle(self, self.fusion[tensor], *how)
 
     def parallelize(self, tensor: TensorRef, axis: int, type: ParallelType | str) -> Self:
         """Run a loop on blocks or threads, or Unroll, Unswitch or Vectorize it."""
@@ -82,6 +100,11 @@ class Schedule(State):
                 one = self.fusion[tensor]
                 return inlining.inline(self, one, wrap(self, one, position, position=True))
             tensor = [tensor]
+        if not isinstance(tensor, Iterable | None) or not isinstance(position, Integral | None):
+            raise ScheduleError(
+                f"Cannot inline {tensor!r} at position {position!r}. Give tensors and an integer, "
+                "as in inline('a', 2), or inline(position=2) for every tensor."
+            )
         chosen = self.fusion.computed if tensor is None else [self.fusion[t] for t in tensor]
         limit = -1 if position is None else position
         wanted = {t: limit if limit >= 0 else len(self.extents(t)) + 1 + limit for t in chosen}
@@ -96,9 +119,13 @@ class Schedule(State):
         position = wrap(self, consumer, position, position=True)
         return inlining.compute_at(self, producer, consumer, position)
 
-    def cache_after(self, tensor: TensorRef, name: str) -> Self:
-        """Add a copy of ``tensor`` that its consumers read instead."""
-        return caches.cache_after(self, self.fusion[tensor], name)
+    def cache_after(self, tensor: TensorRef, name: str, instruction: str | None = None) -> Self:
+        """Add a copy of ``tensor`` that its consumers read instead.
+
+        The copy may use a special instruction: ``"async"`` from an input to shared memory, or
+        ``"matrix"`` from there to the operand of a tensor-core product.
+        """
+        return caches.cache_after(self, self.fusion[tensor], name, instruction)
 
     def cache_before(self, tensor: TensorRef, name: str) -> Self:
         """Compute into a new tensor, and make ``tensor`` a copy of that."""
@@ -107,6 +134,51 @@ class Schedule(State):
     def cache_fork(self, tensor: TensorRef, name: str) -> Self:
         """Make a copy the output, in place of an output that other tensors read."""
         return caches.cache_fork(self, self.fusion[tensor], name)
+
+    def rfactor(self, tensor: TensorRef, axes: int | Iterable[int], name: str) -> Self:
+        """Reduce some axes first, into a new tensor, and leave the rest to ``tensor``.
+
+        ::
+
+            for k in range(K):          ->    for k in range(K):
+                for v in range(4):                for v in range(4):
+                    y += x[4*k + v]                   partial[v] += x[4*k + v]
+                                              for v in range(4):
+                                                  y += partial[v]
+
+        A sibling ``m`` gets a first stage too, called ``name_m``.
+        """
+        return rfactor(
+            self, self.fusion[tensor], axes if isinstance(axes, Iterable) else [axes], name
+        )
+
+    def fragment(self, tensor: TensorRef) -> Self:
+        """Spread a 16 x 8 tile over the 32 lanes of TIDx, as tensor cores hold it.
+
+        The tile is the last two loops. In an ``fs.mma``, a reduced axis of 16 follows it, and the
+        three become one instruction.
+        """
+        tail = self.domain(tensor).leaves[-3:]
+        product = bool(tail) and tail[-1].is_reduction
+        if [leaf.extent for leaf in tail[-2 - product :]] != [16, 8, 16][: 2 + product]:
+            raise ScheduleError(
+                f"Cannot make a fragment of {self.fusion.name(tensor)} {self.domain(tensor)}: its "
+                "last axes must be 16 and 8, then for a product a reduced 16. Split and reorder."
+            )
+        k = len(self.extents(tensor)) - 2 - product
+        s = self.split(tensor, k + 1, 2).split(tensor, k, 8).reorder(tensor, {k: k + 2})
+        s = s.merge(tensor, k).parallelize(tensor, k, "TIDx")
+        for axis in range(k + 1, len(s.extents(tensor))):
+            s = s.parallelize(tensor, axis, "Mma" if product else "Unroll")
+        return s
+
+    def memory(self, tensor: TensorRef, type: MemoryType | str) -> Self:
+        """Keep a tensor in ``"shared"`` memory, where the whole block sees it, or ``"local"``."""
+        return storage.memory(self, self.fusion[tensor], MemoryType.of(type))
+
+    def double_buffer(self, tensor: TensorRef) -> Self:
+        """Load a tensor one step ahead of the innermost serial loop that it is inlined in."""
+        return storage.double_buffer(self, self.fusion[tensor])
 
     def recompute(self, *tensors: TensorRef) -> Self:
         """Take away the loops and storage of tensors: each read evaluates the definition.
@@ -126,7 +198,8 @@ class Schedule(State):
     def assume_alignment(self, tensor: TensorRef, size: int) -> Self:
         """Assume no more of an input's address than that it is a multiple of ``size`` bytes."""
         tensor = self.fusion[tensor]
-        if not self.fusion.is_input(tensor) or size not in (1, 2, 4, 8, 16):
+        usable = isinstance(size, Integral) and size in (1, 2, 4, 8, 16)
+        if not self.fusion.is_input(tensor) or not usable:
             raise ScheduleError(
                 f"Cannot align {self.fusion.names[tensor]} to {size} bytes. "
                 "Name an input, and a power of two up to 16."
@@ -149,10 +222,11 @@ class Schedule(State):
 
     def launch_with(self, dimension: Any, value: int) -> Self:
         """Set what a launch dimension such as ``fs.blockDim.x`` is, unless a call binds it."""
-        if (name := to_expr(dimension)) not in DIMENSIONS.values() or value < 1:
+        positive = isinstance(value, Integral) and value >= 1
+        if (name := to_expr(dimension)) not in DIMENSIONS.values() or not positive:
             raise ScheduleError(
                 f"Cannot launch with {formula(name)} = {value}. Give an axis of fs.blockDim or "
-                "fs.gridDim, and a positive number."
+                "fs.gridDim, and a positive integer."
             )
         return changed(self, launch_defaults={**self.launch_defaults, name: int(value)})
 

@@ -2,8 +2,9 @@
 
 import copy
 import operator
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from numbers import Integral
 from typing import Any, Self, TypeVar
 
 from sympy import Symbol
@@ -25,7 +26,8 @@ class State:
     launch_defaults: Mapping[Symbol, int]
     #: For an input, all that is known of its address: a multiple of this many bytes.
     alignments: Mapping[Tensor, int]
-    _shared: frozenset[Tensor]
+    in_shared_memory: frozenset[Tensor]
+    double_buffered: frozenset[Tensor]
 
     def __init__(self, fusion: Fusion) -> None:
         if not isinstance(fusion, Fusion):
@@ -33,7 +35,8 @@ class State:
         self.fusion, self.facts = fusion, fusion.facts
         self.domains = {tensor: tensor.domain for tensor in fusion.tensors}
         self.domains |= {y: stored_in_full(y.domain) for y in fusion.outputs}
-        self.optional_vectors, self._shared = frozenset(), frozenset()
+        self.optional_vectors = frozenset()
+        self.in_shared_memory = self.double_buffered = frozenset()
         self.launch_defaults, self.alignments = {}, {}
 
     def domain(self, tensor: TensorRef) -> TensorDomain:
@@ -43,9 +46,9 @@ class State:
     def memory_type(self, tensor: TensorRef) -> MemoryType:
         """Where a tensor is stored."""
         tensor = self.fusion[tensor]
-        if self.fusion.is_input(tensor) or tensor in self.fusion.outputs:
+        if self.fusion.is_input(tensor) or self.fusion.is_output(tensor):
             return MemoryType.Global
-        return MemoryType.Shared if tensor in self._shared else MemoryType.Local
+        return MemoryType.Shared if tensor in self.in_shared_memory else MemoryType.Local
 
     def _with(self, **fields: Any) -> Self:
         other = copy.copy(self)
@@ -61,7 +64,8 @@ def changed(state: AnyState, **fields: Any) -> AnyState:
 
 
 def with_domains(state: AnyState, domains: Mapping[Tensor, TensorDomain]) -> AnyState:
-    return changed(state, domains={**state.domains, **domains})
+    shared = {other: domains[t] for t in domains for other in state.fusion.siblings(t)}
+    return changed(state, domains={**state.domains, **shared, **domains})
 
 
 def stored_in_full(domain: TensorDomain) -> TensorDomain:
@@ -72,11 +76,20 @@ def stored_in_full(domain: TensorDomain) -> TensorDomain:
     return replace(domain, root=axes, logical=axes, leaves=axes)
 
 
+def check_new_names(state: State, model: Tensor, names: Iterable[str]) -> None:
+    for name in names:
+        if not (isinstance(name, str) and name) or name in state.fusion.names.values():
+            raise ScheduleError(
+                f"Cannot call a tensor made from {state.fusion.names[model]} {name!r}: "
+                "give it a name that no other tensor has."
+            )
+
+
 def wrap(state: State, tensor: Tensor, number: int, *, position: bool = False) -> int:
     """Count an axis, or a position between axes, from the end if it is negative."""
     kind, domain = "position" if position else "axis", state.domains[tensor]
     limit = len(domain.leaves) + position
-    if not hasattr(number, "__index__") or not -limit <= number < limit:
+    if not isinstance(number, Integral) or not -limit <= number < limit:
         usable = f"Use an integer from {-limit} to {limit - 1}." if limit else "It has no loops."
         raise ScheduleError(
             f"{state.fusion.names[tensor]} has no {kind} {number!r}: its loops are {domain}. "

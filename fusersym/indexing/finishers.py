@@ -1,0 +1,79 @@
+"""Which block has the result of a reduction across blocks.
+
+The blocks that share such a reduction each take a ticket once their part is in a workspace. The
+last one combines the parts, and goes on to compute all that depends on the result.
+"""
+
+from dataclasses import dataclass
+
+from sympy import Mul, Symbol
+
+from fusersym.analysis import ComputeAtMap
+from fusersym.errors import ScheduleError
+from fusersym.ir import Fusion, ParallelType, Tensor
+from fusersym.symbolic import Condition, Expr, less_equal
+
+
+@dataclass(frozen=True)
+class Finisher:
+    """The last of the ``count`` blocks, along ``kinds``, that reduce ``tensor``."""
+
+    tensor: Tensor
+    kinds: tuple[ParallelType, ...]
+    count: Expr
+    ticket: Symbol
+
+    @property
+    def is_last(self) -> Condition:
+        return less_equal(self.count - 1, self.ticket)
+
+
+def finishers(loops: ComputeAtMap, dimensions: dict[ParallelType, Expr]) -> dict[Tensor, Finisher]:
+    """For each reduction across blocks, and each tensor computed from one, who finishes it."""
+    fusion, found = loops.schedule.fusion, dict[Tensor, Finisher]()
+    for operation in fusion.operations:
+        tensor = operation.outputs[0]
+        inherited = list(dict.fromkeys(found[p] for p in operation.producers if p in found))
+        leaves = zip(loops.promoted(tensor).domain.leaves, loops.loops(tensor), strict=True)
+        folded = (loop.parallel for leaf, loop in leaves if leaf.is_reduction)
+        kinds = [kind for kind in dimensions if kind.is_block and dimensions[kind] != 1]
+        if kinds := sorted(set(kinds).intersection(folded), key=kinds.index):
+            count = Mul(*(dimensions[kind] for kind in kinds))
+            ticket = loops.fresh_symbol("ticket", {f.ticket for f in found.values()})
+            inherited.append(Finisher(tensor, tuple(kinds), count, ticket))
+        elif inherited:
+            _check_can_follow(loops, inherited[0], tensor)
+        if len(inherited) > 1:
+            raise _two_finishers(fusion, tensor, inherited)
+        found |= {y: finisher for y in operation.outputs for finisher in inherited}
+    return found
+
+
+def _check_can_follow(loops: ComputeAtMap, finisher: Finisher, tensor: Tensor) -> None:
+    names, source = loops.schedule.fusion.names, finisher.tensor
+    name, reduction = names[tensor], names[source]
+    own = loops.loops(tensor)
+    for leaf, loop in zip(loops.promoted(tensor).domain.leaves, own, strict=True):
+        if loop.parallel in finisher.kinds and not leaf.is_broadcast:
+            raise ScheduleError(
+                f"Axis {loop.depth} of {name} cannot be {loop.parallel}: {reduction} is reduced "
+                "across those blocks, and only the last of them has the result. Reduce within a "
+                f"block, or compute {name} in a second kernel."
+            )
+    for leaf, loop in zip(loops.promoted(source).domain.leaves, loops.loops(source), strict=True):
+        if leaf.is_reduction:
+            break
+        if not loop.parallel.is_hardware and loops.extents[loop] != 1 and loop not in own:
+            raise ScheduleError(
+                f"{name} must be computed inside axis {loop.depth} of {reduction}, since another "
+                "block may finish that reduction in each step of the loop. Inline everything "
+                "from there on, or move that axis inside the reduction's."
+            )
+
+
+def _two_finishers(fusion: Fusion, tensor: Tensor, found: list[Finisher]) -> ScheduleError:
+    first, second = (fusion.names[finisher.tensor] for finisher in found[:2])
+    return ScheduleError(
+        f"{fusion.names[tensor]} needs two reductions across blocks, {first} and {second}, and no "
+        "one block need finish both. Group them into one, or put one axis on threads instead."
+    )

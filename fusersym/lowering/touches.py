@@ -1,0 +1,49 @@
+"""The accesses to memory that one statement makes."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from sympy import S
+
+from fusersym.lowering.instructions import AsyncCopy, MatrixLoad
+from fusersym.lowering.program import (
+    Buffer,
+    Exchange,
+    Load,
+    Statement,
+    Store,
+    VectorLoad,
+    VectorStore,
+    values,
+)
+from fusersym.symbolic import Expr
+
+
+class Touch(NamedTuple):
+    """``width`` adjacent elements of a buffer, from ``index`` on."""
+
+    buffer: Buffer
+    index: Expr
+    width: int = 1
+    writes: bool = False
+
+
+def touches(statement: Statement) -> Iterator[Touch]:
+    """Those of the statement itself, not of its blocks, reads first."""
+    match statement:
+        case Store(value=value) | Exchange(value=value):
+            loads = dict.fromkeys(v for v in values(value) if isinstance(v, Load))
+            yield from (Touch(load.buffer, load.index) for load in loads)
+            if isinstance(statement, Store):
+                yield Touch(statement.buffer, statement.index, writes=True)
+        case VectorLoad(lanes, buffer, index):
+            yield Touch(buffer, index, int(lanes.size))
+            yield Touch(lanes, S.Zero, int(lanes.size), writes=True)
+        case VectorStore(buffer, index, lanes):
+            yield Touch(lanes, S.Zero, int(lanes.size))
+            yield Touch(buffer, index, int(lanes.size), writes=True)
+        case AsyncCopy(target, target_index, source, source_index, width):
+            yield Touch(source, source_index, width)
+            yield Touch(target, target_index, width, writes=True)
+        case MatrixLoad(buffer=buffer, index=index):
+            yield Touch(buffer, index, 8)
