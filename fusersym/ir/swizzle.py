@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from fusersym.ir.axis import Choice, IterDomain
 from fusersym.ir.transforms import Axes, Transform
-from fusersym.symbolic import Div, Expr, Mod
+from fusersym.symbolic import Div, Expr, Mod, Xor
 
 
 class SwizzleType(Choice):
@@ -21,8 +21,6 @@ class SwizzleType(Choice):
             case SwizzleType.ZShape:
                 return x, y + Mod(x, 2) * (columns - 1 - 2 * y)
             case SwizzleType.XOR:
-                from fusersym.symbolic import Xor
-
                 return x, Xor(x, y)
             case SwizzleType.CyclicShift:
                 return x, Mod(x + y, rows)

@@ -13,7 +13,7 @@ from fusersym.symbolic.context import Context
 from fusersym.symbolic.convert import to_condition, to_expr
 from fusersym.symbolic.derivation import Derivation, Step, derive
 from fusersym.symbolic.evaluation import compile_expressions, evaluate
-from fusersym.symbolic.functions import CeilDiv, Div, Expr, Max, Min, Mod, symbol
+from fusersym.symbolic.functions import CeilDiv, Div, Expr, Max, Min, Mod, Xor, symbol
 from fusersym.symbolic.naming import name_subexpressions
 from fusersym.symbolic.printer import Code, Level, Printer
 from fusersym.symbolic.problem import simplify
@@ -36,6 +36,7 @@ __all__ = [
     "Size",
     "Step",
     "Witness",
+    "Xor",
     "all_of",
     "compile_expressions",
     "conjuncts",

@@ -9,7 +9,7 @@ import sympy
 
 from fusersym.errors import FormulaError
 from fusersym.symbolic.conditions import COMPARISONS, Condition, all_of, any_of
-from fusersym.symbolic.functions import CeilDiv, Div, Expr, Max, Min, Mod
+from fusersym.symbolic.functions import CeilDiv, Div, Expr, Max, Min, Mod, Xor
 from fusersym.symbolic.terms import (
     RELATIONS,
     Atom,
@@ -32,6 +32,7 @@ _OPS: dict[Any, Op] = {
     CeilDiv: "ceildiv",
     Min: "min",
     Max: "max",
+    Xor: "^",
     sympy.And: "and",
     sympy.Or: "or",
 }

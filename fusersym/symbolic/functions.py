@@ -1,4 +1,4 @@
-"""Integer division, remainder and extrema as SymPy functions that round down, as Python does.
+"""Division, remainder, extrema and exclusive or as SymPy functions, with Python's meaning.
 
 SymPy's own ``floor`` and ``Mod`` rewrite their arguments as they are built, slowly and at times
 wrongly. These fold constants and nothing more; all reasoning is left to the simplifier.
@@ -115,12 +115,8 @@ class Mod(Division):
         return x % d
 
     def _latex(self, printer: Any, exp: str | None = None) -> str:
-        x, d = (
-            printer._print(arg) if arg.is_Atom else rf"\left({printer._print(arg)}\right)"
-            for arg in self.args
-        )
-        text = rf"{x} \bmod {d}"
-        return _raised(rf"\left({text}\right)", exp) if exp or printer._print_level > 1 else text
+        x, d = (_latex_operand(printer, arg) for arg in self.args)
+        return _latex_infix(printer, rf"{x} \bmod {d}", exp)
 
 
 class CeilDiv(Division):
@@ -188,6 +184,39 @@ class Max(Extremum):
 
     word = "max"
     pick = max
+
+
+class Xor(IntegerFunction):
+    """``x ^ y``: the bitwise exclusive or, in two's complement."""
+
+    nargs = 2
+
+    def __new__(cls, left: Any, right: Any, **options: Any) -> Expr:
+        x, y = as_sympy(left), as_sympy(right)
+        if x.is_Integer and y.is_Integer:
+            return sympy.Integer(x.p ^ y.p)
+        if x is sympy.S.Zero or y is sympy.S.Zero:
+            return x + y
+        return sympy.S.Zero if x == y else sympy.Expr.__new__(cls, x, y)
+
+    def python(self, args: list[str]) -> str:
+        return " ^ ".join(args)
+
+    def _sympystr(self, printer: Any) -> str:
+        text = self.python([printer.parenthesize(arg, PRECEDENCE["Mul"]) for arg in self.args])
+        return text if printer._print_level == 1 else f"({text})"
+
+    def _latex(self, printer: Any, exp: str | None = None) -> str:
+        x, y = (_latex_operand(printer, arg) for arg in self.args)
+        return _latex_infix(printer, rf"{x} \oplus {y}", exp)
+
+
+def _latex_operand(printer: Any, arg: Expr) -> str:
+    return printer._print(arg) if arg.is_Atom else rf"\left({printer._print(arg)}\right)"
+
+
+def _latex_infix(printer: Any, text: str, exp: str | None) -> str:
+    return _raised(rf"\left({text}\right)", exp) if exp or printer._print_level > 1 else text
 
 
 def _raised(base: str, exponent: str | None) -> str:

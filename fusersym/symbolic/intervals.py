@@ -72,6 +72,9 @@ class Intervals:
                 return _least(args)
             case "max":
                 return _negated(_least([_negated(arg) for arg in args]))
+            case "^" if all(low is not None and low >= 0 for low, _ in args):
+                highs = _finite(high for _, high in args)  # no bit is set above the highest
+                return 0, 2 ** max(highs).bit_length() - 1 if len(highs) == 2 else None
             case "//" | "/" | "ceildiv" | "%" if args[1][0] is not None and args[1][0] > 0:
                 x, (d_low, d_high) = args[0], (args[1][0], args[1][1])
                 if atom.op == "%":

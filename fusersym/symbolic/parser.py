@@ -46,9 +46,8 @@ _SYNONYMS = {
 _HINTS = {
     "/": "Write // for integer division. It rounds down, where C's / rounds towards zero",
     "=": "Write == to compare",
-    "^": "Write ** for a power; bitwise operators are not supported",
     "&": "Write 'and' between conditions, or x % 8 for the mask x & 7",
-    "|": "Write 'or' between conditions; bitwise operators are not supported",
+    "|": "Write 'or' between conditions; the only bitwise operator is ^",
     "!": "Write 'not' to negate a condition",
     "[": "Subscripts are not supported; use a plain name, or quote one as `shape[0]`",
     "`": "This backquote is never closed",
@@ -65,11 +64,12 @@ _FUNCTIONS: dict[str, Op] = {
 }
 
 # Binding strengths, as in Python.
-_OR, _AND, _NOT, _COMPARE, _SHIFT, _SUM, _PRODUCT, _POWER = range(1, 9)
+_OR, _AND, _NOT, _COMPARE, _XOR, _SHIFT, _SUM, _PRODUCT, _POWER = range(1, 10)
 _LEVELS = {
     "or": _OR,
     "and": _AND,
     **dict.fromkeys(COMPARISONS, _COMPARE),
+    "^": _XOR,
     **dict.fromkeys(("<<", ">>"), _SHIFT),
     **dict.fromkeys(("+", "-"), _SUM),
     **dict.fromkeys(("*", "//", "%"), _PRODUCT),
@@ -162,6 +162,8 @@ class _Parser:
         return value
 
     def binary(self, a: Poly, sign: _Token, b: Poly) -> Poly:
+        if sign.text == "^":
+            return apply("^", a, b)
         if sign.text in ("//", "%"):
             return self.divide("//" if sign.text == "//" else "%", sign, a, b)
         if not (b.is_constant and 0 <= b.offset <= MAX_DEGREE):

@@ -25,10 +25,11 @@ class Level(IntEnum):
     OR = 1
     AND = 2
     COMPARISON = 3
-    SUM = 4
-    QUOTIENT = 5
-    PRODUCT = 6
-    ATOM = 7
+    XOR = 4
+    SUM = 5
+    QUOTIENT = 6
+    PRODUCT = 7
+    ATOM = 8
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,6 +93,9 @@ class Printer:
     def ceildiv(self, a: Code, b: Code) -> Code | str:
         return f"ceildiv({a}, {b})"
 
+    def xor(self, a: Code, b: Code) -> Code | str:
+        return Code(f"{self.enclose(a)} ^ {self.enclose(b)}", Level.XOR)
+
     def min(self, args: Sequence[Code]) -> Code | str:
         return f"min({', '.join(map(str, args))})"
 
@@ -104,7 +108,8 @@ class Printer:
 
     def comparison(self, a: Code, sign: str, b: Code) -> Code | str:
         """`sign` is one of ``<``, ``<=``, ``==`` and ``!=``."""
-        return Code(f"{a} {sign} {b}", Level.COMPARISON)
+        left, right = self.enclose(a, Level.SUM), self.enclose(b, Level.SUM)  # C's ^ binds weakly
+        return Code(f"{left} {sign} {right}", Level.COMPARISON)
 
     def conjunction(self, args: Sequence[Code]) -> Code | str:
         return self.chain(args, " and ", Level.AND)
@@ -193,6 +198,8 @@ class _Writer:
                 return printer.mod(*args)
             case "ceildiv":
                 return printer.ceildiv(*args)
+            case "^":
+                return printer.xor(*args)
             case "min":
                 return printer.min(args)
             case "max":

@@ -96,6 +96,8 @@ class Samples:
         rows = zip(*map(self._of, atom.args), strict=True)
         if atom.op in DIVISIONS:
             return [DIVISIONS[atom.op](x, d or 1) for x, d in rows]
+        if atom.op == "^":
+            return [x ^ y for x, y in rows]
         return list(map(max if atom.op == "max" else min, rows))
 
     def _draw(self, symbol: Atom) -> Values:

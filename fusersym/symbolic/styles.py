@@ -139,6 +139,9 @@ class LatexPrinter(Printer):
     def ceildiv(self, a: Code, b: Code) -> str:
         return rf"\left\lceil \frac{{{a}}}{{{b}}} \right\rceil"
 
+    def xor(self, a: Code, b: Code) -> Code:
+        return Code(rf"{self.enclose(a)} \oplus {self.enclose(b)}", Level.XOR)
+
     def min(self, args: Sequence[Code]) -> str:
         return rf"\min\left({', '.join(map(str, args))}\right)"
 

@@ -19,7 +19,7 @@ Op: TypeAlias = Literal[
     "call",  # a function that we know nothing about
     "()",  # a sum that is kept as one factor
     "/",  # a quotient that is known to be exact
-    "//", "%", "ceildiv", "min", "max",
+    "//", "%", "ceildiv", "min", "max", "^",
     "<", "<=", "==", "!=", "and", "or",
 ]  # fmt: skip
 Monomial: TypeAlias = tuple["Atom", ...]
@@ -232,6 +232,12 @@ def apply(op: Op, *args: Poly, source: Any = None) -> Poly:
         args = _operands(op, args)
         if len(args) == 1:
             return args[0]
+    elif op == "^":
+        x, y = args = tuple(sorted(args, key=lambda x: (x.is_constant, x.key)))
+        if x.is_constant:
+            return constant(x.offset ^ y.offset)
+        if not y or x == y:
+            return x - y
     elif op == "()" and len(args[0]) < 2:
         return args[0]
     identity = (op, args, source)
