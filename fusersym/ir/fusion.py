@@ -17,7 +17,7 @@ from fusersym.ir.operations import UNNUMBERED, Operation, Random, copy_into, def
 from fusersym.ir.printing import describe
 from fusersym.ir.scalar import Scalar
 from fusersym.ir.tensor import Tensor
-from fusersym.symbolic import Condition, Expr, less, symbol
+from fusersym.symbolic import Condition, Context, Expr, less, symbol
 
 #: A tensor, or its name in the fusion.
 TensorRef = Tensor | str
@@ -50,8 +50,9 @@ class Fusion:
             taken.add(output)
         self.inputs, self.outputs = tuple(inputs), tuple(results)
         self.operations = _numbered(_operations(self.inputs, self.outputs))
-        needed = (fact for op in self.operations for fact in op.facts if not _is_obvious(fact))
-        self.facts = tuple(dict.fromkeys((*facts, *needed)))
+        self.facts = tuple(facts)
+        for fact in dict.fromkeys(fact for op in self.operations for fact in op.facts):
+            self.facts += () if Context({}, self.facts).proves(fact) else (fact,)
         self.names = _unique_names(self.tensors)
 
     def rewired(
@@ -247,11 +248,6 @@ def _numbered(operations: Sequence[Operation]) -> tuple[Operation, ...]:
         replace(op, stream=next(free)) if isinstance(op, Random) and op.stream == UNNUMBERED else op
         for op in operations
     )
-
-
-def _is_obvious(fact: Condition) -> bool:
-    """Whether it says only that a size is at least 1, which every formula takes for granted."""
-    return fact is S.true or any(fact == less(0, size) for size in fact.free_symbols)
 
 
 def _unique_names(tensors: Sequence[Tensor]) -> dict[Tensor, str]:

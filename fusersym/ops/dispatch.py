@@ -56,6 +56,7 @@ def call_function(
         return _without_tensors(function, args, kwargs)
     if function not in FUNCTIONS:
         raise _unsupported(name)
+    kwargs = {key: value for key, value in kwargs.items() if key != "device"}  # a call decides
     try:
         out = _signature(FUNCTIONS[function]).bind(*args, **kwargs).arguments.get("out")
     except TypeError as error:

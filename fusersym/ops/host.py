@@ -1,6 +1,7 @@
 """The values of scalars, which the host computes at each call."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import functools
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from graphlib import TopologicalSorter
 from typing import Any
 
@@ -9,7 +10,7 @@ import sympy
 
 from fusersym.errors import DefinitionError, LaunchError
 from fusersym.ir import Scalar
-from fusersym.symbolic import evaluate
+from fusersym.symbolic import compile_expressions
 
 
 def compute(scalar: Scalar, operands: Sequence[Any]) -> Any:
@@ -27,7 +28,17 @@ def size_value(formula: sympy.Basic, sizes: Mapping[sympy.Symbol, int]) -> Any:
     """The value of a formula or a condition."""
     if formula in sizes:
         return sizes[formula]
-    return evaluate(formula, **{s.name: sizes[s] for s in formula.free_symbols if s in sizes})
+    symbols, function = _compiled(formula)
+    try:
+        return function(*[sizes[size] for size in symbols])[0]
+    except KeyError as missing:
+        raise DefinitionError(f"The size {missing} has no value in this call.") from None
+
+
+@functools.lru_cache(maxsize=4096)
+def _compiled(formula: sympy.Basic) -> tuple[list[sympy.Symbol], Callable[..., tuple[Any, ...]]]:
+    symbols = list(formula.free_symbols)
+    return symbols, compile_expressions([formula], symbols)
 
 
 def derivation(scalars: Iterable[Scalar], inputs: Iterable[Any]) -> list[Scalar]:

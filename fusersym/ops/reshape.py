@@ -10,11 +10,12 @@ from fusersym.errors import DefinitionError
 from fusersym.ir import IterDomain, Rearrange, Tensor, TensorDomain, Unpack
 from fusersym.ir.operations import define
 from fusersym.ir.reshape import reshaped
+from fusersym.ir.substitution import substitute
 from fusersym.ops.elementwise import as_tensor
 from fusersym.ops.kinds import BOOL, supported
 from fusersym.ops.operands import fresh
 from fusersym.ops.registry import implements
-from fusersym.ops.sizing import Shape, Sizing, listed
+from fusersym.ops.sizing import Shape, Sizing, as_fractions, listed
 from fusersym.ops.views import squeeze, transpose
 from fusersym.symbolic import Div, Expr, Mod, equal
 
@@ -33,6 +34,10 @@ def reshape(a: Any, shape: Any, order: str = "C", *, copy: bool | None = None) -
         places: tuple[int | None, ...] = (None,) * len(old)
     else:
         domain, places = reshaped(old, new, sizing.context)
+        # A merge multiplies extents, where the facts may give a simpler name to the product.
+        made = zip(domain.logical, new, strict=True)
+        named = {a: IterDomain(n) for a, n in made if a.extent != n and a not in domain.root}
+        domain = substitute(domain, named)
     output = Tensor(domain, source.dtype, witness=sizing.trace)
     define(Rearrange((output,), (source,), "reshape", places, facts=sizing.facts))
     return output
@@ -58,24 +63,17 @@ def _same_count(old: Shape, new: Shape, sizing: Sizing) -> bool:
     if 0 in old + new:
         return sizing.expect(equal(Mul(*old), Mul(*new)))
     have, want = _ratio(old, new, sizing)
-    quotients = want.atoms(Div)
-    if quotients and sympy.factor(have / _exactly(want, quotients)) == 1:
-        return all(sizing.expect(equal(Mod(*q.args), 0)) for q in sympy.ordered(quotients))
+    quotients = list(sympy.ordered(want.atoms(Div)))
+    if quotients and sympy.factor(have / as_fractions(want, quotients)) == 1:
+        return all(sizing.expect(equal(Mod(*q.args), 0)) for q in quotients)
     return sizing.same(have, want) or sizing.expect(equal(have, want))
 
 
 def _ratio(old: Shape, new: Shape, sizing: Sizing) -> tuple[Expr, Expr]:
     """The two numbers of elements, less their common factors."""
     ratio = sizing.canonical(Mul(*old) / Mul(*new))
-    exact = {q for q in sympy.ordered(ratio.atoms(Div)) if sizing.holds(equal(Mod(*q.args), 0))}
-    ratio = _exactly(ratio, exact)
+    ratio = as_fractions(ratio, sizing.exact_quotients(ratio))
     return (sympy.factor(ratio) if ratio.has(sympy.Add) else ratio).as_numer_denom()
-
-
-def _exactly(product: Expr, quotients: set[Expr]) -> Expr:
-    """The product with those of its factors that are among ``quotients`` written as fractions."""
-    powers = (factor.as_base_exp() for factor in Mul.make_args(product))
-    return Mul(*((x.args[0] / x.args[1] if x in quotients else x) ** n for x, n in powers))
 
 
 @implements(np.ravel)

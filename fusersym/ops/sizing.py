@@ -5,7 +5,7 @@ yet, so it takes the expected answer for a fact. Either way, each launch checks 
 """
 
 import operator
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property
 from typing import Any
 
@@ -19,7 +19,9 @@ from fusersym.ops.trace import trace_of
 from fusersym.symbolic import (
     Condition,
     Context,
+    Div,
     Expr,
+    Mod,
     Size,
     equal,
     formula,
@@ -66,7 +68,11 @@ class Sizing:
         """Whether it is so in this call, or else provably so."""
         if isinstance(condition, sympy.logic.boolalg.BooleanAtom):
             return bool(condition)
-        return self.trace.decide(condition) if self.trace else self.context.proves(condition)
+        if self.trace:
+            return self.trace.decide(condition)
+        if proved := self.context.proves(condition):
+            self.facts += (condition,)  # a proof takes no size to be 0, but a call may
+        return proved
 
     def expect(self, condition: Condition) -> bool:
         """Like ``holds``, but what can be neither proved nor refuted becomes a fact."""
@@ -94,7 +100,14 @@ class Sizing:
             return size
         if self.trace and not self.holds(less(1, size)):
             return sympy.Integer(self.trace.value(size))
+        if size.is_Mul:  # 64*(N // 64) is N, given that the division is exact
+            whole_part, below = as_fractions(size, self.exact_quotients(size)).as_numer_denom()
+            size = whole_part if below == 1 else size
         return self.context.simplify(size) if size.atoms(sympy.Function) else size
+
+    def exact_quotients(self, expr: Expr) -> list[Expr]:
+        """The divisions in a formula that leave no remainder."""
+        return [q for q in sympy.ordered(expr.atoms(Div)) if self.holds(equal(Mod(*q.args), 0))]
 
     def count(self, value: Any, what: str = "A size") -> Expr:
         """An integer that cannot be negative."""
@@ -112,6 +125,12 @@ class Sizing:
         if isinstance(sizes, tuple):
             return f"({', '.join(map(self.show, sizes))}{',' * (len(sizes) == 1)})"
         return str(self.trace.peek(sizes)) if self.trace else formula(sizes)
+
+
+def as_fractions(product: Expr, quotients: Collection[Expr]) -> Expr:
+    """The product, with those of its factors that are among ``quotients`` free to cancel."""
+    powers = (factor.as_base_exp() for factor in sympy.Mul.make_args(product))
+    return sympy.Mul(*((x.args[0] / x.args[1] if x in quotients else x) ** n for x, n in powers))
 
 
 def whole(value: Any) -> int:

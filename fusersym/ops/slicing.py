@@ -16,7 +16,7 @@ from fusersym.ops.sizing import Sizing, axes_of, axis_of, listed, whole
 from fusersym.ops.views import with_new_axes
 from fusersym.symbolic import CeilDiv, Div, Expr, Mod, Size, equal, less, less_equal
 
-_ALL = slice(None)
+ALL = slice(None)
 
 
 class Run(NamedTuple):
@@ -31,7 +31,7 @@ def getitem(tensor: Tensor, index: Any, function: str = "slice") -> Tensor:
     """``tensor[index]``, for integers, slices, ``None`` and ``...``."""
     source, sizing = as_tensor(tensor), Sizing(tensor, index)
     items = spelled_out(source, index)
-    if all(item is None or item is _ALL for item in items):
+    if all(item is None or item is ALL for item in items):
         return with_new_axes(source, [item is None for item in items])
     runs = runs_of(source, items, sizing)
     shape = [S.One if run is None else run.count for run in runs if run is None or run.step]
@@ -60,7 +60,7 @@ def spelled_out(tensor: Tensor, index: Any) -> list[Any]:
     spelled: list[Any] = []
     for item in items if ellipses else (*items, ...):
         plain = isinstance(item, slice) and item.start is item.stop is item.step is None
-        spelled += [_ALL] * rest if item is ... else [_ALL if plain else item]
+        spelled += [ALL] * rest if item is ... else [ALL if plain else item]
     return spelled
 
 
@@ -114,13 +114,13 @@ def _sliced(item: slice, size: Expr, sizing: Sizing) -> Run:
 
 def along(a: Tensor, axis: Any, item: Any) -> Tensor:
     """Index one axis."""
-    return getitem(a, (_ALL,) * axis_of(axis, a.ndim) + (item,))
+    return getitem(a, (ALL,) * axis_of(axis, a.ndim) + (item,))
 
 
 @implements(np.flip)
 def flip(m: Tensor, axis: Any = None) -> Tensor:
     axes = axes_of(axis, m.ndim)
-    return getitem(m, tuple(np.s_[::-1] if k in axes else _ALL for k in range(m.ndim)), "flip")
+    return getitem(m, tuple(np.s_[::-1] if k in axes else ALL for k in range(m.ndim)), "flip")
 
 
 @implements(np.flipud)

@@ -27,11 +27,15 @@ from fusersym.symbolic import Condition, Expr, equal, negate, symbol
 
 @dataclass(frozen=True)
 class Guard:
-    """The trace holds only while ``question(scalar)`` gives ``answer``."""
+    """The trace holds only while ``question(scalar)`` gives ``answer``.
+
+    ``size`` is the symbol, if any, that stands for the scalar's magnitude.
+    """
 
     scalar: Scalar
     question: Callable[[Any], Any]
     answer: Any
+    size: Symbol | None = None
 
 
 class Trace:
@@ -43,8 +47,6 @@ class Trace:
         self.sizes: dict[Symbol, int] = {}
         #: Sizes that met others, and what each was found to be.
         self.aliases: dict[Symbol, Expr] = {}
-        #: The sizes that are not those of an array, and the scalar that gives each its value.
-        self.parameters: dict[Symbol, Scalar] = {}
         self.facts: list[Condition] = []
         self.guards: list[Guard] = []
         #: Arrays that were operands without being arguments, as they were then.
@@ -112,13 +114,14 @@ class Trace:
 
     def size(self, scalar: Scalar) -> Expr:
         """An integer scalar as a formula. As with an axis, a symbol stands for 2 or more."""
-        kind = self.ask(scalar, _magnitude)
-        if abs(kind) < 2:
-            return Integer(kind)
-        known = (size for size, other in self.parameters.items() if other is scalar)
-        size = next(known, symbol(f"size{len(self.parameters)}"))
-        self.parameters[size], self.sizes[size] = scalar, abs(int(self.peek(scalar)))
-        return size if kind > 0 else -size
+        value = int(self.peek(scalar))
+        if abs(value) < 2:
+            return Integer(self.ask(scalar, _clipped))
+        known = (g.size for g in self.guards if g.scalar is scalar and g.size is not None)
+        size = next(known, symbol(f"size{len(self.sizes)}"))
+        self.sizes[size] = abs(value)
+        self.guards.append(Guard(scalar, _clipped, _clipped(value), size))
+        return size if value > 0 else -size
 
     def decide(self, condition: Condition) -> bool:
         holds = bool(self.peek(condition))
@@ -159,7 +162,7 @@ class Trace:
         return tensor
 
 
-def _magnitude(value: Any) -> int:
+def _clipped(value: Any) -> int:
     return max(-2, min(int(value), 2))
 
 

@@ -1,4 +1,4 @@
-"""Writes in place: ``y += 1``, ``out=y`` and ``y[mask] = 0``.
+"""Writes in place: ``y += 1``, ``out=y`` and ``y[1:] = 0``.
 
 A fusion only defines tensors, so a write makes a new one, and the trace reads that wherever the
 old one is used afterwards.
@@ -7,15 +7,18 @@ old one is used afterwards.
 from typing import Any
 
 import numpy as np
+from sympy import S
 
 from fusersym.errors import DefinitionError
 from fusersym.ir import Tensor
 from fusersym.ops.elementwise import elementwise
 from fusersym.ops.kinds import BOOL
 from fusersym.ops.operands import operands_of, stretches
+from fusersym.ops.remap import Choice, coordinates, remap, within
 from fusersym.ops.sizing import Sizing
-from fusersym.ops.slicing import spelled_out
+from fusersym.ops.slicing import ALL, runs_of, spelled_out
 from fusersym.ops.trace import Trace, is_view, trace_of
+from fusersym.symbolic import Div, Mod, all_of, equal
 
 _FIX = "Write y = y + 1 for y += 1, leave out out=, or use np.where."
 
@@ -35,7 +38,7 @@ def store(result: Tensor, out: Any, mask: Any = True, casting: Any = "same_kind"
 
 
 def setitem(tensor: Tensor, index: Any, value: Any) -> None:
-    """``tensor[...] = value``, or ``tensor[mask] = number``."""
+    """``tensor[slices] = value``, or ``tensor[mask] = number``."""
     target, trace = _writable(tensor)
     mask: Any = True
     if isinstance(index, Tensor):
@@ -47,9 +50,34 @@ def setitem(tensor: Tensor, index: Any, value: Any) -> None:
                 "Use np.where(mask, value, y)."
             )
         mask = index
-    elif any(x != slice(None) for x in spelled_out(target, index)):
-        raise DefinitionError(f"Cannot assign through an index that holds None. {_FIX}")
+    elif not all(item is ALL for item in spelled_out(target, index)):
+        _replace(target, _patched(target, index, value), trace)
+        return
     _replace(target, _merged(target, value, mask, trace), trace)
+
+
+def _patched(target: Tensor, index: Any, value: Any) -> Tensor:
+    """The value where the index reaches, and the target elsewhere."""
+    sizing, [_, patch] = Sizing(target, index), operands_of(target, value)
+    runs = runs_of(target, spelled_out(target, index), sizing)
+    here = coordinates(target.extents)
+    along, region, position, conditions = iter(here), [], [], []
+    for run in runs:
+        if run is None:
+            region, position = [*region, S.One], [*position, S.Zero]
+        elif run.count is None:
+            conditions.append(equal(next(along), run.first))
+        else:
+            steps, gap = (next(along) - run.first) * (1 if run.step > 0 else -1), abs(run.step)
+            region, position = [*region, run.count], [*position, Div(steps, gap)]
+            conditions += [within(steps, run.count * gap, 1, 1), equal(Mod(steps, gap), 0)]
+    shape = patch.extents if isinstance(patch, Tensor) else ()
+    if not stretches(shape, tuple(region), sizing):
+        raise DefinitionError(
+            f"Cannot write shape {sizing.show(shape)} into shape {sizing.show(tuple(region))}."
+        )
+    inside = Choice(patch, position[len(position) - len(shape) :], all_of(*conditions))
+    return remap("assign", target.extents, target.dtype, [inside, Choice(target, here)], sizing)
 
 
 def _writable(out: Any) -> tuple[Tensor, Trace]:

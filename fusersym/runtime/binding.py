@@ -1,5 +1,6 @@
 """From the layouts of real arrays to the values of a fusion's sizes and strides."""
 
+import functools
 import numbers
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -9,7 +10,8 @@ from sympy import Integer, Symbol
 
 from fusersym.autoschedule import Problem, scheduler
 from fusersym.errors import LaunchError
-from fusersym.ir import Fusion, Scalar, Tensor
+from fusersym.ir import Fusion, Reduction, Scalar, Tensor
+from fusersym.ir.printing import statement
 from fusersym.ops.host import size_value
 from fusersym.runtime.arguments import Arguments
 from fusersym.runtime.layout import MAX_ALIGNMENT, Layout
@@ -30,7 +32,8 @@ def classic_parameters(fusion: Fusion, *arrays: Any, sizes: Mapping[Any, int] | 
     """What the classic scheduler chooses for a hand-built fusion on these arguments, and why."""
     layouts = [layout_of(reading) for reading in read_inputs(fusion, arrays).readings]
     bound = bind(fusion, layouts, given_sizes(sizes))
-    return scheduler("classic", "cuda").parameters(fusion, problem(fusion, bound, layouts))
+    task = problem(bound, dict(zip(fusion.input_tensors, layouts, strict=True)))
+    return scheduler("classic", "cuda").parameters(fusion, task)
 
 
 def read_inputs(fusion: Fusion, values: Sequence[Any]) -> Arguments:
@@ -122,11 +125,35 @@ def bind(fusion: Fusion, layouts: Sequence[Layout], given: Sizes | None = None) 
     return sizes
 
 
-def problem(fusion: Fusion, sizes: Sizes, layouts: Sequence[Layout], **hardware: int) -> Problem:
-    """What a scheduler may look at. Inputs beyond ``layouts`` are fresh, and so aligned."""
-    alignments = dict.fromkeys(fusion.input_tensors, MAX_ALIGNMENT)
-    alignments.update(zip(fusion.input_tensors, (x.alignment for x in layouts), strict=False))
+def problem(sizes: Sizes, layouts: Mapping[Tensor, Layout | None], **hardware: int) -> Problem:
+    """What a scheduler may look at. An input without a layout is fresh, and so aligned."""
+    alignments = {x: layout.alignment if layout else MAX_ALIGNMENT for x, layout in layouts.items()}
     return Problem(sizes, alignments, **hardware)
+
+
+def empty_extents(fusion: Fusion, sizes: Sizes) -> frozenset[Expr]:
+    """The extents in a fusion, and the sizes that they are made of, that are 0 in this call."""
+    formulas = (*_extents(fusion), *fusion.size_symbols)
+    return frozenset(size for size in formulas if size_value(size, sizes) == 0)
+
+
+def check_operations(fusion: Fusion, sizes: Sizes) -> None:
+    """Check what the operations need, for a call that has no kernel to check it."""
+    for operation in fusion.operations:
+        for fact in operation.facts:
+            require(fact.free_symbols, sizes)
+            if not size_value(fact, sizes):
+                fix = " Give initial= to reduce no elements." * isinstance(operation, Reduction)
+                raise LaunchError(
+                    f"{statement(fusion, operation)} needs {formula(fact)}, which does not hold"
+                    f"{where(fact, sizes)}.{fix}"
+                )
+
+
+@functools.lru_cache(maxsize=256)
+def _extents(fusion: Fusion) -> dict[Expr, Tensor]:
+    """Each distinct extent, and the first tensor that has it."""
+    return {size: tensor for tensor in reversed(fusion.tensors) for size in tensor.extents}
 
 
 def shape_of(tensor: Tensor, sizes: Sizes) -> tuple[int, ...]:
@@ -161,15 +188,18 @@ def _check_type(name: str, tensor: Tensor, layout: Layout) -> None:
 
 
 def _check_sizes(fusion: Fusion, sizes: Sizes) -> None:
-    """Formulas take each size to be at least 1, so a lesser one may only make a tensor empty."""
-    for extents, tensor in {t.extents: t for t in fusion.tensors}.items():
-        shape = shape_of(tensor, sizes)
-        for extent, value in zip(extents, shape, strict=True):
-            if value < 0 or (0 not in shape and any(sizes[s] < 1 for s in extent.free_symbols)):
-                raise LaunchError(
-                    f"{fusion.names[tensor]} would have an axis of size {formula(extent)}"
-                    f"{where(extent, sizes)}, but every size must be at least 1."
-                )
+    """No extent is negative, and a size may be less than 1 only if that makes an input empty."""
+    wrong = [(size, t) for size, t in _extents(fusion).items() if size_value(size, sizes) < 0]
+    if any(sizes[s] < 1 for s in fusion.size_symbols):
+        full = [x for x in fusion.input_tensors if 0 not in shape_of(x, sizes)]
+        wrong += [
+            (size, x) for x in full for size in x.extents for s in size.free_symbols if sizes[s] < 1
+        ]
+    for extent, tensor in wrong:
+        raise LaunchError(
+            f"{fusion.names[tensor]} would have an axis of size {formula(extent)}"
+            f"{where(extent, sizes)}, but every size must be at least 1."
+        )
 
 
 def _solve(equations: Sequence[_Equation], sizes: Sizes) -> None:

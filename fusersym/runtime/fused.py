@@ -9,7 +9,7 @@ import functools
 import sys
 import threading
 from collections.abc import Callable, Hashable
-from types import MethodType
+from types import FunctionType, MethodType
 from typing import Any, NamedTuple, overload
 
 from fusersym import autoschedule, backends
@@ -24,13 +24,12 @@ from fusersym.runtime.libraries import layout_of
 from fusersym.runtime.parameters import Parameters
 from fusersym.runtime.placement import Placement, checked_device, place
 from fusersym.runtime.plan import Plan, Stage
-from fusersym.runtime.tracing import Traced, trace_key
+from fusersym.runtime.tracing import Match, Test, Traced, trace_key
 from fusersym.runtime.watch import Watch
 
 #: How many traces, or plans, are kept for calls that differ only in what the function asked.
 _VARIANTS = 64
-
-Test = Callable[[list[Any]], bool]
+_WRAPPED = ".__wrapped__"
 
 
 @overload
@@ -66,7 +65,7 @@ class _Choice(NamedTuple):
     """What a call comes to, short of compiling it."""
 
     traced: Traced
-    test: Test
+    test: Test | None
     sizes: Sizes
     kernels: list[Kernel]
     stages: list[Stage]
@@ -82,7 +81,7 @@ class Fused:
         functools.update_wrapper(self, function, updated=())
         self._function, self._scheduler, self._device = function, scheduler, device
         self._parameters = Parameters(function)
-        self._plans: Bounded[Hashable, tuple[tuple[Test, Plan, Traced], ...]] = Bounded()
+        self._plans: Bounded[Hashable, tuple[tuple[Test | None, Plan, Traced], ...]] = Bounded()
         self._versions: Bounded[Hashable, tuple[_Version, ...]] = Bounded()
         self._statics: Bounded[int, Any] = Bounded()
         self._sources: set[int] = set()
@@ -101,7 +100,7 @@ class Fused:
         key = arguments.outlines, keywords, device
         if self._watch.unchanged():
             for test, plan, traced in self._plans.get(key, ()):
-                if test(arguments.numbers):
+                if test is None or test(arguments.numbers):
                     return traced.result(plan.run(arguments, stream))
         if any(isinstance(value, Symbolic) for value in arguments.statics):
             return self._function(*args, **kwargs)  # part of a larger fusion
@@ -140,9 +139,9 @@ class Fused:
         layouts: list[Layout],
         placement: Placement,
     ) -> _Choice:
-        (traced, automatic), test = self._version(arguments, keywords, layouts)
+        (traced, automatic), (given, test) = self._version(arguments, keywords, layouts)
         layouts = layouts + [constant.layout for constant in traced.constants]
-        sizes = bind(traced.fusion, layouts)
+        sizes = bind(traced.fusion, layouts, given)
         chosen = automatic.choose(sizes, layouts, placement)
         kernels, stages = [kernel for kernel, _ in chosen], [stage for _, stage in chosen]
         self._sources.update(_source_hash(stage.program, placement.device) for stage in stages)
@@ -150,7 +149,7 @@ class Fused:
 
     def _version(
         self, arguments: Arguments, keywords: tuple[str, ...], layouts: list[Layout]
-    ) -> tuple[_Version, Test]:
+    ) -> tuple[_Version, Match]:
         """A trace that holds for this call, made now if there is none."""
         if not self._watch.unchanged():
             self._plans.clear()
@@ -158,9 +157,8 @@ class Fused:
         key = tuple(map(trace_key, arguments.outlines)), keywords
         known = self._versions.get(key, ())
         for version in known:
-            test = version.traced.conditions(layouts)
-            if test and test(arguments.numbers):
-                return version, test
+            if match := version.traced.match(layouts, arguments.numbers):
+                return version, match
 
         names = self._parameters.label(arguments.outlines, keywords)
         call = functools.partial(self._parameters.call, keywords)
@@ -171,19 +169,35 @@ class Fused:
         self._watch = Watch(self._function, self._statics.values())
         version = _Version(traced, Automatic(traced.fusion, self._scheduler))
         self._versions.add(key, (version, *known)[:_VARIANTS])
-        test = traced.conditions(layouts)
-        assert test is not None
-        return version, test
+        match = traced.match(layouts, arguments.numbers)
+        assert match is not None
+        return version, match
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         return self if instance is None else MethodType(self, instance)
 
     def __reduce__(self) -> str | tuple[Any, ...]:
-        """A decorated function pickles by name, as the function that it replaced would."""
-        name = getattr(self, "__qualname__", "")
+        """A decorated function pickles as the function that it replaced would.
+
+        That is by name, except that cloudpickle sends the functions of ``__main__`` by value. So
+        there the choice is left to the pickler, by giving the function a name that leads to it.
+        """
+        name, function = getattr(self, "__qualname__", ""), self._function
         if getattr(sys.modules.get(self.__module__), name, None) is self:
-            return name
-        return Fused, (self._function, self._scheduler, self._device)
+            if self.__module__ != "__main__" or not isinstance(function, FunctionType):
+                return name
+            function.__qualname__ = name + _WRAPPED
+        return _restored, (function, self._scheduler, self._device)
 
     def __repr__(self) -> str:
         return f"<fused {getattr(self, '__name__', self._function)}>"
+
+
+def _restored(function: Callable[..., Any], scheduler: str, device: str | None) -> Fused:
+    """A function that came by name is fused here already, and keeps its kernels."""
+    name = getattr(function, "__qualname__", "")
+    if name.endswith(_WRAPPED):
+        known = getattr(sys.modules["__main__"], name.removesuffix(_WRAPPED), None)
+        if isinstance(known, Fused) and known._function is function:
+            return known
+    return Fused(function, scheduler, device)

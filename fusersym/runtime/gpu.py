@@ -52,6 +52,12 @@ def allocate(shape: tuple[int, ...], dtype: DType, device: int, stream: int) -> 
     return array, array.__cuda_array_interface__["data"][0] or 0
 
 
+def zero(address: int, count: int, device: int, stream: int) -> None:
+    """Queue the clearing of some bytes."""
+    with on_device(device):
+        call("cuMemsetD8Async", address, 0, count, stream)
+
+
 def upload(target: int, source: int, count: int, device: int) -> None:
     """Copy bytes from the host. Any stream may read them once this returns."""
     with on_device(device):

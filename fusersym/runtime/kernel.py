@@ -16,14 +16,16 @@ from fusersym.runtime.arguments import Arguments
 from fusersym.runtime.binding import (
     Sizes,
     bind,
+    check_operations,
+    empty_extents,
     given_sizes,
     problem,
     read_inputs,
     require,
-    shape_of,
     where,
 )
 from fusersym.runtime.caches import Bounded
+from fusersym.runtime.empties import without_empties
 from fusersym.runtime.layout import Layout
 from fusersym.runtime.libraries import layout_of
 from fusersym.runtime.placement import Placement, checked_device, place
@@ -39,10 +41,14 @@ def lower(schedule: Schedule) -> "Kernel":
 
 
 class Kernel(Lowered):
-    """One size-generic kernel. It is compiled for a device when it first runs there."""
+    """One size-generic kernel. It is compiled for a device when it first runs there.
 
-    def __init__(self, schedule: Schedule) -> None:
+    If it is one of several that a fusion was cut into, ``reason`` says why.
+    """
+
+    def __init__(self, schedule: Schedule, reason: str = "") -> None:
         super().__init__(schedule)
+        self.reason = reason
         self._plans: Bounded[Hashable, Plan] = Bounded()
         self._programs = {32: self.program, 64: self.program.widened()}
         self._fallback = Automatic(schedule.fusion, "auto")
@@ -95,13 +101,14 @@ class Kernel(Lowered):
             raise LaunchError("Checked mode runs on the CPU. Pass NumPy arrays, and no device.")
         self._check_given(given)
         sizes = bind(fusion, layouts, given)
-        if any(0 in shape_of(y, sizes) for y in fusion.outputs):
-            # The schedule relies on every size being positive, so it cannot make the others.
+        if empty_extents(fusion, sizes):
+            # The schedule relies on every size being positive, so it cannot run this call.
             chosen = self._fallback.choose(sizes, layouts, placement, checked)
             stages = [stage for _, stage in chosen]
         else:
             require(self.program.sizes, sizes | dict.fromkeys(DIMENSIONS.values(), 0))
-            stages = [self._stage(fusion, sizes, placement, checked)]
+            tensors = *fusion.input_tensors, *fusion.outputs
+            stages = [self._stage(tensors, sizes, placement, checked)]
         sources = [(reading[0], layout) for reading, layout in zip(readings, layouts, strict=True)]
         return Plan(fusion, stages, sizes, sources, placement, checked=checked)
 
@@ -116,7 +123,9 @@ class Kernel(Lowered):
             if value < 1 and size not in fusion.size_symbols | fusion.stride_symbols:
                 raise LaunchError(f"A size is at least 1, but {size} = {value}.")
 
-    def _stage(self, part: Fusion, bound: Sizes, placement: Placement, checked: bool) -> Stage:
+    def _stage(
+        self, tensors: Sequence[Tensor], bound: Sizes, placement: Placement, checked: bool
+    ) -> Stage:
         """Check all that the kernel assumed, and choose its index width."""
         sizes = self.launch_sizes(bound)
         for requirement in self.requirements:
@@ -129,7 +138,7 @@ class Kernel(Lowered):
                 )
         narrow = checked or placement.gpu is not None
         program = self._programs[self.index_bits(sizes) if narrow else 64]
-        return Stage(program, (*part.input_tensors, *part.outputs), sizes)
+        return Stage(program, tensors, sizes)
 
     def _showing(self, program: Program) -> Self:
         """The same kernel, whose source is that of a wider program."""
@@ -140,7 +149,7 @@ class Kernel(Lowered):
         return wide
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.schedule,)
+        return type(self), (self.schedule, self.reason)
 
     def __repr__(self) -> str:
         fusion = self.schedule.fusion
@@ -149,7 +158,8 @@ class Kernel(Lowered):
         )
         outputs = ", ".join(fusion.names[y] for y in self.outputs)
         grid, block = (", ".join(map(formula, d)) for d in (self.program.grid, self.program.block))
-        return f"<Kernel ({inputs}) -> {outputs}: grid ({grid}), block ({block})>"
+        cut = self.reason and f"; {self.reason}"
+        return f"<Kernel ({inputs}) -> {outputs}: grid ({grid}), block ({block}){cut}>"
 
 
 class Automatic:
@@ -157,7 +167,7 @@ class Automatic:
 
     def __init__(self, fusion: Fusion, scheduler_name: str) -> None:
         self._fusion, self._scheduler = fusion, scheduler_name
-        self._segments: dict[Hashable, tuple[Fusion, ...]] = {}
+        self._segments: dict[Hashable, tuple[tuple[Fusion, ...], dict[Tensor, Tensor]]] = {}
         self._kernels: Bounded[Hashable, Kernel] = Bounded()
 
     def choose(
@@ -165,27 +175,26 @@ class Automatic:
     ) -> list[tuple[Kernel, Stage]]:
         """The kernels to run, in order. One for the GPU shows the index width that it will use."""
         chooser, found = scheduler(self._scheduler, placement.device), []
-        for part in self._parts(sizes):
-            task = problem(part, sizes, layouts, **placement.hardware())
+        parts, originals = self._parts(sizes)
+        given = dict(zip(self._fusion.input_tensors, layouts, strict=True))
+        for part in parts:
+            own = {x: given.get(originals.get(x, x)) for x in part.input_tensors}
+            task = problem(sizes, own, **placement.hardware())
             key = part, placement.device, (parameters := chooser.parameters(part, task))
             if (kernel := self._kernels.get(key)) is None:
-                kernel = self._kernels.add(key, Kernel(chooser.schedule(part, parameters)))
-            stage = kernel._stage(part, sizes, placement, checked)
+                schedule = chooser.schedule(part, parameters)
+                kernel = self._kernels.add(key, Kernel(schedule, getattr(part, "reason", "")))
+            tensors = [originals.get(x, x) for x in (*part.input_tensors, *part.outputs)]
+            stage = kernel._stage(tensors, sizes, placement, checked)
             shown = kernel if placement.gpu is None else kernel._showing(stage.program)
             found.append((shown, stage))
         return found
 
-    def _parts(self, sizes: Sizes) -> tuple[Fusion, ...]:
-        """The segments of the fusion, less its empty outputs and what it knew of empty axes."""
-        fusion = self._fusion
-        outputs = [y for y in fusion.outputs if 0 not in shape_of(y, sizes)]
-        zeros = frozenset(s for s in fusion.size_symbols if sizes[s] == 0)
-        key = frozenset(outputs), zeros
-        if outputs and key not in self._segments:
-            if zeros or len(outputs) < len(fusion.outputs):
-                needed = set(fusion.upstream(*outputs))
-                operations = [op for op in fusion.operations if not needed.isdisjoint(op.outputs)]
-                fusion = fusion.rewired(operations, outputs, fusion.names)
-                fusion.facts = tuple(f for f in fusion.facts if zeros.isdisjoint(f.free_symbols))
-            self._segments[key] = segment(fusion)
-        return self._segments.get(key, ())
+    def _parts(self, sizes: Sizes) -> tuple[tuple[Fusion, ...], dict[Tensor, Tensor]]:
+        """The segments of what is not empty, and the tensors that theirs stand for, if others."""
+        if empty := empty_extents(self._fusion, sizes):
+            check_operations(self._fusion, sizes)
+        if empty not in self._segments:
+            rest, originals = without_empties(self._fusion, empty) if empty else (self._fusion, {})
+            self._segments[empty] = () if rest is None else segment(rest), originals
+        return self._segments[empty]

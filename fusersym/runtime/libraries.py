@@ -1,7 +1,7 @@
 """The array libraries: how to look at one's arrays, find its stream, and allocate in it.
 
-``read``, ``stream`` and what ``allocator`` returns run on every call, so they do as little as
-they can. Checks belong in ``layout``, which runs once for each distinct ``Reading``.
+``read``, and what ``allocator`` and ``current_stream`` return, run on every call, so they do as
+little as they can. Checks belong in ``layout``, which runs once for each distinct ``Reading``.
 """
 
 import contextlib
@@ -31,9 +31,6 @@ Allocator = Callable[[int], tuple[Any, int]]
 
 
 class Library(ABC):
-    #: Whether each array has a stream, or else the library has a current one.
-    arrays_name_streams = False
-
     @abstractmethod
     def read(self, value: Any) -> tuple[Any, int, Reading]:
         """The array that a kernel will see, its address, and its reading."""
@@ -44,7 +41,15 @@ class Library(ABC):
 
     def stream(self, array: Any, device: int) -> int | None:
         """The stream whose work must come before any use of a GPU array, if there is one."""
+        current = self.current_stream(device)
+        return None if current is None else current()
+
+    def current_stream(self, device: int) -> Callable[[], int] | None:
+        """What gives the stream of all its arrays, unless each array names its own."""
         return None
+
+    def lend(self, array: Any, stream: int, device: int) -> None:  # noqa: B027
+        """Keep an array's memory from being reused until the work on another stream is done."""
 
     def working_on(self, stream: int, device: int) -> AbstractContextManager[Any]:
         """Makes ``stream`` current, so that a memory pool knows who uses what it hands out."""
@@ -123,17 +128,34 @@ class Torch(Library):
             tensor = empty(shape, strides, dtype=element, device=place)
             return tensor, tensor.data_ptr()
 
-        return allocate
+        # What torch's own compiled code calls. It skips the dispatcher, and half of the time.
+        guards = getattr(getattr(self.torch._C, "_dynamo", None), "guards", None)
+        direct = getattr(guards, "_empty_strided_cuda", None)
+        if device is None or direct is None:
+            return allocate
+        current_device = self.torch._C._cuda_getDevice
 
-    def stream(self, array: Any, device: int) -> int:
+        def allocate_directly(stream: int) -> tuple[Any, int]:
+            if current_device() != device:
+                return allocate(stream)
+            tensor = direct(shape, strides, element)
+            return tensor, tensor.data_ptr()
+
+        return allocate_directly
+
+    def current_stream(self, device: int) -> Callable[[], int]:
         # What Triton calls. The public current_stream() builds an object, and takes microseconds.
-        return self.torch._C._cuda_getCurrentRawStream(device)
+        return functools.partial(self.torch._C._cuda_getCurrentRawStream, device)
+
+    def lend(self, array: Any, stream: int, device: int) -> None:
+        array.record_stream(self._wrapped(stream, device))
 
     def working_on(self, stream: int, device: int) -> AbstractContextManager[Any]:
+        return self.torch.cuda.stream(self._wrapped(stream, device))
+
+    def _wrapped(self, stream: int, device: int) -> Any:
         cuda = self.torch.cuda
-        return cuda.stream(
-            cuda.ExternalStream(stream, device) if stream else cuda.default_stream(device)
-        )
+        return cuda.ExternalStream(stream, device) if stream else cuda.default_stream(device)
 
 
 class CuPy(Library):
@@ -154,8 +176,8 @@ class CuPy(Library):
 
         return allocate
 
-    def stream(self, array: Any, device: int) -> int:
-        return self.cupy.cuda.get_current_stream(device).ptr
+    def current_stream(self, device: int) -> Callable[[], int]:
+        return lambda: self.cupy.cuda.get_current_stream(device).ptr
 
     @contextlib.contextmanager
     def working_on(self, stream: int, device: int) -> Iterator[None]:
@@ -166,8 +188,6 @@ class CuPy(Library):
 
 class CudaInterface(Library):
     """Numba's arrays, and any other with ``__cuda_array_interface__``. Outputs are numba's."""
-
-    arrays_name_streams = True
 
     def read(self, value: Any) -> tuple[Any, int, Reading]:
         interface = value.__cuda_array_interface__

@@ -3,7 +3,8 @@
 import ctypes
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 from fusersym import backends
@@ -14,7 +15,7 @@ from fusersym.runtime import gpu
 from fusersym.runtime.arguments import Arguments
 from fusersym.runtime.binding import Sizes, shape_of
 from fusersym.runtime.layout import BYTE, Layout
-from fusersym.runtime.libraries import CUDA_INTERFACE, NUMPY, Library
+from fusersym.runtime.libraries import CUDA_INTERFACE, NUMPY, Allocator, Library
 from fusersym.runtime.numbers import Calculator, convert
 from fusersym.runtime.placement import Constant, Placement, relocate
 
@@ -30,11 +31,22 @@ class Stage(NamedTuple):
     sizes: Sizes
 
 
+class _Step(NamedTuple):
+    """A launch, with the memory to get before it, and that to let go of once it is queued."""
+
+    allocators: Sequence[Allocator]
+    launch: backends.Launch
+    buffers: Callable[[list[int]], Sequence[int]]
+    number: int
+    finished: Sequence[int]
+
+
 class Plan:
     """Allocates the outputs of ``fusion``, and fills those that are not empty by its ``stages``.
 
-    A call keeps a table of addresses: the arguments', the constants', then those of what it
-    allocates, which is the outputs, the tensors between kernels, and scratch memory.
+    A call keeps a table of addresses: the arguments', the constants', the outputs', and then those
+    of the tensors between kernels and of scratch memory. These last live from the first kernel that
+    needs them to the last. Their library hands the memory out again only in the stream's order.
     """
 
     def __init__(
@@ -50,44 +62,75 @@ class Plan:
     ) -> None:
         if placement.staged and not backends.cuda_available():
             raise LaunchError('The device is "cuda", but there is no GPU here that numba can use.')
-        self._gpu, self._staged = placement.gpu, placement.staged
-        libraries = [library for library, _ in sources]
+        self._gpu, self._staged, self._checked = placement.gpu, placement.staged, checked
+        self._libraries = libraries = [library for library, _ in sources]
         self._home = libraries[0] if sources else NUMPY
-        self._producers = [
-            (library.stream, slot)
-            for slot, library in enumerate(libraries)
-            if not self._staged and (library.arrays_name_streams or library not in libraries[:slot])
-        ]
         self._worker = CUDA_INTERFACE if self._staged else self._home
         self._constants = constants  # to keep them alive
         self._fixed = [constant.address(self._gpu) for constant in constants]
-
-        tensors = [*fusion.input_tensors, *fusion.outputs, *(t for s in stages for t in s.tensors)]
-        slots = {tensor: slot for slot, tensor in enumerate(dict.fromkeys(tensors))}
-        made = [(shape_of(t, sizes), t.dtype) for t in list(slots)[len(fusion.input_tensors) :]]
-        self._outputs = made[: len(fusion.outputs)]
-        self._poisoned = [math.prod(shape) * dtype.itemsize for shape, dtype in made if checked]
-
-        self._steps: list[tuple[backends.Launch, list[int], int]] = []
-        for number, (program, buffers, values) in enumerate(stages):
-            launch = _load(program, placement.device, checked, self._gpu or 0).bind(values)
-            self._steps.append((launch, [slots[t] for t in buffers], number))
-        scratch = max((launch.scratch_bytes for launch, *_ in self._steps), default=0)
-        self._has_scratch = scratch > 0
-        self._allocators = [
-            self._worker.allocator(shape, dtype, self._gpu)
-            for shape, dtype in made + [((scratch,), BYTE)] * self._has_scratch
-        ]
+        self._shapes = [(shape_of(y, sizes), y.dtype) for y in fusion.outputs]
+        self._outputs = [self._allocator(y, sizes) for y in fusion.outputs]
+        self._steps = self._schedule_memory(fusion, stages, sizes, placement)
 
         inputs = [x for x in fusion.inputs if isinstance(x, Scalar)]
         wanted = [stage.program.arguments for stage in stages]
         self._scalars = [(w, Calculator(inputs, [x.scalar for x in w], sizes)) for w in wanted]
-        self._no_numbers = None if any(wanted) else wanted
+        constant = not (inputs and any(wanted))
+        self._same_numbers = self._numbers([0] * len(inputs)) if constant else None
+
         self._moved = _arrays_to_copy(fusion, stages, [x for _, x in sources], placement)
+        #: Gives the one stream that the arguments are ready on, if there is nothing more to do.
+        self._only_stream: Callable[[], int] | None = None
+        if len(set(libraries)) == 1 and not (self._moved or self._staged):
+            self._only_stream = int if self._gpu is None else self._home.current_stream(self._gpu)
+
+    def _allocator(self, tensor: Tensor, sizes: Sizes) -> Allocator:
+        """No kernel writes a tensor's invalid positions, so they are zeroed beforehand."""
+        shape, device = shape_of(tensor, sizes), self._gpu
+        allocate = self._worker.allocator(shape, tensor.dtype, device)
+        count = math.prod(shape) * tensor.itemsize
+        partial = any(axis.start or axis.stop for axis in tensor.domain.shown)
+        if not (count and (partial or self._checked)):
+            return allocate
+
+        def filled(stream: int) -> tuple[Any, int]:
+            array, address = allocate(stream)
+            if device is None:
+                ctypes.memset(address, 0 if partial else _POISON, count)
+            else:
+                gpu.zero(address, count, device, stream)
+            return array, address
+
+        return filled
+
+    def _schedule_memory(
+        self, fusion: Fusion, stages: Sequence[Stage], sizes: Sizes, placement: Placement
+    ) -> list[_Step]:
+        last_use = {tensor: n for n, stage in enumerate(stages) for tensor in stage.tensors}
+        table: list[Tensor | None] = [*fusion.input_tensors, *fusion.outputs]
+        first_made, steps = len(fusion.input_tensors), []
+        temporary = len(table)
+        for number, (program, tensors, values) in enumerate(stages):
+            launch = _load(program, placement.device, self._checked, self._gpu or 0).bind(values)
+            known = set(table)
+            table += (new := [tensor for tensor in tensors if tensor not in known])
+            allocators = [self._allocator(tensor, sizes) for tensor in new]
+            slots = list(map({tensor: k for k, tensor in enumerate(table)}.__getitem__, tensors))
+            done = [k for k, t in zip(slots, tensors, strict=True) if last_use[t] == number]
+            if launch.scratch_bytes:  # it goes last in the table, where the launch looks for it
+                allocators.append(self._worker.allocator((launch.scratch_bytes,), BYTE, self._gpu))
+                done.append(len(table))
+                table.append(None)
+            pick = itemgetter(*slots) if len(slots) > 1 else itemgetter(slice(*slots, slots[0] + 1))
+            finished = [k - first_made for k in done if k >= temporary]
+            steps.append(_Step(allocators, launch, pick, number, finished))
+        return steps
 
     def run(self, arguments: Arguments, stream: Any = None) -> list[Any]:
         """The outputs. On a GPU, they are ready once the stream reaches this point."""
-        numbers = self._no_numbers or self._numbers(arguments.numbers)
+        numbers = self._same_numbers or self._numbers(arguments.numbers)
+        if stream is None and self._only_stream:
+            return self._launch(arguments.addresses, numbers, self._only_stream())
         for slot, layout in self._moved:
             copy, arguments.addresses[slot] = relocate(arguments.addresses[slot], layout, self._gpu)
             arguments.arrays.append(copy)  # to keep it alive
@@ -110,34 +153,39 @@ class Plan:
     def _join(self, arguments: Arguments, stream: int | None) -> int:
         """The stream to run on, by default the first array's, made to wait for all the others."""
         assert self._gpu is not None
-        for stream_of, slot in self._producers:
-            producer = stream_of(arguments.arrays[slot], self._gpu)
+        waited, libraries = set(), () if self._staged else self._libraries
+        for library, array in zip(libraries, arguments.arrays, strict=False):
+            producer = library.stream(array, self._gpu)
             if stream is None:
                 stream = producer
             elif producer != stream and producer is not None:
-                gpu.wait(stream, producer, self._gpu)
+                library.lend(array, stream, self._gpu)
+                if producer not in waited:
+                    gpu.wait(stream, producer, self._gpu)
+                    waited.add(producer)
         return stream or 0
 
     def _launch(self, given: list[int], numbers: Sequence[Sequence[Any]], stream: int) -> list[Any]:
         table, arrays = given + self._fixed, []
-        for allocate in self._allocators:
+        for allocate in self._outputs:
             array, address = allocate(stream)
             arrays.append(array)
             table.append(address)
-        if self._poisoned:
-            for address, size in zip(table[-len(arrays) :], self._poisoned, strict=False):
-                ctypes.memset(address, _POISON, size)
-        scratch = table[-1] if self._has_scratch else 0
-        for launch, slots, number in self._steps:
-            launch([table[slot] for slot in slots], numbers[number], stream, scratch)
-        if self._staged:
-            return self._fetch(table[-len(arrays) :], stream)
-        return arrays[: len(self._outputs)]
+        outputs = arrays.copy()
+        for allocators, launch, buffers, number, finished in self._steps:
+            for allocate in allocators:
+                array, address = allocate(stream)
+                arrays.append(array)
+                table.append(address)
+            launch(buffers(table), numbers[number], stream, table[-1])
+            for position in finished:
+                arrays[position] = array = None
+        return self._fetch(table[-len(arrays) :], stream) if self._staged else outputs
 
     def _fetch(self, sources: list[int], stream: int) -> list[Any]:
         """Copies of the outputs, in the host library that the arguments came from."""
         results = []
-        for source, (shape, dtype) in zip(sources, self._outputs, strict=False):
+        for source, (shape, dtype) in zip(sources, self._shapes, strict=False):
             result, target = self._home.allocator(shape, dtype, None)(0)
             if count := math.prod(shape) * dtype.itemsize:
                 gpu.download(target, source, count, self._gpu or 0, stream)

@@ -1,25 +1,35 @@
 """Running a function on symbolic arguments, to get a fusion and the calls that it holds for."""
 
 import itertools
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
-from sympy import Symbol
+from sympy import LessThan, StrictLessThan, Symbol, true
 
-from fusersym.errors import DefinitionError
+from fusersym.errors import DefinitionError, FusersymError
 from fusersym.ir import Fusion, Scalar, Tensor
 from fusersym.ir.substitution import substitute_in_fusion
 from fusersym.ops import Trace, as_tensor
 from fusersym.ops.host import size_value
+from fusersym.ops.trace import Guard
 from fusersym.runtime.arguments import Group, Outline, Static, Symbolic, as_group
 from fusersym.runtime.layout import Layout
 from fusersym.runtime.libraries import layout_of
 from fusersym.runtime.numbers import Calculator
 from fusersym.runtime.placement import Constant
-from fusersym.symbolic import Expr, equal, symbol
+from fusersym.symbolic import Condition, equal, symbol
 
 _SIZE_NAMES = "MNKLPQRSTUVW"
+
+Test = Callable[[list[Any]], bool]
+
+
+class Match(NamedTuple):
+    """The sizes of a call, and what other numbers must pass to run in the same way, if anything."""
+
+    sizes: dict[Symbol, int]
+    test: Test | None
 
 
 def trace_key(outline: Outline) -> Hashable:
@@ -53,28 +63,39 @@ class Traced:
         if not outputs:
             raise DefinitionError("A fused function must return an array, or several.")
 
-        self.fusion = _tidied(Fusion(trace.inputs, outputs, facts=trace.facts), trace)
+        facts = _strongest(fact.xreplace(trace.aliases) for fact in trace.facts)
+        draft = Fusion(trace.inputs, outputs, facts=facts)
+        self._names = _short_names(draft, trace)
+        self.fusion = _tidied(draft, trace, self._names)
         self.constants = [Constant(array) for array in trace.constants.values()]
         self._tensors = [x for x in trace.inputs if isinstance(x, Tensor)]
         self._scalars = [x for x in trace.inputs if isinstance(x, Scalar)]
-        self._facts = [
-            *itertools.starmap(equal, trace.aliases.items()),
-            *dict.fromkeys(trace.facts),
-        ]
+        self._facts = [*itertools.starmap(equal, trace.aliases.items()), *facts]
         self._guards = list({(id(g.scalar), g.question): g for g in trace.guards}.values())
 
-    def conditions(self, layouts: Sequence[Layout]) -> Callable[[list[Any]], bool] | None:
-        """The test that a call's numbers must pass, or None if its sizes already fail."""
+    def match(self, layouts: Sequence[Layout], numbers: list[Any]) -> Match | None:
+        """How a call's arguments fit this trace, if they do."""
         shapes = [x.shape for x in (*layouts, *(c.layout for c in self.constants))]
         sizes = {
             extent: size
             for tensor, shape in zip(self._tensors, shapes, strict=True)
             for extent, size in zip(tensor.extents, shape, strict=True)
         }
-        if not all(size_value(fact, sizes) for fact in self._facts):
+        tests = []
+        try:
+            for guard in self._guards:  # in order, as one may protect the next from an error
+                calculate = Calculator(self._scalars, [guard.scalar], sizes)
+                [value] = calculate(numbers)
+                if guard.question(value) != guard.answer:
+                    return None
+                if guard.size is not None:
+                    sizes[guard.size] = abs(int(value))
+                    guard = Guard(guard.scalar, int, int(value))
+                tests.append((calculate, guard))
+            if not all(size_value(fact, sizes) for fact in self._facts):
+                return None
+        except FusersymError:  # such as a division by zero, which these sizes may never reach
             return None
-        # One at a time and in order, as one may protect the next from a division by zero.
-        tests = [(Calculator(self._scalars, [g.scalar], sizes), g) for g in self._guards]
 
         def passes(numbers: list[Any]) -> bool:
             for calculate, guard in tests:
@@ -82,7 +103,8 @@ class Traced:
                     return False
             return True
 
-        return passes
+        named = {name: sizes[size] for size, name in self._names.items()}
+        return Match(named, passes if tests else None)
 
     def result(self, outputs: list[Any]) -> Any:
         """The arrays, in the structure that the function returned."""
@@ -121,16 +143,34 @@ def _filled(structure: Any, outputs: Iterator[Any]) -> Any:
     return None if structure is None else next(outputs)
 
 
-def _tidied(draft: Fusion, trace: Trace) -> Fusion:
-    """The fusion with one short name for each distinct size, and no more need of its trace."""
+def _strongest(facts: Iterable[Condition]) -> list[Condition]:
+    """The facts, less each bound that a tighter one implies, or that all sizes meet."""
+    found: dict[Any, tuple[Any, Condition]] = {}
+    for fact in facts:
+        if isinstance(fact, LessThan | StrictLessThan):
+            slack, rest = (fact.rhs - fact.lhs - int(fact.rel_op == "<")).as_coeff_Add()
+            obvious = rest.is_Symbol and slack >= -1
+            if not obvious and (rest not in found or slack < found[rest][0]):
+                found[rest] = slack, fact
+        elif fact is not true:
+            found[fact] = None, fact
+    return [fact for _, fact in found.values()]
+
+
+def _short_names(draft: Fusion, trace: Trace) -> dict[Symbol, Symbol]:
+    """One name for each distinct size."""
     distinct = [size for size in trace.sizes if size not in trace.aliases]
     taken = {x.name for x in draft.inputs}
     letters = "N" if len(distinct) == 1 else _SIZE_NAMES
     names = itertools.chain(letters, (f"N{n}" for n in itertools.count(1)))
     free = (symbol(name) for name in names if name not in taken)
-    renamed: dict[Symbol, Expr] = dict(zip(distinct, free, strict=False))
-    renamed |= {size: alias.xreplace(renamed) for size, alias in trace.aliases.items()}
-    fusion = substitute_in_fusion(draft, {**renamed, trace: None})
+    return dict(zip(distinct, free, strict=False))
+
+
+def _tidied(draft: Fusion, trace: Trace, names: dict[Symbol, Symbol]) -> Fusion:
+    """The fusion under those names, with no more need of its trace."""
+    aliases = {size: alias.xreplace(names) for size, alias in trace.aliases.items()}
+    fusion = substitute_in_fusion(draft, {**names, **aliases, trace: None})
     for tensor, name in fusion.names.items():
         tensor.named(name)
     return fusion

@@ -95,7 +95,7 @@ def test_an_integer_argument_may_be_out_of_range_where_numpy_allows(agrees):
         (lambda x, a: x + 1 if a is True else x - 1, [True, False, None], 2),
         (lambda x, a: x * 2 if a == "double" else x + 0, ["double", "same"], 2),
         (lambda x, a: x.astype(a), [np.int8, np.dtype("f8")], 2),
-        (lambda x, a: np.broadcast_to(x, a), [(2, 3, 4), (5, 3, 4)], 2),
+        (lambda x, a: np.broadcast_to(x, a), [(2, 3, 4), (5, 3, 4)], 1),
     ],
 )
 def test_whatever_was_asked_of_an_argument_is_checked(function, values, compilations):
