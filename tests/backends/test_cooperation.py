@@ -165,3 +165,18 @@ def test_shared_buffers_hold_16_bit_floats(mode, dtype):
     run(kernel, mode, [values, result])
     values[:, 0] *= 2
     assert result.tobytes() == values[::-1].tobytes()
+
+
+@pytest.mark.gpu
+def test_a_graph_zeroes_the_counters_each_time_it_runs():
+    torch = pytest.importorskip("torch")
+    launch, graph = load(row_sums(), "cuda").bind({M: 2, N: 5000}), torch.cuda.CUDAGraph()
+    x, y = torch.zeros(2, 5000, device="cuda"), torch.zeros(2, device="cuda")
+    scratch = torch.ones(launch.scratch_bytes, dtype=torch.uint8, device="cuda")
+    with torch.cuda.graph(graph):
+        stream = torch.cuda.current_stream().cuda_stream
+        launch([x.data_ptr(), y.data_ptr()], [], stream, scratch.data_ptr())
+    for n in (1, 2, 3):
+        x.fill_(n)
+        graph.replay()
+        assert y.tolist() == [5000 * n] * 2

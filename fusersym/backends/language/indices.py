@@ -76,7 +76,7 @@ def _operator(key: Any, emit: Callable[..., Any], result: Any = None) -> None:
             implement(key, _on_indices(emit), kind, other)
 
 
-for _key in (operator.add, operator.sub, operator.mul, operator.neg):
+for _key in (operator.add, operator.sub, operator.mul, operator.neg, operator.xor):
     _operator(_key, _key)
 for _key in (operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne):
     _operator(_key, _key, types.boolean)
@@ -90,7 +90,6 @@ _FUNCTIONS: dict[str, Callable[..., Number]] = {
     "ceildiv": lambda x, d: (
         arithmetic.floor_divide(x, d) + (arithmetic.fmod(x, d) != 0).cast(x.dtype)
     ),
-    "xor": lambda *operands: reduce(operator.xor, operands),
     "least": lambda *operands: reduce(arithmetic.minimum, operands),
     "greatest": lambda *operands: reduce(arithmetic.maximum, operands),
 }

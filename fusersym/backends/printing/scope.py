@@ -82,9 +82,6 @@ class Scope(Printer):
     def ceildiv(self, a: Code, b: Code) -> str:
         return self.call("ceildiv", a, b)
 
-    def xor(self, a: Code, b: Code) -> str:
-        return self.call("xor", a, b)
-
     def min(self, args: Sequence[Code]) -> str:
         return self.call("least", *args)
 
