@@ -6,7 +6,7 @@ from sympy import And, Or, S
 
 from fusersym.ir.dtypes import bfloat16
 from fusersym.lowering.program import Apply, Position, Reinterpret, Select, UDiv, UMod
-from fusersym.symbolic import equal, less
+from fusersym.symbolic import Xor, equal, less
 from tests.backends.programs import M, N, buffer, f32, for_each, i, read, run, write
 
 # The "philox4x32 10" lines of tests/kat_vectors in D. E. Shaw Research's Random123.
@@ -39,6 +39,14 @@ def test_positions_and_selections(mode):
     run(kernel, mode, results, {M: 7, N: 20})
     np.testing.assert_array_equal(results[0], np.where((n > 2) & (n < 7) | (n % 7 == 1), 3 - n, 7))
     np.testing.assert_array_equal(results[1], 7 * n)
+
+
+def test_an_index_may_have_an_exclusive_or(mode):
+    y, result, n = buffer("y", np.int32, N), np.zeros(40, np.int32), np.arange(40)
+    index = 2 * Xor(UDiv(i, M), UMod(i, M) + 1) + Xor(i, 5) - Xor(M, i) + UDiv(Xor(M, 9), 2)
+    kernel = for_each([y], write(y, i, Position(index, y.dtype)), sizes=[M, N])
+    run(kernel, mode, [result], {M: 7, N: 40})
+    np.testing.assert_array_equal(result, 2 * (n // 7 ^ n % 7 + 1) + (n ^ 5) - (7 ^ n) + 7)
 
 
 @pytest.mark.parametrize(

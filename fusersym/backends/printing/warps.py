@@ -33,7 +33,7 @@ from fusersym.lowering.program import (
     VectorLoad,
     VectorStore,
 )
-from fusersym.symbolic import Expr, less
+from fusersym.symbolic import Expr, Xor, less
 
 _ROW = 8  # elements in a row of the matrices that a MatrixLoad reads
 _DEPTH = 16  # terms in each sum of a MatrixMultiply
@@ -100,9 +100,7 @@ class _Emulation:
     def exchange(self, statement: Exchange) -> Iterator[Statement]:
         wire = self.wire(statement.value.dtype, 1)
         yield from (Allocate(wire), Store(wire, self.thread, statement.value), Rendezvous())
-        bits = [1 << n for n in range(5) if statement.mask >> n & 1]
-        other = self.thread + sum(b * (1 - 2 * UMod(UDiv(self.thread, b), 2)) for b in bits)
-        yield Store(statement.target, S.Zero, _read(wire, other))
+        yield Store(statement.target, S.Zero, _read(wire, Xor(self.thread, statement.mask)))
 
     def matrix_load(self, statement: MatrixLoad) -> Iterator[Statement]:
         fragment, matrices = statement.fragment, statement.fragment.size // 2
