@@ -13,6 +13,7 @@ import numpy as np
 import sympy
 
 from fusersym.errors import DefinitionError
+from fusersym.ir.composite import Composite
 from fusersym.ir.fusion import Fusion
 from fusersym.ir.operations import AnyOperation, define
 from fusersym.ir.tensor import Tensor
@@ -44,10 +45,14 @@ def substitute_in_fusion(fusion: Fusion, replacements: Mapping[Any, Any]) -> Fus
     for tensor in fusion.input_tensors:
         rewrite.renew(tensor, fusion.names[tensor])
     for operation in fusion.operations:
-        stale = rewrite(operation) is not operation or any(
-            y.origin is not operation or rewrite.changes(y) for y in operation.outputs
-        )
-        if stale:
+        inner = operation.body[:-1] if isinstance(operation, Composite) else ()
+        if (
+            inner
+            or rewrite(operation) is not operation
+            or any(y.origin is not operation or rewrite.changes(y) for y in operation.outputs)
+        ):
+            for y in (y for step in inner for y in step.outputs):
+                rewrite.renew(y, y.name, always=True)
             outputs = tuple(rewrite.renew(y, y.name, always=True) for y in operation.outputs)
             define(dataclasses.replace(rewrite.rebuilt(operation), outputs=outputs))
     for old, new in replacements.items():

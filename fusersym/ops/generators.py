@@ -94,7 +94,7 @@ def arange(start: Any, stop: Any = None, step: Any = 1, dtype: Any = None) -> Te
     if (result := natural if dtype is None else supported(dtype)) == BOOL:
         raise DefinitionError("arange cannot count in booleans. Use an integer dtype.")
     if natural.kind in "iu":
-        count = _steps(*map(sizing.integer, given), sizing)
+        count = _steps(sizing, *map(sizing.integer, given))
     else:
         count = sizing.integer(_computed(_length, first, last, stride))
     # NumPy rounds the first two elements to the dtype, and continues by their difference.
@@ -106,7 +106,7 @@ def arange(start: Any, stop: Any = None, step: Any = 1, dtype: Any = None) -> Te
     return output
 
 
-def _steps(start: Expr, stop: Expr, step: Expr, sizing: Sizing) -> Expr:
+def _steps(sizing: Sizing, start: Expr, stop: Expr, step: Expr) -> Expr:
     if step == 0:
         raise DefinitionError("The step of arange cannot be zero.")
     span, step = (

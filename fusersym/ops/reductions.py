@@ -118,7 +118,7 @@ def _identity(ufunc: np.ufunc, dtype: DType) -> np.generic:
             value = not greatest
         else:
             value = np.nan if ufunc in (np.fmax, np.fmin) else -np.inf if greatest else np.inf
-    return np.array(value).astype(compute_type(dtype))[()]
+    return np.array(value).astype(compute_type(dtype)).flat[0]
 
 
 @implements(np.sum)

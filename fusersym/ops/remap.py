@@ -14,10 +14,10 @@ from fusersym.symbolic import Condition, Expr, all_of, less, less_equal
 
 
 class Choice(NamedTuple):
-    """``operand[index]`` where ``condition`` holds. A number has no index."""
+    """``operand[position]`` where ``condition`` holds. A number has no position."""
 
     operand: Any
-    index: Sequence[Expr] = ()
+    position: Sequence[Expr] = ()
     condition: Condition = true
 
 

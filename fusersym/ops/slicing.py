@@ -20,11 +20,11 @@ ALL = slice(None)
 
 
 class Run(NamedTuple):
-    """The positions ``first + step*i`` for ``i < count``. An integer index has no count."""
+    """The positions ``first + step*i`` for ``i < length``. An integer index has none."""
 
     first: Expr
     step: int = 0
-    count: Expr | None = None
+    length: Expr | None = None
 
 
 def getitem(tensor: Tensor, index: Any, function: str = "slice") -> Tensor:
@@ -34,7 +34,7 @@ def getitem(tensor: Tensor, index: Any, function: str = "slice") -> Tensor:
     if all(item is None or item is ALL for item in items):
         return with_new_axes(source, [item is None for item in items])
     runs = runs_of(source, items, sizing)
-    shape = [S.One if run is None else run.count for run in runs if run is None or run.step]
+    shape = [S.One if run is None else run.length for run in runs if run is None or run.step]
     along, position = iter(coordinates(shape)), []
     for run in runs:
         i = next(along) if run is None or run.step else S.Zero
@@ -152,7 +152,7 @@ def split(ary: Tensor, indices_or_sections: Any, axis: Any = 0) -> list[Tensor]:
 
 
 @implements(np.diff)
-def diff(a: Tensor, n: Any = 1, axis: Any = -1) -> Tensor:
+def diff(a: Any, n: Any = 1, axis: Any = -1) -> Tensor:
     if (order := whole(n)) < 0:
         raise DefinitionError(f"The order of np.diff cannot be negative, but it is {order}.")
     subtract = np.not_equal if a.dtype == np.bool_ else np.subtract

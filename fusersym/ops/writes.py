@@ -18,7 +18,7 @@ from fusersym.ops.remap import Choice, coordinates, remap, within
 from fusersym.ops.sizing import Sizing
 from fusersym.ops.slicing import ALL, runs_of, spelled_out
 from fusersym.ops.trace import Trace, is_view, trace_of
-from fusersym.symbolic import Div, Mod, all_of, equal
+from fusersym.symbolic import Div, Expr, Mod, all_of, equal
 
 _FIX = "Write y = y + 1 for y += 1, leave out out=, or use np.where."
 
@@ -61,16 +61,20 @@ def _patched(target: Tensor, index: Any, value: Any) -> Tensor:
     sizing, [_, patch] = Sizing(target, index), operands_of(target, value)
     runs = runs_of(target, spelled_out(target, index), sizing)
     here = coordinates(target.extents)
-    along, region, position, conditions = iter(here), [], [], []
+    along, conditions = iter(here), []
+    region: list[Expr] = []
+    position: list[Expr] = []
     for run in runs:
         if run is None:
-            region, position = [*region, S.One], [*position, S.Zero]
-        elif run.count is None:
+            region.append(S.One)
+            position.append(S.Zero)
+        elif run.length is None:
             conditions.append(equal(next(along), run.first))
         else:
             steps, gap = (next(along) - run.first) * (1 if run.step > 0 else -1), abs(run.step)
-            region, position = [*region, run.count], [*position, Div(steps, gap)]
-            conditions += [within(steps, run.count * gap, 1, 1), equal(Mod(steps, gap), 0)]
+            region.append(run.length)
+            position.append(Div(steps, gap))
+            conditions += [within(steps, run.length * gap, 1, 1), equal(Mod(steps, gap), 0)]
     shape = patch.extents if isinstance(patch, Tensor) else ()
     if not stretches(shape, tuple(region), sizing):
         raise DefinitionError(

@@ -57,29 +57,30 @@ class Arguments:
         self.arrays: list[Any] = []
         self.addresses: list[int] = []
         self.numbers: list[Any] = []
-        self.outlines = self._read(values)
-
-    def _read(self, values: Iterable[Any]) -> tuple[Outline, ...]:
         outlines: list[Outline] = []
         for value in values:
-            kind = type(value)
-            if library := library_of(kind):
-                pass
-            elif kind is float or kind is int or _is_number(value):
-                self.numbers.append(value)
-                outlines.append(kind)
-                continue
-            elif group := as_group(value):
-                outlines.append(group._replace(items=self._read(group.items)))
-                continue
-            elif not (library := _library_by_protocol(value)):
-                outlines.append(Static(value))
-                continue
-            array, address, reading = library.read(value)
-            self.arrays.append(array)
-            self.addresses.append(address)
-            outlines.append(reading)
-        return tuple(outlines)
+            if library := library_of(type(value)):  # the usual case, so it takes no further call
+                array, address, reading = library.read(value)
+                self.arrays.append(array)
+                self.addresses.append(address)
+                outlines.append(reading)
+            else:
+                outlines.append(self._outline(value))
+        self.outlines = tuple(outlines)
+
+    def _outline(self, value: Any) -> Outline:
+        kind = type(value)
+        if kind is float or kind is int or _is_number(value):
+            self.numbers.append(value)
+            return kind
+        if group := as_group(value):
+            return group._replace(items=tuple(map(self._outline, group.items)))
+        if not (library := library_of(kind) or _library_by_protocol(value)):
+            return Static(value)
+        array, address, reading = library.read(value)
+        self.arrays.append(array)
+        self.addresses.append(address)
+        return reading
 
     @property
     def readings(self) -> list[Reading]:

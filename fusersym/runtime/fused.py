@@ -24,7 +24,7 @@ from fusersym.runtime.libraries import layout_of
 from fusersym.runtime.parameters import Parameters
 from fusersym.runtime.placement import Placement, checked_device, place
 from fusersym.runtime.plan import Plan, Stage
-from fusersym.runtime.tracing import Match, Test, Traced, trace_key
+from fusersym.runtime.tracing import Match, Result, Test, Traced, trace_key
 from fusersym.runtime.watch import Watch
 
 #: How many traces, or plans, are kept for calls that differ only in what the function asked.
@@ -81,7 +81,7 @@ class Fused:
         functools.update_wrapper(self, function, updated=())
         self._function, self._scheduler, self._device = function, scheduler, device
         self._parameters = Parameters(function)
-        self._plans: Bounded[Hashable, tuple[tuple[Test | None, Plan, Traced], ...]] = Bounded()
+        self._plans: Bounded[Hashable, tuple[tuple[Test | None, Plan, Result], ...]] = Bounded()
         self._versions: Bounded[Hashable, tuple[_Version, ...]] = Bounded()
         self._statics: Bounded[int, Any] = Bounded()
         self._sources: set[int] = set()
@@ -94,14 +94,17 @@ class Fused:
         return len(self._sources)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        device, stream = self._options(kwargs) if kwargs else (self._device, None)
-        values, keywords = self._parameters.complete(args, kwargs)
+        if kwargs or len(args) not in self._parameters.enough:
+            device, stream = self._options(kwargs)
+            values, keywords = self._parameters.complete(args, kwargs)
+        else:
+            device, stream, values, keywords = self._device, None, args, ()
         arguments = Arguments(values)
         key = arguments.outlines, keywords, device
         if self._watch.unchanged():
-            for test, plan, traced in self._plans.get(key, ()):
+            for test, plan, result in self._plans.get(key, ()):
                 if test is None or test(arguments.numbers):
-                    return traced.result(plan.run(arguments, stream))
+                    return result(plan.run(arguments, stream))
         if any(isinstance(value, Symbolic) for value in arguments.statics):
             return self._function(*args, **kwargs)  # part of a larger fusion
 
@@ -113,7 +116,8 @@ class Fused:
             plan = Plan(
                 traced.fusion, stages, sizes, sources, placement, constants=traced.constants
             )
-            self._plans.add(key, ((test, plan, traced), *self._plans.get(key, ()))[:_VARIANTS])
+            variants = (test, plan, traced.result), *self._plans.get(key, ())
+            self._plans.add(key, variants[:_VARIANTS])
         return traced.result(plan.run(arguments, stream))
 
     def kernels(self, /, *args: Any, **kwargs: Any) -> list[Kernel]:
@@ -176,7 +180,7 @@ class Fused:
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         return self if instance is None else MethodType(self, instance)
 
-    def __reduce__(self) -> str | tuple[Any, ...]:
+    def __reduce_ex__(self, protocol: Any) -> str | tuple[Any, ...]:
         """A decorated function pickles as the function that it replaced would.
 
         That is by name, except that cloudpickle sends the functions of ``__main__`` by value. So
@@ -184,7 +188,8 @@ class Fused:
         """
         name, function = getattr(self, "__qualname__", ""), self._function
         if getattr(sys.modules.get(self.__module__), name, None) is self:
-            if self.__module__ != "__main__" or not isinstance(function, FunctionType):
+            dotted = protocol >= 4 and isinstance(function, FunctionType)  # can take such a name
+            if self.__module__ != "__main__" or not dotted:
                 return name
             function.__qualname__ = name + _WRAPPED
         return _restored, (function, self._scheduler, self._device)

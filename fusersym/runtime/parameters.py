@@ -27,6 +27,8 @@ class Parameters:
             {p.name: p.default for p in every[count:] if p.kind in _BY_KEYWORD}
             for count in range(len(self._positional) + 1)
         ]
+        #: The counts that leave none, so that a call without keywords is complete as it is.
+        self.enough = {count for count, left in enumerate(self._defaults) if not left}
 
     def complete(
         self, args: tuple[Any, ...], kwargs: dict[str, Any]

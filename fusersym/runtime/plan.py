@@ -2,8 +2,9 @@
 
 import ctypes
 import functools
+import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -70,7 +71,8 @@ class Plan:
         self._fixed = [constant.address(self._gpu) for constant in constants]
         self._shapes = [(shape_of(y, sizes), y.dtype) for y in fusion.outputs]
         self._outputs = [self._allocator(y, sizes) for y in fusion.outputs]
-        self._steps = self._schedule_memory(fusion, stages, sizes, placement)
+        self._count = len(fusion.outputs)
+        self._steps = list(self._arranged(fusion, stages, sizes, placement.device))
 
         inputs = [x for x in fusion.inputs if isinstance(x, Scalar)]
         wanted = [stage.program.arguments for stage in stages]
@@ -103,28 +105,24 @@ class Plan:
 
         return filled
 
-    def _schedule_memory(
-        self, fusion: Fusion, stages: Sequence[Stage], sizes: Sizes, placement: Placement
-    ) -> list[_Step]:
+    def _arranged(
+        self, fusion: Fusion, stages: Sequence[Stage], sizes: Sizes, device: str
+    ) -> Iterator[_Step]:
+        """Give each tensor its slot in the table, and each temporary one its lifetime."""
+        slots: dict[Any, int] = {t: k for k, t in enumerate(fusion.input_tensors + fusion.outputs)}
+        inputs, lasting = len(fusion.input_tensors), len(slots)
         last_use = {tensor: n for n, stage in enumerate(stages) for tensor in stage.tensors}
-        table: list[Tensor | None] = [*fusion.input_tensors, *fusion.outputs]
-        first_made, steps = len(fusion.input_tensors), []
-        temporary = len(table)
         for number, (program, tensors, values) in enumerate(stages):
-            launch = _load(program, placement.device, self._checked, self._gpu or 0).bind(values)
-            known = set(table)
-            table += (new := [tensor for tensor in tensors if tensor not in known])
-            allocators = [self._allocator(tensor, sizes) for tensor in new]
-            slots = list(map({tensor: k for k, tensor in enumerate(table)}.__getitem__, tensors))
-            done = [k for k, t in zip(slots, tensors, strict=True) if last_use[t] == number]
-            if launch.scratch_bytes:  # it goes last in the table, where the launch looks for it
-                allocators.append(self._worker.allocator((launch.scratch_bytes,), BYTE, self._gpu))
-                done.append(len(table))
-                table.append(None)
-            pick = itemgetter(*slots) if len(slots) > 1 else itemgetter(slice(*slots, slots[0] + 1))
-            finished = [k - first_made for k in done if k >= temporary]
-            steps.append(_Step(allocators, launch, pick, number, finished))
-        return steps
+            launch = _load(program, device, self._checked, self._gpu or 0).bind(values)
+            new: dict[Any, Allocator]
+            new = {t: self._allocator(t, sizes) for t in tensors if t not in slots}
+            if launch.scratch_bytes:  # last in the table, where the launch looks for it
+                new[launch] = self._worker.allocator((launch.scratch_bytes,), BYTE, self._gpu)
+            slots.update(zip(new, itertools.count(len(slots)), strict=False))
+            done = {slots[x] for x in (*tensors, *new) if last_use.get(x, number) == number}
+            finished = [slot - inputs for slot in done if slot >= lasting]
+            pick = _picker([slots[tensor] for tensor in tensors])
+            yield _Step(list(new.values()), launch, pick, number, finished)
 
     def run(self, arguments: Arguments, stream: Any = None) -> list[Any]:
         """The outputs. On a GPU, they are ready once the stream reaches this point."""
@@ -171,7 +169,6 @@ class Plan:
             array, address = allocate(stream)
             arrays.append(array)
             table.append(address)
-        outputs = arrays.copy()
         for allocators, launch, buffers, number, finished in self._steps:
             for allocate in allocators:
                 array, address = allocate(stream)
@@ -180,7 +177,7 @@ class Plan:
             launch(buffers(table), numbers[number], stream, table[-1])
             for position in finished:
                 arrays[position] = array = None
-        return self._fetch(table[-len(arrays) :], stream) if self._staged else outputs
+        return self._fetch(table[-len(arrays) :], stream) if self._staged else arrays[: self._count]
 
     def _fetch(self, sources: list[int], stream: int) -> list[Any]:
         """Copies of the outputs, in the host library that the arguments came from."""
@@ -191,6 +188,11 @@ class Plan:
                 gpu.download(target, source, count, self._gpu or 0, stream)
             results.append(result)
         return results
+
+
+def _picker(slots: list[int]) -> Callable[[list[int]], Sequence[int]]:
+    """Takes these items of a list, as a sequence even if there is one."""
+    return itemgetter(*slots) if len(slots) > 1 else itemgetter(slice(slots[0], slots[0] + 1))
 
 
 def _arrays_to_copy(

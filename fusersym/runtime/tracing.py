@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,6 +24,7 @@ from fusersym.symbolic import Condition, equal, symbol
 _SIZE_NAMES = "MNKLPQRSTUVW"
 
 Test = Callable[[list[Any]], bool]
+Result = Callable[[list[Any]], Any]
 
 
 class Match(NamedTuple):
@@ -57,12 +59,16 @@ class Traced:
         try:
             pairs = zip(names, outlines, strict=True)
             result = call([_symbolic(trace, name, outline, values) for name, outline in pairs])
-            self._structure = _structure(result, trace, outputs)
+            structure = _structure(result, trace, outputs)
         finally:
             trace.finished = True
         if not outputs:
             raise DefinitionError("A fused function must return an array, or several.")
 
+        #: Puts the outputs in the structure that the function returned.
+        self.result: Result = (
+            itemgetter(0) if structure is Tensor else lambda ys: _filled(structure, iter(ys))
+        )
         facts = _strongest(fact.xreplace(trace.aliases) for fact in trace.facts)
         draft = Fusion(trace.inputs, outputs, facts=facts)
         self._names = _short_names(draft, trace)
@@ -105,10 +111,6 @@ class Traced:
 
         named = {name: sizes[size] for size, name in self._names.items()}
         return Match(named, passes if tests else None)
-
-    def result(self, outputs: list[Any]) -> Any:
-        """The arrays, in the structure that the function returned."""
-        return outputs[0] if self._structure is Tensor else _filled(self._structure, iter(outputs))
 
 
 def _symbolic(trace: Trace, name: str, outline: Outline, numbers: Iterator[Any]) -> Any:

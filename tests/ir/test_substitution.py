@@ -6,15 +6,19 @@ import numpy as np
 import pytest
 from sympy import Integer
 
+import fusersym as fs
 from fusersym.errors import DefinitionError
-from fusersym.ir import Fusion, Operation
+from fusersym.ir import Composite, Fusion, LoadStore, Operation
+from fusersym.ir.fusion import like
+from fusersym.ir.operations import define
 from fusersym.ir.substitution import (
+    substitute,
     substitute_in_fusion,
     substitute_in_index,
     substitute_in_operation,
 )
 from fusersym.ops import scalar, tensor
-from fusersym.symbolic import Div, Mod, equal, sizes, symbol
+from fusersym.symbolic import CeilDiv, Div, Mod, equal, sizes, symbol
 
 M, N, K = sizes("M N K")
 i, j = symbol("i"), symbol("j")
@@ -34,16 +38,88 @@ def test_what_holds_nothing_to_replace_is_the_same_object():
     assert substitute_in_fusion(Fusion([x], [y]), {K: 3}).outputs[0] is y
 
 
-@pytest.mark.parametrize(
-    "build", [lambda x: x * 2, lambda x: x[:, None], lambda x: np.broadcast_to(x, (K, M, N))]
-)
-def test_an_operation_keeps_its_other_attributes(build):
+def loaded(x):
+    return define(LoadStore((like(x),), (x,), "async")).outputs[0]
+
+
+def folded(x):
+    inner = x + 1
+    y = inner.sum(1, keepdims=True)
+    return define(Composite((y,), (x,), (inner.origin, y.origin), {inner: "inner"})).outputs[0]
+
+
+#: One of every kind of operation, each with a size in every place that can hold one.
+BUILDERS = {
+    "elementwise": lambda x: x * x.shape[1],
+    "broadcast": lambda x: x[:, None],
+    "expand": lambda x: np.broadcast_to(x, (K, *x.shape)),
+    "transpose": lambda x: x.T,
+    "reshape": lambda x: x.reshape(-1, 2, x.shape[0]),
+    "unpack": lambda x: fs.view_as_scalar(x, np.uint8),
+    "remap": lambda x: np.pad(x, ((0, 0), (x.shape[1], 1)), constant_values=3),
+    "shift": lambda x: fs.shift(x, (1, -2), padding=0),
+    "reduction": lambda x: x.max(1, keepdims=True),
+    "grouped welford": lambda x: fs.reduce_together(fs.welford(x, 1), fs.welford(x, 1))[1][1],
+    "full": lambda x: fs.full(x.shape, x.shape[1]),
+    "arange": lambda x: fs.arange(x.shape[1], 3 * x.shape[1]),
+    "random": lambda x: fs.random(x.shape, x.shape[1], stream=4),
+    "load": loaded,
+    "composite": folded,
+}
+
+
+def test_the_builders_make_every_kind_of_operation():
+    made = {type(build(tensor("x", (M, N))).origin) for build in BUILDERS.values()}
+    assert made >= {k for k in Operation.__subclasses__() if k.__module__.startswith("fusersym")}
+
+
+@pytest.mark.parametrize("kind", BUILDERS)
+def test_an_operation_keeps_its_other_attributes(kind):
     x, other = tensor("x", (M, N)), tensor("other", (M, N))
-    old = build(x).origin
-    new = substitute_in_operation(old, {x: other})
-    assert type(new) is type(old) and new.operands[0] is other and old.operands[0] is x
-    for field in dataclasses.fields(old):
-        assert field.name == "operands" or getattr(new, field.name) is getattr(old, field.name)
+    old = BUILDERS[kind](x).origin
+    output = like(old.outputs[0])
+    new = substitute_in_operation(old, {x: other, old.outputs[0]: output})
+    assert type(new) is type(old) and new.outputs[0] is output
+    assert new.producers == (other,) * len(old.producers)
+    for name in {field.name for field in dataclasses.fields(old)} - {"operands", "outputs", "body"}:
+        assert getattr(new, name) is getattr(old, name)
+
+
+@pytest.mark.parametrize("kind", [kind for kind in BUILDERS if kind != "composite"])
+def test_replacing_a_size_is_building_with_it(kind):
+    x, fixed = tensor("x", (M, N)), tensor("x", (M, 6))
+    replaced = substitute_in_fusion(Fusion([x], [BUILDERS[kind](x)]), {N: 6})
+    built = Fusion([fixed], [BUILDERS[kind](fixed)])
+    assert [str(t.domain) for t in replaced.tensors] == [str(t.domain) for t in built.tensors]
+    assert len({t.domain for t in replaced.computed}) == 1  # siblings still share theirs
+    if kind != "load":  # which needs a schedule with shared memory
+        data = np.arange(18, dtype=np.float32).reshape(3, 6)
+        sizes = {"K": 2} if kind == "expand" else {}
+        ours, theirs = (
+            fs.lower(fs.Schedule(f))(data, sizes=sizes, checked=True) for f in (replaced, built)
+        )
+        np.testing.assert_array_equal(ours, theirs, strict=True)
+
+
+def test_a_size_is_replaced_inside_a_composite():
+    x = tensor("x", (M, N))
+    [operation] = substitute_in_fusion(Fusion([x], [folded(x)]), {N: 6}).operations
+    first, last = operation.body
+    assert first.outputs == last.operands == tuple(operation.names)
+    assert first.outputs[0].extents == (M.expr, 6) and last.outputs == operation.outputs
+
+
+def test_transforms_keep_their_attributes():
+    x = tensor("x", (M, N))
+    y = x.copy()
+    s = fs.Schedule(Fusion([x], [y])).split(y, 1, K, inner=False).merge(y, 0)
+    s = s.swizzle(y, "ZShape", 0, 1, mode="loop").parallelize(y, 0, "BIDx")
+    old = s.domain(y)
+    new = substitute(old, {K: 4, M: 3})
+    assert [axis.extent for axis in new.leaves] == [12, CeilDiv(N.expr, 4)]
+    assert new.transforms[0].signature[:3] == ("split", 4, False)
+    assert new.transforms[2].signature == old.transforms[2].signature
+    assert new.parallel == {new.leaves[0]: fs.ParallelType.BIDx}
 
 
 def test_a_kind_of_operation_that_is_not_known_here():

@@ -166,7 +166,7 @@ def test_what_a_hand_built_operation_needs_is_checked(function, good, bad):
     x = fs.tensor("x", N)
     kernel = fs.lower(fs.Schedule(fs.Fusion([x], [function(x)])))
     np.testing.assert_array_equal(kernel(ar(good), checked=True), function(ar(good)), strict=True)
-    with pytest.raises(LaunchError, match="does not hold|empty"):
+    with pytest.raises(LaunchError, match=r"does not hold|empty"):
         kernel(ar(bad), checked=True)
 
 

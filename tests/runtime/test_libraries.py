@@ -173,3 +173,17 @@ def test_two_untyped_bytes_are_bfloat16():
     bits = numba_cuda().to_device(np.array([1.5], bfloat16).view(np.uint16))
     y = fuse(lambda x: x.astype(np.float32))(exported(bits, typestr="<V2"))
     assert y.copy_to_host().tolist() == [1.5]
+
+
+@gpu
+def test_a_temporary_copy_outlives_a_kernel_on_another_stream(torch):
+    side, x = torch.cuda.Stream(), torch.ones(1024, device="cuda")
+    negated = torch.complex(x, x).conj().imag
+    increment(negated, stream=side)  # compiling would outlast the delay
+    torch.cuda.synchronize()
+    with torch.cuda.stream(side):
+        torch.cuda._sleep(SPIN)
+    y = increment(negated, stream=side)
+    squatters = [torch.full_like(x, 9) for _ in range(8)]
+    torch.cuda.synchronize()
+    assert (y == 0).all() and squatters
