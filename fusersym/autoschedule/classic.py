@@ -11,13 +11,12 @@ from fusersym.autoschedule.classic_heuristic import (
     free_strides,
     vectorisable,
 )
-from fusersym.autoschedule.reference import Reference, find_reference, real_rank
+from fusersym.autoschedule.reference import Reference, find_reference, real_rank, recompute_misfits
 from fusersym.autoschedule.steps import (
     cache_inputs,
     cache_outputs,
     merge_from_right,
     parallelize_all,
-    recompute_misfits,
 )
 from fusersym.errors import ScheduleError
 from fusersym.ir import Fusion, ParallelType, Tensor

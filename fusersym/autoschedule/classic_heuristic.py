@@ -7,6 +7,7 @@ from math import prod
 
 from fusersym.autoschedule.problem import VECTOR_BYTES, Problem
 from fusersym.autoschedule.reference import Reference, find_reference, real_rank
+from fusersym.autoschedule.steps import ceildiv
 from fusersym.ir import Fusion, Tensor
 from fusersym.symbolic import Expr
 
@@ -57,13 +58,13 @@ def classic_heuristic(fusion: Fusion, problem: Problem) -> ClassicParameters:
 
     tensors = vectorisable(fusion, reference)
     size = max([2, *(x.dtype.itemsize for x in fusion.input_tensors)])
-    limit = _ceildiv(VECTOR_BYTES // size, max(_pow2(len(tensors)) // 4, 1))
+    limit = ceildiv(VECTOR_BYTES // size, max(_pow2(len(tensors)) // 4, 1))
     budget = f"{len(tensors)} vectorisable tensors of up to {size} bytes allow {limit}"
 
     cut, flip, reasons["break_point"] = _break_point(fusion, reference, shape, limit, problem)
     axes, width, reasons["vectorize"] = _width(fusion, reference, tensors, cut, limit, problem)
     # Unrolling, unlike a vector, saves no instruction. So it must not leave multiprocessors idle.
-    factor = width if width > 1 else min(limit, _ceildiv(prod(shape), wave))
+    factor = width if width > 1 else min(limit, ceildiv(prod(shape), wave))
     reasons["factor"] = budget + (
         "" if factor == limit else f", the {'layout' if width > 1 else 'small size'} {factor}"
     )
@@ -73,9 +74,9 @@ def classic_heuristic(fusion: Fusion, problem: Problem) -> ClassicParameters:
         )
 
     left, right = prod(shape[:cut]), prod(shape[cut:])
-    bdimx = min(_ceildiv(right, limit), THREADS)
+    bdimx = min(ceildiv(right, limit), THREADS)
     bdimy = THREADS // bdimx if left > problem.multiprocessors else 1
-    grid_y = _ceildiv(right, bdimx * factor) if flip else _ceildiv(left, bdimy)
+    grid_y = ceildiv(right, bdimx * factor) if flip else ceildiv(left, bdimy)
     reasons["bdimx"] = f"a row of {right} elements, {limit} to a thread"
     reasons["bdimy"] = f"{left} rows for {problem.multiprocessors} multiprocessors"
     reasons["flip"] = f"the right side {'would not stay' if flip else 'stays'} in the L2 cache"
@@ -126,12 +127,12 @@ def _break_point(
     tensors = [(t.dtype.itemsize, reference.real_places(t)) for t in _in_memory(fusion)]
     flat = least = prod(shape) * sum(size for size, _ in tensors) ** 2
     best = 0, False, "no cut saves a tenth of the transfer cost and leaves a row above a warp"
-    for cut in range(1, len(shape)):
+    for cut in reference.cuts:
         left, right = prod(shape[:cut]), prod(shape[cut:])
         lhs = sum(size for size, places in tensors if any(k < cut for k in places))
         rhs = sum(size for size, places in tensors if any(k >= cut for k in places))
         cost = left * lhs * right * rhs
-        if left > 1 and cost < least and 10 * cost < 9 * flat and _ceildiv(right, unroll) > WARP:
+        if left > 1 and cost < least and 10 * cost < 9 * flat and ceildiv(right, unroll) > WARP:
             flip = lhs <= rhs and 2 * right * rhs > problem.l2_bytes
             least, best = cost, (cut, flip, f"it costs {cost / flat:.2f} of a 1D schedule")
     return best
@@ -160,10 +161,6 @@ def _width(
     cause = min(bounds, key=lambda cause: bounds[cause] & -bounds[cause])
     width = bounds[cause] & -bounds[cause]
     return axes, width, f"{cause} allows a width of {width}"
-
-
-def _ceildiv(a: int, b: int) -> int:
-    return -(-a // b)
 
 
 def _pow2(n: int) -> int:

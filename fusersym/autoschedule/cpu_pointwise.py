@@ -1,59 +1,86 @@
-"""The default pointwise schedule for a CPU: rows for the cores, and a plain loop along each.
+"""Everything without a reduction, on a CPU: rows for the cores, and a plain loop along each.
 
 That loop has stride 1 or 0 wherever the layout allows, so LLVM turns it into vector code.
 """
 
 from dataclasses import dataclass
+from functools import lru_cache
+from itertools import pairwise
 from math import prod
 
+from fusersym.autoschedule import transposes
+from fusersym.autoschedule.anchors import anchor
 from fusersym.autoschedule.problem import Problem
-from fusersym.autoschedule.reference import Reference, find_reference, real_rank
-from fusersym.autoschedule.steps import merge_from_right, recompute_misfits
-from fusersym.ir import Fusion
+from fusersym.autoschedule.row_loops import arrange
+from fusersym.autoschedule.steps import fork_outputs, real_axes
+from fusersym.indexing import Indexer
+from fusersym.ir import Fusion, Tensor
 from fusersym.schedule import Schedule
+from fusersym.symbolic import Expr
 
 #: A longer row is cut into pieces, so that even a single one can use every core.
 PIECE = 1 << 15
+#: A tile's lines of a transposed operand stay in the first-level cache while it is swept.
+TILE = 16, 256
+
+Shape = tuple[Expr, ...]
 
 
 @dataclass(frozen=True)
 class Parameters:
-    long_rows: bool
+    """The shapes of the outputs whose rows are long, and the one to tile, with its other axis."""
+
+    long_rows: frozenset[Shape]
+    tiled: tuple[Shape, int] | None
 
 
 def parameters(fusion: Fusion, problem: Problem) -> Parameters:
-    reference = find_reference(fusion)
-    start = _row_start(fusion, reference)
-    row = prod(map(problem.value, reference.tensor.extents[start:]))
-    return Parameters(long_rows=row > PIECE or (start == 0 and real_rank(reference.tensor) > 0))
+    long_rows = frozenset(
+        shape
+        for shape, start in _anchored(fusion)[1].items()
+        if not start or prod(map(problem.value, shape[start:])) > PIECE
+    )
+    across = transposes.find(fusion, problem, 1)
+    return Parameters(long_rows, across and (across.shape, across.axis))
 
 
-def schedule(fusion: Fusion, chosen: Parameters) -> Schedule:
-    reference = find_reference(fusion)
-    y, start = reference.tensor, _row_start(fusion, reference)
-    # A smaller tensor may lack the outer loop, and so could not be inlined.
-    s = recompute_misfits(Schedule(fusion), y, rank=real_rank(y))
-    if not real_rank(y):
-        return s
-    s = merge_from_right(s, y, range(start, len(y.extents)))
-    if chosen.long_rows:
-        s = s.split(y, start, PIECE)
-    s = merge_from_right(s, y, range(start + chosen.long_rows))
-    return s.parallelize(y, 0, "BIDx").propagate(y).inline()
+def loops(fusion: Fusion, p: Parameters) -> Schedule:
+    s, starts = _anchored(fusion)
+    for tensor in filter(real_axes, s.fusion.computed):
+        shape = tensor.extents
+        if p.tiled and p.tiled[0] == shape:
+            s = transposes.tiled(s, tensor, p.tiled[1], *TILE)
+            continue
+        start = starts[shape]
+        s = arrange(s, tensor, [tuple(range(start)), tuple(range(start, len(shape)))])
+        if shape in p.long_rows:
+            s = s.split(tensor, -1, PIECE)
+            s = s.merge(tensor, 0) if start else s
+        s = s.parallelize(tensor, 0, "BIDx")
+    return s.inline()
 
 
-def _row_start(fusion: Fusion, reference: Reference) -> int:
-    """The first of the trailing axes that each tensor in memory has as one run, or not at all."""
-    real = reference.real_places(reference.tensor)
-    start = len(real) - 1
-    while start > 0 and _adjacent_everywhere(fusion, reference, real[start - 1], real[start]):
-        start -= 1
-    return real[start] if start > 0 else 0
+@lru_cache(maxsize=256)
+def _anchored(fusion: Fusion) -> tuple[Schedule, dict[Shape, int]]:
+    """The anchors, and for each of their shapes the axis at which a row starts."""
+    s, _ = anchor(fork_outputs(Schedule(fusion)), (), lambda site: site.extents)
+    indexer, starts = Indexer(s), dict[Shape, int]()
+    for tensor in filter(real_axes, s.fusion.computed):
+        starts[tensor.extents] = max(starts.get(tensor.extents, 0), _row_start(indexer, tensor))
+    return s, starts
 
 
-def _adjacent_everywhere(fusion: Fusion, reference: Reference, outer: int, inner: int) -> bool:
-    for tensor in (*fusion.input_tensors, *fusion.outputs):
-        strides = dict(zip(reference.places[tensor], fusion.strides(tensor), strict=True))
-        if strides.get(outer, 0) != strides.get(inner, 0) * reference.tensor.extents[inner]:
-            return False
-    return True
+def _row_start(indexer: Indexer, tensor: Tensor) -> int:
+    """A row is the trailing axes over which each read just goes on, as if they were one axis."""
+    site, axes = indexer.sites[tensor], real_axes(tensor)
+    recipe = indexer.recipes[site]
+    addresses = [
+        indexer.read_address(site, x) for x in recipe.loads if indexer.fusion.is_input(x.tensor)
+    ]
+    tested = {s for step in recipe.steps for test in step.choices for s in test.free_symbols}
+    for outer, inner in reversed(list(pairwise(axes))):
+        i, j = site.variables[outer], site.variables[inner]
+        carried = {i: i + 1, j: j - tensor.extents[inner]}
+        if {i, j} & tested or any((a.xreplace(carried) - a).expand() != 0 for a in addresses):
+            return inner
+    return 0

@@ -1,65 +1,59 @@
-"""The default pointwise schedule for a GPU: all axes merged, and a vector for each thread.
+"""Everything without a reduction, on a GPU.
 
-The vector crosses rows, so an odd row length costs the contiguous tensors nothing. Any other
-operand is read as widely as the sizes allow, at worst lane by lane from the cache.
+All the axes of an output are merged, and each thread takes whole vectors of it. A vector crosses
+rows, so an odd row length costs the contiguous tensors nothing. Any other operand is read as
+widely as the sizes allow, at worst lane by lane from the cache. Only an operand that lies in
+memory across the output needs more: it goes through tiles in shared memory.
 """
 
 from dataclasses import dataclass
-from functools import lru_cache
 
+from fusersym.autoschedule import transposes
+from fusersym.autoschedule.anchors import anchor
 from fusersym.autoschedule.problem import VECTOR_BYTES, Problem
-from fusersym.autoschedule.reference import find_reference, real_rank
-from fusersym.autoschedule.steps import (
-    cache_inputs,
-    fresh_name,
-    merge_from_right,
-    parallelize_all,
-    recompute_misfits,
-)
-from fusersym.autoschedule.widths import Layouts, Wishes
-from fusersym.ir import Fusion
+from fusersym.autoschedule.row_loops import arrange
+from fusersym.autoschedule.steps import cache_outputs, fresh_name, real_axes, tile
+from fusersym.autoschedule.transposes import Transposition
+from fusersym.ir import Fusion, Tensor
 from fusersym.schedule import Schedule
 
-THREADS = 256
-#: Enough bytes in flight, at full occupancy, to hide the latency of memory.
-BYTES_PER_THREAD = 16
-MAX_VECTORS = 4
+THREADS = 128
+#: Two vectors a thread keep enough loads in flight to hide long arithmetic behind them.
+VECTORS = 2
 
 
 @dataclass(frozen=True)
 class Parameters:
-    layouts: Layouts
+    lanes: int
+    transposition: Transposition | None
 
 
 def parameters(fusion: Fusion, problem: Problem) -> Parameters:
-    return Parameters(_plan(fusion)[1].granted(problem))
+    """The widest of the tensors with most axes sets the lanes, at 16 bytes an access."""
+    used = list(filter(fusion.consumers, fusion.input_tensors))
+    rank = max((len(real_axes(x)) for x in used), default=0)
+    large = [*(x for x in used if len(real_axes(x)) == rank), *fusion.outputs]
+    lanes = VECTOR_BYTES // max(t.dtype.itemsize for t in large)
+    return Parameters(lanes, transposes.find(fusion, problem, lanes))
 
 
-def schedule(fusion: Fusion, chosen: Parameters) -> Schedule:
-    return chosen.layouts.assumed_in(_plan(fusion)[0])
+def loops(fusion: Fusion, p: Parameters) -> Schedule:
+    # Each output is computed in registers first, so that a thread's loads precede its stores.
+    s, tiles, staged = cache_outputs(Schedule(fusion)), p.transposition, list[Tensor]()
+    for tensor in tiles.operands if tiles else ():
+        if fusion.is_input(tensor):
+            s = s.cache_after(tensor, name := fresh_name(s, tensor, "tile"))
+        staged.append(s.fusion[name] if fusion.is_input(tensor) else tensor)
+    values = [s.fusion.producers(y)[0] for y in s.fusion.outputs]
+    s, _ = anchor(s, {*values, *staged}, lambda site: site.extents)
 
-
-@lru_cache(maxsize=256)
-def _plan(fusion: Fusion) -> tuple[Schedule, Wishes]:
-    """The loops, which suit all sizes, and the facts that would widen their accesses."""
-    y = find_reference(fusion).tensor
-    s, caches = cache_inputs(Schedule(fusion))
-    if real_rank(y):
-        large = [t for t in (*caches, *fusion.outputs) if real_rank(t) == real_rank(y)]
-        lanes = VECTOR_BYTES // max(t.dtype.itemsize for t in large)
-        loaded = lanes * sum(t.dtype.itemsize for t in large if t in caches)
-        vectors = min(-(-BYTES_PER_THREAD // loaded), MAX_VECTORS) if loaded else 1
-
-        s = recompute_misfits(s, y)
-        if any(map(s.fusion.is_input, s.fusion.producers(y))):
-            # The output's Vectorize is a demand, which its reads of inputs might not meet.
-            s = s.cache_before(y, fresh_name(s, y, "out"))
-        s = merge_from_right(s, y, range(len(y.extents)))
-        s = s.split(y, 0, lanes).split(y, 0, THREADS)
-        if vectors > 1:
-            s = s.split(y, 0, vectors).reorder(y, {2: 1})
-        s = parallelize_all(s.split(y, 0, 1), y, ["BIDx", "Unswitch", "TIDx"])
-        s = s.parallelize(y, -1, "Vectorize")
-        s = s.propagate(y).inline(t for t in s.fusion.computed if t not in caches.values())
-        s = s.inline((cache for cache in caches.values() if cache in s.domains), 3)
-    return s, Wishes(s, real_rank(y))
+    for tensor in s.fusion.computed:
+        if tiles and tensor.extents == tiles.shape:
+            s = tiles.loops(s, tensor, staged=tensor in set(staged))
+        elif real_axes(tensor):
+            threads = transposes.THREADS if tiles else THREADS
+            parts = [(VECTORS, "Serial"), (threads, "TIDx"), (p.lanes, "Vectorize")]
+            s = arrange(s, tensor, [tuple(range(len(tensor.extents)))])
+            s = tile(s, tensor, 0, "BIDx", parts).split(tensor, 1, 1, inner=False)
+            s = s.parallelize(tensor, 1, "Unswitch")
+    return s.inline(position=1 if tiles else 2)

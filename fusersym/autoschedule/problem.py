@@ -1,9 +1,10 @@
 """What a scheduler is told about one call, and what it is asked for."""
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from math import prod
+from typing import Any, Protocol
 
 from sympy import Symbol
 
@@ -24,7 +25,10 @@ class Problem:
     l2_bytes: int = 50 * 2**20
 
     def value(self, formula: Expr | Condition) -> int:
-        return evaluate(formula, **self._by_name)
+        return self.sizes[formula] if formula.is_Symbol else evaluate(formula, **self._by_name)
+
+    def elements(self, tensor: Tensor) -> int:
+        return prod(map(self.value, tensor.extents))
 
     def alignment(self, tensor: Tensor) -> int:
         """Outputs, and tensors between kernels, are always fully aligned."""
@@ -35,8 +39,14 @@ class Problem:
         return {size.name: value for size, value in self.sizes.items()}
 
 
-class Scheduler(NamedTuple):
-    """Two steps. Equal parameters give the same schedule, so its kernel can be reused."""
+class Scheduler(Protocol):
+    """Cuts a fusion into kernels, then schedules each in two steps.
 
-    parameters: Callable[[Fusion, Problem], Hashable]
-    schedule: Callable[[Fusion, Any], Schedule]
+    Equal parameters give the same schedule, so its kernel can be reused.
+    """
+
+    def segments(self, fusion: Fusion, problem: Problem) -> tuple[Fusion, ...]: ...
+
+    def parameters(self, fusion: Fusion, problem: Problem) -> Hashable: ...
+
+    def schedule(self, fusion: Fusion, parameters: Any) -> Schedule: ...

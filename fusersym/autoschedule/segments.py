@@ -1,25 +1,79 @@
-"""Cut a fusion into kernels that one scheduler can take."""
+"""Cut a fusion into the fewest kernels that the schedulers can take.
 
-from fusersym.autoschedule.reference import Reference, real_rank
-from fusersym.ir import Fusion, Tensor
-from fusersym.schedule import Schedule
+Only the results of reductions pass between kernels. They are small, and anything else is cheaper
+to recompute from the inputs than to store and load again.
+"""
 
+from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
+from itertools import count
 
-def segment(fusion: Fusion) -> tuple[Fusion, ...]:
-    """Group the outputs under those whose axes cover them. Shared producers are recomputed."""
-    groups, pending = [], sorted(fusion.outputs, key=real_rank, reverse=True)
-    while pending:
-        reference = Reference.of(Schedule(fusion), pending[0])
-        group = [y for y in pending if y is pending[0] or reference.covers(y)]
-        groups.append([y for y in fusion.outputs if y in group])
-        pending = [y for y in pending if y not in group]
-    if len(groups) == 1:
-        return (fusion,)
-    return tuple(_part(fusion, group) for group in groups)
+from fusersym.autoschedule.rows import Rows
+from fusersym.ir import Elementwise, Fusion, Operation, Reduction, Tensor, Unpack, compute_type
+from fusersym.ir.fusion import like
 
 
-def _part(fusion: Fusion, outputs: list[Tensor]) -> Fusion:
-    needed = {*fusion.input_tensors, *fusion.upstream(*outputs)}
-    operations = [op for op in fusion.operations if op.outputs[0] in needed]
-    names = {tensor: name for tensor, name in fusion.names.items() if tensor in needed}
-    return fusion.rewired(operations, outputs, names)
+class Segment(Fusion):
+    """The part of a fusion that one kernel computes, and why it is a kernel of its own."""
+
+    reason: str
+
+    def __init__(
+        self,
+        whole: Fusion,
+        operations: Iterable[Operation],
+        outputs: Sequence[Tensor],
+        names: Mapping[Tensor, str],
+        reason: str = "",
+    ) -> None:
+        """It keeps the operations that the outputs need, and takes what they lack as inputs."""
+        needed, kept = dict.fromkeys(outputs), []
+        for operation in reversed(list(operations)):
+            if any(y in needed for y in operation.outputs):
+                kept.append(operation)
+                needed |= dict.fromkeys(operation.producers)
+        made = {y for operation in kept for y in operation.outputs}
+        earlier = (x for x in needed if x not in made and x not in set(whole.input_tensors))
+        self.inputs, self.facts, self.reason = (*whole.inputs, *earlier), whole.facts, reason
+        self.operations, self.outputs = tuple(reversed(kept)), tuple(outputs)
+        self.names = {tensor: names[tensor] for tensor in self.tensors}
+
+
+def has_reductions(fusion: Fusion) -> bool:
+    return any(isinstance(operation, Reduction) for operation in fusion.operations)
+
+
+@lru_cache(maxsize=256)
+def segments(fusion: Fusion, *, single_pass: bool = False) -> tuple[Fusion, ...]:
+    """A kernel for each set of reduced axes, with all that can follow in it; then the rest."""
+    parts: list[Fusion] = []
+    rest, reason = fusion, ""
+    while has_reductions(rest):
+        rows = Rows(rest, single_pass)
+        later = [y for y in rest.outputs if not rows.takes(y)]
+        if not later:
+            break
+        taken = [rest.definition(tensor) for tensor in rows.reductions]
+        others = [op for op in rest.operations if op not in taken]
+        wanted = Segment(fusion, others, later, rest.names).input_tensors
+        names, stores = dict(rest.names), []
+        for tensor in (y for operation in taken for y in operation.outputs if y in set(wanted)):
+            stores.append(store := _store(rest, tensor, names))
+            others = [op.reading(tensor, store.outputs[0]) for op in others]
+        now = [*filter(rows.takes, rest.outputs), *(store.outputs[0] for store in stores)]
+        why = rows.refused.get(
+            later[0], f"{names[later[0]]} has other axes than {names[rows.first]}"
+        )
+        parts.append(Segment(fusion, (*rest.operations, *stores), now, names, reason or why))
+        rest, reason = Segment(fusion, others, later, names, why), why
+    return (*parts, rest)
+
+
+def _store(fusion: Fusion, tensor: Tensor, names: dict[Tensor, str]) -> Operation:
+    """A copy for later kernels to read. A 16-bit float is not rounded on the way."""
+    stored = like(tensor)
+    if not any(isinstance(fusion.definition(c), Unpack) for c in fusion.consumers(tensor)):
+        stored.dtype = compute_type(tensor.dtype)
+    candidates = (f"{names[tensor]}_stored{n or ''}" for n in count())
+    stored.name = names[stored] = next(name for name in candidates if name not in names.values())
+    return Elementwise((stored,), (tensor,), "astype", (tensor.dtype,))

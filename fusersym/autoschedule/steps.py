@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from itertools import count
 
-from fusersym.autoschedule.reference import Reference, real_rank
 from fusersym.ir import Tensor
 from fusersym.schedule import Schedule
 
@@ -25,13 +24,18 @@ def cache_inputs(schedule: Schedule) -> tuple[Schedule, dict[Tensor, Tensor]]:
     return schedule, caches
 
 
+def fork_outputs(schedule: Schedule) -> Schedule:
+    """Store a copy of each output that is also read."""
+    for tensor in filter(schedule.fusion.consumers, schedule.fusion.outputs):
+        schedule = schedule.cache_fork(tensor, fresh_name(schedule, tensor, "fork"))
+    return schedule
+
+
 def cache_outputs(schedule: Schedule) -> Schedule:
-    """Compute each output in a cache, and copy it out. One that is read is forked first."""
-    for position, tensor in enumerate(schedule.fusion.outputs):
-        if schedule.fusion.consumers(tensor):
-            schedule = schedule.cache_fork(tensor, fresh_name(schedule, tensor, "fork"))
-        output = schedule.fusion.outputs[position]
-        schedule = schedule.cache_before(output, fresh_name(schedule, tensor, "out"))
+    """Compute each output in a cache, and copy it out."""
+    schedule = fork_outputs(schedule)
+    for output in schedule.fusion.outputs:
+        schedule = schedule.cache_before(output, fresh_name(schedule, output, "out"))
     return schedule
 
 
@@ -48,26 +52,25 @@ def parallelize_all(schedule: Schedule, tensor: Tensor, kinds: Iterable[str]) ->
     return schedule
 
 
-def recompute_misfits(schedule: Schedule, reference: Tensor, *, rank: int = 0) -> Schedule:
-    """Recompute each tensor that cannot share the reference's loops, and all that it reads.
+def tile(
+    schedule: Schedule, tensor: Tensor, axis: int, rest: str, parts: Iterable[tuple[int, str]]
+) -> Schedule:
+    """Split loops of these extents and types off an axis. Those of extent 1 are left out."""
+    kept = [(extent, kind) for extent, kind in parts if extent > 1]
+    for extent, kind in reversed(kept):
+        schedule = schedule.split(tensor, axis, extent)
+        schedule = schedule.parallelize(tensor, axis + 1, kind, where_legal=True)
+    return schedule.parallelize(tensor, axis, rest)
 
-    In ``a[:, None] + a[None, :]``, the axis of ``a`` runs along both axes of the output.
-    A tensor with fewer than ``rank`` real axes is a misfit too. An output that is one is
-    forked, so that only its copy is stored.
-    """
-    fusion, places = schedule.fusion, Reference.of(schedule, reference).places
-    misfits: dict[Tensor, None] = {}
-    for tensor in reversed(fusion.computed):
-        for consumer in fusion.consumers(tensor):
-            placement = fusion.definition(consumer).placement(tensor)
-            seen = zip(tensor.extents, places[tensor], placement, strict=True)
-            fits = all(
-                size == 1 or (k is not None and own is not None and own == places[consumer][k])
-                for size, own, k in seen
-            )
-            if consumer in misfits or not fits or real_rank(tensor) < rank:
-                misfits[tensor] = None
-    for tensor in misfits:
-        if fusion.is_output(tensor):
-            schedule = schedule.cache_fork(tensor, fresh_name(schedule, tensor, "fork"))
-    return schedule.recompute(*misfits) if misfits else schedule
+
+def real_axes(tensor: Tensor) -> list[int]:
+    return [axis for axis, size in enumerate(tensor.extents) if size != 1]
+
+
+def ceildiv(a: int, b: int) -> int:
+    return -(-a // b)
+
+
+def power_of_two(n: int) -> int:
+    """The least power of two that is at least ``n``."""
+    return 1 << max(n - 1, 0).bit_length()

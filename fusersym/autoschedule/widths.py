@@ -7,20 +7,21 @@ those that hold, so a kernel is specialised to nothing else.
 from dataclasses import dataclass
 
 from fusersym.autoschedule.problem import VECTOR_BYTES, Problem
-from fusersym.autoschedule.reference import real_rank
 from fusersym.indexing import Indexer
 from fusersym.indexing.lanes import Pattern
 from fusersym.ir import Tensor
-from fusersym.lowering.vectors import vector_accesses
+from fusersym.lowering.vectors import VectorAccess, vector_accesses
 from fusersym.schedule import Schedule
 from fusersym.symbolic import Condition
+
+Needs = tuple[Condition, ...]
 
 
 @dataclass(frozen=True)
 class Layouts:
     """Divisibility facts, and the alignment in bytes of each input that is not fully aligned."""
 
-    facts: tuple[Condition, ...]
+    facts: Needs
     alignments: tuple[tuple[Tensor, int], ...]
 
     def assumed_in(self, schedule: Schedule) -> Schedule:
@@ -31,40 +32,44 @@ class Layouts:
         return schedule
 
 
-class Wishes:
-    """For each access in a Vectorize loop, the facts that each width needs, widest first.
+@dataclass(frozen=True)
+class Wish:
+    """What one access needs for each width, widest first.
 
-    A tensor with fewer than ``rank`` real axes stays in the cache, so a kernel for each of its
-    narrower widths would not pay.
+    If it can never be a vector, ``helpful`` has the facts that spare its lanes some arithmetic.
     """
 
-    def __init__(self, schedule: Schedule, rank: int) -> None:
-        indexer = Indexer(schedule)
-        self._options: dict[tuple[tuple[Condition, ...], ...], None] = {}
-        self._narrowest: dict[Tensor, int] = {}
-        for site in indexer.recipes:
-            for access in filter(lambda x: x.is_global, vector_accesses(indexer, site)):
-                tensor, widest = access.tensor, access.widest
-                halvings = widest.bit_length() - 1 if real_rank(tensor) >= rank else widest > 1
-                found = {w: access.analyse(w) for w in (widest >> k for k in range(halvings))}
-                useful = {
-                    width: needs
-                    for width, (pattern, needs) in found.items()
-                    if pattern is Pattern.CONSECUTIVE
-                    or (pattern is Pattern.UNIFORM and width == widest)
-                }
-                self._options[tuple(useful.values())] = None
-                if any(pattern is Pattern.CONSECUTIVE for pattern, _ in found.values()):
-                    self._narrowest[tensor] = min(useful) * tensor.dtype.itemsize
+    tensor: Tensor
+    widths: tuple[Needs, ...]
+    helpful: Needs
+
+    @classmethod
+    def of(cls, access: VectorAccess) -> "Wish":
+        found = [access.analyse(access.widest >> k) for k in range(access.widest.bit_length() - 1)]
+        widths = tuple(needs for pattern, needs in found if pattern is Pattern.CONSECUTIVE)
+        return cls(access.tensor, widths, () if widths or not found else found[0][1])
+
+
+class Wishes:
+    """The wishes of all the accesses to global memory in a schedule's vector loops."""
+
+    def __init__(self, schedule: Schedule) -> None:
+        self._wishes: list[Wish] = []
+        if any(kind.is_vector for d in schedule.domains.values() for kind in d.parallel.values()):
+            indexer = Indexer(schedule)
+            accesses = (x for site in indexer.recipes for x in vector_accesses(indexer, site))
+            self._wishes = [Wish.of(access) for access in accesses if access.is_global]
 
     def granted(self, problem: Problem) -> Layouts:
         facts: dict[Condition, None] = {}
-        for options in self._options:
+        alignments: dict[Tensor, int] = {}
+        largest = max((problem.elements(wish.tensor) for wish in self._wishes), default=0)
+        for wish in self._wishes:
+            # A small tensor stays in the cache, so a kernel for each narrower width would not pay.
+            is_large = 2 * problem.elements(wish.tensor) > largest
+            options = wish.widths if is_large else wish.widths[:1]
             holding = (needs for needs in options if all(map(problem.value, needs)))
-            facts.update(dict.fromkeys(next(holding, ())))
-        alignments = tuple(
-            (tensor, size if size >= narrowest else 1)
-            for tensor, narrowest in self._narrowest.items()
-            if (size := problem.alignment(tensor)) < VECTOR_BYTES
-        )
-        return Layouts(tuple(facts), alignments)
+            facts |= dict.fromkeys((*next(holding, ()), *filter(problem.value, wish.helpful)))
+            if (size := problem.alignment(wish.tensor)) < VECTOR_BYTES:
+                alignments[wish.tensor] = size if is_large else 1
+        return Layouts(tuple(facts), tuple(alignments.items()))

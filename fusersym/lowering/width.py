@@ -7,14 +7,17 @@ import sympy
 from sympy import Add, Basic, Mul, Symbol
 
 from fusersym.lowering.blocks import formulas
-from fusersym.lowering.program import Block, UDiv, UMod, walk
+from fusersym.lowering.program import Block, Position, Store, UDiv, UMod, walk
+from fusersym.lowering.program import values as parts
+from fusersym.lowering.touches import touches
 from fusersym.symbolic import Div, Expr, Max, Mod
 
 
 def peaks(body: Block, ranges: Mapping[Symbol, Expr]) -> tuple[Expr, ...]:
     """Formulas in the sizes that bound, in magnitude, every value that may not wrap around.
 
-    Those are the addresses, the loop extents, and the operands of anything but ``+`` and ``*``.
+    Those are the loop extents and the operands of anything but ``+`` and ``*``. An address lies
+    in its buffer, however large its terms, so the buffer's size stands for it.
     """
 
     @cache
@@ -41,5 +44,15 @@ def peaks(body: Block, ranges: Mapping[Symbol, Expr]) -> tuple[Expr, ...]:
                 yield from exact(operand, not isinstance(node, Add | Mul))
 
     found = dict.fromkeys(f for statement in walk(body) for f in formulas(statement))
-    values = dict.fromkeys(value for f in found for value in exact(f, True))
-    return tuple(dict.fromkeys([*ranges.values(), *map(magnitude, values)]))
+    accesses = [touch for statement in walk(body) for touch in touches(statement)]
+    addresses = {touch.index for touch in accesses}
+    values = dict.fromkeys(value for f in found for value in exact(f, f not in addresses))
+    positions = (
+        v.index
+        for s in walk(body)
+        if isinstance(s, Store)
+        for v in parts(s.value)
+        if isinstance(v, Position)
+    )
+    spans = (touch.buffer.size - 1 for touch in accesses)
+    return tuple(dict.fromkeys([*ranges.values(), *spans, *map(magnitude, (*values, *positions))]))

@@ -8,7 +8,7 @@ import networkx as nx
 
 from fusersym.errors import ScheduleError
 from fusersym.ir import MemoryType, ParallelType, SwizzleMode, SwizzleType, Tensor, TensorRef
-from fusersym.schedule import caches, inlining, leaves, propagation, recomputation, storage
+from fusersym.schedule import caches, grouping, inlining, leaves, propagation, recomputation, storage
 from fusersym.schedule.launch import DIMENSIONS
 from fusersym.schedule.printing import describe
 from fusersym.schedule.rfactor import rfactor
@@ -64,9 +64,17 @@ class Schedule(State):
         how = SwizzleType.of(kind), (x, y), SwizzleMode.of(mode)
         return leaves.swizzle(self, self.fusion[tensor], *how)
 
-    def parallelize(self, tensor: TensorRef, axis: int, type: ParallelType | str) -> Self:
-        """Run a loop on blocks or threads, or Unroll, Unswitch or Vectorize it."""
-        return leaves.parallelize(self, self.fusion[tensor], axis, ParallelType.of(type))
+    def parallelize(
+        self, tensor: TensorRef, axis: int, type: ParallelType | str, *, where_legal: bool = False
+    ) -> Self:
+        """Run a loop on blocks or threads, or Unroll, Unswitch or Vectorize it.
+
+        Vectorize is a demand, unless ``where_legal`` leaves each access as wide as is provable.
+        """
+        tensor, kind = self.fusion[tensor], ParallelType.of(type)
+        result = leaves.parallelize(self, tensor, axis, kind)
+        optional = {self.domain(tensor).leaves[axis]} if where_legal and kind.is_vector else set()
+        return changed(result, optional_vectors=result.optional_vectors | optional)
 
     def propagate(
         self, tensor: TensorRef, position: int | None = None, parallel: bool = True
@@ -151,6 +159,10 @@ class Schedule(State):
         return rfactor(
             self, self.fusion[tensor], axes if isinstance(axes, Iterable) else [axes], name
         )
+
+    def group(self, first: TensorRef, *others: TensorRef) -> Self:
+        """Make independent reductions siblings, which share their loops and synchronisation."""
+        return grouping.group(self, [self.fusion[tensor] for tensor in (first, *others)])
 
     def fragment(self, tensor: TensorRef) -> Self:
         """Spread a 16 x 8 tile over the 32 lanes of TIDx, as tensor cores hold it.

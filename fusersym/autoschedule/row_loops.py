@@ -1,0 +1,128 @@
+"""The steps that the reduction schedulers of both devices share."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from math import prod
+
+from fusersym.autoschedule.anchors import anchor
+from fusersym.autoschedule.memory_order import fastest_axes
+from fusersym.autoschedule.problem import Problem
+from fusersym.autoschedule.rows import Places, Rows
+from fusersym.autoschedule.steps import fresh_name
+from fusersym.ir import Fusion, Tensor
+from fusersym.schedule import Schedule
+
+
+@lru_cache(maxsize=256)
+def rows_of(fusion: Fusion) -> Rows:
+    return Rows(fusion)
+
+
+@dataclass(frozen=True)
+class Measures:
+    """A reduction's sizes in one call.
+
+    Attributes:
+        fastest: the axis along which its input is closest together in memory.
+        inner: whether that axis is folded.
+        run: the length of that axis, with those before it that are alike in being folded or not.
+        itemsize: that of the largest tensors in memory, and ``traffic`` their bytes.
+    """
+
+    rows: int
+    columns: int
+    fastest: int
+    inner: bool
+    run: int
+    itemsize: int
+    traffic: int
+
+    @classmethod
+    def of(cls, fusion: Fusion, problem: Problem) -> "Measures":
+        rows = rows_of(fusion)
+        shape, real = [problem.value(size) for size in rows.shape], rows.kept + rows.folded
+        fastest = fastest_axes(fusion, problem).get(rows.first, -1)
+        fastest = fastest if fastest in real else max(real, default=-1)
+        inner = fastest in rows.folded
+        run = trailing_run(rows, fastest)
+        stored = [*filter(fusion.consumers, fusion.input_tensors), *fusion.outputs]
+        largest = max(map(problem.elements, stored))
+        itemsize = max(t.dtype.itemsize for t in stored if 4 * problem.elements(t) >= largest)
+        counts = (prod(shape[k] for k in axes) for axes in (rows.kept, rows.folded, run))
+        return cls(
+            next(counts),
+            next(counts),
+            fastest,
+            inner,
+            next(counts),
+            itemsize,
+            max(largest, prod(shape)) * itemsize,
+        )
+
+
+def trailing_run(rows: Rows, fastest: int) -> Places:
+    """The fastest axis; if it is the last, with those before it that are of its kind."""
+    real = sorted(rows.kept + rows.folded)
+    if not real or fastest != real[-1]:
+        return (fastest,) * bool(real)
+    others = rows.kept if fastest in rows.folded else rows.folded
+    return tuple(k for k in real if k > max(others, default=-1))
+
+
+@dataclass(frozen=True)
+class Anchor:
+    """A tensor to schedule, with its loop axes for the rows and its others, fastest last."""
+
+    tensor: Tensor
+    rows: Places
+    columns: Places
+
+
+def anchors(fusion: Fusion, fastest: int, *, persistent: bool) -> tuple[Schedule, list[Anchor]]:
+    """Group the reductions that can run together, and recompute what lies between them.
+
+    If ``persistent``, what several passes over a row need is kept instead.
+    """
+    rows, s = rows_of(fusion), Schedule(fusion)
+    model = {tensor: tensor for tensor in fusion.computed}
+    groups: dict[object, list[Tensor]] = defaultdict(list)
+    for tensor in rows.reductions:
+        groups[max(rows.stages[tensor], key=lambda stage: stage[0])].append(tensor)
+    for group in groups.values():
+        s = s.group(*group) if len(group) > 1 else s
+    for tensor in fusion.outputs:
+        if fusion.consumers(tensor) and not any(axis.is_reduction for axis in tensor.domain.root):
+            s = s.cache_fork(tensor, name := fresh_name(s, tensor, "fork"))
+            model[s.fusion[name]] = tensor
+
+    def layout(site: Tensor) -> Places | None:
+        whole = persistent and rows.loop_shape(model[site]) == rows.shape
+        return rows.rows(model[site]) if whole else None
+
+    s, shared = anchor(s, (), layout)
+    found = []
+    for operation in s.fusion.operations:
+        like = model[shared.get(operation.outputs[0], operation.outputs[0])]
+        own = dict(zip(rows.kept, rows.rows(like), strict=True))
+        places = tuple(own[k] for k in _last(rows.kept, fastest))
+        is_whole = rows.loop_shape(like) == rows.shape and rows.rows(like) == rows.kept
+        columns = _last(rows.columns(like), fastest) if is_whole else rows.columns(like)
+        found.append(Anchor(operation.outputs[0], places, columns))
+    return s, found
+
+
+def arrange(s: Schedule, tensor: Tensor, groups: Sequence[Places]) -> Schedule:
+    """End a tensor's loops with one for each group that has axes. Axes of size 1 go first."""
+    listed = [axis for group in groups for axis in group]
+    others = [axis for axis in range(len(s.extents(tensor))) if axis not in listed]
+    s = s.reorder(tensor, others + listed)
+    for done, group in enumerate(filter(None, reversed(groups))):
+        for _ in group[1:]:
+            s = s.merge(tensor, -2 - done)
+    return s
+
+
+def _last(axes: Places, fastest: int) -> Places:
+    return tuple(sorted(axes, key=lambda axis: axis == fastest))

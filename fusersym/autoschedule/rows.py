@@ -1,0 +1,117 @@
+"""What can share a kernel with a reduction.
+
+The axes that a reduction keeps are its *rows*. A block that has reduced some rows can go on with
+any tensor that needs, in each of its own rows, only the results of that row.
+"""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from fusersym.autoschedule.anchors import loop_shape
+from fusersym.ir import Fusion, Operation, Reduction, Tensor
+from fusersym.schedule.grouping import outline
+from fusersym.symbolic import Expr
+
+Places = tuple[int, ...]
+
+
+@dataclass
+class Rows:
+    """Takes the first reduction of a fusion, and all that can follow it in one kernel.
+
+    With ``single_pass`` it takes only what the last block of a reduction across blocks could do.
+
+    Attributes:
+        places: for each tensor that depends on a reduction taken, its loop axis for each row axis.
+        stages: for each of those, the groups of reductions that it needs, as (depth, outline).
+        refused: for each tensor that must wait for a later kernel, why.
+    """
+
+    fusion: Fusion
+    single_pass: bool = False
+    places: dict[Tensor, Places] = field(default_factory=dict)
+    stages: dict[Tensor, frozenset[tuple[int, object]]] = field(default_factory=dict)
+    refused: dict[Tensor, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.first = next(op for op in self.fusion.operations if isinstance(op, Reduction)).outputs[
+            0
+        ]
+        roots = self.first.domain.root
+        self.shape = tuple(axis.extent for axis in roots)
+        self.folded = tuple(k for k, a in enumerate(roots) if a.is_reduction and a.extent != 1)
+        self.kept = tuple(k for k, a in enumerate(roots) if not a.is_reduction and a.extent != 1)
+        for operation in self.fusion.operations:
+            if reason := self._take(operation):
+                self.refused |= dict.fromkeys(operation.outputs, reason)
+
+    @cached_property
+    def reductions(self) -> list[Tensor]:
+        """The first output of each reduction taken."""
+        found = (op.outputs[0] for op in self.fusion.operations if isinstance(op, Reduction))
+        return [tensor for tensor in found if tensor in self.places]
+
+    @cached_property
+    def is_single_pass(self) -> bool:
+        """Whether nothing after the reductions has columns, or needs two groups of them."""
+        needed = [t for t in (*self.reductions, *self.fusion.outputs) if t in self.places]
+        after = [t for t in self.fusion.outputs if t in self.places and not self._folds(t)]
+        return all(len(self.stages[t]) == 1 for t in needed) and not any(map(self.columns, after))
+
+    def loop_shape(self, tensor: Tensor) -> tuple[Expr, ...]:
+        return loop_shape(self.fusion.definition(tensor), tensor)
+
+    def rows(self, tensor: Tensor) -> Places:
+        """A tensor that needs no reduction is taken only if it has the shape of their loops."""
+        return self.places.get(tensor, self.kept)
+
+    def columns(self, tensor: Tensor) -> Places:
+        shape, rows = self.loop_shape(tensor), self.rows(tensor)
+        return tuple(k for k, size in enumerate(shape) if size != 1 and k not in rows)
+
+    def takes(self, output: Tensor) -> bool:
+        return output in self.places or (
+            output not in self.refused and output.extents == self.shape
+        )
+
+    def _folds(self, tensor: Tensor) -> bool:
+        return isinstance(self.fusion.definition(tensor), Reduction)
+
+    def _take(self, operation: Operation) -> str | None:
+        """Note where an operation's outputs have the rows, or else say why they must wait."""
+        tensor, names = operation.outputs[0], self.fusion.names
+        if waiting := [p for p in operation.producers if p in self.refused]:
+            return self.refused[waiting[0]]
+        sources = [p for p in operation.producers if p in self.places]
+        found = {self._moved(operation, p) for p in sources}
+        stages = frozenset().union(*(self.stages[p] for p in sources))
+        if isinstance(operation, Reduction):
+            roots = enumerate(tensor.domain.root)
+            kept = tuple(k for k, a in roots if not a.is_reduction and a.extent != 1)
+            if (self.loop_shape(tensor), kept) != (self.shape, self.kept):
+                return f"{names[tensor]} and {names[self.first]} reduce different axes"
+            found.add(kept)
+            stages |= {(1 + max((depth for depth, _ in stages), default=0), outline(tensor.domain))}
+        if not found:
+            return None
+        if len(found) > 1 or (places := found.pop()) is None:
+            return f"{names[tensor]} needs {names[self.first]} from rows other than its own"
+        columns = sum(size != 1 for size in tensor.extents) > len(places)
+        if self.single_pass and (len(stages) > 1 or columns):
+            return f"{names[self.first]} has too few rows to fill the device, so blocks share them"
+        self.places |= dict.fromkeys(operation.outputs, places)
+        self.stages |= dict.fromkeys(operation.outputs, stages)
+        return None
+
+    def _moved(self, operation: Operation, producer: Tensor) -> Places | None:
+        """Where the producer's rows are in the loops of its consumer, if they stay as they are."""
+        domain, places = operation.outputs[0].domain, self.places[producer]
+        if self._folds(producer):
+            places = tuple(producer.domain.shown.index(producer.domain.root[k]) for k in places)
+        placement, reach, moved = operation.placement(producer), operation.reach(producer), []
+        for k in places:
+            root = None if (place := placement[k]) is None else domain.root[place]
+            if root not in domain.logical or any(reach[k]) or root.size != producer.extents[k]:
+                return None
+            moved.append(domain.logical.index(root))
+        return tuple(moved)
