@@ -111,7 +111,7 @@ class Collective:
         phases = [guarded([leader], _copy(at(rank.index), self.state))]
         most = int(count) if count.is_Integer else most
         if most <= WARP:
-            other = self.indexer.extra_variable("r", count - 1)
+            other = self.indexer.extra_variable("r", count)
             merge = self._merge(self.state, at(other + 1))
             rest = loop(other, count - 1, merge, unroll=count.is_Integer)
             phases.append((*_copy(self.state, at(S.Zero)), *rest))
