@@ -24,7 +24,7 @@ def _bounds(site: Site) -> Iterator[tuple[IterDomain, Condition]]:
             axis, index = step.source, site.index[step.source]
             if not (_tiles_exactly(site, step) and _overflows_into_a_split(site, axis)):
                 yield axis, less(index, axis.extent)
-            if step.before != 0:
+            if step.before != 0 or step.slack:
                 yield axis, less_equal(0, index)
     for root in site.roots:
         yield from ((root, test) for test in validity(root, site.index[root]))
@@ -95,4 +95,6 @@ def _overflows_into_a_split(site: Site, axis: IterDomain) -> bool:
 
 def _tiles_exactly(site: Site, step: Transform | None) -> bool:
     """Whether a split's tiles start at 0, do not overlap, and reach the end."""
-    return isinstance(step, Split) and not (step.start or step.stop or step in site.promoted.tiles)
+    if not isinstance(step, Split) or step in site.promoted.tiles:
+        return False
+    return not (step.start or step.stop or step.slack)

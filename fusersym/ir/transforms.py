@@ -49,7 +49,8 @@ class Split(Transform):
     """``source = outer * extent(inner) + inner``. The factor is one of the two extents.
 
     A partial split leaves out the first ``start`` and the last ``stop`` positions. Promotion may
-    widen the inner axis by a halo of ``before`` and ``after``, so that the tiles overlap.
+    widen the inner axis by a halo of ``before`` and ``after``, so that the tiles overlap. A misaligned
+    vector makes the tiles start ``skew`` positions early, which is at most ``slack``.
     """
 
     source: IterDomain
@@ -61,6 +62,8 @@ class Split(Transform):
     stop: int = 0
     before: Expr = S.Zero
     after: Expr = S.Zero
+    skew: Expr = S.Zero
+    slack: int = 0
 
     @classmethod
     def of(
@@ -71,6 +74,11 @@ class Split(Transform):
         part = IterDomain(factor, source.type)
         return cls(source, *((rest, part) if inner else (part, rest)), factor, inner, start, stop)
 
+    def skewed(self, skew: Expr, slack: int) -> Self:
+        """The same inner split, with enough tiles to start up to ``slack`` positions early."""
+        count = CeilDiv(self.source.extent - self.start - self.stop + slack, self.factor)
+        return replace(self, outer=replace(self.outer, extent=count), skew=skew, slack=slack)
+
     @property
     def stride(self) -> Expr:
         """How far one tile is from the next."""
@@ -79,7 +87,7 @@ class Split(Transform):
     @property
     def origin(self) -> Expr:
         """Where the first tile starts."""
-        return self.start - self.before
+        return self.start - self.before - self.skew
 
     @property
     def inputs(self) -> Axes:
@@ -91,14 +99,15 @@ class Split(Transform):
 
     @property
     def signature(self) -> Hashable:
-        offsets = self.start, self.stop, self.before, self.after
+        offsets = self.start, self.stop, self.before, self.after, self.skew, self.slack
         return ("split", self.factor, self.factor_is_inner, *offsets)
 
     def replay(self, *inputs: IterDomain) -> "Split":
         [source] = inputs
         if source.extent != self.source.extent or source.expanded != self.source.expanded:
             offsets = {"start": self.start, "stop": self.stop}
-            return Split.of(source, self.factor, inner=self.factor_is_inner, **offsets)
+            split = Split.of(source, self.factor, inner=self.factor_is_inner, **offsets)
+            return split.skewed(self.skew, self.slack) if self.slack else split
         # A reshape knows its extents exactly, and a replay should not round them up again.
         outer, inner = (replace(axis, type=source.type) for axis in self.outputs)
         return replace(self, source=source, outer=outer, inner=inner)
@@ -108,7 +117,7 @@ class Split(Transform):
         return (outer * self.stride + inner + self.origin,)
 
     def forward(self, *inputs: Expr) -> tuple[Expr, ...]:
-        offset = inputs[0] - self.start
+        offset = inputs[0] - self.start + self.skew
         return Div(offset, self.stride), Mod(offset, self.stride) + self.before
 
     def __repr__(self) -> str:

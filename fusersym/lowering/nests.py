@@ -19,7 +19,7 @@ from fusersym.lowering.instructions import AsyncCopy, AsyncWait
 from fusersym.lowering.program import Allocate, Barrier, Block, Statement, walk
 from fusersym.lowering.reductions import MAX_REGISTERS, Accumulation
 from fusersym.lowering.statements import Computation
-from fusersym.lowering.tensor_cores import TensorCoreStep, uses_tensor_cores
+from fusersym.lowering.tensor_cores import multiply, uses_tensor_cores
 from fusersym.lowering.unswitch import unswitch
 from fusersym.lowering.vector_loops import VectorLoop, is_async, scalar_async
 from fusersym.lowering.vectors import vector_position
@@ -148,7 +148,7 @@ class Nests:
         for output in self.indexer.fusion.definition(tensor).outputs:
             self._rare.update(computation.once(output))
         if uses_tensor_cores(site):
-            return TensorCoreStep(computation).emit()
+            return multiply(computation)
         if (position := vector_position(self.indexer, site)) is not None:
             return VectorLoop(computation, site.variables[position]).emit()
         return scalar_async(computation) if is_async(computation) else computation.scalar()

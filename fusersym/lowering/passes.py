@@ -9,6 +9,7 @@ from fusersym.ir import BLOCK_TYPES, THREAD_TYPES
 from fusersym.lowering import arithmetic
 from fusersym.lowering.blocks import formulas
 from fusersym.lowering.buffers import Buffers
+from fusersym.lowering.misalignment import with_skews
 from fusersym.lowering.nests import Nests
 from fusersym.lowering.program import Allocate, Argument, Block, Program, Store, values, walk
 from fusersym.lowering.vectors import vector_accesses
@@ -32,6 +33,7 @@ def requirements(schedule: Schedule) -> tuple[Indexer, tuple[Requirement, ...]]:
         + ("." if fact in schedule.fusion.facts else ", or schedule without that assumption.")
         for fact in schedule.facts
     }
+    schedule = with_skews(schedule)
     indexer, names = Indexer(schedule), schedule.fusion.names
     for site in indexer.recipes:
         for access in vector_accesses(indexer, site):

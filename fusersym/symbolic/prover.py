@@ -14,6 +14,7 @@ A quotient ``q = x // d`` is known by ``d*q <= x < d*q + d``. Failure proves not
 from __future__ import annotations
 
 import functools
+import itertools
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
@@ -177,6 +178,10 @@ class _Proof:
                 stated = [it - v.args[0], v.args[0] - it]
             case "min" | "max":
                 stated = [x - it if v.op == "min" else it - x for x in v.args]
+            case "^" if all(self.shows(x, used) for x in v.args):
+                masks = (constant(2**bits - 1) for bits in range(1, 32))
+                fits = (m for m in masks if all(self.shows(m - x, used) for x in v.args))
+                stated = [it, *(mask - it for mask in itertools.islice(fits, 1))]
             case "//" | "ceildiv" | "/" | "%" if self.shows(v.args[1] - 1, used):
                 x, d = v.args
                 if v.op == "%":

@@ -32,6 +32,7 @@ def test_every_form_has_pythons_value(text):
 
 def test_it_stays_below_a_power_of_two():
     assert fs.formula(fs.simplify("(8*k + (i ^ j)) % 8", RANGES)) == "i ^ j"
+    assert fs.simplify("(N % 8 ^ M % 4) < 8", RANGES) is sympy.true
     assert fs.simplify("(i ^ j) - (j ^ i)", RANGES) == 0
     assert fs.simplify("0 <= N ^ i", RANGES) is sympy.true
 

@@ -1,0 +1,196 @@
+"""Vectors along rows that start at any address.
+
+If a row starts ``skew`` elements past an aligned address, its split starts that much early::
+
+    column = lanes*outer + lane - skew
+
+Every vector is then aligned. The guard ``0 <= column < extent`` cuts the first and the last short,
+and so they run as scalars. Tensors that run those loops in step must all take the same skew.
+"""
+
+from dataclasses import dataclass, replace
+
+from sympy import Dummy, S
+
+from fusersym.analysis.loops import Agreement
+from fusersym.errors import ScheduleError
+from fusersym.indexing import Indexer
+from fusersym.ir import IterDomain, ParallelType, Reduction, Split, Tensor, TensorDomain, Transform
+from fusersym.lowering.vectors import VectorAccess, vector_accesses
+from fusersym.schedule import Schedule
+from fusersym.schedule.state import changed, with_domains
+from fusersym.symbolic import Expr, Mod, equal, formula
+
+
+def with_skews(schedule: Schedule) -> Schedule:
+    """The schedule that really runs: with a skew for each MisalignedVectorize that needs one."""
+    for tensor in reversed(schedule.fusion.computed):
+        for leaf, kind in schedule.domains[tensor].parallel.items():
+            if kind is ParallelType.MisalignedVectorize and leaf not in schedule.optional_vectors:
+                schedule = Skewing(Indexer(schedule), tensor).result()
+    return schedule
+
+
+@dataclass
+class Skewing:
+    """Aligns one access of a tensor to global memory: its write, or else a read along the lanes."""
+
+    indexer: Indexer
+    tensor: Tensor
+
+    def __post_init__(self) -> None:
+        self.schedule, self.fusion = self.indexer.schedule, self.indexer.fusion
+        self.accesses = self._accesses(self.indexer)
+
+    def result(self) -> Schedule:
+        if all(access.widest == 1 for access in self.accesses):
+            return self.schedule
+        chosen = self._chosen()
+        access = self.accesses[chosen]
+        if access.proved_width() == access.widest or (split := self._split(access)).slack:
+            return self.schedule
+        splits = self._in_step(split)
+
+        unknown = Dummy("skew", integer=True)
+        trial = Indexer(self._skewed(splits, unknown, access.lanes))
+        start = _row_start(self._accesses(trial)[chosen], unknown)
+        skew = trial.sites[self.tensor].context.simplify(Mod(start, access.widest))
+        self._check_shared(trial, splits, skew)
+
+        result = self._skewed(splits, skew, access.lanes)
+        if self._accesses(Indexer(result))[chosen].proved_width() < access.widest:
+            raise self._refusal(
+                f"no one skew aligns a whole row of {self.fusion.names[access.tensor]}. "
+                "Split a single contiguous axis into the lanes"
+            )
+        return result
+
+    def _accesses(self, indexer: Indexer) -> list[VectorAccess]:
+        return [x for x in vector_accesses(indexer, indexer.sites[self.tensor]) if x.is_global]
+
+    def _chosen(self) -> int:
+        for number, x in reversed(list(enumerate(self.accesses))):
+            first = x.address.xreplace({x.lane: S.Zero})
+            if x.widest > 1 and x.site.context.proves(equal(x.address, first + x.lane)):
+                return number
+        last = self.accesses[-1]
+        raise self._refusal(
+            f"it accesses {self.fusion.names[last.tensor]} at {formula(last.address)}, which does "
+            f"not have stride 1 as {last.lane} varies. Split a contiguous axis into the lanes"
+        )
+
+    def _split(self, access: VectorAccess) -> Split:
+        """The outermost split whose tiles are whole vectors."""
+        domain = self.schedule.domains[self.tensor]
+        axis, found = domain.leaves[access.position], None
+        while (
+            isinstance(step := domain.definition(axis), Split)
+            and step.factor_is_inner
+            and axis is step.inner
+            and self.indexer.sizes.divides(access.lanes, step.factor)
+        ):
+            axis, found = step.source, step
+        if found is None:
+            raise self._refusal("it is not the inner axis of a split. Split the row into the lanes")
+        return found
+
+    def _in_step(self, split: Split) -> dict[Tensor, Transform]:
+        """The matching split of each tensor that shares a loop or a thread made from this one."""
+        nest, agreement = self.indexer.loops.nest, Agreement(self.schedule)
+        found: dict[Tensor, Transform] = {self.tensor: split}
+        pending = [self.tensor]
+        while pending:
+            tensor = pending.pop()
+            domain, ours = self.schedule.domains[tensor], found[tensor]
+            moved = domain.downstream(ours.outputs)
+            reached = dict.fromkeys(self.fusion.siblings(tensor), ours)
+            for edge in self.fusion.graph.edges:
+                if tensor not in edge or self.fusion.is_input(edge[0]):
+                    continue
+                side = int(edge[1] is tensor)
+                if any(domain.leaves[pair[side]] in moved for pair in nest.paired(*edge)):
+                    pairs = (pair[::-1] for pair in agreement[edge].matches.items())
+                    reached |= {edge[1 - side]: p[1 - side] for p in pairs if p[side] is ours}
+            pending += [other for other in reached if other not in found]
+            found = reached | found
+        return found
+
+    def _skewed(self, splits: dict[Tensor, Transform], skew: Expr, lanes: int) -> Schedule:
+        domains, optional = {}, set(self.schedule.optional_vectors)
+        for tensor, split in splits.items():
+            old = self.schedule.domains[tensor]
+            assert isinstance(split, Split)
+            new = domains[tensor] = _with_step(old, split, split.skewed(skew, lanes - 1))
+            optional |= {b for a, b in zip(old.leaves, new.leaves, strict=True) if a in optional}
+            moved = old.downstream(split.outputs)
+            folds = isinstance(self.fusion.definition(tensor).core, Reduction)
+            reshaped = new.shape != old.shape or (split in old.frozen and not folds)
+            if reshaped or any(swizzle in moved for swizzle in old.swizzles):
+                raise self._refusal(
+                    f"a reshape, rfactor or swizzle of {self.fusion.names[tensor]} fixes its "
+                    f"'{split}', which has to start earlier. Split the row after that"
+                )
+        return changed(with_domains(self.schedule, domains), optional_vectors=frozenset(optional))
+
+    def _check_shared(self, trial: Indexer, splits: dict[Tensor, Transform], skew: Expr) -> None:
+        """A skew must keep its value from the write of an element to its last read."""
+        site = trial.sites[self.tensor]
+        loops = [
+            x for x, i in zip(site.loops, site.variables, strict=True) if i != 0 and skew.has(i)
+        ]
+        for tensor in splits:
+            name, own = self.fusion.names[tensor], trial.sites[tensor]
+            places = [own, *(trial.sites[c] for c in self.fusion.consumers(tensor))]
+            for loop in reversed(loops):
+                if any(loop not in place.loops for place in places):
+                    fix = f"Inline {name} past that axis, or use recompute({name!r})"
+                elif loop.depth in own.folded:
+                    fix = (
+                        f"But {name} adds up those rows lane by lane, so pad them to one alignment"
+                    )
+                else:
+                    continue
+                raise self._refusal(
+                    f"the rows' alignment changes along axis {loop.depth}, and {name} has to "
+                    f"follow it. {fix}"
+                )
+
+    def _refusal(self, cause: str) -> ScheduleError:
+        return ScheduleError(
+            f"Cannot align the vectors of axis {self.accesses[0].position} of "
+            f"{self.fusion.names[self.tensor]}: {cause}, or use Unroll."
+        )
+
+
+def _row_start(access: VectorAccess, skew: Expr) -> Expr:
+    """The address of column 0, found by giving the symbol ``skew`` the value that leads there."""
+    indexer, site = access.indexer, access.site
+    [split] = (x for x in site.domain.transforms if isinstance(x, Split) and x.skew == skew)
+    if access.is_write:
+        address = indexer.output_address(site)
+    else:
+        address = indexer.read_address(site, access.element)
+    return address.xreplace({skew: site.index[split.source] + skew})
+
+
+def _with_step(domain: TensorDomain, old: Split, new: Split) -> TensorDomain:
+    """The domain with one split replaced, and all that follows from it replayed."""
+    image: dict[IterDomain, IterDomain] = {axis: axis for axis in domain.root}
+    steps = []
+    for step in domain.transforms:
+        inputs = tuple(image[axis] for axis in step.inputs)
+        rebuilt = new if step is old else step if inputs == step.inputs else step.replay(*inputs)
+        if rebuilt is not step and isinstance(step, Split) and isinstance(rebuilt, Split):
+            outer = replace(rebuilt.outer, type=step.outer.type)  # An rfactor has chosen these.
+            rebuilt = replace(
+                rebuilt, outer=outer, inner=replace(rebuilt.inner, type=step.inner.type)
+            )
+        steps.append(rebuilt)
+        image.update(zip(step.outputs, rebuilt.outputs, strict=True))
+    return replace(
+        domain,
+        logical=tuple(image[axis] for axis in domain.logical),
+        leaves=tuple(image[axis] for axis in domain.leaves),
+        transforms=tuple(steps),
+        parallel={image[axis]: kind for axis, kind in domain.parallel.items()},
+    )
