@@ -121,44 +121,26 @@ def _identity(ufunc: np.ufunc, dtype: DType) -> np.generic:
     return np.array(value).astype(compute_type(dtype)).flat[0]
 
 
-@implements(np.sum)
-def sum_(
-    a: Any,
-    axis: Any = None,
-    dtype: Any = None,
-    out: Any = None,
-    keepdims: bool = False,
-    initial: Any = None,
-    where: Any = True,
-) -> Tensor:
-    return reduce(np.add, a, axis, dtype, None, keepdims, initial, where)
-
-
-@implements(np.prod)
-def prod(
-    a: Any,
-    axis: Any = None,
-    dtype: Any = None,
-    out: Any = None,
-    keepdims: bool = False,
-    initial: Any = None,
-    where: Any = True,
-) -> Tensor:
-    return reduce(np.multiply, a, axis, dtype, None, keepdims, initial, where)
-
-
-def _without_dtype(
+def _with_dtype(
     ufunc: np.ufunc,
     a: Any,
     axis: Any = None,
+    dtype: Any = None,
     out: Any = None,
-    keepdims: bool = False,
-    initial: Any = None,
-    where: Any = True,
+    *more: Any,
+    **options: Any,
 ) -> Tensor:
-    return reduce(ufunc, a, axis, None, None, keepdims, initial, where)
+    return reduce(ufunc, a, axis, dtype, out, *more, **options)
 
 
+def _without_dtype(
+    ufunc: np.ufunc, a: Any, axis: Any = None, out: Any = None, *more: Any, **options: Any
+) -> Tensor:
+    return reduce(ufunc, a, axis, None, out, *more, **options)
+
+
+sum_ = implements(np.sum)(functools.partial(_with_dtype, np.add))
+implements(np.prod)(functools.partial(_with_dtype, np.multiply))
 implements(np.max, np.amax)(functools.partial(_without_dtype, np.maximum))
 implements(np.min, np.amin)(functools.partial(_without_dtype, np.minimum))
 implements(np.any)(functools.partial(_without_dtype, np.logical_or))

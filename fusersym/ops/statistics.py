@@ -1,5 +1,6 @@
 """Means and variances. Their totals are kept in at least float32, so that none overflows."""
 
+import functools
 import math
 from typing import Any
 
@@ -8,13 +9,12 @@ import numpy as np
 from fusersym.errors import DefinitionError
 from fusersym.ir import DType, Fold, Tensor, compute_type
 from fusersym.ops.elementwise import as_tensor, elementwise, on_host
-from fusersym.ops.kinds import supported
+from fusersym.ops.kinds import BOOL, supported
 from fusersym.ops.operands import operands_of
 from fusersym.ops.reductions import checked_mask, fold, sum_
 from fusersym.ops.registry import implements
 from fusersym.ops.sizing import axes_of
 from fusersym.ops.trace import trace_of
-from fusersym.ops.views import broadcast_to
 from fusersym.symbolic import Max
 
 _INT64, _FLOAT64 = np.dtype(np.int64), np.dtype(np.float64)
@@ -48,8 +48,8 @@ def mean(
     return _quotient(total, _count(source, axis, keepdims, where), result)
 
 
-@implements(np.var)
-def var(
+def _spread(
+    root: bool,
     a: Any,
     axis: Any = None,
     dtype: Any = None,
@@ -59,25 +59,16 @@ def var(
     *,
     where: Any = True,
 ) -> Tensor:
-    source = as_tensor(a, where)
-    return _variance(source, axis, _result_type(source, dtype), ddof, keepdims, where)
-
-
-@implements(np.std)
-def std(
-    a: Any,
-    axis: Any = None,
-    dtype: Any = None,
-    out: Any = None,
-    ddof: Any = 0,
-    keepdims: bool = False,
-    *,
-    where: Any = True,
-) -> Tensor:
+    """The variance, or its ``root``."""
     source = as_tensor(a, where)
     result = _result_type(source, dtype)
-    variance = _variance(source, axis, compute_type(result), ddof, keepdims, where)
-    return elementwise("sqrt", [variance], [variance.dtype], result)
+    wide = compute_type(result)
+    variance = _variance(source, axis, wide if root else result, ddof, keepdims, where)
+    return elementwise("sqrt", [variance], [wide], result) if root else variance
+
+
+implements(np.var)(functools.partial(_spread, False))
+implements(np.std)(functools.partial(_spread, True))
 
 
 def _variance(
@@ -107,10 +98,11 @@ def _result_type(source: Tensor, dtype: Any) -> DType:
 def _count(source: Tensor, axis: Any, keepdims: bool, where: Any) -> Any:
     """How many elements go into each result: a number for the host, unless there is a mask."""
     if where is not True:
-        mask = broadcast_to(checked_mask(where, source), source.extents)
+        # The mask, with the source's shape and invalid positions.
+        mask = elementwise("where", [True, checked_mask(where, source), source], [BOOL] * 3, BOOL)
         return sum_(mask, axis, None, None, keepdims)
     axes = [(source.extents[k], source.domain.shown[k]) for k in axes_of(axis, source.ndim)]
-    valid = (Max(n - x.start - x.stop, 0) if x.start or x.stop else n for n, x in axes)
+    valid = (Max(n - x.start - x.stop, 0) if n != 1 and x.start + x.stop else n for n, x in axes)
     return operands_of(math.prod(valid), trace=trace_of(source))[0]
 
 

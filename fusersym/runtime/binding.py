@@ -14,7 +14,7 @@ from fusersym.ir import Fusion, Reduction, Scalar, Tensor
 from fusersym.ir.printing import statement
 from fusersym.ops.host import size_value
 from fusersym.runtime.arguments import Arguments
-from fusersym.runtime.layout import MAX_ALIGNMENT, Layout
+from fusersym.runtime.layout import Layout
 from fusersym.runtime.libraries import layout_of, library_of
 from fusersym.symbolic import Expr, formula, symbol, to_expr
 
@@ -125,10 +125,9 @@ def bind(fusion: Fusion, layouts: Sequence[Layout], given: Sizes | None = None) 
     return sizes
 
 
-def problem(sizes: Sizes, layouts: Mapping[Tensor, Layout | None], **hardware: int) -> Problem:
-    """What a scheduler may look at. An input without a layout is fresh, and so aligned."""
-    alignments = {x: layout.alignment if layout else MAX_ALIGNMENT for x, layout in layouts.items()}
-    return Problem(sizes, alignments, **hardware)
+def problem(sizes: Sizes, layouts: Mapping[Tensor, Layout], **hardware: int) -> Problem:
+    """What a scheduler may look at."""
+    return Problem(sizes, {x: layout.alignment for x, layout in layouts.items()}, **hardware)
 
 
 def empty_extents(fusion: Fusion, sizes: Sizes) -> frozenset[Expr]:

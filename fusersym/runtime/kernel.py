@@ -6,7 +6,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, Self
 
 from fusersym import backends
-from fusersym.autoschedule import scheduler, segment
+from fusersym.autoschedule import scheduler
 from fusersym.errors import LaunchError
 from fusersym.ir import Fusion, Scalar, Tensor
 from fusersym.lowering import Lowered
@@ -167,7 +167,7 @@ class Automatic:
 
     def __init__(self, fusion: Fusion, scheduler_name: str) -> None:
         self._fusion, self._scheduler = fusion, scheduler_name
-        self._segments: dict[Hashable, tuple[tuple[Fusion, ...], dict[Tensor, Tensor]]] = {}
+        self._remainders: dict[Hashable, tuple[Fusion | None, dict[Tensor, Tensor]]] = {}
         self._kernels: Bounded[Hashable, Kernel] = Bounded()
 
     def choose(
@@ -175,11 +175,13 @@ class Automatic:
     ) -> list[tuple[Kernel, Stage]]:
         """The kernels to run, in order. One for the GPU shows the index width that it will use."""
         chooser, found = scheduler(self._scheduler, placement.device), []
-        parts, originals = self._parts(sizes)
+        fusion, originals = self._nonempty(sizes)
+        if fusion is None:
+            return []
         given = dict(zip(self._fusion.input_tensors, layouts, strict=True))
-        for part in parts:
-            own = {x: given.get(originals.get(x, x)) for x in part.input_tensors}
-            task = problem(sizes, own, **placement.hardware())
+        own = {x: given[originals.get(x, x)] for x in fusion.input_tensors}
+        task = problem(sizes, own, **placement.hardware())
+        for part in chooser.segments(fusion, task):
             key = part, placement.device, (parameters := chooser.parameters(part, task))
             if (kernel := self._kernels.get(key)) is None:
                 schedule = chooser.schedule(part, parameters)
@@ -190,11 +192,11 @@ class Automatic:
             found.append((shown, stage))
         return found
 
-    def _parts(self, sizes: Sizes) -> tuple[tuple[Fusion, ...], dict[Tensor, Tensor]]:
-        """The segments of what is not empty, and the tensors that theirs stand for, if others."""
-        if empty := empty_extents(self._fusion, sizes):
-            check_operations(self._fusion, sizes)
-        if empty not in self._segments:
-            rest, originals = without_empties(self._fusion, empty) if empty else (self._fusion, {})
-            self._segments[empty] = () if rest is None else segment(rest), originals
-        return self._segments[empty]
+    def _nonempty(self, sizes: Sizes) -> tuple[Fusion | None, dict[Tensor, Tensor]]:
+        """The fusion less its empty tensors, and the tensors that its own stand for, if others."""
+        if not (empty := empty_extents(self._fusion, sizes)):
+            return self._fusion, {}
+        check_operations(self._fusion, sizes)
+        if empty not in self._remainders:
+            self._remainders[empty] = without_empties(self._fusion, empty)
+        return self._remainders[empty]

@@ -128,12 +128,11 @@ class Torch(Library):
             tensor = empty(shape, strides, dtype=element, device=place)
             return tensor, tensor.data_ptr()
 
-        # What torch's own compiled code calls. It skips the dispatcher, and half of the time.
+        # What torch's own compiled code calls. It skips the dispatcher and the parsing of keywords.
         guards = getattr(getattr(self.torch._C, "_dynamo", None), "guards", None)
-        direct = getattr(guards, "_empty_strided_cuda", None)
-        if device is None or direct is None:
+        if (direct := getattr(guards, f"_empty_strided_{place.type}", None)) is None:
             return allocate
-        current_device = self.torch._C._cuda_getDevice
+        current_device = (lambda: None) if device is None else self.torch._C._cuda_getDevice
 
         def allocate_directly(stream: int) -> tuple[Any, int]:
             if current_device() != device:

@@ -113,12 +113,13 @@ def test_shift(run):
 def test_invalid_positions_are_inherited_and_read_as_zero(run):
     def stencil(x):
         y = fs.shift(x, (0, 3), padding=(0, 1)) + fs.shift(x, (0, -1), padding=0) + 1
-        return y, y.T, y.min(1), y.mean(1), y.sum(0)
+        masked = y.mean(1, where=x > 0), y.max(1, keepdims=True).mean(1)
+        return y, y.T, y.min(1), y.mean(1), y.sum(0), *masked
 
     x = ar(2, 8)
     valid = np.pad(x[:, :4], ((0, 0), (1, 0))) + x[:, 3:] + 1
     y = np.pad(valid, ((0, 0), (2, 1)))
-    expected = y, y.T, valid.min(1), valid.mean(1), y.sum(0)
+    expected = y, y.T, valid.min(1), valid.mean(1), y.sum(0), valid.mean(1), valid.max(1)
     for ours, theirs in zip(run(stencil, x), expected, strict=True):
         np.testing.assert_array_equal(ours, theirs, strict=True)
 

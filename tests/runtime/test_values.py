@@ -59,10 +59,9 @@ def test_broadcasting(agrees):
     agrees(lambda x, b: (np.broadcast_to(b, (2, *x.shape)), *np.broadcast_arrays(x, b)), X, ar(4))
 
 
-def test_outputs_that_no_one_kernel_covers(agrees):
+def test_outputs_of_unrelated_shapes(agrees):
     f = agrees(lambda x, y: (x + 1, y * 2), ar(3), ar(3))
     agrees(f, ar(3), ar(5))
-    assert len(f.kernels(ar(3), ar(5))) == 2
 
 
 def test_an_argument_that_is_returned_is_copied(device):
