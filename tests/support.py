@@ -5,6 +5,7 @@ import itertools
 import numpy as np
 
 import fusersym as fs
+from tests import reference
 
 
 def tensor(name, *shape, dtype=np.float32, contiguous=True):
@@ -45,14 +46,15 @@ def run(kernel, *arrays, device="cpu", **options):
 
 
 def check(s, arrays, expected, device="cpu", **sizes):
-    """Lower a schedule, and require NumPy's values with each output element written once."""
+    """Lower a schedule, and require NumPy's values with each valid element written once."""
     kernel = fs.lower(s) if isinstance(s, fs.Schedule) else s
     results = run(kernel, *arrays, device=device, sizes=sizes)
     for output, got, want in zip(kernel.outputs, results, expected, strict=True):
         assert got.shape == np.shape(want)
         np.testing.assert_allclose(got, want, rtol=1e-5, atol=1e-6)
         written = kernel.accesses(output, **bindings(kernel, arrays) | sizes)
-        assert sorted(written["offset"][written["write"]]) == list(range(got.size))
+        valid = np.arange(got.size).reshape(got.shape)[reference.valid(reference.margins(output))]
+        assert sorted(written["offset"][written["write"]]) == list(valid.flat)
     return kernel
 
 

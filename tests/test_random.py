@@ -1,6 +1,11 @@
-"""Random fusions under random schedules: each is right, or is refused before it runs."""
+"""Random fusions under random schedules: each is right, or is refused before it runs.
+
+``python -m tests.test_random [draws [first seed]]`` runs more of them, and counts the refusals.
+"""
 
 import re
+import sys
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -11,10 +16,8 @@ from tests import drawing
 from tests.support import check
 
 #: The refusals that a launch may give. A failure in checked mode is none of these.
-LAUNCH_REFUSALS = "is vectorized|CUDA allows"
-
-#: The others read one tensor along two axes of the output. On threads, that needs recompute().
-UNIFORM_SEEDS = [seed for seed in range(60) if seed not in (10, 41, 54)]
+LAUNCH_REFUSALS = "is vectorized|CUDA allows|GPU allows"
+SEEDS = range(30)
 
 
 def agrees(s, case, device):
@@ -23,64 +26,53 @@ def agrees(s, case, device):
     check(kernel, case.arrays, case.expected, device, **sizes)
 
 
-def serial(seed, device):
-    rng = drawing.seeded("serial", seed)
-    case = drawing.draw_case(rng)
-    agrees(drawing.draw_serial_schedule(rng, case.fusion), case, device)
-
-
-def uniform(seed, device):
-    """Says whether the vector was refused."""
-    rng = drawing.seeded("uniform", seed)
-    case = drawing.draw_case(rng, joined=True)
-    s = drawing.draw_uniform_schedule(rng, case.fusion)
+def refusal(s, case, device):
+    """None if the schedule runs, and is right."""
     try:
         agrees(s, case, device)
-    except (ScheduleError, LaunchError) as error:
-        named = re.search(r"[Aa]xis (\d+) of (\w+).*Unroll", str(error))
-        if not named or "vectorize" not in str(error):
-            raise
-        axis, name = named.groups()
-        assert s.fusion[name] is s.fusion.outputs[0]
-        agrees(s.parallelize(name, int(axis), "Unroll"), case, device)
-        return True
-    return False
-
-
-def wild(seed, device):
-    """Says whether the schedule was refused."""
-    rng = drawing.seeded("wild", seed)
-    case = drawing.draw_case(rng)
-    s = drawing.draw_wild_schedule(rng, case.fusion)
-    try:
-        agrees(s, case, device)
-    except ScheduleError:
-        return True
+    except ScheduleError as error:
+        return error
     except LaunchError as error:
         if not re.search(LAUNCH_REFUSALS, str(error)):
             raise
-        return True
-    return False
+        return error
+    return None
 
 
-@pytest.mark.parametrize("seed", range(50))
-def test_a_serial_schedule_is_never_refused(seed, device):
-    serial(seed, device)
+def outcome(family, seed, device):
+    """Whether a draw is right as it is, right after the repairs it is told of, or refused."""
+    case, s = drawing.draw(family, seed)
+    finish = drawing.FAMILIES[family].finish
+    for repairs in range(2 * len(s.fusion.tensors) + 2):
+        if (error := refusal(finish(s), case, device)) is None:
+            return "repaired" if repairs else "right"
+        if (s := drawing.advised(s, error)) is None:
+            return "refused"
+    raise AssertionError(f"The advice goes round in circles: {error}")
 
 
-@pytest.mark.parametrize("seed", UNIFORM_SEEDS)
-def test_a_uniform_schedule_is_refused_only_for_its_vector(seed, device):
-    uniform(seed, device)
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("family", drawing.SERIAL)
+def test_a_serial_schedule_is_never_refused(family, seed, device):
+    case, s = drawing.draw(family, seed)
+    agrees(s, case, device)
 
 
 @pytest.mark.parametrize("seed", range(60))
-def test_a_wild_schedule_is_right_or_refused(seed, device):
-    wild(seed, device)
+def test_a_uniform_schedule_needs_only_the_repairs_that_it_is_told_of(seed, device):
+    assert outcome("uniform pointwise", seed, device) != "refused"
+
+
+@pytest.mark.parametrize("first", SEEDS[::6])
+@pytest.mark.parametrize("family", drawing.PARALLEL)
+def test_a_parallel_schedule_is_right_or_else_refused(family, first, device):
+    outcomes = [outcome(family, seed, device) for seed in range(first, first + 6)]
+    assert outcomes.count("refused") <= 3
 
 
 @pytest.mark.parametrize("scheduler", ["auto", "classic"])
 @pytest.mark.parametrize("seed", range(20))
-def test_fuse_never_refuses(seed, scheduler, device):
+def test_fuse_never_refuses_pointwise_functions(seed, scheduler, device):
     case = drawing.draw_case(drawing.seeded(scheduler, seed))
     results = fs.fuse(case.function, scheduler=scheduler, device=device)(*case.arrays)
     for got, want in zip(results, case.expected, strict=True):
@@ -88,6 +80,7 @@ def test_fuse_never_refuses(seed, scheduler, device):
 
 
 if __name__ == "__main__":
-    for kind, seeds in ((serial, range(200)), (uniform, UNIFORM_SEEDS), (wild, range(60))):
-        refused = sum(bool(kind(seed, "cpu")) for seed in seeds)
-        print(f"{kind.__name__}: {refused} of {len(seeds)} refused")
+    draws, first = map(int, [*sys.argv[1:], *["200", "0"][len(sys.argv) - 1 :]])
+    for family in drawing.FAMILIES:
+        seeds = range(first, first + draws)
+        print(family, dict(Counter(outcome(family, seed, "cpu") for seed in seeds)), flush=True)

@@ -133,7 +133,7 @@ class BestEffortReplay:
         upwards = fusion.graph.has_edge(replay, target)
         producer, consumer = (theirs, ours) if upwards else (ours, theirs)
         paired = {*mapping, *mapping.values()}
-        # A consumer may run over axes that its producer lacks. A producer may only lose trivial ones.
+        # A consumer may run over axes that its producer lacks. A producer loses only trivial ones.
         dropped = (axis for axis in producer.logical if axis.is_trivial and axis not in paired)
         sides = Forwarding(consumer, set(consumer.root) - paired), Forwarding(producer, dropped)
         targets = (leaf for leaf in ours.leaves[:position] if upwards or not leaf.is_reduction)

@@ -10,6 +10,7 @@ from fusersym.analysis.id_graph import IterDomainGraph, MappingMode
 from fusersym.analysis.loops import Loop, LoopNest
 from fusersym.analysis.promotion import Promotion
 from fusersym.analysis.roots import Scheduled
+from fusersym.analysis.swizzles import checked_swizzles
 from fusersym.analysis.widening import Promoted
 from fusersym.ir import BLOCK_TYPES, THREAD_TYPES, IterDomain, ParallelType, Tensor, TensorRef
 from fusersym.symbolic import Expr, formula, symbol
@@ -23,6 +24,7 @@ class ComputeAtMap:
     Attributes:
         nest: the tree of loops.
         extents: the promoted extent of each loop.
+        swizzles: the permutation of each pair of loops that has one.
     """
 
     def __init__(self, schedule: Scheduled) -> None:
@@ -30,6 +32,7 @@ class ComputeAtMap:
         self.nest = LoopNest(schedule)
         self._promotion = Promotion(schedule, self.nest)
         self.extents = self._promotion.extents
+        self.swizzles = checked_swizzles(schedule, self.nest, self._promotion)
 
     @cached_property
     def graph(self) -> IterDomainGraph:

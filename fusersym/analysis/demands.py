@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from fusersym.analysis.advice import or_recompute
 from fusersym.analysis.loops import LoopNest
 from fusersym.analysis.roots import Scheduled, differ
 from fusersym.analysis.widening import NONE, Padding, absorbed
@@ -95,7 +96,11 @@ class Demands:
                 padding, step = padding.times(absorbed(step, kept)), self.theirs.definition(kept)
             self.paddings[axis] = padding, top
             own = self.ours.definition(axis)
-            if own is not None and step is not None:
+            if isinstance(own, Merge) and any(a.is_reduction for a in own.inputs):
+                # The consumer has no merge to match one with a trivial reduction.
+                del self.paddings[axis]
+                pending += ((a, top) for a in own.inputs if not a.is_reduction)
+            elif own is not None and step is not None:
                 pending += zip(own.inputs, step.inputs, strict=True)
                 if isinstance(own, Split) and isinstance(step, Split):
                     matches[own] = step
@@ -108,10 +113,10 @@ class Demands:
         shares_tiles = isinstance(split, Split) and tile and tile.split.stride == split.stride
         if tile and shares_tiles and not tile.rigid and tile.split.source is root:
             return
-        names = self.schedule.fusion.names
-        p, c = names[self.producer], names[self.consumer]
+        fusion = self.schedule.fusion
+        p, c = fusion.names[self.producer], fusion.names[self.consumer]
         raise ScheduleError(
             f"{c} reads {p} at an offset along axis {self.ours.shown.index(axis)}, so the two "
             f"cannot run that axis in step. Split it and share only the outer loop, with {p} in "
-            f"shared memory if threads run the inner one; or use recompute({p!r})."
+            f"shared memory if threads run the inner one{or_recompute(fusion, self.producer)}."
         )

@@ -16,6 +16,7 @@ Only extents matter, never which axis is which, so ``x + x.T`` needs no care.
 
 from sympy import S
 
+from fusersym.analysis.advice import or_recompute
 from fusersym.analysis.demands import Demands
 from fusersym.analysis.loops import Loop, LoopNest
 from fusersym.analysis.roots import Scheduled
@@ -149,13 +150,14 @@ class Promotion:
         return ScheduleError(
             f"No one loop nest covers the consumers of {name}: they share its loops {loops}, but "
             "stretch them over different axes. Inline it less deeply, as in "
-            f"inline({name!r}, 0), and leave its other axes serial, or use recompute({name!r})."
+            f"inline({name!r}, 0), and leave its other axes serial"
+            f"{or_recompute(self._fusion, tensor)}."
         )
 
     def _ragged(self, tensor: Tensor, split: Split) -> ScheduleError:
         name = self._fusion.names[tensor]
         return ScheduleError(
             f"The users of {name} need different parts of its axis {split.source}, so one "
-            f"'{split}' cannot serve them all. Give them the same split with propagate(), inline "
-            f"{name} outside that loop, or use recompute({name!r})."
+            f"'{split}' cannot serve them all. Give them the same split with propagate(), or "
+            f"inline {name} outside that loop{or_recompute(self._fusion, tensor)}."
         )

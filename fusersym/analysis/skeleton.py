@@ -9,7 +9,7 @@ from fusersym.ir import IterDomain, Split, Swizzle, TensorDomain
 
 @dataclass(frozen=True)
 class Skeleton:
-    """A DAG without broadcasts, trivial reductions and swizzles.
+    """A DAG without broadcasts and swizzles.
 
     ``domain.leaves`` keeps one entry for each loop. Where the tensor has nothing real, that entry
     is a broadcast that no transform touches. Each swizzle is listed with the axes that it marks.
@@ -20,10 +20,10 @@ class Skeleton:
 
 
 def skeleton(domain: TensorDomain) -> Skeleton:
-    """A merge with a trivial axis leaves the other input as it is, and a swizzle leaves both."""
-    if not any(axis.is_trivial for axis in domain.root) and not domain.swizzles:
+    """A merge with a broadcast leaves the other input as it is, and a swizzle leaves both."""
+    if not any(axis.is_broadcast for axis in domain.root) and not domain.swizzles:
         return Skeleton(domain)
-    image = {axis: axis for axis in domain.root if not axis.is_trivial}
+    image = {axis: axis for axis in domain.root if not axis.is_broadcast}
     steps, swizzles = [], []
     for step in domain.transforms:
         inputs = tuple(image[axis] for axis in step.inputs if axis in image)

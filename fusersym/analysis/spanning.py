@@ -32,7 +32,8 @@ def spanning_tree(
     fusion, domains = schedule.fusion, schedule.domains
     start = fusion[reference]
     needed = domains[start].upstream(domains[start].leaves[:position])
-    traces = [Trace(frozenset({axis})) for axis in domains[start].logical if axis in needed]
+    own = domains[start].logical if domains[start].frozen else domains[start].root
+    traces = [Trace(frozenset({axis})) for axis in own if axis in needed]
 
     arrival = count()
     queue = [((0, 0, 0), next(arrival), start, start, traces)]

@@ -52,8 +52,8 @@ def finishers(loops: ComputeAtMap, dimensions: dict[ParallelType, Expr]) -> dict
 def _check_can_follow(loops: ComputeAtMap, finisher: Finisher, tensor: Tensor) -> None:
     names, source = loops.schedule.fusion.names, finisher.tensor
     name, reduction = names[tensor], names[source]
-    own = loops.loops(tensor)
-    for leaf, loop in zip(loops.promoted(tensor).domain.leaves, own, strict=True):
+    own = dict(zip(loops.loops(tensor), loops.promoted(tensor).domain.leaves, strict=True))
+    for loop, leaf in own.items():
         if loop.parallel in finisher.kinds and not leaf.is_broadcast:
             raise ScheduleError(
                 f"Axis {loop.depth} of {name} cannot be {loop.parallel}: {reduction} is reduced "
@@ -63,10 +63,12 @@ def _check_can_follow(loops: ComputeAtMap, finisher: Finisher, tensor: Tensor) -
     for leaf, loop in zip(loops.promoted(source).domain.leaves, loops.loops(source), strict=True):
         if leaf.is_reduction:
             break
-        if not loop.parallel.is_hardware and loops.extents[loop] != 1 and loop not in own:
+        if loop.parallel.is_hardware or loops.extents[loop] == 1:
+            continue
+        if loop not in own or own[loop].is_reduction:
             raise ScheduleError(
-                f"{name} must be computed inside axis {loop.depth} of {reduction}, since another "
-                "block may finish that reduction in each step of the loop. Inline everything "
+                f"{name} must be complete within one step of axis {loop.depth} of {reduction}, "
+                "since another block may finish that reduction in each step. Inline everything "
                 "from there on, or move that axis inside the reduction's."
             )
 

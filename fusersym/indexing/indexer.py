@@ -6,6 +6,7 @@ from functools import cached_property
 from sympy import S, Symbol
 
 from fusersym.analysis import ComputeAtMap
+from fusersym.analysis.advice import or_recompute
 from fusersym.analysis.loops import Loop
 from fusersym.errors import ScheduleError
 from fusersym.indexing import guards, layout
@@ -53,7 +54,6 @@ class Indexer:
         for ticket, count in self._extra.items():
             launch = launch.within(ticket, S.Zero, count)
         self._contexts: dict[tuple[Symbol, ...], Context] = {(): launch}
-        self._swizzles = layout.loop_swizzles(schedule, self.loops)
         self.sites: dict[Tensor, Site] = {}
         for operation in self.fusion.operations:
             self.sites |= dict.fromkeys(operation.outputs, self._site(operation.outputs[0]))
@@ -158,7 +158,7 @@ class Indexer:
         loops = tuple(self.loops.loops(tensor))
         variables = tuple(self.loops.variables[loop] for loop in loops)
         leaves = list(variables)
-        for (x, y), (kind, _) in self._swizzles.items():
+        for (x, y), kind in self.loops.swizzles.items():
             if x in loops:
                 pair = variables[x.depth], variables[y.depth], self.extents[x], self.extents[y]
                 leaves[x.depth], leaves[y.depth] = kind.apply(*pair)
@@ -189,9 +189,11 @@ class Indexer:
         kind, fix = writer.loops[position].parallel, f"propagate({c!r}) and inline()"
         if kind.is_thread and not self.fusion.is_output(element.tensor):
             fix += f", or use memory({p!r}, 'shared')"
+        fix += or_recompute(self.fusion, element.tensor)
+        theirs = formula(reader.context.simplify(needed))
         return ScheduleError(
             f"{c} cannot read {p}: axis {position} of {p} is {kind}, so each "
             f"{'thread' if kind.is_thread else 'block'} holds only its own elements, but "
-            f"{writer.variables[position]} needs those of {formula(reader.context.simplify(needed))}. "
+            f"{writer.variables[position]} needs those of {theirs}. "
             f"Give both the same loops with {fix}."
         )

@@ -2,40 +2,13 @@
 
 from collections.abc import Mapping
 
-from fusersym.analysis import ComputeAtMap
 from fusersym.analysis.loops import Loop
 from fusersym.errors import ScheduleError
 from fusersym.indexing.sites import Site
 from fusersym.indexing.storage import Storage
-from fusersym.ir import MemoryType, ParallelType, SwizzleMode, SwizzleType, Tensor
+from fusersym.ir import MemoryType, ParallelType, SwizzleMode, Tensor
 from fusersym.schedule import Schedule
 from fusersym.symbolic import Expr
-
-#: The swizzle of each pair of loops, and the tensor that asked for it.
-LoopSwizzles = dict[tuple[Loop, Loop], tuple[SwizzleType, str]]
-
-
-def loop_swizzles(schedule: Schedule, loops: ComputeAtMap) -> LoopSwizzles:
-    """A loop swizzle belongs to the two loops, so it holds for all their members."""
-    found: LoopSwizzles = {}
-    for tensor in schedule.fusion.computed:
-        domain, name = schedule.domains[tensor], schedule.fusion.names[tensor]
-        for swizzle in (s for s in domain.swizzles if s.mode is SwizzleMode.Loop):
-            if not set(swizzle.outputs) <= set(domain.leaves):
-                continue  # Propagation has since replaced those loops.
-            x, y = (loops.loops(tensor)[domain.leaves.index(axis)] for axis in swizzle.outputs)
-            clash = any(
-                p != (x, y) or k != swizzle.kind for p, (k, _) in found.items() if {x, y} & {*p}
-            )
-            needs = swizzle.kind.requirement(loops.extents[x], loops.extents[y])
-            if clash or needs or set(x.members) != set(y.members):
-                raise ScheduleError(
-                    f"Cannot swizzle the loops of axes {x.depth} and {y.depth} of {name}: inlining "
-                    "must share both or neither, keep their extents, and bring no other swizzle. "
-                    f"Inline to {min(x.depth, y.depth)} or to {max(x.depth, y.depth) + 1}."
-                )
-            found[x, y] = swizzle.kind, name
-    return found
 
 
 def storage(

@@ -8,7 +8,7 @@ from sympy import S, true
 
 from fusersym.analysis.loops import Loop
 from fusersym.analysis.widening import Promoted
-from fusersym.ir import Axes, IterDomain, Tensor, TensorDomain
+from fusersym.ir import Axes, IterDomain, ParallelType, Tensor, TensorDomain
 from fusersym.symbolic import Condition, Context, Expr
 
 Indices = dict[IterDomain, Expr]
@@ -70,6 +70,12 @@ class Site:
     def folded(self) -> tuple[int, ...]:
         """The positions of the loops that a reduction folds."""
         return tuple(k for k, leaf in enumerate(self.domain.leaves) if leaf.is_reduction)
+
+    @cached_property
+    def fold_depth(self) -> int:
+        """Inside how many loops a reduction starts. One instruction runs all its Mma loops."""
+        whole = (k for k, loop in enumerate(self.loops) if loop.parallel is ParallelType.Mma)
+        return min((*self.folded, *whole), default=len(self.loops))
 
     def element(self, axes: Iterable[IterDomain]) -> Element:
         """The element that is being computed, by its root or its logical axes."""

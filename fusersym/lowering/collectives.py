@@ -128,7 +128,7 @@ class Collective:
         return (*map(Allocate, slots), *each(with_barriers(steps, set(slots), repeats=True)))
 
     def _across_blocks(self, finisher: Finisher) -> Block:
-        """Each block leaves its part in a workspace. The last to arrive reads them all, in order."""
+        """Each block leaves its part in a workspace. The last to arrive reads all, in order."""
         accumulation, site = self.accumulation, self.accumulation.site
         blocks = [kind for kind in reversed(self.indexer.dimensions) if kind.is_block]
         outer = zip(site.variables[: accumulation.depth], site.loops, strict=False)

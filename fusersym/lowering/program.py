@@ -119,7 +119,7 @@ class Select:
 
 @dataclass(frozen=True)
 class Reinterpret:
-    """The bits of ``operand``, stored as ``source``, read as ``target``, which has the same size."""
+    """The bits of ``operand``, stored as ``source``, read as ``target``, of the same size."""
 
     operand: "Value"
     source: DType

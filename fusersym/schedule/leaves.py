@@ -1,4 +1,4 @@
-"""Primitives that change the loops of one tensor: split, merge, swizzle, reorder and parallelize."""
+"""Primitives that change one tensor's loops: split, merge, swizzle, reorder and parallelize."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace

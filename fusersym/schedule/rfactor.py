@@ -61,10 +61,13 @@ def _stages(domain: TensorDomain, chosen: set[IterDomain]) -> tuple[TensorDomain
     first = _copied(domain, ours, domain.root, logical.leaves, domain.transforms)
     left = tuple(axis for axis in logical.leaves if axis not in reduced)
     rest = tuple(step for step in domain.transforms if step not in frozen)
-    second = _copied(
-        domain, {a: replace(a) for a in domain.axes if a not in reduced}, left, left, rest
-    )
-    return first, replace(second, keepdims=domain.keepdims)
+    theirs = {axis: replace(axis) for axis in domain.axes if axis not in reduced}
+    if reduced.isdisjoint(domain.shown) and not domain.keepdims:
+        return first, _copied(domain, theirs, left, left, rest)
+    # The shape must stay, so a remaining reduction shows, as size 1, for each axis that is gone.
+    stand_in = next(axis for axis in left if axis.is_reduction)
+    shown = tuple(axis if axis in left else stand_in for axis in domain.shown)
+    return first, replace(_copied(domain, theirs, left, shown, rest), keepdims=True)
 
 
 def _copied(

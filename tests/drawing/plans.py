@@ -1,0 +1,148 @@
+"""Random schedules: from those that a person might write, to any primitives in any order."""
+
+from fusersym import Schedule
+from tests.drawing.moves import (
+    folded,
+    maybe,
+    new_name,
+    on_chip,
+    parallelize,
+    rfactor,
+    swizzle,
+    transform,
+    wild_step,
+)
+
+
+def with_caches(rng, fusion, chance):
+    s = Schedule(fusion)
+    for number, x in enumerate(fusion.input_tensors):
+        if fusion.consumers(x) and rng.random() < chance:
+            s = s.cache_after(x, f"c{number}")
+    return s
+
+
+def with_shared(rng, s, chance):
+    for t in on_chip(s):
+        s = s.memory(t, "shared") if rng.random() < chance else s
+    return s
+
+
+def uniform(rng, fusion):
+    """Schedule the first output, and propagate. Inlining is left to the caller."""
+    s, y = with_caches(rng, fusion, 0.3), fusion.outputs[0]
+    for _ in range(rng.randint(0, 5)):
+        s = transform(rng, s, y)
+    return parallelize(rng, s, y).propagate(y)
+
+
+def serial(rng, fusion):
+    """Any loops for any tensor, inlined where that is legal. Nothing here may be refused."""
+    s = Schedule(fusion)
+    for _ in range(rng.randint(1, 8)):
+        t = rng.choice(s.fusion.computed)
+        s = transform(rng, s, t)
+        if folded(s, t) and rng.random() < 0.5:
+            s = rfactor(rng, s, t)
+        if rng.random() < 0.4:
+            s = s.propagate(t, rng.choice([None, rng.randint(0, len(s.extents(t)))]))
+    if (local := on_chip(s)) and rng.random() < 0.3:
+        s = s.recompute(*(t for t in local if simple(rng, s, t)))
+    for t in rng.sample(s.fusion.computed, rng.randint(0, 1)):
+        s = swizzle(rng, s, t, rng.choice(["data", "loop"]))
+    s = s.inline(position=rng.choice([None, None, 1, 2]))
+    t = rng.choice(s.fusion.computed)
+    if s.extents(t):
+        s = s.parallelize(t, rng.randrange(len(s.extents(t))), "Unswitch")
+    return s
+
+
+def simple(rng, s, t):
+    return not any(axis.is_reduction for axis in s.domain(t).root) and rng.random() < 0.5
+
+
+def tile(rng, s, t, factors):
+    """Split some axes, and move their inner parts last. Gives the positions of the outer ones."""
+    rank = len(s.extents(t))
+    axes = sorted(rng.sample(range(rank), min(rank, rng.choice([1, 2, 3, 3]))), reverse=True)
+    partial = rng.random() < 0.5
+    for axis in axes:
+        s = s.split(t, axis, rng.choice(factors), partial=partial).reorder(t, {axis + 1: rank})
+    return s, axes
+
+
+def spread(rng, s, t, axes, kinds, chance=0.7):
+    for axis, kind in zip(axes, rng.sample(kinds, len(kinds)), strict=False):
+        s = s.parallelize(t, axis, kind) if rng.random() < chance else s
+    return s
+
+
+def tiled(rng, fusion):
+    """Tiles in shared memory, with halos where they are needed, for a block to work on."""
+    s, y = with_caches(rng, fusion, 0.5), fusion.outputs[0]
+    outer = len(s.extents(y))
+    s, tiled = tile(rng, s, y, rng.choice([[2, 3, 4, 5], [4], [2]]))
+    s = spread(rng, s, y, tiled, ["BIDx", "BIDy", "BIDz"], 0.4).propagate(y)
+    threads = rng.sample(["TIDx", "TIDy"], 2)
+    s = with_shared(rng, s, rng.choice([1, 1, 0.8]))
+    for t in s.fusion.computed:
+        inner = range(outer, len(s.extents(t)))
+        if len(inner) > 1 and rng.random() < 0.3:
+            s = maybe(s, lambda s, t=t: s.merge(t, outer).split(t, outer, rng.choice([3, 4, 8])))
+        if rng.random() < 0.2:
+            s = swizzle(rng, s, t, rng.choice(["data", "loop"]))
+    s = s.inline(position=outer)
+    for t in s.fusion.computed:
+        for axis, kind in zip(range(outer, len(s.extents(t))), threads, strict=False):
+            if rng.random() < 0.8:
+                s = maybe(s, lambda s, how=(t, axis, kind): s.parallelize(*how))
+    return s
+
+
+def staged(rng, fusion):
+    """A reduction on threads or blocks, often after a serial first stage, that the rest follow."""
+    s = with_caches(rng, fusion, 0.3)
+    t = rng.choice([t for t in fusion.computed if folded(s, t)] or fusion.outputs)
+    for _ in range(rng.randint(0, 2)):
+        s = transform(rng, s, t)
+    for _ in range(rng.randint(0, 2) if folded(s, t) else 0):
+        s = s.split(t, rng.choice(folded(s, t)), rng.choice([2, 3, 4, 8, 32, 40]))
+    kinds = ["TIDx", "TIDx", "TIDy", "Unroll", "Group", *rng.choice([[], ["BIDx", "BIDy"]])]
+    s = parallelize(rng, s, t, [*dict.fromkeys(kinds), "BIDz"]).propagate(t)
+    for other in s.fusion.computed:
+        serial = [
+            k for k in folded(s, other) if s.domain(other).leaves[k] not in s.domain(other).parallel
+        ]
+        if serial and len(serial) < len(folded(s, other)) and rng.random() < 0.6:
+            s = maybe(s, lambda s, how=(other, serial): s.rfactor(*how, new_name(s)))
+        elif rng.random() < 0.3:
+            s = rfactor(rng, s, other)
+    return with_shared(rng, s, rng.choice([0, 0, 0.5, 1])).inline()
+
+
+def pipelined(rng, fusion):
+    """Each input comes through a cache that is loaded one tile ahead."""
+    s, y = with_caches(rng, fusion, 1), fusion.outputs[0]
+    caches = [t for t in s.fusion.computed if t not in fusion.names]
+    y = rng.choice([y, *(t for t in fusion.computed if folded(s, t))])
+    outer = len(s.extents(y))
+    s, _ = tile(rng, s, y, [2, 3, 4])
+    s = spread(rng, s, y, range(outer, len(s.extents(y))), ["TIDx", "TIDy", "Unroll"])
+    s = spread(rng, s, y, range(outer - 1), ["BIDx", "Unswitch"], 0.3).propagate(y)
+    s = with_shared(rng, s, rng.choice([0, 0.7, 1])).inline(position=rng.choice([outer, None]))
+    for t in caches:
+        s = s.double_buffer(t) if s.position(t) and rng.random() < 0.8 else s
+    return s
+
+
+def varied(rng, s, moves):
+    """After some more random moves, less those that are refused."""
+    for _ in range(moves):
+        s = maybe(s, lambda s: wild_step(rng, s))
+    return s
+
+
+def wild(rng, fusion):
+    """Any primitives in any order."""
+    s = varied(rng, Schedule(fusion), rng.randint(3, 16))
+    return s.inline() if rng.random() < 0.5 else s
