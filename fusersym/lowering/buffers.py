@@ -62,7 +62,7 @@ class Buffers:
             if tensor in self.on_chip and self.on_chip[tensor].memory is MemoryType.Local:
                 self.accumulators[tensor] = self.on_chip[tensor], indexer.storage[tensor]
             else:
-                storage = Storage(site, MemoryType.Local, min(site.folded, default=len(site.loops)))
+                storage = Storage(site, MemoryType.Local, site.fold_depth)
                 self.accumulators[tensor] = (
                     self.registers(tensor, "_acc", simplify(storage.size)),
                     storage,

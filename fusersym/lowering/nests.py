@@ -80,7 +80,7 @@ class Nests:
         for site in dict.fromkeys(
             self.indexer.sites[t] for t in members if t in self.buffers.accumulators
         ):
-            if min(site.folded, default=len(site.loops)) == len(around):
+            if site.fold_depth == len(around):
                 accumulation = Accumulation(self._computations[site])
                 block = (
                     *accumulation.start(),

@@ -32,7 +32,7 @@ class Accumulation:
         reduction = self.indexer.fusion.definition(self.site.tensor).core
         assert isinstance(reduction, Reduction)
         self.reduction = reduction
-        self.depth = min(self.site.folded, default=len(self.site.loops))
+        self.depth = self.site.fold_depth
         #: The hardware indices across which it folds.
         self.kinds: list[ParallelType] = [
             kind for k in self.site.folded if (kind := self.site.loops[k].parallel).is_hardware
@@ -42,7 +42,7 @@ class Accumulation:
     def slice(self) -> dict[Expr, Expr]:
         """The variable and the extent of each loop over the slice."""
         spanned = self.buffers.accumulators[self.site.tensor][1].spanned
-        variables = (self.site.variables[k] for k in spanned if k > self.depth)
+        variables = (self.site.variables[k] for k in spanned if k >= self.depth)
         return {i: self.indexer.ranges[i] for i in variables if i != 0}
 
     @property
