@@ -49,6 +49,8 @@ class Parameters:
     unroll: int
     blocks: int = 1
     persistent: bool = False
+    misaligned: bool = False
+    unswitch: bool = False
 
 
 def parameters(fusion: Fusion, problem: Problem) -> Parameters:
@@ -102,9 +104,15 @@ def loops(fusion: Fusion, p: Parameters) -> Schedule:
 
 def _schedule(s: Schedule, anchor: Anchor, p: Parameters) -> Schedule:
     """The rows' loops, then the columns', with the vector innermost."""
-    tensor, vector = anchor.tensor, [(p.lanes, "Vectorize")]
+    tensor, vector = (
+        anchor.tensor,
+        [(p.lanes, "MisalignedVectorize" if p.misaligned else "Vectorize")],
+    )
     # In a persistent kernel each step has a guard of its own, so unswitching would gain nothing.
-    step = [(p.blocks, "BIDy"), (p.unroll, "Serial" if p.persistent else "Unroll")]
+    step = [
+        (p.blocks, "BIDy"),
+        (p.unroll, "Serial" if p.persistent and not p.unswitch else "Unroll"),
+    ]
     if p.inner:
         rows, columns = [(p.rows, "TIDy")], [*step, (p.threads, "TIDx"), *vector]
     else:

@@ -101,7 +101,10 @@ def anchors(fusion: Fusion, fastest: int, *, persistent: bool) -> tuple[Schedule
         whole = persistent and rows.loop_shape(model[site]) == rows.shape
         return rows.rows(model[site]) if whole else None
 
-    s, shared = anchor(s, (), layout)
+    # What a row has once is computed once, not for each of its columns.
+    per_row = {t for t in rows.places if not rows.columns(t)}
+    wanted = {t for t in per_row if any(map(rows.columns, fusion.consumers(t)))}
+    s, shared = anchor(s, wanted, layout)
     found = []
     for operation in s.fusion.operations:
         like = model[shared.get(operation.outputs[0], operation.outputs[0])]

@@ -11,9 +11,11 @@ import numpy as np
 from sympy import Mul
 
 from fusersym.autoschedule.segments import Segment
-from fusersym.ir import Fusion, Operation, Reduction, compute_type
+from fusersym.ir import Fusion, Operation, Reduction, Tensor, compute_type
 from fusersym.ir.fusion import like
 from fusersym.ir.operations import copy_into
+from fusersym.ir.substitution import substitute
+from fusersym.schedule.grouping import outline
 from fusersym.symbolic import Size
 
 
@@ -23,7 +25,9 @@ def without_welford(fusion: Fusion) -> Fusion:
     fresh = (name for n in count(1) if (name := f"v{n}") not in fusion.names.values())
     for operation in fusion.operations:
         replacement = (
-            _two_passes(operation) if _is_plain_welford(fusion, operation) else [operation]
+            _two_passes(operation, operations)
+            if _is_plain_welford(fusion, operation)
+            else [operation]
         )
         names |= {y: next(fresh) for op in replacement for y in op.outputs if y not in names}
         operations += replacement
@@ -41,16 +45,33 @@ def _is_plain_welford(fusion: Fusion, operation: Operation) -> bool:
     )
 
 
-def _two_passes(welford: Operation) -> list[Operation]:
+def _two_passes(welford: Operation, earlier: list[Operation]) -> list[Operation]:
+    """It shares the sum of an earlier ``mean``, if there is one."""
     [source], (mean, m2, number) = welford.producers, welford.outputs
-    roots = mean.domain.root
+    roots, dtype = mean.domain.root, compute_type(mean.dtype)
     axes = tuple(k for k, axis in enumerate(roots) if axis.is_reduction)
     size = Size(Mul(*(roots[k].extent for k in axes)))
-    stand_in = like(source)
-    x: Any = stand_in.astype(compute_type(mean.dtype))
-    centre = np.sum(x, axes, keepdims=True) / size
-    spread = np.sum(np.square(x - centre), axes, keepdims=mean.domain.keepdims)
+    x: Any = like(source)
+    total, stand_ins = np.sum(x, axes, dtype, keepdims=True), {x: source}
+    for operation in earlier:
+        if _same_sum(operation, source, total):
+            total = like(total)
+            stand_ins[total] = operation.outputs[0]
+            break
+    centre = total / size
+    spread = np.sum(np.square(x.astype(dtype) - centre), axes, keepdims=mean.domain.keepdims)
     centre = centre if mean.domain.keepdims else np.squeeze(centre, axes)
     results = [centre, spread, np.full_like(spread, size, number.dtype)]
-    body = [op.reading(stand_in, source) for op in Fusion([stand_in], results).operations]
+    body = [substitute(op, stand_ins) for op in Fusion(list(stand_ins), results).operations]
     return [*body, *map(copy_into, (mean, m2, number), results)]
+
+
+def _same_sum(operation: Operation, source: Tensor, total: Tensor) -> bool:
+    output = operation.outputs[0]
+    return (
+        isinstance(operation, Reduction)
+        and [fold.function for fold in operation.folds] == ["add"]
+        and operation.operands[0] is source
+        and (compute_type(output.dtype), outline(output.domain))
+        == (total.dtype, outline(total.domain))
+    )

@@ -31,7 +31,8 @@ def _update(fold: Fold, state: Sequence[Place], operands: Sequence[Value]) -> Bl
         return _welford(state, operands)
     if fold.function == "mma":
         return (Store(*state[0], apply("add", load(*state[0]), apply("multiply", *operands))),)
-    return (Store(*state[0], apply(fold.function, load(*state[0]), operands[0])),)
+    function = {"maximum": "larger", "minimum": "smaller"}.get(fold.function, fold.function)
+    return (Store(*state[0], apply(function, load(*state[0]), operands[0])),)
 
 
 def _welford(state: Sequence[Place], operands: Sequence[Value]) -> Block:

@@ -8,6 +8,7 @@ Every vector is then aligned. The guard ``0 <= column < extent`` cuts the first 
 and so they run as scalars. Tensors that run those loops in step must all take the same skew.
 """
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from sympy import Dummy, S
@@ -26,8 +27,9 @@ def with_skews(schedule: Schedule) -> Schedule:
     """The schedule that really runs: with a skew for each MisalignedVectorize that needs one."""
     for tensor in reversed(schedule.fusion.computed):
         for leaf, kind in schedule.domains[tensor].parallel.items():
-            if kind is ParallelType.MisalignedVectorize and leaf not in schedule.optional_vectors:
-                schedule = Skewing(Indexer(schedule), tensor).result()
+            if kind is ParallelType.MisalignedVectorize:
+                with suppress(*[ScheduleError] * (leaf in schedule.optional_vectors)):
+                    schedule = Skewing(Indexer(schedule), tensor).result()
     return schedule
 
 
@@ -109,8 +111,10 @@ class Skewing:
                     continue
                 side = int(edge[1] is tensor)
                 if any(domain.leaves[pair[side]] in moved for pair in nest.paired(*edge)):
-                    pairs = (pair[::-1] for pair in agreement[edge].matches.items())
-                    reached |= {edge[1 - side]: p[1 - side] for p in pairs if p[side] is ours}
+                    matches = agreement[edge].matches  # from the consumer's to the producer's
+                    theirs = matches if side else {p: c for c, p in matches.items()}
+                    if ours in theirs:
+                        reached[edge[1 - side]] = theirs[ours]
             pending += [other for other in reached if other not in found]
             found = reached | found
         return found

@@ -51,6 +51,8 @@ def evaluate(step: Step, operands: Sequence[Value], simplify: Callable[[Expr], E
     match operation:
         case Elementwise(function="astype") if dtype != output.dtype:
             return Convert(operands[0], dtype, rounding=output.dtype)
+        case Elementwise(function="divide") if dtype != output.dtype:
+            return Apply("quotient", tuple(operands), dtype)
         case Elementwise(function=function) if function not in ("copy", "astype"):
             return Apply(function, tuple(operands), dtype)
         case Remap():

@@ -4,14 +4,14 @@ Most come from the device's own library. The commonest are written out for float
 and no call, which lets the CPU vectorise a loop over them.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache, partial
 from math import e, factorial, inf, log2, nan, pi, sqrt
 
 import numpy as np
 import sympy
 
-from fusersym.backends.language.arithmetic import clip, isnan, ufunc
+from fusersym.backends.language.arithmetic import clip, isnan, maximum, minimum, ufunc
 from fusersym.backends.language.builtin import define, first
 from fusersym.backends.language.number import Number, instruction, math, multiply_add, select
 from fusersym.backends.language.target import target
@@ -155,3 +155,39 @@ for _name in ("deg2rad", "radians", "rad2deg", "degrees"):
     define(_name, first, partial(_scale_angle, _name in ("rad2deg", "degrees")))
 define("logaddexp", first, partial(_log_of_sum, "exp", e))
 define("logaddexp2", first, partial(_log_of_sum, "exp2", 2))
+
+
+@ufunc
+def quotient(x: Number, d: Number) -> Number:
+    """``x / d`` in float32 with no branch, so that loads move across it and lanes share ``1/d``.
+
+    It is the usual Newton and residual steps. They round correctly unless ``x`` or the result is
+    below about 2**-100, and are then within one ulp.
+    """
+    if not target().is_gpu:
+        return x / d
+
+    def choose(sign: Number, a: Number, b: Number) -> Number:
+        """``a if sign >= 0 else b``. NVVM would copy the loop for a select, and not unroll it."""
+        return instruction("slct.f32.f32", d.dtype, a, b, sign)
+
+    scale = choose(2.0**-100 - abs(d), d.constant(2.0**32), d.constant(1))
+    scale = choose(abs(d) - 2.0**100, d.constant(2.0**-32), scale)
+    x, d = x * scale, d * scale
+    rough = instruction("rcp.approx.ftz.f32", d.dtype, d)
+    refined = multiply_add(rough, multiply_add(-d, rough, 1), rough)
+    reciprocal = choose(abs(refined), refined, rough)  # Refining 0 or infinity gives NaN.
+    estimate = x * reciprocal
+    corrected = multiply_add(multiply_add(-estimate, d, x), reciprocal, estimate)
+    return select(abs(corrected) > 0, corrected, estimate)
+
+
+def _extreme(name: str, exact: Callable[[Number, Number], Number], a: Number, b: Number) -> Number:
+    """``maximum`` or ``minimum`` in a reduction, where either zero may win: one instruction."""
+    if a.dtype == np.float32 and (target().capability or (0, 0)) >= (8, 0):
+        return instruction(f"{name}.NaN.f32", a.dtype, a, b)
+    return exact(a, b)
+
+
+define("larger", first, partial(_extreme, "max", maximum))
+define("smaller", first, partial(_extreme, "min", minimum))
