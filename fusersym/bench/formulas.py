@@ -34,6 +34,14 @@ def heads(x: Array, b: Array) -> Array:
     return np.copy(np.transpose(y, (0, 2, 1, 3)), order="C")
 
 
+def transpose(x: Array) -> Array:
+    return x.T
+
+
+def matmul(a: Array, b: Array) -> Array:
+    return a @ b
+
+
 def transpose_add(a: Array, b: Array) -> Array:
     return a + b.T
 

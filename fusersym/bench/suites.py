@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 
-from fusersym.bench import calls, cpu, gpu, host, scheduling, simplifier, sweep
+from fusersym.bench import calls, cpu, gpu, hand_schedules, host, scheduling, simplifier, sweep
 from fusersym.bench.results import Options, Report
 
 SUITES: dict[str, Callable[[Options], Report]] = {
     "gpu": gpu.run,
+    "examples": hand_schedules.run,
     "sweep": sweep.run,
     "host": host.run,
     "calls": calls.run,

@@ -11,6 +11,7 @@ from fusersym.analysis.loops import Loop
 from fusersym.indexing import Indexer
 from fusersym.indexing.sites import Site
 from fusersym.ir import MemoryType, ParallelType, Tensor
+from fusersym.lowering.async_copies import is_async, scalar_async
 from fusersym.lowering.barriers import is_collective, with_barriers
 from fusersym.lowering.blocks import guarded, loop, rewrite, sequence
 from fusersym.lowering.buffers import Buffers
@@ -21,7 +22,7 @@ from fusersym.lowering.reductions import MAX_REGISTERS, Accumulation
 from fusersym.lowering.statements import Computation
 from fusersym.lowering.tensor_cores import multiply, uses_tensor_cores
 from fusersym.lowering.unswitch import unswitch
-from fusersym.lowering.vector_loops import VectorLoop, is_async, scalar_async
+from fusersym.lowering.vector_loops import VectorLoop
 from fusersym.lowering.vectors import vector_position
 from fusersym.symbolic import Condition, Expr, less
 from fusersym.symbolic.conditions import replaced

@@ -5,12 +5,11 @@ from dataclasses import dataclass
 
 from sympy import Integer, S, Symbol, false
 
-from fusersym.errors import ScheduleError
 from fusersym.indexing.lanes import Pattern
-from fusersym.ir import LoadStore, MemoryType
+from fusersym.ir import MemoryType
+from fusersym.lowering.async_copies import is_async, vector_async
 from fusersym.lowering.blocks import guarded, loop
 from fusersym.lowering.buffers import Place, load
-from fusersym.lowering.instructions import AsyncCopy
 from fusersym.lowering.operands import Operands
 from fusersym.lowering.program import (
     Allocate,
@@ -26,7 +25,7 @@ from fusersym.lowering.statements import Computation
 from fusersym.lowering.unswitch import throughout
 from fusersym.lowering.values import number
 from fusersym.lowering.vectors import VectorAccess, only_moves, vector_accesses
-from fusersym.symbolic import Condition, Expr, all_of, conjuncts
+from fusersym.symbolic import Condition, all_of, conjuncts
 
 
 @dataclass
@@ -37,12 +36,8 @@ class VectorLoop:
     lane: Symbol
 
     def __post_init__(self) -> None:
-        computation = self.computation
-        self.indexer, self.buffers, self.site = (
-            computation.indexer,
-            computation.buffers,
-            computation.site,
-        )
+        self.indexer, self.buffers = self.computation.indexer, self.computation.buffers
+        self.site = self.computation.site
         self.lanes = self.indexer.ranges[self.lane]
         self.accesses = list(vector_accesses(self.indexer, self.site))
         self.reader = Operands(self.indexer, self.buffers, self.site)
@@ -53,7 +48,7 @@ class VectorLoop:
         once = () if self.site.folded else computation.once(self.site.tensor)
         uniform = [guard for guard in once if self.lane not in guard.free_symbols]
         if is_async(computation):
-            body = guarded(uniform, self._copy_async())
+            body = guarded(uniform, vector_async(computation, self.accesses))
         elif registers := self._copied_registers():
             body = guarded(uniform, tuple(self._moves(self.accesses[0], registers)))
         else:
@@ -64,7 +59,7 @@ class VectorLoop:
         )
 
     def _all_lanes(self, guards: list[Condition], body: Block, fallback: Block) -> Block:
-        """``body`` where the guards hold in every lane, and ``fallback`` where they hold in some."""
+        """``body`` where the guards hold in every lane, and else ``fallback``."""
         ragged = [guard for guard in guards if self.lane in guard.free_symbols]
         tests = [throughout(guard, {self.lane: self.lanes}, self.site.context) for guard in ragged]
         test = false if None in tests else self.site.context.simplify(all_of(*tests))
@@ -93,7 +88,7 @@ class VectorLoop:
             elif self._is_uniform(access):
                 value = self.buffers.registers(access.tensor, "_value")
                 staged[access.element] = value, S.Zero
-                element = load(self.buffers.read_from(access.tensor), self._at_lane(access, 0))
+                element = load(self.buffers.read_from(access.tensor), access.at_lane(0))
                 before += [Allocate(value), Store(value, S.Zero, element)]
         if not staged:
             return ()
@@ -138,7 +133,7 @@ class VectorLoop:
         """The widest vector accesses that together move all the lanes."""
         width, memory = access.proved_width(), self.buffers.of(access.tensor)
         for start in range(0, access.lanes, width):
-            index, part = self._at_lane(access, start), lanes
+            index, part = access.at_lane(start), lanes
             copy: Block = ()
             if width < access.lanes:
                 part = self.buffers.registers(access.tensor, "_part", width)
@@ -150,64 +145,3 @@ class VectorLoop:
                 yield from (*copy, VectorStore(memory, index, part))
             else:
                 yield from (VectorLoad(part, memory, index), *copy)
-
-    def _copy_async(self) -> Block:
-        source, target = self.accesses
-        width = min(source.proved_width(), target.proved_width())
-        check_async_width(self.computation, width)
-        buffers = self.buffers.of(target.tensor), self.buffers.of(source.tensor)
-        return tuple(
-            AsyncCopy(
-                buffers[0], self._at_lane(target, k), buffers[1], self._at_lane(source, k), width
-            )
-            for k in range(0, self.lanes, width)
-        )
-
-    def _at_lane(self, access: VectorAccess, lane: int) -> Expr:
-        return self.site.context.simplify(access.address.xreplace({self.lane: Integer(lane)}))
-
-
-def is_async(computation: Computation) -> bool:
-    """Whether a site is an asynchronous copy. One that could not be is refused."""
-    fusion, tensor = computation.indexer.fusion, computation.site.tensor
-    operation = fusion.definition(tensor).core
-    if not isinstance(operation, LoadStore):
-        return False
-    direct = only_moves(fusion.definition(tensor)) and fusion.is_input(fusion.producers(tensor)[0])
-    if (
-        operation.instruction == "async"
-        and direct
-        and computation.on_chip(tensor, MemoryType.Shared)
-    ):
-        return True
-    name = fusion.names[tensor]
-    raise ScheduleError(
-        f"{name} is an asynchronous copy, which goes from an input to shared memory. "
-        f"Cache an input, and use memory({name!r}, 'shared')."
-        if operation.instruction == "async"
-        else f"{name} is a matrix load, which has no loops of its own. Fold it into the product "
-        f"that reads it with recompute({name!r})."
-    )
-
-
-def scalar_async(computation: Computation) -> Block:
-    """An asynchronous copy of one element."""
-    site = computation.site
-    check_async_width(computation, 1)
-    [element] = computation.indexer.recipes[site].loads
-    source = Operands(computation.indexer, computation.buffers, site).place(element)
-    target = computation.on_chip(site.tensor, MemoryType.Shared)
-    assert target is not None
-    return guarded(
-        computation.in_range + computation.once(site.tensor), (AsyncCopy(*target, *source, 1),)
-    )
-
-
-def check_async_width(computation: Computation, width: int) -> None:
-    tensor = computation.site.tensor
-    if width * tensor.dtype.itemsize < 4:
-        raise ScheduleError(
-            f"{computation.buffers.names[tensor]} is an asynchronous copy, which moves at least 4 "
-            f"aligned bytes, but its innermost axis gives {width * tensor.dtype.itemsize}. "
-            "Vectorize an axis that is contiguous in both memories."
-        )

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from sympy import Symbol
+from sympy import Integer, Symbol
 
 from fusersym.errors import ScheduleError
 from fusersym.indexing import Indexer
@@ -93,6 +93,9 @@ class VectorAccess:
         leaf = schedule.domains[self.site.tensor].leaves[self.position]
         explicit = loop.parallel is ParallelType.Vectorize and leaf not in schedule.optional_vectors
         return explicit and self.is_global
+
+    def at_lane(self, lane: int) -> Expr:
+        return self.site.context.simplify(self.address.xreplace({self.lane: Integer(lane)}))
 
     def analyse(self, width: int) -> tuple[Pattern, tuple[Condition, ...]]:
         """The pattern of groups of ``width`` lanes, and the unproved facts that it needs."""
