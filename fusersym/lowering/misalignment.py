@@ -8,7 +8,6 @@ Every vector is then aligned. The guard ``0 <= column < extent`` cuts the first 
 and so they run as scalars. Tensors that run those loops in step must all take the same skew.
 """
 
-from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from sympy import Dummy, S
@@ -24,12 +23,22 @@ from fusersym.symbolic import Expr, Mod, equal, formula
 
 
 def with_skews(schedule: Schedule) -> Schedule:
-    """The schedule that really runs: with a skew for each MisalignedVectorize that needs one."""
-    for tensor in reversed(schedule.fusion.computed):
-        for leaf, kind in schedule.domains[tensor].parallel.items():
-            if kind is ParallelType.MisalignedVectorize:
-                with suppress(*[ScheduleError] * (leaf in schedule.optional_vectors)):
-                    schedule = Skewing(Indexer(schedule), tensor).result()
+    """The schedule that really runs: with a skew for each MisalignedVectorize that needs one.
+
+    A split has one skew, so the demanded vectors choose first, and outputs before their producers.
+    """
+    optional = {
+        tensor: leaf in schedule.optional_vectors
+        for tensor in reversed(schedule.fusion.computed)
+        for leaf, kind in schedule.domains[tensor].parallel.items()
+        if kind is ParallelType.MisalignedVectorize
+    }
+    for tensor in sorted(optional, key=optional.__getitem__):
+        try:
+            schedule = Skewing(Indexer(schedule), tensor).result()
+        except ScheduleError:
+            if not optional[tensor]:
+                raise
     return schedule
 
 
