@@ -190,7 +190,6 @@ class Xor(IntegerFunction):
     """``x ^ y``: the bitwise exclusive or, in two's complement."""
 
     nargs = 2
-    precedence = PRECEDENCE["Func"]
 
     def __new__(cls, left: Any, right: Any, **options: Any) -> Expr:
         x, y = as_sympy(left), as_sympy(right)

@@ -40,6 +40,6 @@ def test_it_stays_below_a_power_of_two():
 def test_styles():
     assert fs.formula("i ^ j + 1 < N", "c") == "((j + 1) ^ i) < N"
     assert fs.formula("2*(i ^ j)", "latex") == r"2 \, \left(i \oplus j\right)"
-    assert sympy.latex(to_expr("2*(i ^ j)")) == r"2 \left(i \oplus j\right)"
+    assert sympy.latex(to_expr("k + (i ^ j)")) == r"k + \left(i \oplus j\right)"
     i, j = symbol("i"), symbol("j")
     assert sympy.lambdify((i, j), 2 * Xor(i + 1, j))(4, 6) == 6
