@@ -1,10 +1,12 @@
 """What many tests need: small tensors, reference data, and the checks that always apply."""
 
+import copy
 import itertools
 
 import numpy as np
 
 import fusersym as fs
+from fusersym.lowering.program import walk
 from tests import reference
 
 
@@ -100,3 +102,18 @@ def fusion_of(function, *arrays):
     inputs = [tensor(f"x{k}", *a.shape, dtype=a.dtype) for k, a in enumerate(arrays)]
     outputs = function(*inputs)
     return fs.Fusion(inputs, list(outputs) if isinstance(outputs, tuple) else [outputs])
+
+
+def count(kernel, kind):
+    """How many statements of one kind a kernel has."""
+    return sum(isinstance(statement, kind) for statement in walk(kernel.program.body))
+
+
+def exposing(s, name):
+    """The schedule with an intermediate for its only output, and nothing computed after that."""
+    fusion, other = s.fusion, copy.copy(s)
+    operations = dict.fromkeys(
+        fusion.definition(t) for t in fusion.upstream(name)[len(fusion.inputs) :]
+    )
+    other.fusion = fusion.rewired(operations, [fusion[name]], fusion.names)
+    return other

@@ -46,8 +46,7 @@ class Demands:
     def find(self, nest: LoopNest) -> "Demands":
         ours, theirs = self.ours, self.theirs
         paired = nest.paired(self.producer, self.consumer)
-        partial = [s for s in ours.transforms if isinstance(s, Split) and (s.start or s.stop)]
-        if not paired and not partial:
+        if not paired:
             return self
         operation = self.schedule.fusion.definition(self.consumer)
         placed = zip(
@@ -65,13 +64,6 @@ class Demands:
             [(ours.leaves[k], theirs.leaves[m]) for k, m in paired],
             theirs.downstream(root for root, _ in roots.values()),
         )
-        for split in partial:
-            other = theirs.use(roots[split.source][0]) if split.source in roots else None
-            if isinstance(other, Split) and (other.start, other.stride) == (
-                split.start,
-                split.stride,
-            ):
-                matches[split] = other
         for split, other in matches.items():
             low, high = roots[split.source][1] if split.source in roots else (0, 0)
             before, after = other.before - low, other.after + high

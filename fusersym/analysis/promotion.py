@@ -97,32 +97,43 @@ class Promotion:
         return changes
 
     def _tile(self, tensor: Tensor, demands: list[Demands]) -> dict[Transform, Tiling]:
-        """Give each split the widest halo that is asked for, and its consumers' number of tiles."""
-        bare, tilings = self._skeletons[tensor].domain, {}
-        for split in bare.transforms:
-            if not isinstance(split, Split):
-                continue
-            asked = {d.consumer: d.tiles[split] for d in demands if split in d.tiles}
-            before = max([0, *(tile.before for tile in asked.values())])
-            after = max([0, *(tile.after for tile in asked.values())])
-            # A padded split is rebuilt with its consumers' extents in any case.
-            padded = not self._paddings[tensor].keys().isdisjoint(bare.upstream([split.source]))
-            counts = {tile.split.outer.extent for tile in asked.values()} or {split.outer.extent}
-            regular = padded or all(self._equal(count, split.outer.extent) for count in counts)
-            trimmed = split.start > split.source.start or split.stop > split.source.stop
-            if regular and not (before or after or trimmed):
-                continue
-            followed = all(split in d.tiles for d in demands) and not any(
-                self._fusion.is_output(y) for y in self._fusion.definition(tensor).outputs
-            )
-            unequal = any(
-                t.rigid and (t.before, t.after) != (before, after) for t in asked.values()
-            )
-            if unequal or len(counts) > 1 or not (followed or (regular and not trimmed)):
-                raise self._ragged(tensor, split)
-            readers = {consumer: tile.split for consumer, tile in asked.items()}
-            tilings[split] = Tiling(S(before), S(after), counts.pop(), readers)
-        return tilings
+        steps = self._skeletons[tensor].domain.transforms
+        found = ((s, self._tiling(tensor, s, demands)) for s in steps if isinstance(s, Split))
+        return {split: tiling for split, tiling in found if tiling}
+
+    def _tiling(self, tensor: Tensor, split: Split, demands: list[Demands]) -> Tiling | None:
+        """The consumers' tiles, with the widest halo that is asked for. None if it has them."""
+        asked = {d.consumer: d.tiles[split] for d in demands if split in d.tiles}
+        source = split.source
+        if not asked:
+            # A partial split that was replayed here must not leave out valid positions.
+            own = min(split.start, source.start), min(split.stop, source.stop)
+            return None if own == (split.start, split.stop) else Tiling(*own)
+        before = max([0, *(tile.before for tile in asked.values())])
+        after = max([0, *(tile.after for tile in asked.values())])
+        readers = {consumer: tile.split for consumer, tile in asked.items()}
+        (start, stop, count), *others = (
+            (s.start, s.stop, s.outer.extent) for s in readers.values()
+        )
+
+        # A padded split is rebuilt with its consumers' extents in any case.
+        upstream = self._skeletons[tensor].domain.upstream([source])
+        padded = not self._paddings[tensor].keys().isdisjoint(upstream)
+        enough = padded or self._equal(count, split.trimmed(start, stop).outer.extent)
+        complete = enough and start <= source.start and stop <= source.stop
+        outputs = self._fusion.definition(tensor).outputs
+        needed_whole = any(map(self._fusion.is_output, outputs)) or any(
+            split not in d.tiles for d in demands
+        )
+        if (
+            (needed_whole and not complete)
+            or any(x[:2] != (start, stop) or not self._equal(x[2], count) for x in others)
+            or any(t.rigid and (t.before, t.after) != (before, after) for t in asked.values())
+        ):
+            raise self._ragged(tensor, split)
+        if complete and (start, stop, before, after) == (split.start, split.stop, 0, 0):
+            return None
+        return Tiling(start, stop, S(before), S(after), count, readers)
 
     def _set(self, tensor: Tensor, paddings: dict[IterDomain, Padding]) -> None:
         bare = self._skeletons[tensor]

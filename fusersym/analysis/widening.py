@@ -37,12 +37,17 @@ def absorbed(merge: Merge, kept: IterDomain) -> Padding:
 
 
 class Tiling(NamedTuple):
-    """A split's halo and number of tiles, and the matching split of each consumer that set them."""
+    """What a split leaves out, its halo and its number of tiles, unless that is the usual one.
 
-    before: Expr
-    after: Expr
-    count: Expr
-    readers: Mapping[Tensor, Split]
+    ``readers`` has the matching split of each consumer that set them.
+    """
+
+    start: int
+    stop: int
+    before: Expr = S.Zero
+    after: Expr = S.Zero
+    count: Expr | None = None
+    readers: Mapping[Tensor, Split] = {}
 
 
 @dataclass(frozen=True)
@@ -88,7 +93,8 @@ def widen(
         inputs = tuple(image[axis] for axis in step.inputs)
         rebuilt = step if inputs == step.inputs else step.replay(*inputs)
         if isinstance(rebuilt, Split) and (tiling := tilings.get(step)):
-            outer = replace(rebuilt.outer, extent=tiling.count)
+            rebuilt = rebuilt.trimmed(tiling.start, tiling.stop)
+            outer = replace(rebuilt.outer, extent=tiling.count or rebuilt.outer.extent)
             inner = replace(rebuilt.inner, extent=rebuilt.stride + tiling.before + tiling.after)
             rebuilt = replace(
                 rebuilt, outer=outer, inner=inner, before=tiling.before, after=tiling.after

@@ -150,6 +150,8 @@ class Indexer:
         if any(x.parallel is ParallelType.Mma for r, _ in self.reads(tensor) for x in r.loops):
             return True
         spread = [k for k in storage.spanned if site.loops[k].parallel.is_thread]
+        if any(site.leaves[k] != site.variables[k] for k in spread):
+            return True  # Under a loop swizzle, a place may pass from one thread to another.
         return not site.context.proves(all_of(*self.writes_once(tensor))) or not all(
             self._same_owner(reader, x, k) for reader, x in self.reads(tensor) for k in spread
         )

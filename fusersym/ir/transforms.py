@@ -112,6 +112,14 @@ class Split(Transform):
         outer, inner = (replace(axis, type=source.type) for axis in self.outputs)
         return replace(self, source=source, outer=outer, inner=inner)
 
+    def trimmed(self, start: int, stop: int) -> "Split":
+        """The same split, leaving out other positions."""
+        if (start, stop) == (self.start, self.stop):
+            return self
+        return Split.of(
+            self.source, self.factor, inner=self.factor_is_inner, start=start, stop=stop
+        )
+
     def backward(self, *outputs: Expr) -> tuple[Expr, ...]:
         outer, inner = outputs
         return (outer * self.stride + inner + self.origin,)

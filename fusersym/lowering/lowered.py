@@ -9,16 +9,16 @@ from numpy.typing import NDArray
 from sympy import Symbol
 
 from fusersym.errors import LaunchError, ScheduleError
-from fusersym.indexing.sites import Site
-from fusersym.ir import MemoryType, Tensor, TensorRef
+from fusersym.ir import MemoryType, TensorRef
 from fusersym.lowering.accesses import accesses
 from fusersym.lowering.buffers import Buffers
 from fusersym.lowering.passes import build, requirements
 from fusersym.lowering.program import walk
+from fusersym.lowering.questions import Question
 from fusersym.lowering.touches import touches
 from fusersym.schedule import Schedule
 from fusersym.schedule.launch import DIMENSIONS
-from fusersym.symbolic import Condition, Expr, all_of, compile_expressions, evaluate, formula
+from fusersym.symbolic import Condition, Expr, compile_expressions, evaluate
 
 #: A launch dimension that nothing else sets, along x, y and z.
 DEFAULT_DIMENSIONS = dict(zip(DIMENSIONS.values(), (128, 4, 2) * 2, strict=True))
@@ -43,13 +43,10 @@ class Lowered:
     @property
     def ranges(self) -> dict[str, tuple[Any, Any]]:
         """The half-open range of each loop variable and stride, as ``simplify`` takes them."""
-        strides = {
-            s.name: (None, None) for s in sorted(self.schedule.fusion.stride_symbols, key=str)
-        }
         tickets = {x.ticket: x.count for x in self._indexer.finishers.values()}
-        return {
-            i.name: (0, extent) for i, extent in (self._indexer.ranges | tickets).items()
-        } | strides
+        loops = {i.name: (0, extent) for i, extent in (self._indexer.ranges | tickets).items()}
+        strides = sorted(stride.name for stride in self.schedule.fusion.stride_symbols)
+        return {**loops, **dict.fromkeys(strides, (None, None))}
 
     @property
     def facts(self) -> tuple[Condition, ...]:
@@ -61,20 +58,7 @@ class Lowered:
 
         An input is only read, so ``at`` may be left out if all its consumers agree.
         """
-
-        def addresses(tensor: Tensor, site: Site) -> list[Expr]:
-            indexer = self._indexer
-            if site is not indexer.sites.get(tensor):
-                return [indexer.read_address(s, x) for s, x in indexer.reads(tensor) if s is site]
-            if tensor in self._buffers.external:
-                return [indexer.output_address(site)]
-            return [
-                indexer.write_address(tensor)
-                if tensor in indexer.storage
-                else self._buffers.accumulators[tensor][1].address(site.leaves)
-            ]
-
-        return self._ask(addresses, tensor, at, simplify)
+        return self._question(tensor, at).address(simplify)
 
     def predicate(
         self, tensor: TensorRef, at: TensorRef | None = None, simplify: bool = True
@@ -83,18 +67,7 @@ class Lowered:
 
         For a reduction, it is the guard under which an element is folded in.
         """
-
-        def guards(tensor: Tensor, site: Site) -> list[Condition]:
-            indexer = self._indexer
-            inside = indexer.in_range(site)
-            if site is indexer.sites.get(tensor):
-                return [inside if site.folded else all_of(inside, *indexer.writes_once(tensor))]
-            # What is kept in registers is computed each time, even if it is stored only once.
-            kept = site.folded or site.tensor in indexer.storage
-            once = () if kept else indexer.writes_once(site.tensor)
-            return [all_of(inside, x.valid, *once) for s, x in indexer.reads(tensor) if s is site]
-
-        return self._ask(guards, tensor, at, simplify)
+        return self._question(tensor, at).guard(simplify)
 
     def allocation(self, tensor: TensorRef) -> Expr:
         """How many elements a tensor takes: for each thread if local, each block if shared."""
@@ -152,32 +125,5 @@ class Lowered:
     def _peak_values(self) -> Callable[..., tuple[int, ...]]:
         return compile_expressions(self._peaks, self.program.sizes)
 
-    def _ask(
-        self,
-        question: Callable[[Tensor, Site], list[Any]],
-        tensor: TensorRef,
-        at: TensorRef | None,
-        simplify: bool,
-    ) -> Any:
-        """One formula about a tensor, from the site that writes it or from those that read it."""
-        fusion = self.schedule.fusion
-        tensor, name = fusion[tensor], fusion.name(tensor)
-        readers = fusion.consumers(tensor)
-        places = readers if fusion.is_input(tensor) else (tensor,)
-        if at is not None and fusion[at] is not tensor:
-            places = tuple(c for c in readers if c is fusion[at])
-            # Schedulers read through caches, so a later tensor stands for the reads that feed it.
-            places = places or tuple(c for c in readers if c in fusion.upstream(at))
-        answers: dict[Any, tuple[str, Any]] = {}
-        for place in places:
-            site = self._indexer.sites[place]
-            for raw in question(tensor, site):
-                answers.setdefault(site.context.simplify(raw), (fusion.names[place], raw))
-        if not answers:
-            reader = "Nothing reads" if at is None else f"{fusion.name(at)} does not read"
-            raise ScheduleError(f"{reader} {name}, so there is no such formula.")
-        if len(answers) > 1:
-            ways = "; ".join(f"{formula(f)} in {place}" for f, (place, _) in answers.items())
-            raise ScheduleError(f"{name} is read in several ways: {ways}. Choose one with at=.")
-        [(simplified, (_, raw))] = answers.items()
-        return simplified if simplify else raw
+    def _question(self, tensor: TensorRef, at: TensorRef | None) -> Question:
+        return Question(self._indexer, self._buffers, self.schedule.fusion[tensor], at)

@@ -1,11 +1,13 @@
 """The way from a schedule to a program, pass by pass."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from sympy import S
 
+from fusersym.errors import ScheduleError
 from fusersym.indexing import Indexer
-from fusersym.ir import BLOCK_TYPES, THREAD_TYPES
+from fusersym.ir import BLOCK_TYPES, THREAD_TYPES, Split
 from fusersym.lowering import arithmetic
 from fusersym.lowering.blocks import formulas
 from fusersym.lowering.buffers import Buffers
@@ -15,7 +17,7 @@ from fusersym.lowering.program import Allocate, Argument, Block, Program, Store,
 from fusersym.lowering.vectors import vector_accesses
 from fusersym.lowering.width import peaks
 from fusersym.schedule import Schedule
-from fusersym.symbolic import Condition, Expr, formula
+from fusersym.symbolic import Condition, Expr, formula, less
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,8 @@ def requirements(schedule: Schedule) -> tuple[Indexer, tuple[Requirement, ...]]:
         for fact in schedule.facts
     }
     schedule = with_skews(schedule)
-    indexer, names = Indexer(schedule), schedule.fusion.names
+    found = dict(_partial_splits(schedule)) | found
+    indexer, names = Indexer(schedule, found), schedule.fusion.names
     for site in indexer.recipes:
         for access in vector_accesses(indexer, site):
             for fact in access.requirements() if access.is_demanded else ():
@@ -43,9 +46,28 @@ def requirements(schedule: Schedule) -> tuple[Indexer, tuple[Requirement, ...]]:
                     f"access to {names[access.tensor]} needs {formula(fact)}. Use a narrower "
                     "vector, or Unroll."
                 )
-    if len(found) > len(schedule.facts):
+    if len(found) > len(indexer.facts):
         indexer = Indexer(schedule, found, indexer.loops)
     return indexer, tuple(Requirement(*item) for item in found.items())
+
+
+def _partial_splits(schedule: Schedule) -> Iterator[tuple[Condition, str]]:
+    """Every formula takes for granted that no loop is empty."""
+    for tensor in schedule.fusion.computed:
+        for step in schedule.domains[tensor].transforms:
+            if not isinstance(step, Split):
+                continue
+            axis = step.source
+            if not (left_out := min(step.start, axis.start) + min(step.stop, axis.stop)):
+                continue
+            reason = (
+                f"The partial split of axis {axis} of {schedule.fusion.names[tensor]} needs a "
+                "valid position. Split it without partial=True."
+            )
+            if (fact := less(left_out, axis.extent)) is S.false:
+                raise ScheduleError(reason)
+            if fact is not S.true:
+                yield fact, reason
 
 
 def build(indexer: Indexer, buffers: Buffers) -> tuple[Program, tuple[Expr, ...]]:

@@ -8,12 +8,21 @@ import networkx as nx
 
 from fusersym.errors import ScheduleError
 from fusersym.ir import MemoryType, ParallelType, SwizzleMode, SwizzleType, Tensor, TensorRef
-from fusersym.schedule import caches, grouping, inlining, leaves, propagation, recomputation, storage
+from fusersym.schedule import (
+    caches,
+    grouping,
+    inlining,
+    leaves,
+    propagation,
+    recomputation,
+    storage,
+)
+from fusersym.schedule.assumptions import assume
 from fusersym.schedule.launch import DIMENSIONS
 from fusersym.schedule.printing import describe
 from fusersym.schedule.rfactor import rfactor
 from fusersym.schedule.state import State, changed, wrap
-from fusersym.symbolic import Expr, conjuncts, formula, to_condition, to_expr
+from fusersym.symbolic import Expr, formula, to_condition, to_expr
 
 
 class Schedule(State):
@@ -220,17 +229,7 @@ class Schedule(State):
 
     def assume(self, fact: Any) -> Self:
         """Add a fact about sizes or strides, such as ``"N % 4 == 0"``. Each launch checks it."""
-        condition = to_condition(fact)
-        extents = (axis.extent for domain in self.domains.values() for axis in domain.leaves)
-        known = self.fusion.size_symbols | self.fusion.stride_symbols | set(DIMENSIONS.values())
-        known = known.union(*(extent.free_symbols for extent in set(extents)))
-        if unknown := sorted(map(str, condition.free_symbols - known)):
-            raise ScheduleError(
-                f"Cannot assume {formula(condition)}: this schedule has no size {unknown[0]}. "
-                f"It has {', '.join(sorted(map(str, known)))}."
-            )
-        facts = dict.fromkeys((*self.facts, *conjuncts(condition)))
-        return changed(self, facts=tuple(facts))
+        return assume(self, to_condition(fact))
 
     def launch_with(self, dimension: Any, value: int) -> Self:
         """Set what a launch dimension such as ``fs.blockDim.x`` is, unless a call binds it."""

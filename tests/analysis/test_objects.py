@@ -4,6 +4,7 @@ import pytest
 
 import fusersym as fs
 from fusersym import analysis
+from fusersym.ir import SwizzleMode
 from tests.support import chain, copying, schedule, tensor
 
 
@@ -54,3 +55,41 @@ def test_loop_classes_stop_at_the_position():
     loops, a, y = analysis.ComputeAtMap(s), s.domain("a").leaves, s.domain("y").leaves
     assert [loops.are_mapped(a[k], y[k], "loop") for k in (0, 1)] == [True, False]
     assert loops.concrete(a[0], "loop") is y[0]
+
+
+@pytest.mark.parametrize("mode", SwizzleMode)
+def test_a_swizzle_is_replayed_and_matched_with_its_mode(mode):
+    model = chain(4, 4).swizzle("a", "xor", 0, 1, mode).domain("a")
+    for other_mode in SwizzleMode:
+        other = chain(4, 4).swizzle("a", "xor", 0, 1, other_mode).domain("a")
+        roots = dict(zip(model.root, other.root, strict=True))
+        match = analysis.BestEffortReplay(model, other, roots, skip_swizzles=False)
+        assert bool(match.matches) == (mode is other_mode)
+        assert analysis.BestEffortReplay(model, other, roots).first_mismatch == 2
+    replay = analysis.ReplayTransformations(model, model.leaves, roots, copy_swizzles=True)
+    assert [step.mode for step in replay.transforms] == [mode]
+
+
+def test_a_broadcast_excuses_only_its_own_conflict_with_a_reshape():
+    reshaped = tensor("t", 4, 6).reshape(2, 2, 2, 3).domain
+    excused = copying(1, 4, 6, 5).merge("y", 0)
+    roots = dict(zip(excused.domain("y").root[1:], reshaped.root, strict=False))
+    assert len(analysis.BestEffortReplay(excused.domain("y"), reshaped, roots).mismatches) == 1
+    with pytest.raises(fs.FusersymError, match="part of the tensor's definition"):
+        analysis.BestEffortReplay(excused.merge("y", 1).domain("y"), reshaped, roots)
+
+
+def test_reshapes_are_mapped_to_a_fixed_point():
+    x, y, u, v = (
+        tensor(n, *shape) for n, shape in zip("xyuv", [(2, 6)] * 2 + [(2, 2, 3)] * 2, strict=True)
+    )
+    late = u.reshape(4, 3), v.reshape(4, 3)  # forwards, once u and v are mapped
+    ties = x.reshape(2, 2, 3) + u, y.reshape(2, 2, 3) + v  # forwards, once x and y are
+    s = schedule([x, y, u, v], [*late, *ties, x.reshape(12) + y.reshape(12)])  # backwards
+    assert analysis.IterDomainGraph(s).are_mapped(*(t.domain.logical[0] for t in late), "exact")
+
+
+def test_merges_of_other_extents_are_not_mapped_backwards():
+    x, y = tensor("x", 2, 6), tensor("y", 3, 4)
+    graph = analysis.IterDomainGraph(schedule([x, y], [x.reshape(12) + y.reshape(12)]))
+    assert not graph.are_mapped(x.domain.root[0], y.domain.root[0], "permissive")

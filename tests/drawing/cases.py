@@ -86,7 +86,8 @@ def draw_case(rng, draw_step=pointwise_step, *, joined=False, lengths=(2, 3, 4, 
         except (ValueError, IndexError, fs.FusersymError):
             return
         value, tensor = pairs[0]
-        if value.ndim <= 4 and 0 < value.size <= 3000 and not any(tensor is t for t in tensors):
+        fits = value.ndim <= 4 and value.size <= 3000 and not any(tensor is t for t in tensors)
+        if fits and np.asarray(value)[reference.valid(reference.margins(tensor))].size:
             steps.append(step)
             for value, tensor in pairs:
                 values.add(value, tensor)

@@ -40,7 +40,7 @@ def transform(rng, s, t):
     if kind == "split":
         factor = rng.choice([1, 2, 2, 3, 4, 4, 5, 8, fs.blockDim.z])
         axis, inner = rng.randrange(rank), rng.random() < 0.75
-        partial = bool(leaves[axis].start or leaves[axis].stop) and rng.random() < 0.5
+        partial = rng.random() < 0.7
         return s.split(t, axis, factor, inner=inner, partial=partial)
     if kind == "merge":
         axes = rng.sample(range(rank), 2)

@@ -104,7 +104,7 @@ def window_step(rng, values):
     if not shape:
         return lambda v: v[a][None]
     offsets = [rng.choice([0, 0, 1, -1, 2, -2]) * (n > 1) for n in shape]
-    padding = rng.choice([None, None, [rng.randint(0, abs(k)) for k in offsets]])
+    padding = rng.choice([None, [rng.randint(0, abs(k)) for k in offsets]])
     window = [rng.choice([1, 2, 3]) for _ in shape]
     pad = [rng.choice([(0, 0), (w // 2, (w - 1) // 2), (w - 1, 0)]) for w in window]
     stride = [rng.choice([1, 1, 1, 1, 2]) for _ in shape]
@@ -160,7 +160,7 @@ def mixture(*kinds):
 
 
 view_step = mixture(pointwise_step, rearranging_step, remapping_step)
-stencil_step = mixture(pointwise_step, window_step)
+stencil_step = mixture(pointwise_step, window_step, window_step)
 folding_step = mixture(pointwise_step, reducing_step)
 any_step = mixture(
     *[pointwise_step] * 4,

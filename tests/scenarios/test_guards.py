@@ -5,7 +5,18 @@ import pytest
 import fusersym as fs
 from fusersym.lowering.program import If, walk
 from fusersym.symbolic import conjuncts
-from tests.support import ar, assert_formula, chain, check, copying, parallelize, schedule, tensor
+from tests.support import (
+    ar,
+    assert_formula,
+    chain,
+    check,
+    copying,
+    exposing,
+    parallelize,
+    run,
+    schedule,
+    tensor,
+)
 
 N = fs.sizes("N")
 
@@ -55,3 +66,22 @@ def test_s25_one_thread_index_serves_two_extents(device):
     assert_formula(k, k.predicate("p"), "tx < 10 and 10*i0 + tx < 13 and ty < 1")
     assert_formula(k, k.predicate("r"), "10*i0 + ty < 13 and tx < 1")
     assert len(conjuncts(k.predicate("r"))) == 2
+
+
+def test_s21_a_sum_sees_each_element_once(device):
+    x = tensor("x", N)
+    s = schedule([x], [p := x.sum(), q := x.sum()])
+    s = s.split(p, 0, 5).split(p, 1, 3).split(q, 0, 4).split(q, 1, 2)
+    k = check(s, [ar(24)], [276, 276], device)
+    assert_formula(k, k.predicate(p), "5*i0 + 3*i1 + i2 < N and 3*i1 + i2 < 5", N=23)
+    assert fs.formula(k.predicate(q)) == "4*j0 + 2*i1 + j2 < N"
+
+
+def test_s23_an_rfactor_tensor_is_guarded_before_the_split(device):
+    x = tensor("x", fs.sizes("M"), N)
+    s = schedule([x], [y := x.sum(1)]).split(y, 1, 4, inner=False).rfactor(y, 1, "r")
+    k = check(s, [ar(3, 10)], [ar(3, 10).sum(1)], device)
+    assert fs.evaluate(k.allocation("r"), M=3, N=10) == 3 * 3
+    assert_formula(k, k.predicate("r"), "3*j1 + i2 < N", M=3, N=10)
+    [partial] = run(fs.lower(exposing(s, "r")), ar(3, 10), device=device)
+    assert partial[0].tolist() == [18, 12, 15]

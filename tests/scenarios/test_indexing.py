@@ -3,12 +3,14 @@
 import numpy as np
 
 import fusersym as fs
+from fusersym.lowering.program import Barrier
 from tests.support import (
     ar,
     assert_formula,
     chain,
     check,
     copying,
+    count,
     parallelize,
     schedule,
     strided,
@@ -77,3 +79,37 @@ def test_s19_a_split_axis_merges_into_both_neighbours(device):
     assert_formula(k, k.index("w"), f"45*(bx // 3) + 5*{r} + tx % 5")
     assert_formula(k, k.predicate(z), f"{r} < 9")
     assert len(np.unique(k.accesses(z)[["bx", "tx"]])) == 585
+
+
+def test_s15_shared_memory_is_indexed_by_the_thread(device):
+    x = tensor("x", M, N)
+    y = (b := (a := x + 1) + 1) + 1
+    s = schedule([x], [y]).merge(y, 0).split(y, 0, 4).propagate(y).memory(b, "shared")
+    k = check(parallelize(s, [a, b, y], "BIDx", "TIDx"), [ar(5, 7)], [ar(5, 7) + 3], device)
+    assert [fs.formula(k.index(t)) for t in (x, a, b, y)] == ["4*bx + tx", "0", "tx", "4*bx + tx"]
+    assert (k.allocation(a), k.allocation(b), count(k, Barrier)) == (1, 4, 0)
+
+
+def test_s17_two_reshapes_in_one_nest(device):
+    x = tensor("x", 100)
+    y = (x.reshape(4, 25) + 1).reshape(5, 2, 10) + 1
+    s = schedule([x], [y]).propagate(y).inline()
+    k = check(s, [ar(100)], [ar(5, 2, 10) + 2], device)
+    assert [fs.formula(k.index(t)) for t in (x, y)] == ["20*i0 + 10*i1 + i2"] * 2
+    assert [k.allocation(t) for t in s.fusion.computed[:-1]] == [1, 1, 1]
+
+
+def test_s20_a_transposed_read_of_a_flat_tile(device):
+    x = tensor("x", 100, 100)
+    y = (a := x.copy()).T
+    s = schedule([x], [y])
+    for t in (a, y):
+        s = s.split(t, 1, 32).split(t, 0, 32).reorder(t, {2: 1})
+        s = s.merge(t, 2).split(t, 2, 128).split(t, 2, 4)
+    s = s.reorder(a, {0: 1}).memory(a, "shared").inline(a, 2)
+    s = parallelize(s, [a, y], "BIDx", "BIDy", None, "TIDy", "TIDx")
+    k = check(s, [ar(100, 100)], [ar(100, 100).T], device)
+    u = "(512*i2 + 128*ty + tx)"
+    assert_formula(k, k.index(a), u)
+    assert_formula(k, k.index(a, at=y), f"32*({u} % 32) + {u} // 32")
+    assert (k.allocation(a), count(k, Barrier)) == (1024, 1)

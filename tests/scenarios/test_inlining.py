@@ -1,8 +1,10 @@
 """compute_at and inlining."""
 
 import numpy as np
+import pytest
 
 import fusersym as fs
+from fusersym.errors import ScheduleError
 from tests.support import ar, check, schedule, tensor
 
 
@@ -36,3 +38,13 @@ def test_s12_trailing_broadcasts_are_not_inlined(device):
     arrays = [ar(2), ar(2, 3), ar(2, 3, 4, 5)]
     k = check(s, arrays, define(*arrays)[-1:], device)
     assert [len(k.accesses(t, A=2, B=3, C=4, D=5)) for t in "xy"] == [2, 6]
+
+
+def test_s13_a_row_that_is_used_after_its_sum_stays_whole(device):
+    x, xs = tensor("x", 99, 101), ar(99, 101)
+    y = (a := x.copy().named("a")) + a.sum(1)[:, None]
+    s, expected = schedule([x], [y]), [xs + xs.sum(1)[:, None]]
+    assert s.inline().position(a) == 1
+    assert check(s.inline(), [xs], expected, device).allocation(a) == 101
+    with pytest.raises(ScheduleError, match="Cannot inline"):
+        s.compute_at(a, y, 2)

@@ -5,7 +5,17 @@ import pytest
 
 import fusersym as fs
 from fusersym.errors import LaunchError, ScheduleError
-from tests.support import ar, assert_formula, check, copying, parallelize, schedule, strided, tensor
+from tests.support import (
+    ar,
+    assert_formula,
+    check,
+    copying,
+    parallelize,
+    run,
+    schedule,
+    strided,
+    tensor,
+)
 
 
 def test_an_inner_split_has_its_own_guard(device):
@@ -68,3 +78,30 @@ def test_a_block_is_limited(shape, kinds, cause, device):
     s = parallelize(copying(*fs.sizes("M N")), "y", *kinds)
     with pytest.raises(LaunchError, match=cause):
         check(s, [ar(*shape)], [ar(*shape)], device)
+
+
+def test_a_reshape_keeps_an_expanded_extent(device):
+    x = tensor("x", 2, 3, 1)
+    y = np.broadcast_to(x, (2, 3, 2)).reshape(4, 3)
+    s, expected = schedule([x], [y]), [[0, 0, 1], [1, 2, 2], [3, 3, 4], [4, 5, 5]]
+    for loops in (s, s.propagate(y).inline(), s.merge(y, 0).split(y, 0, 5).propagate(y).inline()):
+        check(loops, [ar(2, 3, 1)], [expected], device)
+
+
+@pytest.mark.parametrize("scheduler", ["auto", "classic"])
+def test_the_width_through_a_reshape(scheduler, device):
+    def define(x):
+        return np.broadcast_to(x, (2, 4, 6)).reshape(2, 6, 4).swapaxes(0, 1).reshape(12, 4)
+
+    xs = ar(2, 1, 6, dtype=np.float16)
+    [k] = fs.fuse(define, scheduler=scheduler).kernels(xs, device="cuda")
+    [got] = run(k, xs, device=device)
+    assert k.vector_width(k.inputs[0]) <= 2 and got[2].tolist() == [4, 5, 0, 1]
+    np.testing.assert_array_equal(got, define(xs), strict=True)
+
+
+def test_an_empty_tensor_is_reshaped(device):
+    f, xs = fs.fuse(lambda x: x.reshape(0, 7) + 1, device=device), ar(2, 0, 3)
+    assert f(xs).shape == (0, 7) and not f.kernels(xs)
+    with pytest.raises(fs.FusersymError, match="reshape"):
+        fs.fuse(lambda x: x.reshape(0, -1), device=device)(xs)

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import fusersym as fs
-from tests.support import ar, check, copying, parallelize, schedule, strided, tensor
+from fusersym.autoschedule.reference import Reference
+from tests.support import ar, check, copying, fusion_of, parallelize, run, schedule, strided, tensor
 
 both = pytest.mark.parametrize("scheduler", ["auto", "classic"])
 
@@ -61,3 +62,23 @@ def test_s29_inner_axes_count_together(scheduler, device):
 def test_s30_an_innermost_broadcast_narrows_nothing_else(scheduler, device):
     arrays = [ar(1024, 2, 1), ar(1024, 2, 512)]
     assert widths(lambda x, y: x + y, arrays, scheduler, device) == [1, 4, 4]
+
+
+@both
+def test_s31_the_reference_covers_every_axis(scheduler, device):
+    def define(x, w):
+        return x.reshape(8), w + x[None, :, :]
+
+    arrays = ar(2, 4), ar(3, 2, 4)
+    fusion = fusion_of(define, *arrays)
+    y, z = fusion.outputs
+    assert Reference.of(fs.Schedule(fusion), z).covers(y)
+    assert not Reference.of(fs.Schedule(fusion), y).covers(z)
+    [k] = fs.fuse(define, scheduler=scheduler).kernels(*arrays, device="cuda")
+    for got, want in zip(run(k, *arrays, device=device), define(*arrays), strict=True):
+        np.testing.assert_array_equal(got, want)
+
+
+@pytest.mark.parametrize("shape", [(), (1, 1)])
+def test_with_no_tensor_to_vectorise_there_is_no_vector(shape):
+    assert not fs.classic_parameters(copying(*shape).fusion, ar(*shape)).vectorize

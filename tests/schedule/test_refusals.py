@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import fusersym as fs
-from tests.support import chain, copying, schedule, tensor
+from fusersym.errors import LaunchError, ScheduleError
+from tests.support import ar, chain, check, copying, parallelize, schedule, tensor
 
 M, N = fs.sizes("M N")
 
@@ -59,6 +60,22 @@ REFUSALS = [
     (lambda s: s.recompute("y"), "input or output"),
     (lambda s: s.inline().recompute("a"), "Recompute first"),
     (lambda s: s.assume("K > 4"), "no size K"),
+    (lambda s: s.assume("4 < 3"), "holds for no sizes"),
+    (lambda s: s.assume("N < 1"), "N < 1: it holds for no sizes"),
+    (lambda s: s.assume("N > 8").assume("N < 5"), "N < 5: it contradicts 8 < N"),
+    (lambda s: s.assume("N % 2 == 1 and N % 4 == 0"), "contradicts"),
+    (lambda s: s.assume("M < N").assume("N < M"), "contradicts M < N"),
+    (lambda s: s.memory("y", "shared"), "y in shared memory.*cache_before"),
+    (lambda s: s.memory("a", "global"), "a in global memory.*output"),
+    (lambda s: s.double_buffer("x"), "double-buffer x.*cache_after"),
+    (lambda s: fs.lower(s.double_buffer("a")), r"not inlined in a serial loop.*inline\('a'"),
+    (lambda s: s.rfactor("y", 0, "r"), "rfactor axes .0. of y.*reduction axes"),
+    (lambda s: s.swizzle("y", "zshape", 0, 1), "Swizzle a cache of y"),
+    (lambda s: s.swizzle("a", "xor", 0, 1), "axes 0 and 1 of a.*power of two"),
+    (lambda s: s.swizzle("a", "zshape", 0, 0), "two different axes"),
+    (lambda s: s.swizzle("a", "zshape", 0, 1).inline("a", 1), "storage is swizzled"),
+    (lambda s: s.swizzle("a", "zshape", 0, 1, "loop").inline("a", 1), "both or neither"),
+    (lambda s: s.swizzle("y", "zshape", 0, 1, "loop").split("y", 0, 2), "Swizzle last"),
     (lambda s: s.assume("N"), "condition"),
     (lambda s: s.assume_alignment("y", 4), "Name an input"),
     (lambda s: s.assume_alignment("x", 3), "power of two"),
@@ -111,3 +128,49 @@ def test_inlining_under_two_different_stretches_is_refused_at_once():
     with pytest.raises(fs.FusersymError, match=r"consumers of a.*recompute\('a'\)"):
         s.inline(a, 1)
     assert s.inline().position(a) == 0
+
+
+def test_a_read_from_another_thread_suggests_two_repairs(device):
+    x = tensor("x", 4)
+    a = (x + 1).named("a")
+    s = parallelize(schedule([x], [y := a[::-1]]), [a, y], "TIDx")
+    with pytest.raises(ScheduleError, match=r"axis 0 of a is TIDx.*'shared'.*recompute\('a'\)"):
+        fs.lower(s)
+    for repaired in (s.memory(a, "shared"), s.recompute(a)):
+        check(repaired, [ar(4)], [[4, 3, 2, 1]], device)
+
+
+def test_one_loop_has_one_parallel_type():
+    s = chain(M, N).parallelize("a", 0, "BIDx").parallelize("y", 0, "TIDx")
+    with pytest.raises(ScheduleError, match=r"Axis 0 is BIDx in a but TIDx in y.*one type"):
+        s.inline("a", 1)
+    assert s.inline().position("a") == 0
+
+
+def test_a_block_has_only_so_many_threads(device):
+    x = tensor("x", N)
+    s = schedule([x], [y := x.sum()]).parallelize(y, 0, "TIDx")
+    with pytest.raises(LaunchError, match=r"TIDx has extent 1025.*Split that axis"):
+        check(s, [ar(1025)], [ar(1025).sum()], device)
+
+
+@pytest.mark.parametrize("size", [100_000, N])
+def test_a_block_has_only_so_much_shared_memory(size, device):
+    with pytest.raises(LaunchError, match=r"400000 bytes of shared memory.*smaller tiles"):
+        check(chain(size).memory("a", "shared"), [ar(100_000)], [None], device)
+
+
+def test_only_the_last_block_has_a_grid_reduction():
+    x = tensor("x", M, N)
+    y = (x - (total := x.sum(1, keepdims=True).named("total"))).named("y")
+    s = parallelize(schedule([x], [y]), [total, y], "BIDy", "BIDx")
+    with pytest.raises(ScheduleError, match=r"Axis 1 of y cannot be BIDx.*second kernel"):
+        fs.lower(s)
+
+
+def test_no_block_sees_every_step_of_a_grid_reduction():
+    x = tensor("x", M, N)
+    rows = x.sum(1).named("rows")
+    s = schedule([x], [rows.max().named("y")]).parallelize(rows, 1, "BIDx").inline()
+    with pytest.raises(ScheduleError, match="y must be complete within one step of axis 0 of rows"):
+        fs.lower(s)

@@ -1,0 +1,42 @@
+"""Facts that a schedule takes for granted, and that each launch checks."""
+
+from fusersym.errors import ScheduleError
+from fusersym.schedule.launch import DIMENSIONS
+from fusersym.schedule.state import AnyState, State, changed
+from fusersym.symbolic import Condition, Context, conjuncts, formula, negate
+
+
+def assume(state: AnyState, condition: Condition) -> AnyState:
+    _check_symbols(state, condition)
+    facts = list(state.facts)
+    for fact in conjuncts(condition):
+        if fact not in facts:
+            _check_possible(state, fact, facts)
+            facts.append(fact)
+    return changed(state, facts=tuple(facts))
+
+
+def _check_symbols(state: State, condition: Condition) -> None:
+    extents = {axis.extent for domain in state.domains.values() for axis in domain.leaves}
+    known = state.fusion.size_symbols | state.fusion.stride_symbols | set(DIMENSIONS.values())
+    known = known.union(*(extent.free_symbols for extent in extents))
+    if unknown := sorted(map(str, condition.free_symbols - known)):
+        raise ScheduleError(
+            f"Cannot assume {formula(condition)}: this schedule has no size {unknown[0]}. "
+            f"It has {', '.join(sorted(map(str, known)))}."
+        )
+
+
+def _check_possible(state: State, fact: Condition, facts: list[Condition]) -> None:
+    """No call could satisfy a contradiction, and any formula would follow from it."""
+    sizes = Context(dict.fromkeys(sorted(state.fusion.stride_symbols, key=str), (None, None)))
+    if sizes.proves(negate(fact)):
+        cause = "it holds for no sizes, which are all at least 1"
+    elif facts and (
+        sizes.assuming(*facts).proves(negate(fact))
+        or any(sizes.assuming(fact).proves(negate(other)) for other in facts)
+    ):
+        cause = f"it contradicts {' and '.join(map(formula, facts))}"
+    else:
+        return
+    raise ScheduleError(f"Cannot assume {formula(fact)}: {cause}. Correct it, or leave it out.")
