@@ -5,7 +5,7 @@ share a row, and y counts rows; otherwise they have a row each, and y shares the
 the rows are too few to fill the device, blocks along y share them too.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from sympy import Mul
 
@@ -20,9 +20,11 @@ THREADS = 256
 MAX_THREADS = 1024
 #: What a thread loads in one step, so that enough is in flight to hide the latency of memory.
 STEP_BYTES = 64
-MAX_UNROLL = 16
-#: The elements of a row that a thread keeps in registers between passes.
-PERSISTENT = 32
+#: The vectors that a row may have to stay in registers: 512 threads, so that two blocks fit a
+#: multiprocessor and one loads while the other computes, with four each.
+PERSISTENT_VECTORS = 2048
+#: Without whole vectors, so many elements of a short row still stay with one thread.
+SHORT_ROW = 16
 #: Blocks for each multiprocessor: enough to fill it, and so few that one is missed.
 FULL, STARVED = 8, 2
 #: Below this many bytes, one more launch costs more than idle multiprocessors do.
@@ -31,7 +33,7 @@ WORTH_SPREADING = 1 << 21
 
 @dataclass(frozen=True)
 class Parameters:
-    """Each count is a power of two.
+    """The shape of the loops.
 
     Attributes:
         lanes: the elements of a vector, which lie along the ``fastest`` axis.
@@ -49,45 +51,87 @@ class Parameters:
     unroll: int
     blocks: int = 1
     persistent: bool = False
-    misaligned: bool = False
-    unswitch: bool = False
 
 
 def parameters(fusion: Fusion, problem: Problem) -> Parameters:
     m, single_pass = Measures.of(fusion, problem), rows_of(fusion).is_single_pass
-    lanes = min(m.run & -m.run, VECTOR_BYTES // m.itemsize)
-    if m.inner and m.rows == 1:
-        lanes = VECTOR_BYTES // m.itemsize  # One row starts aligned, whatever its length.
-    unroll = min(STEP_BYTES // (lanes * m.itemsize), MAX_UNROLL)
-    if m.inner:
-        vectors = power_of_two(ceildiv(m.columns, lanes))
-        persistent = not single_pass and vectors * lanes <= PERSISTENT * MAX_THREADS
-        if persistent:
-            unroll = max(unroll, vectors // MAX_THREADS)
-        # A load instruction of a warp should cover whole sectors of each row that it touches.
-        least = min(vectors, 4) if lanes * m.itemsize == VECTOR_BYTES else 1
-        threads = min(max(vectors // unroll, least), THREADS if single_pass else MAX_THREADS)
-        rows, steps = max(THREADS // 2 // threads, 1), vectors
-        teams = ceildiv(m.rows, rows)
+    widest = VECTOR_BYTES // m.itemsize
+    # Each row must start aligned, which a single one does whatever its length.
+    lanes = widest if m.inner and m.rows == 1 else min(m.run & -m.run, widest)
+    if not m.inner:
+        p = _across_rows(m, lanes)
+    elif single_pass:
+        p = _along_rows(m, lanes)
     else:
-        persistent, steps = False, power_of_two(m.columns)
-        across = power_of_two(ceildiv(m.rows, lanes))
-        threads = min(THREADS // min(across, 32), max(steps // unroll, 1))
-        rows = min(THREADS // threads, across)
-        teams = ceildiv(m.rows, rows * lanes)
-    unroll = min(unroll, max(steps // threads, 1))
-    blocks = 1
-    if single_pass and m.traffic >= WORTH_SPREADING // 8:
-        wanted = power_of_two(FULL * problem.multiprocessors // teams + 1) // 2 or 1
-        blocks = min(wanted, max(steps // (threads * unroll * 2), 1))
-    return Parameters(m.fastest, m.inner, lanes, rows, threads, unroll, blocks, persistent)
+        p = _persistent(m, lanes) or _in_passes(m, lanes)
+    if not single_pass or m.traffic < WORTH_SPREADING // 8:
+        return p
+    wanted = power_of_two(FULL * problem.multiprocessors // _teams(m, p) + 1) // 2
+    steps = power_of_two(m.columns) // (p.threads * p.unroll * (lanes if m.inner else 1))
+    return replace(p, blocks=max(min(wanted, steps // 2), 1))
+
+
+def _along_rows(m: Measures, lanes: int) -> Parameters:
+    """One pass: as few threads to a row as leave each a whole step."""
+    vectors = power_of_two(ceildiv(m.columns, lanes))
+    unroll = min(STEP_BYTES // (lanes * m.itemsize), 16)
+    threads = min(max(vectors // unroll, _whole_sectors(m, lanes)), THREADS)
+    return _inner(m, lanes, threads, min(unroll, vectors // threads))
+
+
+def _persistent(m: Measures, lanes: int) -> Parameters | None:
+    """A row in registers, four or six vectors to a thread. That pays only with wide vectors."""
+    vectors = ceildiv(m.columns, lanes)
+    if lanes * m.itemsize < VECTOR_BYTES // 2:
+        if m.columns > SHORT_ROW:
+            return None
+        return _inner(m, lanes, 1, power_of_two(vectors), persistent=True)
+    if vectors > PERSISTENT_VECTORS:
+        return None
+    threads = max(power_of_two(ceildiv(vectors, 6)), _whole_sectors(m, lanes))
+    unroll = next(n for n in (1, 2, 4, 6) if n * threads >= vectors)
+    return _inner(m, lanes, threads, unroll, persistent=True)
+
+
+def _in_passes(m: Measures, lanes: int) -> Parameters:
+    """Later passes find the row in the cache. It takes several steps, as only the last is guarded."""
+    vectors = power_of_two(ceildiv(m.columns, lanes))
+    unroll = min(STEP_BYTES // 2 // (lanes * m.itemsize), 8)
+    threads = min(max(vectors // (8 * unroll), min(vectors // unroll, 16), 1), MAX_THREADS)
+    return _inner(m, lanes, threads, min(unroll, vectors // threads))
+
+
+def _inner(
+    m: Measures, lanes: int, threads: int, unroll: int, *, persistent: bool = False
+) -> Parameters:
+    rows = max(THREADS // 2 // threads, 1)
+    return Parameters(m.fastest, True, lanes, rows, threads, unroll, persistent=persistent)
+
+
+def _whole_sectors(m: Measures, lanes: int) -> int:
+    """The threads to a row with which each wide load uses all of the sectors that it touches."""
+    is_wide = lanes * m.itemsize == VECTOR_BYTES
+    return min(power_of_two(ceildiv(m.columns, lanes)), 4) if is_wide else 1
+
+
+def _across_rows(m: Measures, lanes: int) -> Parameters:
+    """Threads share the folding only if it is long, or to fill a block where rows are few."""
+    across, steps = power_of_two(ceildiv(m.rows, lanes)), power_of_two(m.columns)
+    unroll = min(steps, 8)
+    threads = max(min(steps // (64 * unroll), THREADS // 32), THREADS // across)
+    threads = max(min(threads, steps // unroll), 1)
+    return Parameters(m.fastest, False, lanes, min(THREADS // threads, across), threads, unroll)
+
+
+def _teams(m: Measures, p: Parameters) -> int:
+    """How many blocks have different rows."""
+    return ceildiv(m.rows, p.rows * (1 if p.inner else p.lanes))
 
 
 def is_starved(fusion: Fusion, problem: Problem) -> bool:
     """Whether one block for each row would leave the device idle for long."""
     m, p = Measures.of(fusion, problem), parameters(fusion, problem)
-    teams = ceildiv(m.rows, p.rows * (1 if p.inner else p.lanes))
-    few = teams * p.rows * p.threads < STARVED * THREADS * problem.multiprocessors
+    few = _teams(m, p) * p.rows * p.threads < STARVED * THREADS * problem.multiprocessors
     return few and m.traffic >= WORTH_SPREADING
 
 
@@ -106,12 +150,12 @@ def _schedule(s: Schedule, anchor: Anchor, p: Parameters) -> Schedule:
     """The rows' loops, then the columns', with the vector innermost."""
     tensor, vector = (
         anchor.tensor,
-        [(p.lanes, "MisalignedVectorize" if p.misaligned else "Vectorize")],
+        [(p.lanes, "Vectorize")],
     )
     # In a persistent kernel each step has a guard of its own, so unswitching would gain nothing.
     step = [
         (p.blocks, "BIDy"),
-        (p.unroll, "Serial" if p.persistent and not p.unswitch else "Unroll"),
+        (p.unroll, "Serial" if p.persistent else "Unroll"),
     ]
     if p.inner:
         rows, columns = [(p.rows, "TIDy")], [*step, (p.threads, "TIDx"), *vector]

@@ -97,6 +97,13 @@ class Rows:
         if len(found) > 1 or (places := found.pop()) is None:
             return f"{names[tensor]} needs {names[self.first]} from rows other than its own"
         columns = sum(size != 1 for size in tensor.extents) > len(places)
+        if (
+            columns
+            and self.folded
+            and _ends_in_a_row(self.loop_shape(tensor), places)
+            != _ends_in_a_row(self.shape, self.kept)
+        ):
+            return f"{names[tensor]} has the rows of {names[self.first]} across memory"
         if self.single_pass and (len(stages) > 1 or columns):
             return f"{names[self.first]} has too few rows to fill the device, so blocks share them"
         self.places |= dict.fromkeys(operation.outputs, places)
@@ -115,3 +122,7 @@ class Rows:
                 return None
             moved.append(domain.logical.index(root))
         return tuple(moved)
+
+
+def _ends_in_a_row(shape: tuple[Expr, ...], rows: Places) -> bool:
+    return max(k for k, size in enumerate(shape) if size != 1) in rows

@@ -12,6 +12,7 @@ from fusersym.symbolic import Expr
 
 THREADS = 256
 SIDE = 64
+BANKS = 32
 #: With shorter rows than this, the few lines that a warp reads across stay in the cache anyway.
 MIN_ROW = 16
 #: So many tiles of 8-byte elements fit in the shared memory of any GPU.
@@ -34,14 +35,17 @@ class Transposition:
     store: int
 
     def loops(self, s: Schedule, tensor: Tensor, *, staged: bool) -> Schedule:
-        s = tiled(s, tensor, self.axis, self.height, SIDE * SIDE // self.height)
+        width = SIDE * SIDE // self.height
+        s = tiled(s, tensor, self.axis, self.height, width)
         lanes = self.load if staged else self.store
         if staged:
             s = s.reorder(tensor, {1: 2}).memory(tensor, "shared")
         s = s.split(tensor, 2, lanes)
-        if staged and self.height == SIDE:
+        if staged and (groups := self.height // lanes) > 1:
             # Each band of rows is rotated by one more vector, so that a column meets every bank.
-            s = s.split(tensor, 1, lanes).swizzle(tensor, "CyclicShift", 1, 3).merge(tensor, 1)
+            band = min(max(self.store, BANKS // self.height), width // groups)
+            s = s.split(tensor, 1, band).split(tensor, 1, groups)
+            s = s.swizzle(tensor, "CyclicShift", 2, 4).merge(tensor, 1).merge(tensor, 1)
         s = tile(s.merge(tensor, 1), tensor, 1, "Unroll", [(THREADS, "TIDx")])
         return s.parallelize(tensor, -1, "Vectorize", where_legal=True)
 

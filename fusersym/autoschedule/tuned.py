@@ -26,7 +26,7 @@ class Tuned:
         """The fewest kernels, unless one of them could then use only part of the device."""
         parts = segments(fusion)
         if any(self._passes(part) and self.reduction.is_starved(part, problem) for part in parts):
-            return segments(fusion, single_pass=True)
+            return segments(without_welford(fusion), single_pass=True)
         return tuple(without_welford(part) if self._passes(part) else part for part in parts)
 
     def parameters(self, fusion: Fusion, problem: Problem) -> tuple[Hashable, Layouts]:

@@ -48,7 +48,7 @@ def _welford(state: Sequence[Place], operands: Sequence[Value]) -> Block:
         block.extend((Allocate(register), Store(register, S.Zero, value)))
         return load(register)
 
-    one = number(1, count.dtype)
+    one, divide = number(1, count.dtype), "quotient" if mean.dtype.itemsize == 4 else "divide"
     total = named("total", apply("add", count, operands[2] if operands[1:] else one))
     delta = named("delta", apply("subtract", operands[0], mean))
     if operands[1:]:
@@ -57,7 +57,7 @@ def _welford(state: Sequence[Place], operands: Sequence[Value]) -> Block:
         )
         step = named("step", apply("multiply", delta, apply("divide", share, whole)))
     else:
-        step = named("step", apply("divide", delta, converted(total, mean.dtype)))
+        step = named("step", apply(divide, delta, converted(total, mean.dtype)))
     spread = apply("multiply", step, apply("multiply", delta, converted(count, mean.dtype)))
     spread = apply("add", spread, operands[1]) if operands[1:] else spread
     updated = apply("add", mean, step), apply("add", m2, spread), total
