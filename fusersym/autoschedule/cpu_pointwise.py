@@ -41,7 +41,7 @@ def parameters(fusion: Fusion, problem: Problem) -> Parameters:
         if not start or prod(map(problem.value, shape[start:])) > PIECE
     )
     across = transposes.find(fusion, problem, 1)
-    return Parameters(long_rows, across and (across.shape, across.axis))
+    return Parameters(long_rows, (across.shape, across.axis) if across else None)
 
 
 def loops(fusion: Fusion, p: Parameters) -> Schedule:

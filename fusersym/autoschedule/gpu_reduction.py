@@ -94,7 +94,7 @@ def _persistent(m: Measures, lanes: int) -> Parameters | None:
 
 
 def _in_passes(m: Measures, lanes: int) -> Parameters:
-    """Later passes find the row in the cache. It takes several steps, as only the last is guarded."""
+    """Later passes find the row in the cache. Of its several steps, only the last is guarded."""
     vectors = power_of_two(ceildiv(m.columns, lanes))
     unroll = min(STEP_BYTES // 2 // (lanes * m.itemsize), 8)
     threads = min(max(vectors // (8 * unroll), min(vectors // unroll, 16), 1), MAX_THREADS)

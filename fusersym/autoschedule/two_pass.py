@@ -52,7 +52,8 @@ def _two_passes(welford: Operation, earlier: list[Operation]) -> list[Operation]
     axes = tuple(k for k, axis in enumerate(roots) if axis.is_reduction)
     size = Size(Mul(*(roots[k].extent for k in axes)))
     x: Any = like(source)
-    total, stand_ins = np.sum(x, axes, dtype, keepdims=True), {x: source}
+    total: Any = np.sum(x, axes, dtype, keepdims=True)
+    stand_ins = {x: source}
     for operation in earlier:
         if _same_sum(operation, source, total):
             total = like(total)
@@ -61,7 +62,7 @@ def _two_passes(welford: Operation, earlier: list[Operation]) -> list[Operation]
     centre = total / size
     spread = np.sum(np.square(x.astype(dtype) - centre), axes, keepdims=mean.domain.keepdims)
     centre = centre if mean.domain.keepdims else np.squeeze(centre, axes)
-    results = [centre, spread, np.full_like(spread, size, number.dtype)]
+    results: list[Any] = [centre, spread, np.full_like(spread, size, number.dtype)]
     body = [substitute(op, stand_ins) for op in Fusion(list(stand_ins), results).operations]
     return [*body, *map(copy_into, (mean, m2, number), results)]
 

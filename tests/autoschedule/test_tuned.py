@@ -37,7 +37,7 @@ def tupled(results):
 
 
 def agrees(function, *arrays, device, tolerance=1e-4):
-    """The fused function equals NumPy in float64. Here, so do the GPU's kernels, in checked mode."""
+    """The fused function equals NumPy in float64. So do the GPU's kernels, in checked mode."""
     fused = fs.fuse(function)
     expected = tupled(function(*(x.astype(np.float64) for x in arrays)))
 
