@@ -25,5 +25,5 @@ bench: .venv/all
 	touch $@
 
 .venv/all: .venv/core
-	$(BIN)/python -m pip install -q -e '.[cuda,verify,dev]'
+	$(BIN)/python -m pip install -q -e '.[cuda,verify,notebook,dev]'
 	touch $@

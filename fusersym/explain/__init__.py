@@ -1,0 +1,1 @@
+"""Showing, explaining and proving what a schedule or a kernel does."""
