@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, ClassVar, TypeAlias
 
 import sympy
+import sympy.tensor.tensor  # SymPy would load this in its first sum, and so in a first call.
 from sympy.printing.precedence import PRECEDENCE
 
 from fusersym.errors import FormulaError
