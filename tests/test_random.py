@@ -6,6 +6,8 @@
 import re
 import sys
 from collections import Counter
+from contextlib import suppress
+from itertools import product
 
 import numpy as np
 import pytest
@@ -13,7 +15,8 @@ import pytest
 import fusersym as fs
 from fusersym.errors import LaunchError, ScheduleError
 from tests import drawing
-from tests.support import check
+from tests.drawing.features import WANTED, features
+from tests.support import check, run
 
 #: The refusals that a launch may give. A failure in checked mode is none of these.
 LAUNCH_REFUSALS = "is vectorized|CUDA allows|GPU allows"
@@ -77,6 +80,38 @@ def test_fuse_never_refuses_pointwise_functions(seed, scheduler, device):
     results = fs.fuse(case.function, scheduler=scheduler, device=device)(*case.arrays)
     for got, want in zip(results, case.expected, strict=True):
         np.testing.assert_array_equal(got, want, strict=True)
+
+
+def fused(seed, device):
+    """On the CPU, the GPU's kernels run too, in checked mode."""
+    case = drawing.draw_case(drawing.seeded("fuse", seed), drawing.any_step)
+    f, arrays, memory = fs.fuse(case.function), case.arrays, {}
+    for got, want in zip(f(*arrays, device=device), case.expected, strict=True):
+        np.testing.assert_allclose(got, want, atol=1e-6, strict=True)
+    if device == "cpu":
+        for kernel in f.kernels(*arrays, device="cuda"):
+            earlier = [memory[tensor] for tensor in kernel.inputs[len(arrays) :]]
+            memory |= zip(kernel.outputs, run(kernel, *arrays, *earlier), strict=True)
+        for want in case.expected:
+            assert any(
+                got.shape == want.shape and np.allclose(got, want) for got in memory.values()
+            )
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_fuse_never_refuses(seed, device):
+    fused(seed, device)
+
+
+def test_the_draws_reach_every_feature():
+    missing = set(WANTED)
+    for seed, family in product(SEEDS, drawing.FAMILIES):
+        with suppress(ScheduleError):
+            s = drawing.FAMILIES[family].finish(drawing.draw(family, seed)[1])
+            missing -= features(fs.lower(s))
+        if not missing:
+            break
+    assert not missing
 
 
 if __name__ == "__main__":

@@ -29,8 +29,21 @@ def checked_swizzles(
                     "must share both or neither, keep their extents, and bring no other swizzle. "
                     f"Inline to {min(x.depth, y.depth)} or to {max(x.depth, y.depth) + 1}."
                 )
+            for member in x.members:
+                _check_alike(promotion.promoted[member], x, y, name, schedule.fusion.names[member])
             found[x, y] = swizzle.kind
     return found
+
+
+def _check_alike(promoted: Promoted, x: Loop, y: Loop, owner: str, member: str) -> None:
+    """A permutation mixes two loops, so a member must fold both or iterate over both."""
+    first, second = (promoted.domain.leaves[loop.depth] for loop in (x, y))
+    if first.is_broadcast or first.type is not second.type:
+        raise ScheduleError(
+            f"Cannot swizzle the loops of axes {x.depth} and {y.depth} of {owner}: {member} shares "
+            f"them as {first} and {second}, which cannot be mixed. Inline to "
+            f"{min(x.depth, y.depth)}."
+        )
 
 
 def _check_tiles(promoted: Promoted, name: str) -> None:

@@ -46,7 +46,7 @@ class Tiling(NamedTuple):
     stop: int
     before: Expr = S.Zero
     after: Expr = S.Zero
-    count: Expr | None = None
+    number: Expr | None = None
     readers: Mapping[Tensor, Split] = {}
 
 
@@ -94,7 +94,7 @@ def widen(
         rebuilt = step if inputs == step.inputs else step.replay(*inputs)
         if isinstance(rebuilt, Split) and (tiling := tilings.get(step)):
             rebuilt = rebuilt.trimmed(tiling.start, tiling.stop)
-            outer = replace(rebuilt.outer, extent=tiling.count or rebuilt.outer.extent)
+            outer = replace(rebuilt.outer, extent=tiling.number or rebuilt.outer.extent)
             inner = replace(rebuilt.inner, extent=rebuilt.stride + tiling.before + tiling.after)
             rebuilt = replace(
                 rebuilt, outer=outer, inner=inner, before=tiling.before, after=tiling.after

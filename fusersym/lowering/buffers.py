@@ -29,7 +29,7 @@ class Buffers:
     Attributes:
         external: the inputs and outputs, each aligned for the widest access that is made to it.
         on_chip: the computed tensors that are read.
-        accumulators: where each reduction builds its result. A local buffer serves as its own.
+        accumulators: where each reduction builds its result. A plain local buffer is its own.
         exchanged: the shared buffers through which threads pass values, and which need barriers.
         workspaces: the global memory of reductions across blocks.
     """
@@ -59,8 +59,10 @@ class Buffers:
         for tensor, site in indexer.sites.items():
             if not isinstance(fusion.definition(tensor).core, Reduction):
                 continue
-            if tensor in self.on_chip and self.on_chip[tensor].memory is MemoryType.Local:
-                self.accumulators[tensor] = self.on_chip[tensor], indexer.storage[tensor]
+            # Accumulators are reset without a guard, and a swizzle permutes only what is in range.
+            own = indexer.storage.get(tensor)
+            if own and own.memory is MemoryType.Local and not own.swizzles:
+                self.accumulators[tensor] = self.on_chip[tensor], own
             else:
                 storage = Storage(site, MemoryType.Local, site.fold_depth)
                 self.accumulators[tensor] = (

@@ -66,7 +66,9 @@ class Operands:
         return tuple(c for c in conjuncts(simplify(element.valid)) if c not in known)
 
     def _operands(self, step: Step) -> tuple[Value, ...]:
-        return operand_values(step.operation, [x and self._known[x] for x in step.operands])
+        return operand_values(
+            step.operation, [None if x is None else self._known[x] for x in step.operands]
+        )
 
     def _load(self, element: Element) -> Value:
         if element in self.staged:

@@ -6,8 +6,8 @@ from functools import cached_property
 from sympy import Mul, S
 
 from fusersym.indexing import guards
-from fusersym.ir import ParallelType, Reduction
-from fusersym.lowering.blocks import loop, sequence
+from fusersym.ir import MemoryType, ParallelType, Reduction
+from fusersym.lowering.blocks import guarded, loop, sequence
 from fusersym.lowering.buffers import load
 from fusersym.lowering.program import Allocate, Block, Literal, Statement, Store
 from fusersym.lowering.statements import Computation
@@ -68,7 +68,7 @@ class Accumulation:
         return (*map(Allocate, own), *self.each(self.reset()))
 
     def finish(self) -> Block:
-        """Write the finished slice to the outputs and to shared memory."""
+        """Write the finished slice to wherever else it is kept."""
         site, computation = self.site, self.computation
         serial = (
             k for k, x in enumerate(site.loops) if k >= self.depth and not x.parallel.is_hardware
@@ -76,7 +76,12 @@ class Accumulation:
         gone = {site.variables[k]: S.Zero for k in serial if site.variables[k] not in self.slice}
         writes: list[Statement] = []
         for tensor, place in zip(self.outputs, self.state, strict=True):
-            tests = [*guards.in_range(site, folded=False), *self.indexer.writes_once(tensor)]
-            once = computation.simplified(replaced(test, gone) for test in tests)
-            writes += computation.publish(tensor, load(*place), once)
+            inside = [replaced(test, gone) for test in guards.in_range(site, folded=False)]
+            once = [replaced(test, gone) for test in self.indexer.writes_once(tensor)]
+            kept = computation.on_chip(tensor, MemoryType.Local)
+            if kept and kept[0] is not place[0]:
+                writes += guarded(computation.simplified(inside), (Store(*kept, load(*place)),))
+            writes += computation.publish(
+                tensor, load(*place), computation.simplified(inside + once)
+            )
         return self.each(sequence(writes))

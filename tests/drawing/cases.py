@@ -8,6 +8,8 @@ import fusersym as fs
 from tests import reference
 from tests.drawing.steps import pointwise_step, symbolic
 
+LENGTHS = 2, 3, 4, 5, 7, 8, 12
+
 
 @dataclass
 class Case:
@@ -60,9 +62,9 @@ def results(step, known):
     return found if isinstance(found, tuple) else (found,)
 
 
-def draw_inputs(rng, choices):
+def draw_inputs(rng, choices, symbols):
     lengths = [rng.choice(choices) for _ in range(rng.randint(1, 3))]
-    names = [fs.sizes(f"N{n}") if rng.random() < 0.6 else n for n in lengths]
+    names = [fs.sizes(f"N{n}") if rng.random() < symbols else n for n in lengths]
     dtype = rng.choice([np.int32, np.int32, np.int64, np.int16])
     inputs, arrays = [], []
     for number in range(rng.randint(1, 3)):
@@ -75,9 +77,9 @@ def draw_inputs(rng, choices):
     return inputs, arrays
 
 
-def draw_case(rng, draw_step=pointwise_step, *, joined=False, lengths=(2, 3, 4, 5, 7, 8, 12)):
+def draw_case(rng, draw_step=pointwise_step, *, joined=False, lengths=LENGTHS, symbols=0.6):
     """With ``joined``, the first output is computed from every tensor whose shape allows it."""
-    inputs, arrays = draw_inputs(rng, lengths)
+    inputs, arrays = draw_inputs(rng, lengths, symbols)
     tensors, values, steps = list(inputs), Values(arrays), []
 
     def attempt(step):

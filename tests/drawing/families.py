@@ -11,6 +11,7 @@ from tests.drawing.cases import draw_case
 JOINED = {"joined": True}
 #: Long enough for whole warps, and for more threads than a warp has.
 LONG = {"lengths": (3, 5, 8, 12, 33, 64)}
+WIDE, EVEN = {"lengths": (4, 5, 7, 12), **JOINED}, {"lengths": (2, 4, 8, 12, 16)}
 
 
 @dataclass
@@ -32,11 +33,16 @@ SERIAL = {
 }
 PARALLEL = {
     "uniform": Family(steps.any_step, plans.uniform, JOINED, finish=Schedule.inline),
+    "uniform reductions": Family(steps.folding_step, plans.uniform, JOINED, finish=Schedule.inline),
+    "one block": Family(steps.any_step, plans.in_one_block, JOINED),
+    "swizzled": Family(steps.any_step, plans.swizzled, {"lengths": (4, 4, 4, 8), "symbols": 0}, 3),
+    "vectors": Family(steps.any_step, plans.vectorized, EVEN, finish=Schedule.inline),
     "tiled views": Family(steps.view_step, plans.tiled, moves=3),
-    "tiled stencils": Family(steps.stencil_step, plans.tiled, {"lengths": (4, 5, 7, 12)}, 3),
+    "tiled stencils": Family(steps.stencil_step, plans.tiled, WIDE, 3),
     "staged reductions": Family(steps.folding_step, plans.staged, LONG, 3),
     "staged": Family(steps.any_step, plans.staged, moves=3),
     "pipelined": Family(steps.any_step, plans.pipelined, moves=3),
+    "pipelined stencils": Family(steps.stencil_step, plans.pipelined, WIDE, 3),
     "wild pointwise": Family(steps.pointwise_step, plans.wild),
     "wild stencils": Family(steps.stencil_step, plans.wild, JOINED),
     "wild reductions": Family(steps.folding_step, plans.wild),

@@ -48,7 +48,7 @@ def transform(rng, s, t):
     return s.reorder(t, rng.sample(range(rank), rank))
 
 
-def parallelize(rng, s, t, kinds=(*HARDWARE, "Unroll", "Unswitch", "Vectorize")):
+def parallelize(rng, s, t, kinds=(*HARDWARE, "Unroll", "Unswitch", "Vectorize"), most=64):
     """Give some loops distinct types that their extents allow."""
     kinds, threads = list(kinds), 1
     for axis, extent in enumerate(s.extents(t)):
@@ -61,7 +61,7 @@ def parallelize(rng, s, t, kinds=(*HARDWARE, "Unroll", "Unswitch", "Vectorize"))
             "Unroll": extent.is_Integer and length <= 8,
             "Group": extent.is_Integer and length <= 8,
             "Vectorize": extent.is_Integer and length in (2, 4, 8),
-        }.get(kind, not kind.startswith("TID") or (threads * length <= 256 and length <= 64))
+        }.get(kind, not kind.startswith("TID") or (threads * length <= 256 and length <= most))
         if fits and rng.random() < 0.7:
             s = s.parallelize(t, axis, kind)
             kinds.remove(kind)

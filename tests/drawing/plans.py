@@ -1,6 +1,6 @@
 """Random schedules: from those that a person might write, to any primitives in any order."""
 
-from fusersym import Schedule
+from fusersym import ParallelType, Schedule
 from tests.drawing.moves import (
     folded,
     maybe,
@@ -12,6 +12,8 @@ from tests.drawing.moves import (
     transform,
     wild_step,
 )
+
+SERIAL = ParallelType.Serial
 
 
 def with_caches(rng, fusion, chance):
@@ -64,8 +66,8 @@ def simple(rng, s, t):
 def tile(rng, s, t, factors):
     """Split some axes, and move their inner parts last. Gives the positions of the outer ones."""
     rank = len(s.extents(t))
-    axes = sorted(rng.sample(range(rank), min(rank, rng.choice([1, 2, 3, 3]))), reverse=True)
-    partial = rng.random() < 0.5
+    axes = sorted(rng.sample(range(rank), min(rank, rng.choice([1, 2, 4, 4, 4]))), reverse=True)
+    partial = rng.random() < 0.7
     for axis in axes:
         s = s.split(t, axis, rng.choice(factors), partial=partial).reorder(t, {axis + 1: rank})
     return s, axes
@@ -102,22 +104,83 @@ def tiled(rng, fusion):
 def staged(rng, fusion):
     """A reduction on threads or blocks, often after a serial first stage, that the rest follow."""
     s = with_caches(rng, fusion, 0.3)
-    t = rng.choice([t for t in fusion.computed if folded(s, t)] or fusion.outputs)
+    reductions = [t for t in fusion.computed if folded(s, t)]
+    t = rng.choice(reductions[:2] or fusion.outputs)
+    s = (in_warps if reductions and rng.random() < 0.5 else anyhow)(rng, s, t).propagate(t)
+    for other in s.fusion.computed:
+        leaves, kinds = s.domain(other).leaves, s.domain(other).parallel
+        first = [k for k in folded(s, other) if not kinds.get(leaves[k], SERIAL).is_hardware]
+        if first and rng.random() < 0.6:
+            s = maybe(s, lambda s, how=(other, first): s.rfactor(*how, new_name(s)))
+        elif rng.random() < 0.3:
+            s = rfactor(rng, s, other)
+    return with_shared(rng, s, rng.choice([0, 0, 0.5, 1])).inline()
+
+
+def anyhow(rng, s, t):
     for _ in range(rng.randint(0, 2)):
         s = transform(rng, s, t)
     for _ in range(rng.randint(0, 2) if folded(s, t) else 0):
         s = s.split(t, rng.choice(folded(s, t)), rng.choice([2, 3, 4, 8, 32, 40]))
-    kinds = ["TIDx", "TIDx", "TIDy", "Unroll", "Group", *rng.choice([[], ["BIDx", "BIDy"]])]
-    s = parallelize(rng, s, t, [*dict.fromkeys(kinds), "BIDz"]).propagate(t)
-    for other in s.fusion.computed:
-        serial = [
-            k for k in folded(s, other) if s.domain(other).leaves[k] not in s.domain(other).parallel
-        ]
-        if serial and len(serial) < len(folded(s, other)) and rng.random() < 0.6:
-            s = maybe(s, lambda s, how=(other, serial): s.rfactor(*how, new_name(s)))
+    blocks = rng.choice([[], ["BIDx", "BIDy"]])
+    return parallelize(rng, s, t, ["TIDx", "TIDy", "Unroll", "Group", "BIDz", *blocks])
+
+
+def in_warps(rng, s, t):
+    """Whole warps fold the last reduced axis, perhaps in vectors, several rows to a warp."""
+    axis, threads = folded(s, t)[-1], rng.choice([4, 8, 16, 32, 32, 64, 96])
+    if rng.random() < 0.4:
+        s = s.split(t, axis, rng.choice([2, 4])).parallelize(t, axis + 1, "Vectorize")
+    s = s.split(t, axis, threads).parallelize(t, axis + 1, "TIDx")
+    if rng.random() < 0.3:
+        s = s.split(t, axis, rng.choice([2, 3, 5])).parallelize(t, axis + 1, "BIDx")
+    others = [k for k, x in enumerate(s.domain(t).leaves) if x not in s.domain(t).parallel]
+    if threads < 32 or rng.random() < 0.3:
+        axis = rng.choice(others)
+        s = s.split(t, axis, max(32 // threads, 2)).parallelize(t, axis + 1, "TIDy")
+    return spread(rng, s, t, others[:1], ["BIDy"], 0.4)
+
+
+def vectorized(rng, fusion):
+    """Vectors along the last axis, or the last two, as wide as each access allows."""
+    s, y = with_caches(rng, fusion, 0.5), fusion.outputs[0]
+    if not (rank := len(s.extents(y))):
+        return s
+    if rank > 1 and rng.random() < 0.5:
+        s = maybe(s, lambda s: s.merge(y, -2))
+    s = s.split(y, -1, rng.choice([2, 4, 8]), partial=True)
+    s = s.parallelize(y, -1, rng.choice(["Vectorize", "Vectorize", "MisalignedVectorize"]))
+    s = spread(rng, s, y, range(len(s.extents(y)) - 1), ["BIDx", "TIDx", "Unswitch"], 0.5)
+    s = with_shared(rng, s.propagate(y), rng.choice([0, 0, 0.7]))
+    return s.recompute(*(t for t in on_chip(s) if simple(rng, s, t)))
+
+
+def swizzled(rng, fusion):
+    """Several swizzles, with more transforms after those of data."""
+    s, threads = with_caches(rng, fusion, 0.5), rng.random() < 0.5
+    for t in s.fusion.computed:
+        if rng.random() < 0.3:
+            s = swizzle(rng, s, t, "loop")
         elif rng.random() < 0.3:
-            s = rfactor(rng, s, other)
-    return with_shared(rng, s, rng.choice([0, 0, 0.5, 1])).inline()
+            s = transform(rng, swizzle(rng, s, t, "data"), t)
+    y = rng.choice(s.fusion.computed)
+    kinds = ["TIDx", "TIDy", "Unroll"] if threads else ["Unswitch"]
+    s = parallelize(rng, with_shared(rng, s, threads), y, kinds)
+    return (s.propagate(y) if rng.random() < 0.3 else s).inline(position=rng.choice([None, 2]))
+
+
+def in_one_block(rng, fusion):
+    """With everything in shared memory, any threads may compute any tensor."""
+    s = Schedule(fusion)
+    for y in filter(fusion.consumers, fusion.outputs):
+        s = s.cache_fork(y, new_name(s))
+    for _ in range(rng.randint(0, 4)):
+        s = transform(rng, s, t := rng.choice(s.fusion.computed))
+        s = s.propagate(t) if rng.random() < 0.6 else rfactor(rng, s, t)
+    s = with_shared(rng, s, 1)
+    for t in s.fusion.computed:
+        s = parallelize(rng, s, t, ["TIDx", "TIDy", "Unswitch"][: rng.randint(0, 3)], most=32)
+    return s.inline(position=rng.choice([None, None, 1, 2]))
 
 
 def pipelined(rng, fusion):

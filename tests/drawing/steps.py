@@ -132,7 +132,8 @@ def generating_step(rng, values):
 
 
 def reducing_step(rng, values):
-    rank = values[a := operand(rng, values)].ndim
+    a = max((operand(rng, values), rng.randrange(len(values))), key=lambda k: values[k].size > 1)
+    rank = values[a].ndim
     axes = tuple(sorted(rng.sample(range(rank), min(rank, rng.choice([1, 1, 1, 2, 3])))))
     how = {"axis": axes, "keepdims": rng.random() < 0.5}
     margins = values.margins[a]

@@ -59,3 +59,27 @@ def test_inlining_does_not_part_two_swizzled_loops(device):
 def test_a_loop_swizzle_passes_shared_memory_between_threads(device):
     s = chain(4, 5).parallelize("y", 0, "TIDx").swizzle("a", "zshape", 1, 0, "loop")
     check(s.memory("a", "shared").inline(), [ar(4, 5)], [2 * (ar(4, 5) + 1)], device)
+
+
+@pytest.mark.parametrize("kind", ["transpose", "xor"])
+def test_a_loop_swizzle_does_not_mix_folded_loops_with_others(kind, device):
+    x = tensor("x", 4, 4)
+    y = (a := (x + 1).named("a")).sum(1).named("y")
+    s = schedule([x], [y]).swizzle(a, kind, 1, 0, "loop")
+    check(s.inline(), [ar(4, 4)], [(ar(4, 4) + 1).sum(1)], device)
+    with pytest.raises(ScheduleError, match=r"axes 1 and 0 of a.*y"):
+        s.inline(a, 2)
+
+
+def test_a_loop_swizzle_does_not_mix_broadcast_loops_with_others(device):
+    x, w = tensor("x", 4, 4), tensor("w", 1, 4)
+    y = (a := x + 1) + (b := 2 * w)
+    s = schedule([x, w], [y, b]).swizzle(a, "transpose", 0, 1, "loop").parallelize(y, 0, "TIDx")
+    check(s.inline(), [ar(4, 4), ar(1, 4)], [ar(4, 4) + 1 + 2 * ar(1, 4), 2 * ar(1, 4)], device)
+
+
+def test_a_swizzled_result_is_accumulated_apart(device):
+    x, xs = tensor("x", 4, 4, 3), ar(4, 4, 3)
+    y = (total := x.sum(2)) + 1
+    s = schedule([x], [y]).swizzle(total, "transpose", 0, 1).split(total, 0, 3)
+    check(s, [xs], [xs.sum(2) + 1], device)

@@ -1,0 +1,47 @@
+"""What a kernel makes use of, to show that the draws reach it."""
+
+from fusersym.analysis import ComputeAtMap
+from fusersym.ir import Reduction, Split
+from fusersym.lowering.program import walk
+
+WANTED = {
+    *("reshape", "transpose", "squeeze", "slice", "flip", "pad", "concatenate", "roll"),
+    *("shift", "gather", "eye", "Full", "ARange", "Composite"),
+    *("add", "welford", "welford_merge", "grouped", "keepdims", "trivial reduction", "rfactor"),
+    *("reduction on threads", "Exchange", "Ticket", "Barrier", "Group", "VectorLoad"),
+    *("invalid positions", "partial split", "halo", "padding", "double buffer"),
+    *("data swizzle", "loop swizzle"),
+}
+
+
+def features(kernel):
+    s, loops = kernel.schedule, ComputeAtMap(kernel.schedule)
+    found = {type(statement).__name__ for statement in walk(kernel.program.body)}
+    for operation in s.fusion.operations:
+        core, t = operation.core, operation.outputs[0]
+        promoted, domain = loops.promoted(t), s.domain(t)
+        splits = [step for step in promoted.domain.transforms if isinstance(step, Split)]
+        leaves = list(zip(domain.leaves, loops.loops(t), strict=True))
+        folds = core.folds if isinstance(core, Reduction) else ()
+        flags = {
+            "grouped": len(folds) > 1,
+            "keepdims": domain.keepdims,
+            "trivial reduction": any(a.is_reduction and a.is_trivial for a in domain.root),
+            "rfactor": folds and domain.frozen,
+            "reduction on threads": any(a.is_reduction and x.parallel.is_thread for a, x in leaves),
+            "invalid positions": any(axis.start or axis.stop for axis in domain.root),
+            "partial split": any(step.start or step.stop for step in splits),
+            "halo": any(step.before or step.after for step in splits),
+            "padding": promoted.virtual,
+            "double buffer": t in s.double_buffered
+            and any(
+                x.parallel.name == "Serial" and loops.extents[x] != 1
+                for _, x in leaves[: domain.position]
+            ),
+        }
+        found |= {name for name, holds in flags.items() if holds}
+        found |= {fold.function for fold in folds} | {x.parallel.name for _, x in leaves}
+        found |= {f"{swizzle.mode.value} swizzle" for swizzle in domain.swizzles}
+        function = getattr(core, "function", None)
+        found |= {type(operation).__name__, type(core).__name__} | ({function} - {"add"})
+    return found & WANTED
