@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test check bench
+.PHONY: demo test check bench paper notebooks
 
 # The demo needs the CUDA extra, 500 MB of wheels, only where there is a GPU to use.
 demo: .venv/$(if $(shell command -v nvidia-smi),all,core)
@@ -18,6 +18,12 @@ check: .venv/all
 
 bench: .venv/all
 	$(BIN)/python -m fusersym bench
+
+paper: .venv/all
+	$(BIN)/python papers/build.py papers/indexing.pdf
+
+notebooks: .venv/all
+	$(BIN)/jupyter lab notebooks
 
 .venv/core: pyproject.toml
 	$(PYTHON) -m venv .venv
