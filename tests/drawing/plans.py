@@ -24,6 +24,11 @@ def with_caches(rng, fusion, chance):
     return s
 
 
+def leaders(s):
+    """Siblings are scheduled together, so one stands for all."""
+    return [operation.outputs[0] for operation in s.fusion.operations]
+
+
 def with_shared(rng, s, chance):
     for t in on_chip(s):
         s = s.memory(t, "shared") if rng.random() < chance else s
@@ -158,7 +163,7 @@ def vectorized(rng, fusion):
 def swizzled(rng, fusion):
     """Several swizzles, with more transforms after those of data."""
     s, threads = with_caches(rng, fusion, 0.5), rng.random() < 0.5
-    for t in s.fusion.computed:
+    for t in leaders(s):
         if rng.random() < 0.3:
             s = swizzle(rng, s, t, "loop")
         elif rng.random() < 0.3:
@@ -178,7 +183,7 @@ def in_one_block(rng, fusion):
         s = transform(rng, s, t := rng.choice(s.fusion.computed))
         s = s.propagate(t) if rng.random() < 0.6 else rfactor(rng, s, t)
     s = with_shared(rng, s, 1)
-    for t in s.fusion.computed:
+    for t in leaders(s):
         s = parallelize(rng, s, t, ["TIDx", "TIDy", "Unswitch"][: rng.randint(0, 3)], most=32)
     return s.inline(position=rng.choice([None, None, 1, 2]))
 
