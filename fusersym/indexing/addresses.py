@@ -13,16 +13,22 @@ from fusersym.symbolic import Expr
 
 def global_address(fusion: Fusion, element: Element, site: Site) -> Expr:
     """Coordinates times strides. A contiguous merge stands in for all the axes in it."""
+    coordinates = list(element.coordinates)
+    for merged, run in contiguous_runs(fusion, element, site).items():
+        for k in run:
+            coordinates[k] = site.index[merged] if k == run[-1] else 0
+    pairs = zip(coordinates, fusion.strides(element.tensor), strict=True)
+    return Add(*(coordinate * stride for coordinate, stride in pairs))
+
+
+def contiguous_runs(fusion: Fusion, element: Element, site: Site) -> dict[IterDomain, list[int]]:
+    """Each merge of the site that walks the element's memory, with the axes that it covers."""
     tensor = element.tensor
-    strides = fusion.strides(tensor)
-    stored = [k for k, stride in enumerate(strides) if stride != 0]
+    stored = [k for k, stride in enumerate(fusion.strides(tensor)) if stride != 0]
     flags = [not fusion.is_input(tensor) or tensor.domain.contiguity[k] for k in stored]
     axes = [axis if element.axes.count(axis) == 1 else None for axis in element.axes]
-    coordinates = list(element.coordinates)
-    for merged, run in ContigIDs(site.domain, [axes[k] for k in stored], flags).runs.items():
-        for axis in run:
-            coordinates[axes.index(axis)] = site.index[merged] if axis is run[-1] else 0
-    return Add(*(coordinates[k] * strides[k] for k in stored))
+    runs = ContigIDs(site.domain, [axes[k] for k in stored], flags).runs
+    return {merged: [axes.index(axis) for axis in run] for merged, run in runs.items()}
 
 
 class Lookup:

@@ -1,6 +1,7 @@
 """The conditions under which an iteration does its work."""
 
 from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 from sympy import Symbol
 
@@ -9,28 +10,59 @@ from fusersym.ir import IterDomain, Merge, ParallelType, Split, Transform
 from fusersym.symbolic import Condition, Expr, less, less_equal
 
 
-def in_range(site: Site, *, folded: bool = True) -> Iterator[Condition]:
+class Purpose(NamedTuple):
+    """What a test protects against. The text has a gap for the axis."""
+
+    text: str
+    axis: IterDomain | ParallelType | None = None
+
+    def __str__(self) -> str:
+        return self.text.format(self.axis)
+
+
+#: Conditions that must all hold, each with its purpose.
+Tests = dict[Condition, Purpose]
+
+
+def in_range(site: Site, *, folded: bool = True) -> Tests:
     """Together, these keep every axis within its extent; without ``folded``, all but reductions.
 
     A merge's inputs are in range if its output is. So only a split can overshoot, and a block or
     thread index, which also serves other loops.
     """
-    return (test for axis, test in _bounds(site) if folded or not axis.is_reduction)
+    return {
+        test: Purpose(text, axis)
+        for axis, test, text in _bounds(site)
+        if folded or not axis.is_reduction
+    }
 
 
-def _bounds(site: Site) -> Iterator[tuple[IterDomain, Condition]]:
+def covered(site: Site) -> list[Split]:
+    """The splits that need no test, since an overshoot would fail an earlier split's."""
+    return [
+        step
+        for step in site.domain.transforms
+        if isinstance(step, Split)
+        and _tiles_exactly(site, step)
+        and _overflows_into_a_split(site, step.source)
+    ]
+
+
+def _bounds(site: Site) -> Iterator[tuple[IterDomain, Condition, str]]:
+    untested = covered(site)
     for step in site.domain.transforms:
         if isinstance(step, Split):
             axis, index = step.source, site.index[step.source]
-            if not (_tiles_exactly(site, step) and _overflows_into_a_split(site, axis)):
-                yield axis, less(index, axis.extent)
+            if step not in untested:
+                yield axis, less(index, axis.extent), "the last tile of {} may pass its end"
             if step.before != 0 or step.slack:
-                yield axis, less_equal(0, index)
+                yield axis, less_equal(0, index), "the first tile of {} may start before 0"
     for root in site.roots:
-        yield from ((root, test) for test in validity(root, site.index[root]))
+        for test in validity(root, site.index[root]):
+            yield root, test, "a shift has made some positions of {} invalid"
     for leaf, loop, variable in zip(site.domain.leaves, site.loops, site.variables, strict=True):
         if loop.parallel.is_hardware and not leaf.is_broadcast:
-            yield leaf, less(variable, leaf.extent)
+            yield leaf, less(variable, leaf.extent), "the launch may be wider than {}"
 
 
 def validity(axis: IterDomain, index: Expr) -> Iterator[Condition]:
@@ -41,43 +73,55 @@ def validity(axis: IterDomain, index: Expr) -> Iterator[Condition]:
         yield less(index, axis.extent - axis.stop)
 
 
-def first_visit(site: Site, hardware: Mapping[ParallelType, Symbol]) -> Iterator[Condition]:
+def first_visit(site: Site, hardware: Mapping[ParallelType, Symbol]) -> Tests:
     """Of all the iterations that have one element's value, these select one.
 
     They differ in virtual axes, in halos, in loops that run a broadcast, and in the ``hardware``
     indices that the tensor folds or does not use.
     """
-    for axis in site.promoted.virtual:
-        if not axis.is_reduction:
-            yield less(site.index[axis], 1)
+    tests = _unstretched(site, reductions=False)
     for step in site.promoted.tiles:
         if isinstance(step, Split):
-            yield less_equal(step.before, site.index[step.inner])
-            yield less(site.index[step.inner], step.before + step.stride)
-    for leaf, loop, index in zip(site.domain.leaves, site.loops, site.leaves, strict=True):
-        if leaf.is_broadcast and not loop.parallel.is_hardware:
-            yield less(index, 1)
-    yield from idle(site, hardware)
+            overlap = Purpose("the tiles of {} overlap, and one of them must write", step.source)
+            tests[less_equal(step.before, site.index[step.inner])] = overlap
+            tests[less(site.index[step.inner], step.before + step.stride)] = overlap
+    return tests | _unrepeated(site, 0) | idle(site, hardware)
 
 
-def idle(site: Site, hardware: Mapping[ParallelType, Symbol]) -> Iterator[Condition]:
+def idle(site: Site, hardware: Mapping[ParallelType, Symbol]) -> Tests:
     """Select index 0 of each hardware type along which a tensor's elements do not differ."""
     leaves = zip(site.domain.leaves, site.loops, strict=True)
     used = {loop.parallel for leaf, loop in leaves if not (leaf.is_broadcast or leaf.is_reduction)}
-    return (less(variable, 1) for kind, variable in hardware.items() if kind not in used)
+    return {
+        less(variable, 1): Purpose("every {} has the same element, and one must write it", kind)
+        for kind, variable in hardware.items()
+        if kind not in used
+    }
 
 
-def counted_once(site: Site) -> Iterator[Condition]:
+def counted_once(site: Site) -> Tests:
     """A reduction must not see an element again where inlining has stretched its loops."""
-    for axis in site.promoted.virtual:
-        if axis.is_reduction:
-            yield less(site.index[axis], 1)
-    inside = slice(site.folded[0], None) if site.folded else slice(0)
-    for leaf, loop, index in list(zip(site.domain.leaves, site.loops, site.leaves, strict=True))[
-        inside
-    ]:
-        if leaf.is_broadcast and not loop.parallel.is_hardware:
-            yield less(index, 1)
+    first = site.folded[0] if site.folded else len(site.loops)
+    return _unstretched(site, reductions=True) | _unrepeated(site, first)
+
+
+def _unstretched(site: Site, *, reductions: bool) -> Tests:
+    """Select index 0 of the virtual axes that are folded, or of those that are not."""
+    return {
+        less(site.index[axis], 1): Purpose("inlining repeats each element along {}", axis)
+        for axis in site.promoted.virtual
+        if axis.is_reduction == reductions
+    }
+
+
+def _unrepeated(site: Site, first: int) -> Tests:
+    """Select step 0 of each serial loop that runs a broadcast, from position ``first`` on."""
+    loops = list(zip(site.domain.leaves, site.loops, site.leaves, strict=True))[first:]
+    return {
+        less(index, 1): Purpose("the loop of the broadcast {} repeats each element", leaf)
+        for leaf, loop, index in loops
+        if leaf.is_broadcast and not loop.parallel.is_hardware
+    }
 
 
 def _overflows_into_a_split(site: Site, axis: IterDomain) -> bool:

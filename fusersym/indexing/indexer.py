@@ -130,17 +130,18 @@ class Indexer:
     def in_range(self, site: Site) -> Condition:
         return all_of(*guards.in_range(site))
 
-    def writes_once(self, tensor: Tensor) -> list[Condition]:
+    def writes_once(self, tensor: Tensor) -> guards.Tests:
         """What selects one writer for each element of an output or a shared tensor."""
         site, finisher = self.sites[tensor], self.finishers.get(tensor)
         if tensor in self.schedule.in_shared_memory:
-            return list(guards.idle(site, {k: i for k, i in self.hardware.items() if k.is_thread}))
+            return guards.idle(site, {k: i for k, i in self.hardware.items() if k.is_thread})
         if not self.fusion.is_output(tensor):
-            return []
+            return {}
         if finisher is None:
-            return list(guards.first_visit(site, self.hardware))
+            return guards.first_visit(site, self.hardware)
         others = {kind: i for kind, i in self.hardware.items() if kind not in finisher.kinds}
-        return [*guards.first_visit(site, others), finisher.is_last]
+        last = guards.Purpose("only the last block to arrive has the result")
+        return guards.first_visit(site, others) | {finisher.is_last: last}
 
     def is_exchanged(self, tensor: Tensor) -> bool:
         """Whether some thread reads from a shared buffer what another wrote."""

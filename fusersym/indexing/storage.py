@@ -51,13 +51,13 @@ class Storage:
     def address(self, leaves: tuple[Expr, ...]) -> Expr:
         """The offset of the element with these leaf indices."""
         for swizzle, x, y in self.swizzles:
-            leaves = self._permuted(leaves, swizzle, x, y)
+            leaves = self.permuted(leaves, swizzle, x, y)
         offset = Mod(self.site.variables[self.pipeline.depth], 2) if self.pipeline else S.Zero
         for k in self.spanned:
             offset = offset * self.site.domain.leaves[k].extent + leaves[k]
         return offset
 
-    def _permuted(
+    def permuted(
         self, leaves: tuple[Expr, ...], swizzle: Swizzle, x: IterDomain, y: IterDomain
     ) -> tuple[Expr, ...]:
         """Go back to the swizzled axes, permute their indices, and come forwards again."""

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 def describe(fusion: "Fusion") -> str:
     """The signature, the operations and the outputs."""
-    lines = [statement(fusion, operation) for operation in fusion.operations]
+    lines = [line for op in fusion.operations for line in statement(fusion, op).splitlines()]
     lines.append("return " + ", ".join(fusion.names[y] for y in fusion.outputs))
     return "\n    ".join([f"fusion({signature(fusion)}):", *lines])
 
@@ -41,14 +41,14 @@ def signature(fusion: "Fusion") -> str:
 
 
 def statement(fusion: "Fusion", operation: Operation) -> str:
-    """One operation, as in ``y = add(x, b)``."""
+    """One operation, as in ``y = add(x, b)``. What it recomputes follows, a line for each."""
     outputs = ", ".join(fusion.names[y] for y in operation.outputs)
     if not isinstance(operation, Composite):
         return f"{outputs} = {_call(operation, fusion.names)}"
     *inner, last = operation.body
     names = {**fusion.names, **operation.names}
-    where = "; ".join(f"{names[op.outputs[0]]} = {_call(op, names)}" for op in inner)
-    return f"{outputs} = {_call(last, names)} where {where}"
+    where = (f"{names[op.outputs[0]]} = {_call(op, names)}" for op in inner)
+    return "\n    ".join([f"{outputs} = {_call(last, names)} where", *where])
 
 
 def _call(operation: Operation, names: Mapping[Tensor, str]) -> str:
@@ -63,7 +63,8 @@ def _call(operation: Operation, names: Mapping[Tensor, str]) -> str:
         case Expand():
             return f"broadcast_to({operands[0]}, [{_shape(output)}])"
         case Rearrange(function="transpose", places=places):
-            return f"transpose({operands[0]}, {sorted(range(len(places)), key=lambda k: places[k] or 0)})"
+            order = sorted(range(len(places)), key=lambda k: places[k] or 0)
+            return f"transpose({operands[0]}, {order})"
         case Rearrange(function=function):
             return f"{function}({operands[0]}, [{_shape(output)}])"
         case LoadStore(instruction=instruction):

@@ -26,12 +26,13 @@ class Question:
     at: TensorRef | None
 
     def address(self, simplify: bool) -> Expr:
-        return self._answer(self._address, simplify)
+        return self._answer(self.offset, simplify)
 
     def guard(self, simplify: bool) -> Condition:
         return self._answer(self._guard, simplify)
 
-    def _address(self, site: Site, element: Element | None) -> Expr:
+    def offset(self, site: Site, element: Element | None) -> Expr:
+        """The address of one access, before it is simplified."""
         if element is not None:
             return self.indexer.read_address(site, element)
         if self.tensor in self.buffers.external:
@@ -41,12 +42,24 @@ class Question:
         return self.buffers.accumulators[self.tensor][1].address(site.leaves)
 
     def _guard(self, site: Site, element: Element | None) -> Condition:
-        tests = [*guards.in_range(site), *guards.counted_once(site)]
+        return all_of(*self.tests(site, element))
+
+    def tests(self, site: Site, element: Element | None) -> guards.Tests:
+        """The parts of one access's guard, before they are simplified."""
+        tests = guards.in_range(site) | guards.counted_once(site)
         if element is not None:
-            tests.append(element.valid)
+            tests.setdefault(element.valid, guards.Purpose("the element exists only there"))
         # What is kept in registers is computed each time, even if it is stored only once.
         kept = site.folded or (element is not None and site.tensor in self.indexer.storage)
-        return all_of(*tests, *(() if kept else self.indexer.writes_once(site.tensor)))
+        return tests if kept else self.indexer.writes_once(site.tensor) | tests
+
+    def accesses(self) -> list[Access]:
+        """The accesses that the question is about. There is at least one."""
+        if found := self._accesses():
+            return found
+        fusion = self.indexer.fusion
+        reader = "Nothing reads" if self.at is None else f"{fusion.name(self.at)} does not read"
+        raise ScheduleError(f"{reader} {fusion.names[self.tensor]}, so there is no such formula.")
 
     def _accesses(self) -> list[Access]:
         indexer, fusion, tensor = self.indexer, self.indexer.fusion, self.tensor
@@ -66,12 +79,9 @@ class Question:
         """The one formula on which all the accesses agree."""
         fusion = self.indexer.fusion
         name, answers = fusion.names[self.tensor], dict[Basic, tuple[str, Basic]]()
-        for site, element in self._accesses():
+        for site, element in self.accesses():
             raw = ask(site, element)
             answers.setdefault(site.context.simplify(raw), (fusion.names[site.tensor], raw))
-        if not answers:
-            reader = "Nothing reads" if self.at is None else f"{fusion.name(self.at)} does not read"
-            raise ScheduleError(f"{reader} {name}, so there is no such formula.")
         if len(answers) > 1:
             ways = "; ".join(f"{formula(f)} in {place}" for f, (place, _) in answers.items())
             several = len({place for place, _ in answers.values()}) > 1

@@ -79,12 +79,21 @@ class VectorAccess:
         return int(self.indexer.ranges[self.lane])
 
     @property
-    def widest(self) -> int:
+    def limits(self) -> dict[str, int]:
+        """What bounds the width whatever the address is, in elements."""
         size = self.indexer.schedule.alignments.get(self.tensor, VECTOR_BYTES)
         dtype = (
             self.tensor.dtype if self.is_global else stored_type(self.indexer.fusion, self.tensor)
         )
-        return max(min(self.lanes, size // dtype.itemsize), 1)
+        bound = "an access is at most" if size == VECTOR_BYTES else "the array is aligned to only"
+        return {
+            "the vector loop has that many lanes": self.lanes,
+            f"{bound} {size} bytes": max(size // dtype.itemsize, 1),
+        }
+
+    @property
+    def widest(self) -> int:
+        return min(self.limits.values())
 
     @property
     def is_demanded(self) -> bool:
@@ -127,13 +136,24 @@ class VectorAccess:
 
 def vector_position(indexer: Indexer, site: Site) -> int | None:
     """Where a site's vector loop is, if it has one of several lanes that can go innermost."""
+    found = vector_loop(indexer, site)
+    return found if isinstance(found, int) else None
+
+
+def vector_loop(indexer: Indexer, site: Site) -> int | str:
+    """The position of a site's vector loop, or else why it has none."""
     for position, loop in enumerate(site.loops):
-        if loop.parallel.is_vector and site.variables[position] != 0:
-            extent, inside = indexer.extents[loop], position >= min(site.folded, default=0)
-            fits = extent.is_Integer and int(extent).bit_count() == 1
-            reduces = isinstance(indexer.fusion.definition(site.tensor).core, Reduction)
-            return position if fits and inside and (site.folded or not reduces) else None
-    return None
+        if not loop.parallel.is_vector or site.variables[position] == 0:
+            continue
+        extent = indexer.extents[loop]
+        if not (extent.is_Integer and int(extent).bit_count() == 1):
+            return f"axis {position} has {formula(extent)} lanes, not a constant power of two"
+        if isinstance(indexer.fusion.definition(site.tensor).core, Reduction) and (
+            position < min(site.folded, default=len(site.loops))
+        ):
+            return f"axis {position} is not inside a loop that its reduction folds"
+        return position
+    return "none of its loops is marked Vectorize and has several lanes"
 
 
 def vector_accesses(indexer: Indexer, site: Site) -> Iterator[VectorAccess]:

@@ -50,6 +50,25 @@ class Inliner(Generic[AnyState]):
                     return depth, f"it is {kind} in {fusion.names[member]}"
         return len(domains[tensor].leaves), "there are no more"
 
+    def obstacle(self, tensor: Tensor) -> str | None:
+        """What keeps a tensor out of its next loop, if anything."""
+        if self.fusion.is_input(tensor):
+            return "an input is not computed"
+        if not _readers(self.fusion, tensor):
+            return "nothing reads it"
+        position, (limit, reason) = self.positions[tensor], self.limit(tensor, best_effort=True)
+        if position >= limit:
+            is_last = limit == len(self.state.domains[tensor].leaves)
+            return "it has no more loops" if is_last else f"axis {limit} stops it, since {reason}"
+        deeper = [p for p in range(position + 1, limit + 1) if self._hoisted(tensor, p) == p]
+        if not deeper:
+            return f"axis {position} is a broadcast, along which nothing would change"
+        try:
+            self._check(self.positions | self._with_siblings([(tensor, deeper[0])]))
+        except ScheduleError as error:
+            return f"position {deeper[0]} is refused. {error}".rstrip(".")
+        return None
+
     def exactly(self, wanted: Mapping[Tensor, int]) -> None:
         """Take these positions, or refuse."""
         for tensor, position in wanted.items():
