@@ -2,6 +2,7 @@
 
 from fusersym.autoschedule import ClassicParameters, classic_schedule
 from fusersym.errors import FusersymError
+from fusersym.explain.sliders import explore
 from fusersym.ir import Fusion, ParallelType, Tensor
 from fusersym.ops import (
     arange,
@@ -18,7 +19,7 @@ from fusersym.ops import (
     view_as_scalar,
     welford,
 )
-from fusersym.runtime import Kernel, classic_parameters, fuse, lower
+from fusersym.runtime import Kernel, classic_parameters, compare, fuse, lower
 from fusersym.schedule import Schedule, blockDim, gridDim
 from fusersym.symbolic import derive, evaluate, formula, simplify, sizes
 
@@ -34,8 +35,10 @@ __all__ = [
     "blockDim",
     "classic_parameters",
     "classic_schedule",
+    "compare",
     "derive",
     "evaluate",
+    "explore",
     "eye",
     "formula",
     "full",

@@ -2,12 +2,16 @@
 
 from collections.abc import Iterable
 from functools import cached_property
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from fusersym.analysis.partition import Partition
 from fusersym.analysis.roots import AxisMap, Scheduled, inverse, root_map
+from fusersym.display import Displayed
 from fusersym.errors import ScheduleError
 from fusersym.ir import Axes, IterDomain, Merge, TensorDomain, TensorRef, Transform
+
+if TYPE_CHECKING:
+    from fusersym.explain import Picture
 
 
 class Forwarding:
@@ -43,7 +47,7 @@ class Forwarding:
         return chain
 
 
-class BestEffortReplay:
+class BestEffortReplay(Displayed):
     """Matches the history of ``targets`` against that of ``replay``, and creates nothing.
 
     A target transform *matches* when the images of its inputs are, in order, the inputs of one
@@ -176,6 +180,18 @@ class BestEffortReplay:
         )
         return next(differ, len(pairs))
 
+    def verdict(self, step: Transform) -> str:
+        """What became of a target transform: ``match``, ``no match`` or ``forward``."""
+        if step in self.matches:
+            return "match"
+        return "no match" if step in self.mismatches else "forward"
+
+    def draw(self) -> "Picture":
+        """The two histories side by side, with matches, forwarding and the first mismatch."""
+        from fusersym.explain.graphs import draw_replay
+
+        return draw_replay(self)
+
     def _visit(self, step: Transform) -> None:
         if forwarded := [axis for axis in step.inputs if axis in self.target_forwarding.map]:
             for axis in filter(self.map.__contains__, forwarded):
@@ -212,9 +228,7 @@ class BestEffortReplay:
     def __repr__(self) -> str:
         lines = [f"target {self.target}", f"replay {self.replay}"]
         for step in self.target.history(self.targets):
-            if step in self.matches:
-                lines.append(f"match     {step}  ==  {self.matches[step]}")
-            else:
-                lines.append(f"{'no match ' if step in self.mismatches else 'forward  '} {step}")
+            other = f"  ==  {self.matches[step]}" if step in self.matches else ""
+            lines.append(f"{self.verdict(step):<9} {step}{other}")
         lines.append(f"the first {self.first_mismatch} loops agree")
         return "\n  ".join(["BestEffortReplay", *lines])

@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from itertools import pairwise
 
+from fusersym.display import Displayed
 from fusersym.ir import Axes, IterDomain, Merge, TensorDomain
 
 
-class ContigIDs:
+class ContigIDs(Displayed):
     """The contiguous merges in a DAG.
 
     A merge is contiguous if merges alone build it from stored axes that follow each other in

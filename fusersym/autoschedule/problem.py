@@ -1,12 +1,12 @@
 """What a scheduler is told about one call, and what it is asked for."""
 
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 from math import prod
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
-from sympy import Symbol
+from sympy import Basic, Symbol
 
 from fusersym.ir import Fusion, Tensor
 from fusersym.schedule import Schedule
@@ -37,6 +37,41 @@ class Problem:
     @cached_property
     def _by_name(self) -> dict[str, int]:
         return {size.name: value for size, value in self.sizes.items()}
+
+
+class Decision(NamedTuple):
+    """A parameter, its value as words or formulas, and why the scheduler chose that."""
+
+    name: str
+    values: tuple[str | Basic, ...]
+    reason: str
+
+
+def decisions(parameters: Any) -> list[Decision]:
+    """Those of a dataclass with ``reasons`` for its fields, or of several, nested or in a tuple."""
+    if isinstance(parameters, tuple):
+        return [decision for part in parameters for decision in decisions(part)]
+    found = []
+    for name in (
+        field.name
+        for field in fields(parameters)
+        if field.name in getattr(parameters, "reasons", ())
+    ):
+        value = getattr(parameters, name)
+        is_nested = hasattr(value, "reasons")
+        found.append(
+            Decision(name, ("yes",) if is_nested else _words(value), parameters.reasons[name])
+        )
+        found += decisions(value) if is_nested else []
+    return found
+
+
+def _words(value: Any) -> tuple[str | Basic, ...]:
+    if isinstance(value, tuple | frozenset):
+        return tuple(word for part in value for word in _words(part))
+    if isinstance(value, Tensor):
+        return (value.name or "an input",)
+    return () if value is None else (value if isinstance(value, Basic) else str(value),)
 
 
 class Scheduler(Protocol):

@@ -4,10 +4,10 @@ import argparse
 import sys
 from collections.abc import Sequence
 
-from fusersym.cli import bench, demo, simplify
+from fusersym.cli import bench, demo, explain, simplify
 from fusersym.errors import FusersymError
 
-COMMANDS = {"demo": demo, "simplify": simplify, "bench": bench}
+COMMANDS = {"demo": demo, "simplify": simplify, "explain": explain, "bench": bench}
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -10,6 +10,7 @@ from typing import Self
 import networkx as nx
 from sympy import Mul, S, Symbol
 
+from fusersym.display import Displayed
 from fusersym.errors import DefinitionError
 from fusersym.ir.axis import IterDomain
 from fusersym.ir.domain import TensorDomain
@@ -23,7 +24,7 @@ from fusersym.symbolic import Condition, Context, Expr, less, symbol
 TensorRef = Tensor | str
 
 
-class Fusion:
+class Fusion(Displayed):
     """The operations that lead from ``inputs`` to ``outputs``. Immutable.
 
     An output that is an input, or that is listed twice, is replaced by a copy, so that every

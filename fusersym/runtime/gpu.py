@@ -43,6 +43,12 @@ def wait(stream: int, producer: int, device: int) -> None:
             call("cuEventDestroy", event)
 
 
+def finish(device: int) -> None:
+    """Wait for all the work that is queued on a GPU."""
+    with on_device(device):
+        call("cuCtxSynchronize")
+
+
 def allocate(shape: tuple[int, ...], dtype: DType, device: int, stream: int) -> tuple[Any, int]:
     """A numba array that names ``stream`` as its own, and its address."""
     cuda = numba_cuda()

@@ -1,15 +1,15 @@
 """A lowered schedule that can be called, and the automatic way from a fusion to such kernels."""
 
-import copy
 import threading
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, Self
 
 from fusersym import backends
 from fusersym.autoschedule import scheduler
+from fusersym.autoschedule.problem import Decision, decisions
 from fusersym.errors import LaunchError
+from fusersym.explain.explained import Explained
 from fusersym.ir import Fusion, Scalar, Tensor
-from fusersym.lowering import Lowered
 from fusersym.lowering.program import Program
 from fusersym.ops.host import size_value
 from fusersym.runtime.arguments import Arguments
@@ -40,7 +40,7 @@ def lower(schedule: Schedule) -> "Kernel":
     return Kernel(schedule)
 
 
-class Kernel(Lowered):
+class Kernel(Explained):
     """One size-generic kernel. It is compiled for a device when it first runs there.
 
     If it is one of several that a fusion was cut into, ``reason`` says why.
@@ -140,16 +140,14 @@ class Kernel(Lowered):
         program = self._programs[self.index_bits(sizes) if narrow else 64]
         return Stage(program, tensors, sizes)
 
-    def _showing(self, program: Program) -> Self:
-        """The same kernel, whose source is that of a wider program."""
-        if program is self.program:
-            return self
-        wide = copy.copy(self)
-        wide.program = program
-        return wide
+    def _showing(self, program: Program, chosen: Sequence[Decision]) -> Self:
+        """The same kernel as one call sees it, with that call's index width and reasons."""
+        shown = object.__new__(type(self))
+        vars(shown).update(vars(self), program=program, decisions=chosen)
+        return shown
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.schedule, self.reason)
+        return type(self), (self.schedule, self.reason), {"decisions": self.decisions}
 
     def __repr__(self) -> str:
         fusion = self.schedule.fusion
@@ -188,8 +186,8 @@ class Automatic:
                 kernel = self._kernels.add(key, Kernel(schedule, getattr(part, "reason", "")))
             tensors = [originals.get(x, x) for x in (*part.input_tensors, *part.outputs)]
             stage = kernel._stage(tensors, sizes, placement, checked)
-            shown = kernel if placement.gpu is None else kernel._showing(stage.program)
-            found.append((shown, stage))
+            program = kernel.program if placement.gpu is None else stage.program
+            found.append((kernel._showing(program, decisions(parameters)), stage))
         return found
 
     def _nonempty(self, sizes: Sizes) -> tuple[Fusion | None, dict[Tensor, Tensor]]:

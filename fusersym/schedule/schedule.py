@@ -2,10 +2,12 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from numbers import Integral
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import networkx as nx
 
+from fusersym.analysis import MappingMode
+from fusersym.display import Displayed
 from fusersym.errors import ScheduleError
 from fusersym.ir import MemoryType, ParallelType, SwizzleMode, SwizzleType, Tensor, TensorRef
 from fusersym.schedule import (
@@ -24,8 +26,11 @@ from fusersym.schedule.rfactor import rfactor
 from fusersym.schedule.state import State, changed, wrap
 from fusersym.symbolic import Expr, formula, to_condition, to_expr
 
+if TYPE_CHECKING:
+    from fusersym.explain import Picture, Report
 
-class Schedule(State):
+
+class Schedule(State, Displayed):
     """How to compute a fusion: the loops of each tensor, and which of them are shared.
 
     At first each tensor has a nest of its own, with one serial loop for each axis. A tensor is
@@ -252,6 +257,19 @@ class Schedule(State):
     def history(self, tensor: TensorRef) -> "nx.DiGraph[Any]":
         """The transform DAG: axes and transforms, with edges from the roots to the leaves."""
         return nx.DiGraph(self.domain(tensor).graph)
+
+    def draw(self, tensor: TensorRef | None = None, mode: MappingMode | str = "exact") -> "Picture":
+        """The transform DAG of a tensor, or of all, coloured by the classes of ``mode``."""
+        from fusersym.explain.graphs import draw_schedule
+
+        chosen = None if tensor is None else self.fusion[tensor]
+        return draw_schedule(self, chosen, MappingMode.of(mode))
+
+    def explain_inlining(self, tensor: TensorRef | None = None) -> "Report":
+        """Why a tensor, or each that is read, shares no more loops with its consumers."""
+        from fusersym.explain.inlining import explain_inlining
+
+        return explain_inlining(self, tensor)
 
     def __repr__(self) -> str:
         return describe(self)

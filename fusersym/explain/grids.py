@@ -1,0 +1,108 @@
+"""Tables of small numbers, drawn by Matplotlib with a colour for each number."""
+
+import io
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fusersym.explain.picture import DPI, PALETTE, Picture, extra
+
+#: Cells without a number: one that nothing touches, one that only guarded-off iterations reach,
+#: and one that is not part of the tensor.
+UNTOUCHED, GUARDED, OUTSIDE = -1, -2, -3
+_SPECIAL = {UNTOUCHED: "#f0f0f0", GUARDED: "#b8b8b8", OUTSIDE: "#ffffff"}
+
+#: A larger grid shows its top left corner.
+MAX_ROWS, MAX_COLUMNS = 128, 256
+_PAGE, _CELL, _LEGIBLE = 10.0, 0.3, 0.13  # inches
+
+
+@dataclass(frozen=True)
+class Grids:
+    """Panels of one shape, by title. A dot marks the cells in ``repeated``.
+
+    Row ``r`` is labelled ``r * row_step``. With ``cycle``, each number below it has its own colour.
+    """
+
+    panels: Mapping[str, NDArray[np.int64]]
+    row_label: str
+    column_label: str
+    repeated: NDArray[np.bool_] | None = None
+    origin: tuple[int, int] = (0, 0)
+    row_step: int = 1
+    cycle: int | None = None
+
+    def picture(self, title: str, notes: Sequence[str]) -> Picture:
+        extra("matplotlib")
+        return Picture("\n".join([title, *notes]), lambda kind: self._render(title, notes, kind))
+
+    def _render(self, title: str, notes: Sequence[str], kind: str) -> bytes:
+        height, width = next(iter(self.panels.values())).shape
+        digits = max(len(str(panel.max())) for panel in self.panels.values())
+        wanted = max(_CELL, 0.08 * digits + 0.06)
+        fits = int(_PAGE / (width * min(wanted, _LEGIBLE * 1.1) + 0.6))
+        across = max(
+            min(
+                len(self.panels),
+                fits if height >= width / 2 else int(_PAGE / (width * wanted + 0.6)),
+            ),
+            1,
+        )
+        across = 2 if (across, len(self.panels)) == (3, 4) else across
+        down = -(-len(self.panels) // across)
+        cell = min(wanted, (_PAGE / across - 0.6) / width, 6 / height)
+        tall = max(cell, 0.4 / height)
+        header = 0.4 + 0.17 * len(notes)
+        size = max(across * (width * cell + 0.7), 6.5), down * (height * tall + 0.75) + header
+
+        figure = extra("matplotlib.figure").Figure(figsize=size)
+        figure.set_layout_engine("constrained", rect=(0, 0, 1, 1 - header / size[1]))
+        text = {"va": "top", "parse_math": False}
+        figure.text(0.01, 1 - 0.08 / size[1], title, size=10, weight="bold", **text)
+        figure.text(0.01, 1 - 0.3 / size[1], "\n".join(notes), size=8, color="#444444", **text)
+        for n, (name, cells) in enumerate(self.panels.items(), 1):
+            axes = figure.add_subplot(down, across, n, anchor="NW")
+            self._panel(axes, name, cells, tall / cell)
+            if cell >= max(_LEGIBLE, 0.06 * digits):
+                self._numbers(axes, cells, min(8, 95 * cell / max(digits, 2)))
+        figure.savefig(buffer := io.BytesIO(), format=kind, dpi=DPI, bbox_inches="tight")
+        return buffer.getvalue()
+
+    def _panel(self, axes: Any, name: str, cells: NDArray[np.int64], aspect: float) -> None:
+        axes.imshow(self._colours(cells), interpolation="nearest", aspect=aspect)
+        axes.set_title(name, size=9, loc="left", parse_math=False)
+        axes.set_xlabel(self.column_label, size=8, parse_math=False)
+        axes.set_ylabel(self.row_label, size=8, parse_math=False)
+        scales = (axes.yaxis, self.row_step), (axes.xaxis, 1)
+        for (scale, unit), length, start in zip(scales, cells.shape, self.origin, strict=True):
+            step = 1 << max((length - 1).bit_length() - 3, 0)
+            ticks = range(-start % step, length, step)
+            scale.set_ticks(ticks, [str((start + tick) * unit) for tick in ticks])
+        axes.tick_params(labelsize=7, length=2)
+        axes.spines[:].set_visible(False)
+
+    def _colours(self, cells: NDArray[np.int64]) -> NDArray[Any]:
+        rgb = extra("matplotlib.colors").to_rgba_array
+        palette = rgb(PALETTE)
+        if self.cycle:
+            spectrum = extra("matplotlib").colormaps["turbo"](np.linspace(0.05, 0.95, self.cycle))
+            palette = 0.4 + 0.6 * spectrum
+        colours = palette[cells % len(palette)]
+        for value, colour in _SPECIAL.items():
+            colours[cells == value] = rgb(colour)
+        return colours
+
+    def _numbers(self, axes: Any, cells: NDArray[np.int64], size: float) -> None:
+        height, width = cells.shape
+        axes.hlines(np.arange(height + 1) - 0.5, -0.5, width - 0.5, "white", linewidth=0.6)
+        axes.vlines(np.arange(width + 1) - 0.5, -0.5, height - 0.5, "white", linewidth=0.6)
+        for (row, column), value in np.ndenumerate(cells):
+            if value >= 0 or value == GUARDED:
+                text = str(value) if value >= 0 else "\N{MULTIPLICATION SIGN}"
+                axes.text(column, row, text, size=size, ha="center", va="center", in_layout=False)
+        if self.repeated is not None:
+            rows, columns = np.nonzero(self.repeated)
+            axes.scatter(columns + 0.33, rows - 0.33, s=4, c="black", linewidths=0)

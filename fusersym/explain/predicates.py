@@ -1,0 +1,114 @@
+"""Why each test of a guard is there, or gone."""
+
+from collections.abc import Iterable, Iterator, Mapping
+
+from sympy import Basic, false, true
+
+from fusersym.explain import phrases
+from fusersym.explain.report import Line, Report, Table, joined
+from fusersym.indexing import guards
+from fusersym.indexing.sites import Element, Site
+from fusersym.lowering.program import Block, Buffer, For, If, Let, Program, UDiv, UMod
+from fusersym.lowering.questions import Question
+from fusersym.lowering.touches import touches
+from fusersym.symbolic import Condition, Context, Div, Mod, all_of, conjuncts, derive
+from fusersym.symbolic.conditions import replaced
+
+
+def explain_predicate(question: Question, program: Program) -> list[Report]:
+    """One report for each different guard, and then the branches that the kernel really has."""
+    distinct = {all_of(*question.tests(*x)): x for x in reversed(question.accesses())}
+    reports = [_one(question, *access) for access in reversed(distinct.values())]
+    return reports + _branches(question, program)
+
+
+def _one(question: Question, site: Site, element: Element | None) -> Report:
+    context, tests = site.context, question.tests(site, element)
+    guard = context.simplify(all_of(*tests))
+    rows: list[tuple[Line, Line, Line]] = [
+        (test, str(purpose), _fate(test, guard, context))
+        for test, purpose in tests.items()
+        if test is not true
+    ]
+    rows += [
+        (
+            "none",
+            (phrases.axis(split.source), " is split"),
+            "gone: an earlier split's test covers it",
+        )
+        for split in guards.covered(site)
+    ]
+    return Report(
+        f"Guard of {phrases.access(question.indexer.fusion, question.tensor, site, element)}",
+        Table(("test", "asked for because", "outcome"), rows),
+        ("The guard is ", guard, ".") if conjuncts(guard) else "No guard is needed.",
+    )
+
+
+def _fate(test: Condition, guard: Condition, context: Context) -> Line:
+    derivation = derive(test, context.ranges, context.facts)
+    if derivation.result is true:
+        used = [fact for fact in context.facts if _relies_on(test, fact, context)]
+        return "gone: the loops' ranges prove it", (", given ", joined(used, " and ")) * bool(used)
+    if {*conjuncts(derivation.result)}.isdisjoint(conjuncts(guard)) and guard is not false:
+        return "absorbed by the other tests"
+    cures = [missing.fact for missing in derivation.missing if missing.result is true]
+    cures = [fact for fact in cures if fact.free_symbols.isdisjoint(context.ranges)]
+    return (
+        "kept",
+        (" as ", derivation.result) * (derivation.result != test),
+        ("; it would go if you assume ", joined(cures, " or ")) * bool(cures),
+    )
+
+
+def _relies_on(test: Condition, fact: Condition, context: Context) -> bool:
+    others = Context(context.ranges, (other for other in context.facts if other != fact))
+    return others.simplify(test) is not true
+
+
+def _branches(question: Question, program: Program) -> list[Report]:
+    """Unswitching and vectors copy an access into several branches, each with its own tests."""
+    writes = question.accesses()[0][1] is None
+    buffers = question.buffers
+    buffer = buffers.of(question.tensor) if writes else buffers.read_from(question.tensor)
+    names = _named(program.derived, {})
+    paths = dict.fromkeys(_paths(program.body, buffer, writes, names, ()))
+    if len(paths) < 2:
+        return []
+    rows = [(joined(path, "; then ") or "always", str(width)) for path, width in paths]
+    verb = "writes" if writes else "reads"
+    return [
+        Report(
+            f"Branches in which the kernel {verb} {buffer.name}", Table(("taken", "width"), rows)
+        )
+    ]
+
+
+def _paths(
+    block: Block, buffer: Buffer, writes: bool, names: Mapping[Basic, Basic], path: tuple[Line, ...]
+) -> Iterator[tuple[tuple[Line, ...], int]]:
+    """The tests around each access to a buffer, with the access's width."""
+    for statement in block:
+        match statement:
+            case Let():
+                names = _named([statement], names)
+            case For(body=body):
+                yield from _paths(body, buffer, writes, names, path)
+            case If(condition, body, otherwise):
+                test = _written_out(condition, names)
+                yield from _paths(body, buffer, writes, names, (*path, ("if ", test)))
+                yield from _paths(otherwise, buffer, writes, names, (*path, "otherwise"))
+        for touch in touches(statement):
+            if touch.buffer is buffer and touch.writes == writes:
+                yield path, touch.width
+
+
+def _named(lets: Iterable[Let], names: Mapping[Basic, Basic]) -> dict[Basic, Basic]:
+    known = dict(names)
+    for let in lets:
+        known[let.symbol] = _written_out(let.value, known)
+    return known
+
+
+def _written_out(formula: Basic, names: Mapping[Basic, Basic]) -> Basic:
+    return replaced(formula.replace(UDiv, Div).replace(UMod, Mod), names)

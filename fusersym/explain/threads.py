@@ -1,0 +1,142 @@
+"""Which block, thread and vector lane touches each element of a tensor."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sympy import S, Symbol
+
+from fusersym.explain import grids, phrases
+from fusersym.explain.grids import GUARDED, OUTSIDE, UNTOUCHED, Grids
+from fusersym.explain.iterations import Iterations
+from fusersym.explain.picture import Picture
+from fusersym.indexing.sites import Element, Site
+from fusersym.lowering.questions import Question
+from fusersym.lowering.vectors import vector_position
+from fusersym.symbolic import all_of, evaluate
+
+#: A tensor with one axis is drawn in rows of this length.
+ROW = 32
+
+
+@dataclass(frozen=True)
+class Visits:
+    """One entry for each iteration: its element's cell, whether it runs, and who runs it."""
+
+    row: NDArray[Any]
+    column: NDArray[Any]
+    #: Whether the cell stands for that iteration's coordinates, even if they are out of range.
+    placed: NDArray[np.bool_]
+    runs: NDArray[np.bool_]
+    owners: Mapping[str, NDArray[Any]]
+    total: int
+
+
+def draw_threads(question: Question, sizes: Mapping[str, int]) -> Picture:
+    """An input that is read in several ways is shown for its first reader, with all its reads."""
+    fusion, accesses = question.indexer.fusion, question.accesses()
+    site, first = accesses[0]
+    shape = [evaluate(extent, **sizes) for extent in question.tensor.extents]
+    found = [_visits(question, site, x, shape, sizes) for reader, x in accesses if reader is site]
+    visits = Visits(
+        *(
+            np.concatenate([getattr(v, f) for v in found])
+            for f in ("row", "column", "placed", "runs")
+        ),
+        {name: np.concatenate([v.owners[name] for v in found]) for name in found[0].owners},
+        sum(v.total for v in found),
+    )
+    drawn, is_cropped = _grids(visits, shape)
+
+    listed, off = len(visits.runs), int((~visits.runs).sum())
+    notes = [f"{visits.total:,} iterations, of which {off:,} are guarded off"]
+    if listed < visits.total:
+        notes = [
+            f"{visits.total:,} iterations; of the {listed:,} looked at, {off:,} are guarded off"
+        ]
+    notes[0] += " (dark grey)." if any((p == GUARDED).any() for p in drawn.panels.values()) else "."
+    if is_cropped:
+        notes.append("Only the top left corner is drawn.")
+    if drawn.repeated is not None and drawn.repeated.any():
+        notes.append("Where several iterations touch an element (a dot), the first is shown.")
+    title = phrases.access(fusion, question.tensor, site, first)
+    return drawn.picture(f"{title}: shape {tuple(shape)}", notes)
+
+
+def _visits(
+    question: Question,
+    site: Site,
+    element: Element | None,
+    shape: list[int],
+    sizes: Mapping[str, int],
+) -> Visits:
+    indexer = question.indexer
+    blocks = [i for kind, i in indexer.hardware.items() if kind.is_block][::-1]
+    threads = [i for kind, i in indexer.hardware.items() if kind.is_thread][::-1]
+    position = vector_position(indexer, site)
+    lanes = [] if position is None else [site.variables[position]]
+    steps = [i for i in site.variables if i != 0 and i not in (*blocks, *threads, *lanes)]
+    roles = {"block": blocks, "thread": threads, "serial step": steps, "vector lane": lanes}
+    space = Iterations.of({i: indexer.ranges[i] for role in roles.values() for i in role}, sizes)
+    for finisher in indexer.finishers.values():  # as if the blocks arrived in order
+        order = [indexer.hardware[kind] for kind in reversed(finisher.kinds)]
+        space = space.binding(finisher.ticket, space.number(order))
+
+    at = [space[x] for x in (element or site.element(site.domain.shown)).coordinates]
+    if not shape or (element is None and site.folded):
+        pairs = zip(at, site.domain.shown, strict=True) if element is None else ()
+        at = [0 * x if axis.is_reduction else x for x, axis in pairs] or [space[S.Zero]]
+    row, column, placed = _cells(at, shape or [1])
+    runs = space[all_of(*question.tests(site, element))].astype(bool)
+    owners = {_title(name, role): space.number(role) for name, role in roles.items() if role}
+    return Visits(row, column, placed, runs, owners or {"thread": space[S.Zero]}, space.total)
+
+
+def _title(name: str, variables: list[Symbol]) -> str:
+    return f"{name} ({', '.join(variable.name for variable in variables)})"
+
+
+def _cells(at: list[NDArray[Any]], shape: list[int]) -> tuple[NDArray[Any], ...]:
+    """The last axis runs across, and the others down. A middle one has no room to overshoot."""
+    row, placed = at[0], np.ones(len(at[0]), bool)
+    if len(at) == 1:
+        return row // ROW, row % ROW, placed
+    for coordinate, extent in zip(at[1:-1], shape[1:-1], strict=True):
+        row, placed = row * extent + coordinate, placed & (coordinate >= 0) & (coordinate < extent)
+    return row, at[-1], placed
+
+
+def _grids(visits: Visits, shape: list[int]) -> tuple[Grids, bool]:
+    """The panels, and whether they leave out part of the tensor."""
+    length = int(np.prod(shape, dtype=object))
+    columns = shape[-1] if len(shape) > 1 else ROW
+    rows = -(-length // columns)
+    row, column = visits.row[visits.placed], visits.column[visits.placed]
+    top, left = (max(int(x.min(initial=0)), -8) for x in (row, column))
+    height = max(rows, int(row.max(initial=0)) + 1) - top
+    width = max(min(columns, length), int(column.max(initial=0)) + 1) - left
+    height, width = min(height, grids.MAX_ROWS), min(width, grids.MAX_COLUMNS)
+
+    r, c = np.indices((height, width)) + np.array([top, left])[:, None, None]
+    exists = (r >= 0) & (c >= 0) & (c < columns) & (r * columns + c < length)
+    blank = np.where(exists, UNTOUCHED, OUTSIDE).ravel()
+    r, c = visits.row - top, visits.column - left
+    inside = visits.placed & (r >= 0) & (r < height) & (c >= 0) & (c < width)
+    cell = r * width + c
+    blank[cell[inside & ~visits.runs]] = GUARDED
+    running = np.flatnonzero(inside & visits.runs)
+    touched, first, counts = np.unique(cell[running], return_index=True, return_counts=True)
+    panels, repeated = {}, np.zeros(height * width, bool)
+    repeated[touched] = counts > 1
+    for name, owner in visits.owners.items():
+        panel = blank.copy()
+        panel[touched] = owner[running[first]]
+        panels[name] = panel.reshape(height, width)
+
+    last = len(shape) - 1
+    labels = ("axis 0" if last == 1 else f"axes 0 to {last - 1}", f"axis {last}")
+    labels, step = (labels, 1) if last > 0 else (("index", "plus"), ROW)
+    drawn = Grids(panels, *labels, repeated.reshape(height, width), (top, left), step)
+    return drawn, int(exists.sum()) < length

@@ -1,0 +1,105 @@
+"""What a fusion, a schedule, a derivation and each analysis look like in a notebook."""
+
+from functools import singledispatch
+
+from fusersym.analysis import (
+    BestEffortReplay,
+    ComputeAtMap,
+    ContigIDs,
+    IterDomainGraph,
+    MappingMode,
+    ReplayTransformations,
+)
+from fusersym.explain import phrases
+from fusersym.explain.report import Line, Listing, Part, Report, Table, joined
+from fusersym.ir import Fusion
+from fusersym.schedule import Schedule
+from fusersym.symbolic import Derivation
+
+
+@singledispatch
+def view(value: object) -> Report:
+    """The report that stands for a value."""
+    return Report(type(value).__name__, Listing(repr(value)))
+
+
+@view.register
+def _fusion(fusion: Fusion) -> Report:
+    roles = dict.fromkeys(fusion.input_tensors, "input") | dict.fromkeys(fusion.outputs, "output")
+    rows = [
+        (fusion.names[t], roles.get(t, ""), str(t.dtype), ("(", joined(t.extents), ")"))
+        for t in fusion.tensors
+    ]
+    return Report("Fusion", Listing(repr(fusion)), Table(("tensor", "", "type", "shape"), rows))
+
+
+@view.register
+def _schedule(s: Schedule) -> Report:
+    rows = [
+        (s.fusion.names[t], s.memory_type(t).value, phrases.loops(s.domains[t]))
+        for t in s.fusion.computed
+    ]
+    return Report("Schedule", Listing(repr(s)), Table(("tensor", "memory", "loops"), rows))
+
+
+@view.register
+def _derivation(derivation: Derivation) -> Report:
+    return Report("Derivation", derivation.formula, *simplification(derivation))
+
+
+def simplification(derivation: Derivation) -> list[Part]:
+    """The rules that fired, the result, and the facts that would improve it."""
+    rows = [(step.rule, joined(step.facts, " and "), step.after) for step in derivation.steps]
+    return [
+        Table(("rule", "since", "gives"), rows) if rows else "No rule makes it cheaper.",
+        ("Result: ", derivation.result),
+        *(("With ", x.fact, " it would be ", x.result) for x in derivation.missing),
+    ]
+
+
+@view.register
+def _best_effort(replay: BestEffortReplay) -> Report:
+    rows: list[tuple[Line, Line, Line]] = []
+    for step in replay.target.history(replay.targets):
+        other = phrases.transform(replay.matches[step]) if step in replay.matches else ""
+        rows.append((phrases.transform(step), replay.verdict(step), other))
+    rows.append((phrases.loops(replay.target), "loops", phrases.loops(replay.replay)))
+    agreed = f"The first {replay.first_mismatch} loops agree."
+    return Report("BestEffortReplay", Table(("target", "", "replay"), rows), agreed)
+
+
+@view.register
+def _replay(replay: ReplayTransformations) -> Report:
+    table = Table(("new transform",), [(phrases.transform(step),) for step in replay.transforms])
+    return Report("ReplayTransformations", table, ("Leaves: ", phrases.axes(replay.leaves)))
+
+
+@view.register
+def _graph(graph: IterDomainGraph) -> Report:
+    rows = [
+        (str(mode), joined((f"{graph.labels[a]} ", phrases.axis(a)) for a in members))
+        for mode in MappingMode
+        for members in graph[mode]
+        if len(members) > 1
+    ]
+    table = Table(("mode", "class"), rows)
+    return Report("IterDomainGraph", table if rows else "No two axes are mapped.")
+
+
+@view.register
+def _compute_at(loops: ComputeAtMap) -> Report:
+    rows, labels = [], loops.graph.labels
+    for loop in loops.nest:
+        leaves = [loops.schedule.domains[t].leaves[loop.depth] for t in loop.members]
+        span = "\N{EM SPACE}" * loop.depth, loops.variables[loop], " < ", loops.extents[loop]
+        concrete = labels[loops.concrete(leaves[0], MappingMode.LOOP)]
+        members = joined((f"{labels[a]} ", phrases.axis(a)) for a in leaves)
+        rows.append((span, str(loop.parallel), concrete, members))
+    return Report("ComputeAtMap", Table(("loop", "type", "concrete", "members"), rows))
+
+
+@view.register
+def _contiguity(found: ContigIDs) -> Report:
+    rows = [(phrases.axis(merged), phrases.axes(run)) for merged, run in found.runs.items()]
+    table = Table(("contiguous merge", "subsumes"), rows)
+    return Report("ContigIDs", table if rows else "No merge is contiguous.")

@@ -1,0 +1,59 @@
+"""Lower some schedules, time them, and put them side by side."""
+
+import statistics
+import time
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+from fusersym.errors import ScheduleError
+from fusersym.explain import Report
+from fusersym.explain.comparison import side_by_side
+from fusersym.runtime import gpu
+from fusersym.runtime.binding import read_inputs
+from fusersym.runtime.kernel import Kernel
+from fusersym.runtime.libraries import layout_of
+from fusersym.runtime.placement import place
+from fusersym.schedule import Schedule
+
+#: Each sample queues this many calls before it waits, so that a GPU is not left idle.
+BATCH, SAMPLES = 4, 7
+
+
+def compare(
+    *schedules: Schedule | Kernel,
+    names: Sequence[str] | None = None,
+    arrays: Sequence[Any] | None = None,
+    sizes: Mapping[Any, int] | None = None,
+    device: str | None = None,
+) -> Report:
+    """The loops, formulas, index costs, guards and allocations of schedules or kernels.
+
+    With ``arrays``, each is also called on them, with ``sizes`` and ``device``, and timed.
+    """
+    names = [f"schedule {n}" for n, _ in enumerate(schedules, 1)] if names is None else names
+    if len(schedules) < 2 or not len(schedules) == len(names) == len(set(names)):
+        raise ScheduleError("Compare two or more schedules, and give each a name of its own.")
+    kernels = {
+        name: s if isinstance(s, Kernel) else Kernel(s)
+        for name, s in zip(names, schedules, strict=True)
+    }
+    seconds = {}
+    for name, kernel in kernels.items() if arrays is not None else ():
+        readings = read_inputs(kernel.schedule.fusion, arrays).readings
+        ordinal = place([layout_of(reading) for reading in readings], device).gpu
+        seconds[name] = _seconds(partial(kernel, *arrays, sizes=sizes, device=device), ordinal)
+    return side_by_side({name: kernel._summary() for name, kernel in kernels.items()}, seconds)
+
+
+def _seconds(call: Callable[[], object], ordinal: int | None) -> float:
+    """The median time of a call by the host's clock. The first sample compiles, and is dropped."""
+    samples = []
+    for _ in range(1 + SAMPLES):
+        start = time.perf_counter()
+        for _ in range(BATCH):
+            call()
+        if ordinal is not None:
+            gpu.finish(ordinal)
+        samples.append((time.perf_counter() - start) / BATCH)
+    return statistics.median(samples[1:])
