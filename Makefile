@@ -8,7 +8,7 @@ demo: .venv/$(if $(shell command -v nvidia-smi),all,core)
 	$(BIN)/python -m fusersym demo
 
 test: .venv/all
-	$(BIN)/python -m pytest -q -n auto
+	$(BIN)/python -m pytest -q -n auto --dist worksteal
 
 check: .venv/all
 	$(BIN)/ruff check .
@@ -20,7 +20,7 @@ bench: .venv/all
 	$(BIN)/python -m fusersym bench
 
 paper: .venv/all
-	$(BIN)/python papers/build.py papers/indexing.pdf
+	$(BIN)/python -m papers.build papers/indexing.pdf
 
 notebooks: .venv/all
 	$(BIN)/jupyter lab notebooks
