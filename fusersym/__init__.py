@@ -2,6 +2,9 @@
 
 from fusersym.autoschedule import ClassicParameters, classic_schedule
 from fusersym.errors import FusersymError
+from fusersym.explain.cute import CuteLayout
+from fusersym.explain.export import python_function
+from fusersym.explain.layouts import apply_layout
 from fusersym.explain.sliders import explore
 from fusersym.ir import Fusion, ParallelType, Tensor
 from fusersym.ops import (
@@ -25,12 +28,14 @@ from fusersym.symbolic import derive, evaluate, formula, simplify, sizes
 
 __all__ = [
     "ClassicParameters",
+    "CuteLayout",
     "FusersymError",
     "Fusion",
     "Kernel",
     "ParallelType",
     "Schedule",
     "Tensor",
+    "apply_layout",
     "arange",
     "blockDim",
     "classic_parameters",
@@ -47,6 +52,7 @@ __all__ = [
     "gridDim",
     "lower",
     "mma",
+    "python_function",
     "random",
     "random_like",
     "reduce_together",

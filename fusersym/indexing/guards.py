@@ -7,7 +7,7 @@ from sympy import Symbol
 
 from fusersym.indexing.sites import Site
 from fusersym.ir import IterDomain, Merge, ParallelType, Split, Transform
-from fusersym.symbolic import Condition, Expr, less, less_equal
+from fusersym.symbolic import Condition, Expr, conjuncts, less, less_equal
 
 
 class Purpose(NamedTuple):
@@ -30,6 +30,8 @@ def in_range(site: Site, *, folded: bool = True) -> Tests:
     A merge's inputs are in range if its output is. So only a split can overshoot, and a block or
     thread index, which also serves other loops.
     """
+    if folded and site.guard is not None:
+        return dict.fromkeys(conjuncts(site.guard), Purpose("it was given to with_guard"))
     return {
         test: Purpose(text, axis)
         for axis, test, text in _bounds(site)

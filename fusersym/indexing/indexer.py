@@ -1,6 +1,6 @@
 """Every formula of a schedule: launch dimensions, addresses, guards and allocations."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 
 from sympy import S, Symbol
@@ -32,9 +32,14 @@ class Indexer:
     """
 
     def __init__(
-        self, schedule: Schedule, facts: Iterable[Condition] = (), loops: ComputeAtMap | None = None
+        self,
+        schedule: Schedule,
+        facts: Iterable[Condition] = (),
+        loops: ComputeAtMap | None = None,
+        own_guards: Mapping[Tensor, Condition] | None = None,
     ) -> None:
         self.schedule, self.fusion = schedule, schedule.fusion
+        self.own_guards = dict(own_guards or {})
         self.loops = loops or ComputeAtMap(schedule)
         self.facts = tuple(dict.fromkeys((*schedule.facts, *facts)))
         strides = dict.fromkeys(sorted(self.fusion.stride_symbols, key=str), (None, None))
@@ -166,7 +171,8 @@ class Indexer:
                 pair = variables[x.depth], variables[y.depth], self.extents[x], self.extents[y]
                 leaves[x.depth], leaves[y.depth] = kind.apply(*pair)
         promoted = self.loops.promoted(tensor)
-        return Site(tensor, promoted, loops, variables, tuple(leaves), self.context(loops))
+        guard = self.own_guards.get(tensor)
+        return Site(tensor, promoted, loops, variables, tuple(leaves), self.context(loops), guard)
 
     def _lookup(self, site: Site, element: Element) -> tuple[Expr, ...]:
         if (site, element) not in self._lookups:

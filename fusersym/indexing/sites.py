@@ -42,7 +42,7 @@ class Site:
     """A computed tensor, or several siblings, inside its loops.
 
     ``leaves`` has the index of each leaf: the loop's variable, unless a loop swizzle permutes it.
-    ``context`` knows the ranges of the variables.
+    ``context`` knows the ranges of the variables. ``guard`` is a user's own test of the ranges.
     """
 
     tensor: Tensor
@@ -51,6 +51,7 @@ class Site:
     variables: tuple[Expr, ...]
     leaves: tuple[Expr, ...]
     context: Context
+    guard: Condition | None = None
 
     @property
     def domain(self) -> TensorDomain:

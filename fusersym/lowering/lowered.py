@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from sympy import Symbol
 
 from fusersym.errors import LaunchError, ScheduleError
-from fusersym.ir import MemoryType, TensorRef
+from fusersym.indexing import Indexer
+from fusersym.ir import MemoryType, Tensor, TensorRef
 from fusersym.lowering.accesses import accesses
 from fusersym.lowering.buffers import Buffers
 from fusersym.lowering.passes import build, requirements
@@ -32,11 +33,16 @@ class Lowered:
         requirements: the conditions on sizes and strides that each launch must check.
     """
 
-    def __init__(self, schedule: Schedule) -> None:
+    def __init__(
+        self, schedule: Schedule, own_guards: Mapping[Tensor, Condition] | None = None
+    ) -> None:
         if not isinstance(schedule, Schedule):
             raise ScheduleError("Only a schedule can be lowered: lower(Schedule(fusion)).")
         self.schedule = schedule
         self._indexer, self.requirements = requirements(schedule)
+        if own_guards:
+            usual = self._indexer
+            self._indexer = Indexer(usual.schedule, usual.facts, usual.loops, own_guards)
         self._buffers = Buffers(self._indexer)
         self.program, self._peaks = build(self._indexer, self._buffers)
 
@@ -91,6 +97,11 @@ class Lowered:
 
         There is one row for each element, in program order within each thread.
         """
+        buffer = self._buffers.of(self.schedule.fusion[tensor])
+        return accesses(self.program, buffer, self._bound(sizes))
+
+    def _bound(self, sizes: Mapping[str, int]) -> dict[Symbol, int]:
+        """Sizes given by name, if they are all there and the kernel could run with them."""
         names = {size.name: size for size in self.program.sizes}
         strides = {stride.name for stride in self.schedule.fusion.stride_symbols}
         for name, value in sizes.items():
@@ -103,7 +114,7 @@ class Lowered:
         for requirement in self.requirements:
             if not evaluate(requirement.condition, **named):
                 raise LaunchError(requirement.reason)
-        return accesses(self.program, self._buffers.of(self.schedule.fusion[tensor]), bound)
+        return {size: int(value) for size, value in bound.items()}
 
     def launch_sizes(self, sizes: Mapping[Symbol, int]) -> dict[Symbol, int]:
         """The sizes, with a value for each launch dimension that a split factor names."""

@@ -31,6 +31,16 @@ class Question:
     def guard(self, simplify: bool) -> Condition:
         return self._answer(self._guard, simplify)
 
+    def loops(self) -> dict[Expr, Expr]:
+        """The variable and the extent of each serial loop around the access, outermost first."""
+        site, element = self.accesses()[0]
+        return {
+            variable: self.indexer.extents[loop]
+            for k, (loop, variable) in enumerate(zip(site.loops, site.variables, strict=True))
+            if variable != 0 and not loop.parallel.is_hardware
+            if element is not None or k not in site.folded
+        }
+
     def offset(self, site: Site, element: Element | None) -> Expr:
         """The address of one access, before it is simplified."""
         if element is not None:

@@ -5,13 +5,14 @@ from typing import NamedTuple
 
 from sympy import S
 
-from fusersym.lowering.instructions import AsyncCopy, MatrixLoad
+from fusersym.lowering.instructions import AsyncCopy, MatrixLoad, MatrixMultiply
 from fusersym.lowering.program import (
     Buffer,
     Exchange,
     Load,
     Statement,
     Store,
+    Ticket,
     VectorLoad,
     VectorStore,
     values,
@@ -47,3 +48,8 @@ def touches(statement: Statement) -> Iterator[Touch]:
             yield Touch(target, target_index, width, writes=True)
         case MatrixLoad(buffer=buffer, index=index):
             yield Touch(buffer, index, 8)
+        case MatrixMultiply(accumulator, offset, a, b):
+            yield from (Touch(a, S.Zero, 8), Touch(b, S.Zero, 4), Touch(accumulator, offset, 4))
+            yield Touch(accumulator, offset, 4, writes=True)
+        case Ticket(counters=counters, index=index):
+            yield Touch(counters, index, writes=True)

@@ -8,8 +8,13 @@ from fusersym import backends
 from fusersym.autoschedule import scheduler
 from fusersym.autoschedule.problem import Decision, decisions
 from fusersym.errors import LaunchError
+from fusersym.explain.cute import CuteLayout
 from fusersym.explain.explained import Explained
-from fusersym.ir import Fusion, Scalar, Tensor
+from fusersym.explain.layouts import fit_layout
+from fusersym.explain.traffic import Traffic, traffic
+from fusersym.explain.verification import Verification, verify
+from fusersym.ir import Fusion, Scalar, Tensor, TensorRef
+from fusersym.lowering.own_guards import own_guard
 from fusersym.lowering.program import Program
 from fusersym.ops.host import size_value
 from fusersym.runtime.arguments import Arguments
@@ -32,7 +37,7 @@ from fusersym.runtime.placement import Placement, checked_device, place
 from fusersym.runtime.plan import Plan, Stage
 from fusersym.schedule import Schedule
 from fusersym.schedule.launch import DIMENSIONS
-from fusersym.symbolic import formula
+from fusersym.symbolic import Condition, formula
 
 
 def lower(schedule: Schedule) -> "Kernel":
@@ -46,8 +51,13 @@ class Kernel(Explained):
     If it is one of several that a fusion was cut into, ``reason`` says why.
     """
 
-    def __init__(self, schedule: Schedule, reason: str = "") -> None:
-        super().__init__(schedule)
+    def __init__(
+        self,
+        schedule: Schedule,
+        reason: str = "",
+        _guards: Mapping[Tensor, Condition] | None = None,
+    ) -> None:
+        super().__init__(schedule, _guards)
         self.reason = reason
         self._plans: Bounded[Hashable, Plan] = Bounded()
         self._programs = {32: self.program, 64: self.program.widened()}
@@ -70,6 +80,32 @@ class Kernel(Explained):
     def ptx(self) -> str:
         """The compiled GPU code. This needs the ``cuda`` extra, but no GPU."""
         return backends.ptx(self.program)
+
+    def verify(self) -> Verification:
+        """Prove, for all sizes, that accesses are in bounds and output elements written once.
+
+        The report has ``ok``, and a ``counterexample`` if one was found.
+        """
+        return verify(self.program, self._indexer, self._buffers.external)
+
+    def with_guard(self, tensor: TensorRef, condition: Any) -> Self:
+        """This kernel with another test that a tensor's indices are in range; True for none.
+
+        It runs only in checked mode, unless ``verify`` proves it.
+        """
+        tensor, indexer = self.schedule.fusion[tensor], self._indexer
+        guard = own_guard(indexer, self.program.sizes, tensor, condition)
+        guards = indexer.own_guards | {indexer.sites[tensor].tensor: guard}
+        return type(self)(self.schedule, self.reason, guards)
+
+    def traffic(self, tensor: TensorRef | None = None, /, **sizes: int) -> Traffic:
+        """The sectors or bank conflicts of each access to a tensor, or to any, at these sizes."""
+        buffer = None if tensor is None else self._buffers.of(self.schedule.fusion[tensor])
+        return traffic(self.program, buffer, self._bound(sizes))
+
+    def layout(self, tensor: TensorRef, /, at: TensorRef | None = None, **sizes: int) -> CuteLayout:
+        """``index(tensor, at)`` at these sizes, as a CuTe layout of (thread, value, block)."""
+        return fit_layout(self.program, self._question(tensor, at), self._bound(sizes))
 
     def __call__(
         self,
@@ -99,6 +135,12 @@ class Kernel(Explained):
         placement = place(layouts, device)
         if checked and placement.gpu is not None:
             raise LaunchError("Checked mode runs on the CPU. Pass NumPy arrays, and no device.")
+        if self._indexer.own_guards and not checked and not (report := self.verify()).ok:
+            fault = report.counterexample or "it could not be proved safe"
+            raise LaunchError(
+                f"This kernel has a replaced guard, and {fault}. Mend the guard, or run it on the "
+                "CPU with checked=True."
+            )
         self._check_given(given)
         sizes = bind(fusion, layouts, given)
         if empty_extents(fusion, sizes):
@@ -147,7 +189,8 @@ class Kernel(Explained):
         return shown
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.schedule, self.reason), {"decisions": self.decisions}
+        arguments = self.schedule, self.reason, self._indexer.own_guards
+        return type(self), arguments, {"decisions": self.decisions}
 
     def __repr__(self) -> str:
         fusion = self.schedule.fusion

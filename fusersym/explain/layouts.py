@@ -1,0 +1,170 @@
+"""From a kernel's addresses to a CuTe layout, and from a layout to a schedule's transforms.
+
+Both use the modes ``(thread, value, block)``. Threads and blocks are numbered with x fastest, and
+the values of one thread in the order of its loops.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from math import prod
+
+import numpy as np
+from sympy import Symbol
+
+from fusersym.errors import LaunchError, ScheduleError
+from fusersym.explain.cute import CuteLayout, Nested, swizzled
+from fusersym.explain.scopes import launch_scope
+from fusersym.ir import TensorRef
+from fusersym.lowering.accesses import MAX_ROWS, Column
+from fusersym.lowering.program import Program
+from fusersym.lowering.questions import Question
+from fusersym.schedule import Schedule
+from fusersym.symbolic import Xor, compile_expressions, formula
+
+MODES = ("thread", "value", "block")
+
+
+class NoLayout(ScheduleError):
+    """Addresses that no shape and stride describe."""
+
+
+def fit_layout(program: Program, question: Question, sizes: Mapping[Symbol, int]) -> CuteLayout:
+    """The layout of an access's index, over all its iterations, guarded off or not."""
+    name, index = question.indexer.fusion.names[question.tensor], question.address(simplify=True)
+    launch = list(launch_scope(program).loops.items())
+    # Each mode has the extents of its variables, the fastest first.
+    modes = dict(launch[3:]), dict(reversed(question.loops().items())), dict(launch[:3])
+    ranges = {variable: extent for mode in modes for variable, extent in mode.items()}
+    numbers = compile_expressions(ranges.values(), sizes)(*sizes.values())
+    extents = dict(zip(ranges, numbers, strict=True))
+    if (total := prod(numbers)) > MAX_ROWS:
+        raise LaunchError(
+            f"Finding a layout takes {total:,} addresses at these sizes, and the limit is "
+            f"{MAX_ROWS:,}. Use smaller sizes."
+        )
+    counts = [prod(extents[variable] for variable in mode) for mode in modes]
+    values: dict[Symbol, int | Column] = dict(sizes)
+    for mode, rest in zip(modes, np.indices(counts, sparse=True), strict=True):
+        for variable in mode:
+            rest, values[variable] = np.divmod(rest, extents[variable])
+    [offsets] = compile_expressions([index], values)(*values.values())
+    table = np.broadcast_to(offsets, counts)
+    try:
+        return _fitted(table)
+    except NoLayout as error:
+        for swizzle in _swizzles(int(table.max()).bit_length()) if index.has(Xor) else ():
+            try:
+                _fitted(swizzled(table[:, :, :1], *swizzle))  # One block rules most of them out.
+                return replace(_fitted(swizzled(table, *swizzle)), swizzle=swizzle)
+            except NoLayout:
+                continue
+        also = " No single swizzle mends that." * index.has(Xor)
+        raise NoLayout(
+            f"The index of {name}, {formula(index)}, has no CuTe layout at these sizes: "
+            f"{error}.{also} A layout needs each tile and each axis to divide the other."
+        ) from None
+
+
+def _swizzles(bits: int) -> Iterator[tuple[int, int, int]]:
+    for count in range(1, bits // 2 + 1):
+        for shift in range(count, bits - count + 1):
+            yield from ((count, base, shift) for base in range(bits - count - shift + 1))
+
+
+def _fitted(table: Column) -> CuteLayout:
+    """The only candidate comes from the three edges of the table, and must give all of it."""
+    origin = int(table[0, 0, 0])
+    edges = table[:, 0, 0], table[0, :, 0], table[0, 0, :]
+    shape, stride = zip(*map(_mode, MODES, (edge - origin for edge in edges)), strict=True)
+    layout = CuteLayout(shape, stride, origin)
+    fitted = np.broadcast_to(layout(*np.indices(table.shape, sparse=True)), table.shape)
+    if (wrong := fitted != table).any():
+        place = np.unravel_index(wrong.argmax(), table.shape)
+        who = ", ".join(f"{mode} {i}" for mode, i in zip(MODES, place, strict=True))
+        raise NoLayout(
+            f"the first steps give {layout}, but {who} has offset {table[place]}, "
+            f"not {fitted[place]}"
+        )
+    return layout
+
+
+def _mode(name: str, offsets: Column) -> tuple[Nested, Nested]:
+    """In a layout with no two digits that could be one, a digit lasts as long as its stride."""
+    digits, total, every = [], len(offsets), 1
+    while len(offsets) > 1:
+        steady = offsets == offsets[1] * np.arange(len(offsets))
+        extent = len(offsets) if steady.all() else int(steady.argmin())
+        if len(offsets) % extent:
+            raise NoLayout(
+                f"the stride {offsets[1]} ends at {name} {every * extent}, which does not divide "
+                f"the {total} {name}s"
+            )
+        digits.append((extent, int(offsets[1])))
+        offsets, every = offsets[::extent], every * extent
+    if len(digits) < 2:
+        return digits[0] if digits else (1, 0)
+    shape, stride = zip(*digits, strict=True)
+    return shape, stride
+
+
+def apply_layout(schedule: Schedule, tensor: TensorRef, layout: CuteLayout | str) -> Schedule:
+    """Split and reorder a tensor's loops, so that its elements are dealt out as in ``layout``.
+
+    The layout's offsets number the iterations of the loops as they are: at first, the elements in
+    row-major order. It repeats over further blocks until they are covered. The new loops are
+    ``BIDx``, ``TIDx``, and a serial one for each digit of the value mode, the fastest innermost.
+    """
+    layout = layout if isinstance(layout, CuteLayout) else CuteLayout.parse(layout)
+    digits = _by_stride(layout)
+    if not schedule.extents(tensor):
+        raise ScheduleError(f"{schedule.fusion.name(tensor)} has no axis to lay out.")
+    while len(schedule.extents(tensor)) > 1:
+        schedule = schedule.merge(tensor, 0)
+    for mode, place in digits:
+        schedule = schedule.split(tensor, 0, layout.modes[mode][place][0])
+
+    # Loop 0 now counts the repeats, and the digits follow it from the greatest stride down.
+    loops = {digit: len(digits) - k for k, digit in enumerate(digits)}
+    threads, values, blocks = (
+        [loops[digit] for digit in sorted(digits, reverse=True) if digit[0] == mode]
+        for mode in range(len(MODES))
+    )
+    schedule = schedule.reorder(tensor, [0, *blocks, *threads, *values])
+    for _ in blocks:
+        schedule = schedule.merge(tensor, 0)
+    for _ in threads[1:]:
+        schedule = schedule.merge(tensor, 1)
+    schedule = schedule.parallelize(tensor, 0, "BIDx")
+    return schedule.parallelize(tensor, 1, "TIDx") if threads else schedule
+
+
+def _by_stride(layout: CuteLayout) -> list[tuple[int, int]]:
+    """The mode and place of each digit, if together they number the offsets from 0 once each."""
+
+    def refusal(cause: str) -> NoLayout:
+        return NoLayout(f"No splits and merges give the layout {layout}: {cause}.")
+
+    if len(layout.modes) > len(MODES):
+        raise refusal("it has more modes than (thread, value, block). Group them into those")
+    if layout.swizzle:
+        raise refusal("it is swizzled. Apply the layout without that, and use Schedule.swizzle")
+    if layout.offset:
+        raise refusal("loops start at offset 0. Slice the tensor instead")
+    found = sorted(
+        (stride, extent, mode, place)
+        for mode, digits in enumerate(layout.modes)
+        for place, (extent, stride) in enumerate(digits)
+        if extent > 1
+    )
+    covered = 1
+    for stride, extent, _, _ in found:
+        if stride < 0:
+            raise refusal(f"{extent}:{stride} runs backwards. Flip the tensor instead")
+        if stride != covered:
+            fault = f"reaches offset {stride} twice" if stride < covered else f"skips {covered}"
+            raise refusal(
+                f"it {fault}, and loops visit each element once. "
+                f"Give {extent}:{stride} the stride {covered}"
+            )
+        covered *= extent
+    return [(mode, place) for _, _, mode, place in found]

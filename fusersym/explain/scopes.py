@@ -1,0 +1,98 @@
+"""A program as a flat list: each statement, with the loops and conditions that lead to it."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+from sympy import Symbol
+
+from fusersym.lowering.program import (
+    Block,
+    For,
+    If,
+    Let,
+    Program,
+    Statement,
+    Ticket,
+    UDiv,
+    UMod,
+)
+from fusersym.lowering.touches import Touch, touches
+from fusersym.symbolic import Condition, Div, Expr, Mod, negate, symbol
+from fusersym.symbolic.conditions import replaced
+
+
+@dataclass(frozen=True)
+class Scope:
+    """The iterations that reach a statement, in sizes and variables alone.
+
+    Attributes:
+        loops: the extent of each variable, outermost first. Blocks and threads come first.
+        conditions: one for each branch taken.
+        tickets: the tickets that the block holds.
+        names: what each of the program's names for a subexpression stands for.
+    """
+
+    loops: Mapping[Symbol, Expr] = field(default_factory=dict)
+    conditions: tuple[Condition, ...] = ()
+    tickets: tuple[Symbol, ...] = ()
+    names: Mapping[Symbol, Expr] = field(default_factory=dict)
+
+    def spelled_out(self, formula: Any) -> Any:
+        """A formula of the program without its names, and with ordinary divisions."""
+        divisions = {
+            node: (Div if isinstance(node, UDiv) else Mod)(*map(self.spelled_out, node.args))
+            for node in formula.atoms(UDiv, UMod)
+        }
+        return replaced(formula, {**self.names, **divisions})
+
+    def naming(self, let: Let) -> Self:
+        return replace(self, names={**self.names, let.symbol: self.spelled_out(let.value)})
+
+    def inside(self, variable: Symbol, extent: Expr) -> Self:
+        """One loop deeper. A variable that hides an outer one gets a name of its own."""
+        fresh = variable
+        while fresh in self.loops:
+            fresh = symbol(f"{fresh.name}'")
+        return replace(
+            self, loops={**self.loops, fresh: extent}, names={**self.names, variable: fresh}
+        )
+
+    def where(self, *conditions: Condition) -> Self:
+        return replace(self, conditions=(*self.conditions, *conditions))
+
+
+def launch_scope(program: Program) -> Scope:
+    """Every thread of every block."""
+    scope = Scope(dict(zip(program.hardware, program.grid + program.block, strict=True)))
+    for let in program.derived:
+        scope = scope.naming(let)
+    return scope
+
+
+def statements(program: Program) -> Iterator[tuple[Statement, Scope]]:
+    """Every statement, in the order of the source."""
+    return _statements(program.body, launch_scope(program))
+
+
+def memory_accesses(program: Program) -> Iterator[tuple[Touch, Scope, Statement]]:
+    """Every access in the source, with its index spelled out."""
+    for statement, scope in statements(program):
+        for touch in touches(statement):
+            yield touch._replace(index=scope.spelled_out(touch.index)), scope, statement
+
+
+def _statements(block: Block, scope: Scope) -> Iterator[tuple[Statement, Scope]]:
+    for statement in block:
+        yield statement, scope
+        match statement:
+            case Let():
+                scope = scope.naming(statement)
+            case Ticket(ticket):
+                scope = replace(scope, tickets=(*scope.tickets, ticket))
+            case For(variable, extent, body):
+                yield from _statements(body, scope.inside(variable, scope.spelled_out(extent)))
+            case If(condition, body, otherwise):
+                condition = scope.spelled_out(condition)
+                yield from _statements(body, scope.where(condition))
+                yield from _statements(otherwise, scope.where(negate(condition)))

@@ -1,0 +1,175 @@
+"""What a kernel's accesses cost the memory system, counted from their formulas.
+
+The threads of a warp that run one access together make a *request*. Global memory serves it in
+32-byte *sectors*. Shared memory serves it in *wavefronts*, each with one word from each bank.
+"""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sympy import Symbol
+
+from fusersym.errors import ScheduleError
+from fusersym.explain.scopes import Scope, memory_accesses
+from fusersym.ir import MemoryType
+from fusersym.lowering.accesses import Column, Rows
+from fusersym.lowering.instructions import MatrixLoad
+from fusersym.lowering.program import Buffer, Program, Statement, Ticket, walk
+from fusersym.lowering.touches import Touch
+from fusersym.symbolic import Expr, formula
+
+WARP, BANKS = 32, 32
+SECTOR_BYTES, WORD_BYTES = 32, 4
+
+
+@dataclass(frozen=True)
+class AccessCost:
+    """One load or store in the source, summed over the launch. A thread moves ``bytes`` at once.
+
+    ``conflicts`` counts the wavefronts beyond those that the width needs. ``ways`` is the most
+    words that one bank had to serve in turn, so 1 means no conflict.
+    """
+
+    tensor: str
+    index: Expr
+    writes: bool
+    shared: bool
+    bytes: int
+    requests: int
+    sectors: int = 0
+    wavefronts: int = 0
+    conflicts: int = 0
+    ways: int = 0
+
+
+@dataclass(frozen=True, repr=False)
+class Traffic:
+    """The cost of some accesses. ``reads`` and ``writes`` select among them."""
+
+    accesses: tuple[AccessCost, ...]
+
+    @property
+    def reads(self) -> "Traffic":
+        return Traffic(tuple(access for access in self.accesses if not access.writes))
+
+    @property
+    def writes(self) -> "Traffic":
+        return Traffic(tuple(access for access in self.accesses if access.writes))
+
+    @property
+    def requests(self) -> int:
+        """Those to global memory."""
+        return sum(access.requests for access in self.accesses if not access.shared)
+
+    @property
+    def sectors(self) -> int:
+        return sum(access.sectors for access in self.accesses)
+
+    @property
+    def sectors_per_request(self) -> float:
+        return self.sectors / max(self.requests, 1)
+
+    @property
+    def wavefronts(self) -> int:
+        return sum(access.wavefronts for access in self.accesses)
+
+    @property
+    def conflicts(self) -> int:
+        return sum(access.conflicts for access in self.accesses)
+
+    @property
+    def ways(self) -> int:
+        return max((access.ways for access in self.accesses), default=0)
+
+    def __repr__(self) -> str:
+        rows = [("access", "bytes", "requests", "cost", "index"), *map(_row, self.accesses)]
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+
+def _row(access: AccessCost) -> tuple[str, ...]:
+    cost = f"{access.sectors / access.requests:.3g} sectors each"
+    if access.shared:
+        conflict = f"up to {access.ways}-way conflicts" if access.ways > 1 else "no conflict"
+        cost = f"{access.wavefronts / access.requests:.3g} wavefronts each, {conflict}"
+    name = f"{'write' if access.writes else 'read'} {access.tensor}"
+    return name, str(access.bytes), str(access.requests), cost, formula(access.index)
+
+
+def traffic(program: Program, buffer: Buffer | None, sizes: Mapping[Symbol, int]) -> Traffic:
+    """The accesses to one buffer, or else to all global and shared ones, that run at all."""
+    if buffer is not None and buffer.memory is MemoryType.Local:
+        raise ScheduleError(
+            f"{buffer.name} is in each thread's registers, so it makes no traffic. Ask about an "
+            "input, an output or a tensor in shared memory."
+        )
+    costs = (
+        _cost(program, touch, scope, statement, sizes)
+        for touch, scope, statement in memory_accesses(program)
+        if touch.buffer.memory is not MemoryType.Local and buffer in (None, touch.buffer)
+        if not isinstance(statement, Ticket)
+    )
+    return Traffic(tuple(cost for cost in costs if cost.requests))
+
+
+def _cost(
+    program: Program, touch: Touch, scope: Scope, statement: Statement, sizes: Mapping[Symbol, int]
+) -> AccessCost:
+    rows = _iterations(program, scope, sizes)
+    bx, by, bz, tx, ty, tz = (rows.variables[i] for i in program.hardware)
+    width, height, _ = map(rows.value, program.block)
+    warp, lane = np.divmod(tx + width * (ty + height * tz), WARP)
+    steps = [rows.variables[i] for i in scope.loops if i not in program.hardware]
+    request = _groups([bx, by, bz, warp, *steps])
+    itemsize, shared = touch.buffer.dtype.itemsize, touch.buffer.memory is MemoryType.Shared
+    address, size = rows.value(touch.index) * itemsize, touch.width * itemsize
+    if isinstance(statement, MatrixLoad):  # Only 8 lanes for each matrix give an address.
+        used = lane < 4 * int(statement.fragment.size)
+        request, lane, address = request[used], lane[used], address[used]
+
+    known = touch.buffer.name, touch.index, touch.writes, shared, size, _count(request)
+    if not shared:
+        return AccessCost(*known, sectors=_count(_groups([request, address // SECTOR_BYTES])))
+    # A wavefront carries 128 bytes, so wide accesses go by half or quarter warps. An aligned one
+    # fills neighbouring banks, which all conflict alike, so its first word stands for it.
+    phase = _groups([request, lane // (WARP * WORD_BYTES // max(size, WORD_BYTES))])
+    word = address // WORD_BYTES
+    _, distinct = np.unique(_groups([phase, word]), return_index=True)
+    phase, bank = phase[distinct], word[distinct] % BANKS
+    queues = np.bincount(phase * BANKS + bank, minlength=_count(phase) * BANKS)
+    turns = queues.reshape(-1, BANKS).max(axis=1, initial=0)
+    wavefronts, ways = int(turns.sum()), int(turns.max(initial=0))
+    return AccessCost(*known, wavefronts=wavefronts, conflicts=wavefronts - len(turns), ways=ways)
+
+
+def _iterations(program: Program, scope: Scope, sizes: Mapping[Symbol, int]) -> Rows:
+    """Those of a scope, if the blocks take their tickets in the order of the launch."""
+    rows, pending = Rows(np.zeros(1, np.int64), (), {}, sizes), list(scope.conditions)
+    tickets = [s for s in walk(program.body) if isinstance(s, Ticket) and s.symbol in scope.tickets]
+    for variable, extent in scope.loops.items():
+        rows, number = rows.repeat(rows.value(extent))
+        rows = rows.bind(variable, number)
+        for ticket in tickets if variable == program.hardware[-1] else ():
+            rows = rows.bind(ticket.symbol, rows.value(ticket.in_order))
+        for condition in [c for c in pending if c.free_symbols <= {*sizes, *rows.variables}]:
+            pending.remove(condition)
+            rows = rows.take(rows.value(condition))
+    return rows
+
+
+def _groups(columns: Iterable[Column]) -> Column:
+    """A number from 0 up for each row, the same for rows that agree in all the columns."""
+    numbers: NDArray[Any] = np.zeros(1, np.int64)
+    for column in columns:
+        shifted = column - column.min(initial=0)
+        _, numbers = np.unique(
+            numbers * (shifted.max(initial=0) + 1) + shifted, return_inverse=True
+        )
+    return numbers
+
+
+def _count(groups: Column) -> int:
+    return int(groups.max(initial=-1)) + 1
