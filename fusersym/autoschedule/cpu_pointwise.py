@@ -3,14 +3,14 @@
 That loop has stride 1 or 0 wherever the layout allows, so LLVM turns it into vector code.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import pairwise
 from math import prod
 
 from fusersym.autoschedule import transposes
 from fusersym.autoschedule.anchors import anchor
-from fusersym.autoschedule.problem import Problem
+from fusersym.autoschedule.problem import Problem, Reasons
 from fusersym.autoschedule.row_loops import arrange
 from fusersym.autoschedule.steps import fork_outputs, real_axes
 from fusersym.indexing import Indexer
@@ -32,6 +32,7 @@ class Parameters:
 
     long_rows: frozenset[Shape]
     tiled: tuple[Shape, int] | None
+    reasons: Reasons = field(default_factory=dict, compare=False)
 
 
 def parameters(fusion: Fusion, problem: Problem) -> Parameters:
@@ -41,7 +42,11 @@ def parameters(fusion: Fusion, problem: Problem) -> Parameters:
         if not start or prod(map(problem.value, shape[start:])) > PIECE
     )
     across = transposes.find(fusion, problem, 1)
-    return Parameters(long_rows, (across.shape, across.axis) if across else None)
+    reasons = {
+        "long_rows": f"a sole row, or one longer than {PIECE:,}, is cut up to use every core",
+        "tiled": transposes.reason(fusion, across),
+    }
+    return Parameters(long_rows, (across.shape, across.axis) if across else None, reasons)
 
 
 def loops(fusion: Fusion, p: Parameters) -> Schedule:

@@ -4,9 +4,9 @@ The innermost loop always runs along memory, into an array of accumulators, so t
 vector code without reordering a sum. If that axis is folded, a second stage folds the array.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from fusersym.autoschedule.problem import Problem
+from fusersym.autoschedule.problem import Problem, Reasons
 from fusersym.autoschedule.row_loops import (
     Anchor,
     Measures,
@@ -38,12 +38,23 @@ class Parameters:
     inner: bool
     lanes: bool
     spread: bool
+    reasons: Reasons = field(default_factory=dict, compare=False)
 
 
 def parameters(fusion: Fusion, problem: Problem) -> Parameters:
     m = Measures.of(fusion, problem)
-    spread = rows_of(fusion).is_single_pass and is_starved(fusion, problem)
-    return Parameters(m.fastest, m.inner, m.inner and m.run >= MIN_RUN, spread)
+    reasons = m.reasons()
+    lanes, reasons["lanes"] = False, "adjacent rows are reduced side by side"
+    if m.inner:
+        lanes = m.run >= MIN_RUN
+        reasons["lanes"] = f"a folded run has {m.run:,} elements, and an array pays from {MIN_RUN}"
+    if not rows_of(fusion).is_single_pass:
+        spread, reasons["spread"] = False, "a later pass needs the whole row's result"
+    elif spread := is_starved(fusion, problem):
+        reasons["spread"] = f"the rows make fewer than {MIN_BLOCKS} blocks, with much to do in each"
+    else:
+        reasons["spread"] = "the rows make enough blocks, or each has little to do"
+    return Parameters(m.fastest, m.inner, lanes, spread, reasons)
 
 
 def is_starved(fusion: Fusion, problem: Problem) -> bool:

@@ -6,11 +6,11 @@ widely as the sizes allow, at worst lane by lane from the cache. Only an operand
 memory across the output needs more: it goes through tiles in shared memory.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from fusersym.autoschedule import transposes
 from fusersym.autoschedule.anchors import anchor
-from fusersym.autoschedule.problem import VECTOR_BYTES, Problem
+from fusersym.autoschedule.problem import VECTOR_BYTES, Problem, Reasons
 from fusersym.autoschedule.row_loops import arrange
 from fusersym.autoschedule.steps import cache_outputs, fresh_name, real_axes, tile
 from fusersym.autoschedule.transposes import Transposition
@@ -26,6 +26,7 @@ VECTORS = 2
 class Parameters:
     lanes: int
     transposition: Transposition | None
+    reasons: Reasons = field(default_factory=dict, compare=False)
 
 
 def parameters(fusion: Fusion, problem: Problem) -> Parameters:
@@ -33,8 +34,14 @@ def parameters(fusion: Fusion, problem: Problem) -> Parameters:
     used = list(filter(fusion.consumers, fusion.input_tensors))
     rank = max((len(real_axes(x)) for x in used), default=0)
     large = [*(x for x in used if len(real_axes(x)) == rank), *fusion.outputs]
-    lanes = VECTOR_BYTES // max(t.dtype.itemsize for t in large)
-    return Parameters(lanes, transposes.find(fusion, problem, lanes))
+    itemsize = max(t.dtype.itemsize for t in large)
+    tiles = transposes.find(fusion, problem, lanes := VECTOR_BYTES // itemsize)
+    reasons = {
+        "lanes": f"the largest tensors have elements of up to {itemsize} bytes, and an access "
+        f"has {VECTOR_BYTES}",
+        "transposition": transposes.reason(fusion, tiles),
+    }
+    return Parameters(lanes, tiles, reasons)
 
 
 def loops(fusion: Fusion, p: Parameters) -> Schedule:

@@ -5,11 +5,11 @@ share a row, and y counts rows; otherwise they have a row each, and y shares the
 the rows are too few to fill the device, blocks along y share them too.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from sympy import Mul
 
-from fusersym.autoschedule.problem import VECTOR_BYTES, Problem
+from fusersym.autoschedule.problem import VECTOR_BYTES, Problem, Reasons
 from fusersym.autoschedule.row_loops import Anchor, Measures, anchors, arrange, rows_of
 from fusersym.autoschedule.steps import ceildiv, power_of_two, tile
 from fusersym.ir import Fusion
@@ -51,24 +51,40 @@ class Parameters:
     unroll: int
     blocks: int = 1
     persistent: bool = False
+    reasons: Reasons = field(default_factory=dict, compare=False)
 
 
 def parameters(fusion: Fusion, problem: Problem) -> Parameters:
     m, single_pass = Measures.of(fusion, problem), rows_of(fusion).is_single_pass
     widest = VECTOR_BYTES // m.itemsize
     # Each row must start aligned, which a single one does whatever its length.
-    lanes = widest if m.inner and m.rows == 1 else min(m.run & -m.run, widest)
+    if m.inner and m.rows == 1:
+        lanes, why = widest, "a single row starts aligned, whatever its length"
+    else:
+        lanes = min(m.run & -m.run, widest)
+        why = f"the widest vector, of up to {widest}, that divides a run of {m.run:,}"
     if not m.inner:
         p = _across_rows(m, lanes)
     elif single_pass:
         p = _along_rows(m, lanes)
     else:
         p = _persistent(m, lanes) or _in_passes(m, lanes)
-    if not single_pass or m.traffic < WORTH_SPREADING // 8:
-        return p
+    p = _because(p, **m.reasons(), lanes=why)
+    if not single_pass:
+        return _because(p, blocks="a later pass needs the whole row's result")
+    if m.traffic < WORTH_SPREADING // 8:
+        return _because(p, blocks=f"{m.traffic:,} bytes are too few to share among blocks")
     wanted = power_of_two(FULL * problem.multiprocessors // _teams(m, p) + 1) // 2
     steps = power_of_two(m.columns) // (p.threads * p.unroll * (lanes if m.inner else 1))
-    return replace(p, blocks=max(min(wanted, steps // 2), 1))
+    why = (
+        f"{wanted} to a row would fill {problem.multiprocessors} multiprocessors, and each "
+        f"should have at least two of a row's {steps} steps"
+    )
+    return _because(replace(p, blocks=max(min(wanted, steps // 2), 1)), blocks=why)
+
+
+def _because(p: Parameters, **reasons: str) -> Parameters:
+    return replace(p, reasons={**p.reasons, **reasons})
 
 
 def _along_rows(m: Measures, lanes: int) -> Parameters:
@@ -76,7 +92,13 @@ def _along_rows(m: Measures, lanes: int) -> Parameters:
     vectors = power_of_two(ceildiv(m.columns, lanes))
     unroll = min(STEP_BYTES // (lanes * m.itemsize), 16)
     threads = min(max(vectors // unroll, _whole_sectors(m, lanes)), THREADS)
-    return _inner(m, lanes, threads, min(unroll, vectors // threads))
+    return _because(
+        _inner(m, lanes, threads, min(unroll, vectors // threads)),
+        threads=f"as few as leave each a whole step of a row's {vectors:,} vectors, rounded up, "
+        f"and use whole sectors; at most {THREADS}",
+        unroll=f"a step loads up to {STEP_BYTES} bytes, to hide the latency of memory",
+        persistent="one pass is enough",
+    )
 
 
 def _persistent(m: Measures, lanes: int) -> Parameters | None:
@@ -85,12 +107,22 @@ def _persistent(m: Measures, lanes: int) -> Parameters | None:
     if lanes * m.itemsize < VECTOR_BYTES // 2:
         if m.columns > SHORT_ROW:
             return None
-        return _inner(m, lanes, 1, power_of_two(vectors), persistent=True)
+        return _because(
+            _inner(m, lanes, 1, power_of_two(vectors), persistent=True),
+            threads="vectors are narrow, so one thread keeps a whole row",
+            unroll=f"a row has {vectors} vectors, rounded up to a power of two",
+            persistent=f"a row of at most {SHORT_ROW} elements stays in one thread's registers",
+        )
     if vectors > PERSISTENT_VECTORS:
         return None
     threads = max(power_of_two(ceildiv(vectors, 6)), _whole_sectors(m, lanes))
     unroll = next(n for n in (1, 2, 4, 6) if n * threads >= vectors)
-    return _inner(m, lanes, threads, unroll, persistent=True)
+    return _because(
+        _inner(m, lanes, threads, unroll, persistent=True),
+        threads=f"as few as hold a row's {vectors:,} vectors, six at most each, in whole sectors",
+        unroll="the fewest of 1, 2, 4 and 6 vectors with which those threads cover a row",
+        persistent=f"a row of at most {PERSISTENT_VECTORS:,} vectors stays in registers",
+    )
 
 
 def _in_passes(m: Measures, lanes: int) -> Parameters:
@@ -98,14 +130,20 @@ def _in_passes(m: Measures, lanes: int) -> Parameters:
     vectors = power_of_two(ceildiv(m.columns, lanes))
     unroll = min(STEP_BYTES // 2 // (lanes * m.itemsize), 8)
     threads = min(max(vectors // (8 * unroll), min(vectors // unroll, 16), 1), MAX_THREADS)
-    return _inner(m, lanes, threads, min(unroll, vectors // threads))
+    return _because(
+        _inner(m, lanes, threads, min(unroll, vectors // threads)),
+        threads=f"about eight steps each over a row's {vectors:,} vectors, rounded up",
+        unroll=f"a step loads up to {STEP_BYTES // 2} bytes",
+        persistent="a row is too long for registers, or its vectors too narrow for that to pay",
+    )
 
 
 def _inner(
     m: Measures, lanes: int, threads: int, unroll: int, *, persistent: bool = False
 ) -> Parameters:
     rows = max(THREADS // 2 // threads, 1)
-    return Parameters(m.fastest, True, lanes, rows, threads, unroll, persistent=persistent)
+    p = Parameters(m.fastest, True, lanes, rows, threads, unroll, persistent=persistent)
+    return _because(p, rows=f"enough for a block to have {THREADS // 2} threads")
 
 
 def _whole_sectors(m: Measures, lanes: int) -> int:
@@ -120,7 +158,12 @@ def _across_rows(m: Measures, lanes: int) -> Parameters:
     unroll = min(steps, 8)
     threads = max(min(steps // (64 * unroll), THREADS // 32), THREADS // across)
     threads = max(min(threads, steps // unroll), 1)
-    return Parameters(m.fastest, False, lanes, min(THREADS // threads, across), threads, unroll)
+    return _because(
+        Parameters(m.fastest, False, lanes, min(THREADS // threads, across), threads, unroll),
+        rows=f"the rest of {THREADS} threads, for {across:,} vectors of rows, rounded up",
+        threads="threads share the folding only if it is long, or to fill a block",
+        unroll="a step loads up to 8 vectors, to hide the latency of memory",
+    )
 
 
 def _teams(m: Measures, p: Parameters) -> int:
@@ -131,7 +174,10 @@ def _teams(m: Measures, p: Parameters) -> int:
 def is_starved(fusion: Fusion, problem: Problem) -> bool:
     """Whether one block for each row would leave the device idle for long."""
     m, p = Measures.of(fusion, problem), parameters(fusion, problem)
-    few = _teams(m, p) * p.rows * p.threads < STARVED * THREADS * problem.multiprocessors
+    few = (
+        _teams(m, p) * min(p.rows * p.threads, STARVED * THREADS)
+        < STARVED * THREADS * problem.multiprocessors
+    )
     return few and m.traffic >= WORTH_SPREADING
 
 

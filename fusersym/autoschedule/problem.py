@@ -1,6 +1,6 @@
 """What a scheduler is told about one call, and what it is asked for."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass, fields
 from functools import cached_property
 from math import prod
@@ -13,6 +13,9 @@ from fusersym.schedule import Schedule
 from fusersym.symbolic import Condition, Expr, evaluate
 
 VECTOR_BYTES = 16
+
+#: Why each field of some parameters has its value. It takes no part in their equality.
+Reasons = Mapping[str, str]
 
 
 @dataclass(frozen=True)
@@ -47,30 +50,21 @@ class Decision(NamedTuple):
     reason: str
 
 
-def decisions(parameters: Any) -> list[Decision]:
-    """Those of a dataclass with ``reasons`` for its fields, or of several, nested or in a tuple."""
-    if isinstance(parameters, tuple):
-        return [decision for part in parameters for decision in decisions(part)]
-    found = []
-    for name in (
-        field.name
-        for field in fields(parameters)
-        if field.name in getattr(parameters, "reasons", ())
-    ):
-        value = getattr(parameters, name)
-        is_nested = hasattr(value, "reasons")
-        found.append(
-            Decision(name, ("yes",) if is_nested else _words(value), parameters.reasons[name])
-        )
-        found += decisions(value) if is_nested else []
-    return found
+def decisions(parameters: Any) -> Iterator[Decision]:
+    """Those of a dataclass with ``reasons``, and of any in its fields; or of a tuple of them."""
+    for part in parameters if isinstance(parameters, tuple) else (parameters,):
+        for name in (field.name for field in fields(part) if field.name in part.reasons):
+            value = getattr(part, name)
+            is_nested = hasattr(value, "reasons")
+            yield Decision(name, ("yes",) if is_nested else _words(value), part.reasons[name])
+            yield from decisions(value) if is_nested else ()
 
 
 def _words(value: Any) -> tuple[str | Basic, ...]:
     if isinstance(value, tuple | frozenset):
         return tuple(word for part in value for word in _words(part))
     if isinstance(value, Tensor):
-        return (value.name or "an input",)
+        return (value.name or "a tensor",)
     return () if value is None else (value if isinstance(value, Basic) else str(value),)
 
 

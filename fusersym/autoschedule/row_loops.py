@@ -39,6 +39,14 @@ class Measures:
     itemsize: int
     traffic: int
 
+    def reasons(self) -> dict[str, str]:
+        """Why ``fastest`` and ``inner`` are what they are."""
+        return {
+            "fastest": "the input is closest together in memory along this axis",
+            "inner": f"that axis is {'folded' if self.inner else 'kept'}: there are {self.rows:,} "
+            f"rows of {self.columns:,} elements to fold",
+        }
+
     @classmethod
     def of(cls, fusion: Fusion, problem: Problem) -> "Measures":
         rows = rows_of(fusion)
@@ -102,8 +110,7 @@ def anchors(fusion: Fusion, fastest: int, *, persistent: bool) -> tuple[Schedule
         return rows.rows(model[site]) if whole else None
 
     # What a row has once is computed once, not for each of its columns.
-    per_row = {t for t in rows.places if not rows.columns(t)}
-    wanted = {t for t in per_row if any(map(rows.columns, fusion.consumers(t)))}
+    wanted = {t for t in rows.per_row if any(map(rows.columns, fusion.consumers(t)))}
     s, shared = anchor(s, wanted, layout)
     found = []
     for operation in s.fusion.operations:

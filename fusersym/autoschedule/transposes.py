@@ -1,10 +1,10 @@
 """Tiles for operands that lie in memory across their output."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from fusersym.autoschedule.anchors import readers
 from fusersym.autoschedule.memory_order import fastest_axes
-from fusersym.autoschedule.problem import Problem
+from fusersym.autoschedule.problem import Problem, Reasons
 from fusersym.autoschedule.steps import power_of_two, real_axes, tile
 from fusersym.ir import Elementwise, Fusion, Tensor
 from fusersym.schedule import Schedule
@@ -33,6 +33,7 @@ class Transposition:
     height: int
     load: int
     store: int
+    reasons: Reasons = field(default_factory=dict, compare=False)
 
     def loops(self, s: Schedule, tensor: Tensor, *, staged: bool) -> Schedule:
         width = SIDE * SIDE // self.height
@@ -92,6 +93,19 @@ def find(fusion: Fusion, problem: Problem, lanes: int) -> Transposition | None:
     operands = tuple(t for t in found if fastest[t] == axis)[:MAX_OPERANDS]
     height, lanes = problem.value(output.extents[axis]), min(lanes, 8)
     load, store = (min(n & -n, lanes) for n in (height, width))
-    return Transposition(
-        output.extents, axis, operands, min(power_of_two(height), SIDE), load, store
-    )
+    reasons = {
+        "axis": f"{fusion.names[found[0]]} is closest together in memory along it",
+        "height": f"that axis has {height} positions, and a tile at most {SIDE}",
+        "load": f"the widest vector, of up to {lanes}, that divides {height}",
+        "store": f"the widest vector, of up to {lanes}, that divides a row of {width}",
+    }
+    height = min(power_of_two(height), SIDE)
+    return Transposition(output.extents, axis, operands, height, load, store, reasons)
+
+
+def reason(fusion: Fusion, found: Transposition | None) -> str:
+    """Why there are tiles, or none."""
+    if found is None:
+        return f"no operand lies in memory across output rows of {MIN_ROW} or more"
+    names = " and ".join(fusion.names[tensor] for tensor in found.operands)
+    return f"the output's rows run across the memory of {names}"

@@ -4,9 +4,9 @@ Lowering knows which divisibilities each access would profit from. A scheduler a
 those that hold, so a kernel is specialised to nothing else.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from fusersym.autoschedule.problem import VECTOR_BYTES, Problem
+from fusersym.autoschedule.problem import VECTOR_BYTES, Problem, Reasons
 from fusersym.indexing import Indexer
 from fusersym.indexing.lanes import Pattern
 from fusersym.ir import Tensor
@@ -23,6 +23,7 @@ class Layouts:
 
     facts: Needs
     alignments: tuple[tuple[Tensor, int], ...]
+    reasons: Reasons = field(default_factory=dict, compare=False)
 
     def assumed_in(self, schedule: Schedule) -> Schedule:
         for fact in self.facts:
@@ -72,4 +73,8 @@ class Wishes:
             facts |= dict.fromkeys((*next(holding, ()), *filter(problem.value, wish.helpful)))
             if (size := problem.alignment(wish.tensor)) < VECTOR_BYTES:
                 alignments[wish.tensor] = size if is_large else 1
-        return Layouts(tuple(facts), tuple(alignments.items()))
+        reasons = {"facts": "each holds in this call, and widens an access or spares it arithmetic"}
+        reasons = reasons if facts else {}
+        if alignments:
+            reasons["alignments"] = f"these arrays are aligned to fewer than {VECTOR_BYTES} bytes"
+        return Layouts(tuple(facts), tuple(alignments.items()), reasons)

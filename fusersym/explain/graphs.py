@@ -2,13 +2,14 @@
 
 from collections.abc import Hashable, Iterator, Mapping
 from html import escape
-from itertools import count
+from itertools import count, cycle
+from string import ascii_uppercase
 
 from fusersym.analysis import BestEffortReplay, IterDomainGraph, MappingMode
 from fusersym.explain import phrases
 from fusersym.explain.picture import DPI, PALETTE, Picture, extra
 from fusersym.explain.report import plain
-from fusersym.ir import IterDomain, Tensor, TensorDomain
+from fusersym.ir import IterDomain, Tensor, TensorDomain, Transform
 from fusersym.schedule import Schedule
 from fusersym.schedule.printing import known_sizes
 from fusersym.symbolic import Code, Context, Level, Printer
@@ -16,7 +17,8 @@ from fusersym.symbolic import Code, Context, Level, Printer
 #: A picture of a whole fusion has at most so many tensors.
 MAX_TENSORS = 24
 _ROW = 4
-_VERDICTS = {"match": "#bfe5bf", "forward": "#ffe3a3", "no match": "#f6b0b0"}
+_VERDICTS = {None: "#f3f3f3", "forward": "#fff2cf", "no match": "#ffc9c9"}
+_MATCH = "#dff3df"
 _GREY, _RED = "#777777", "#c62828"
 
 
@@ -64,7 +66,8 @@ def draw_replay(replay: BestEffortReplay) -> Picture:
     for ours, theirs in pairs:
         classes[ours] = classes[theirs] = classes.get(theirs) or next(numbers)
     verdicts = {step: replay.verdict(step) for step in replay.target.history(replay.targets)}
-    verdicts |= dict.fromkeys(replay.matches.values(), "match")
+    for letter, pair in zip(cycle(ascii_uppercase), replay.matches.items()):
+        verdicts |= dict.fromkeys(pair, f"match {letter}")
     for step in replay.replay.transforms:
         if any(axis in replay.replay_forwarding.map for axis in step.inputs):
             verdicts.setdefault(step, "forward")
@@ -74,8 +77,6 @@ def draw_replay(replay: BestEffortReplay) -> Picture:
     dot = _Dot(Context({}), classes, verdicts, tuple(differing))
     dot.cluster("target", replay.target)
     dot.cluster("replay", replay.replay)
-    for ours, theirs in replay.matches.items():
-        dot.edge(ours, theirs, style="dashed", color="#2e7d32", dir="none", constraint="false")
     caption = f"BestEffortReplay: the first {agreed} loops agree"
     return dot.picture(caption, "Axes with one colour and number are mapped. Bold axes are loops.")
 
@@ -87,7 +88,7 @@ class _Dot:
         self,
         sizes: Context,
         classes: Mapping[IterDomain, int],
-        verdicts: Mapping[Hashable, str] = {},
+        verdicts: Mapping[Transform, str] = {},
         differing: tuple[IterDomain, ...] = (),
     ) -> None:
         self._sizes, self._classes = sizes, classes
@@ -105,8 +106,10 @@ class _Dot:
         for step in domain.transforms:
             verdict = self._verdicts.get(step)
             label = _label(plain(phrases.action(step)), *filter(None, [verdict]))
-            fill = _VERDICTS[verdict] if verdict else "#f3f3f3"
-            self._node(step, label, shape="box", fillcolor=fill, color=fill, height=0.22)
+            fill = _VERDICTS.get(verdict, _MATCH)
+            self._node(
+                step, label, shape="box", fillcolor=fill, color=fill, height=0.22, style="filled"
+            )
         for source, result in domain.graph.edges:
             self.edge(source, result)
         for row in (domain.root, domain.leaves) if domain.transforms else (domain.leaves,):
@@ -132,7 +135,7 @@ class _Dot:
 
         def render(kind: str) -> bytes:
             graph = graphviz.AGraph(string=source)
-            graph.graph_attr.update({"dpi": DPI} if kind == "png" else {})
+            graph.graph_attr.update({"dpi": 0.8 * DPI} if kind == "png" else {})
             return graph.draw(format=kind, prog="dot")
 
         return Picture(caption, render)

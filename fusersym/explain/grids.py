@@ -17,7 +17,7 @@ _SPECIAL = {UNTOUCHED: "#f0f0f0", GUARDED: "#b8b8b8", OUTSIDE: "#ffffff"}
 
 #: A larger grid shows its top left corner.
 MAX_ROWS, MAX_COLUMNS = 128, 256
-_PAGE, _CELL, _LEGIBLE = 10.0, 0.3, 0.13  # inches
+_WIDTH, _HEIGHT, _CELL, _LEGIBLE = 11.0, 9.0, 0.3, 0.13  # inches
 
 
 @dataclass(frozen=True)
@@ -43,17 +43,13 @@ class Grids:
         height, width = next(iter(self.panels.values())).shape
         digits = max(len(str(panel.max())) for panel in self.panels.values())
         wanted = max(_CELL, 0.08 * digits + 0.06)
-        fits = int(_PAGE / (width * min(wanted, _LEGIBLE * 1.1) + 0.6))
-        across = max(
-            min(
-                len(self.panels),
-                fits if height >= width / 2 else int(_PAGE / (width * wanted + 0.6)),
-            ),
-            1,
-        )
-        across = 2 if (across, len(self.panels)) == (3, 4) else across
-        down = -(-len(self.panels) // across)
-        cell = min(wanted, (_PAGE / across - 0.6) / width, 6 / height)
+
+        def fitting(across: int) -> float:
+            down = -(-len(self.panels) // across)
+            return min(wanted, (_WIDTH / across - 0.6) / width, (_HEIGHT / down - 0.7) / height)
+
+        across = max((n for n in (4, 3, 2, 1) if len(self.panels) % n == 0), key=fitting)
+        down, cell = len(self.panels) // across, fitting(across)
         tall = max(cell, 0.4 / height)
         header = 0.4 + 0.17 * len(notes)
         size = max(across * (width * cell + 0.7), 6.5), down * (height * tall + 0.75) + header
@@ -66,8 +62,8 @@ class Grids:
         for n, (name, cells) in enumerate(self.panels.items(), 1):
             axes = figure.add_subplot(down, across, n, anchor="NW")
             self._panel(axes, name, cells, tall / cell)
-            if cell >= max(_LEGIBLE, 0.06 * digits):
-                self._numbers(axes, cells, min(8, 95 * cell / max(digits, 2)))
+            if cell >= max(_LEGIBLE, 0.055 * digits):
+                self._numbers(axes, cells, min(8, 85 * cell / max(digits, 2)))
         figure.savefig(buffer := io.BytesIO(), format=kind, dpi=DPI, bbox_inches="tight")
         return buffer.getvalue()
 

@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator
 
+from sympy import S
+
 from fusersym.explain import phrases
-from fusersym.explain.report import Line, Report, Table, joined
-from fusersym.explain.views import simplification
+from fusersym.explain.report import Line, Report, Table, is_short, joined
+from fusersym.explain.views import improvements, simplification
 from fusersym.indexing import Indexer
 from fusersym.indexing.addresses import Lookup, contiguous_runs
 from fusersym.indexing.sites import Element, Site
@@ -14,7 +16,9 @@ from fusersym.lowering.questions import Question
 from fusersym.symbolic import Expr, derive
 
 #: A cause, what it gives the index of, and that index.
-Row = tuple[Line, Line, Line]
+Row = tuple[Line, Line, Expr]
+#: The longest index that is shown just as its transform made it. See `Poly.size`.
+_STEP = 20
 
 
 def explain_index(question: Question) -> list[Report]:
@@ -36,10 +40,16 @@ def _one(question: Question, site: Site, element: Element | None, address: Expr)
         leaves = lookup.leaves()
         rows += [*_coordinates(indexer, site, element), *_forwards(indexer, lookup)]
         rows += _on_chip(indexer, indexer.storage[tensor], leaves, address)
+    context, (*steps, last) = site.context, rows
+    shown = [(*row, x if is_short(x, _STEP) else context.simplify(x)) for *row, x in steps]
+    derivation = derive(address, context.ranges, context.facts)
+    assumable = (x for x in derivation.missing if x.fact.free_symbols.isdisjoint(indexer.variables))
     return Report(
         f"Index of {phrases.access(fusion, tensor, site, element)}",
-        Table(("cause", "of", "index"), rows),
-        *simplification(derive(address, site.context.ranges, site.context.facts)),
+        Table(("cause", "of", "index"), [*shown, last]),
+        "" if shown == steps else "The longer indices before the address are shown simplified.",
+        *simplification(derivation),
+        *improvements(assumable),
     )
 
 
@@ -49,7 +59,7 @@ def _loops(indexer: Indexer, site: Site) -> Iterator[Row]:
         cause = f"loop {loop.depth}, {loop.parallel}"
         cause += f", {swizzles[loop]} swizzle" if loop in swizzles else ""
         cause += ", over a broadcast" if leaf.is_broadcast else ""
-        yield cause, phrases.axis(leaf), site.index.get(leaf, "0")
+        yield cause, phrases.axis(leaf), site.index.get(leaf, S.Zero)
 
 
 def _backwards(site: Site) -> Iterator[Row]:

@@ -5,10 +5,13 @@ from collections.abc import Iterable
 from fusersym.explain.report import Line, joined
 from fusersym.indexing.sites import Element, Site
 from fusersym.ir import Fusion, IterDomain, Merge, Split, Swizzle, Tensor, TensorDomain, Transform
+from fusersym.symbolic import Context
+
+_SIZES = Context({})
 
 
 def axis(a: IterDomain) -> Line:
-    return f"{a.type.value}{{", a.size, "}"
+    return f"{a.type.value}{{", _SIZES.simplify(a.size), "}"
 
 
 def axes(several: Iterable[IterDomain]) -> Line:

@@ -8,6 +8,7 @@ from fusersym.explain import phrases
 from fusersym.explain.report import Line, Report, Table, joined
 from fusersym.indexing import guards
 from fusersym.indexing.sites import Element, Site
+from fusersym.ir import IterDomain
 from fusersym.lowering.program import Block, Buffer, For, If, Let, Program, UDiv, UMod
 from fusersym.lowering.questions import Question
 from fusersym.lowering.touches import touches
@@ -26,7 +27,7 @@ def _one(question: Question, site: Site, element: Element | None) -> Report:
     context, tests = site.context, question.tests(site, element)
     guard = context.simplify(all_of(*tests))
     rows: list[tuple[Line, Line, Line]] = [
-        (test, str(purpose), _fate(test, guard, context))
+        (test, _purpose(purpose), _fate(test, guard, context))
         for test, purpose in tests.items()
         if test is not true
     ]
@@ -43,6 +44,12 @@ def _one(question: Question, site: Site, element: Element | None) -> Report:
         Table(("test", "asked for because", "outcome"), rows),
         ("The guard is ", guard, ".") if conjuncts(guard) else "No guard is needed.",
     )
+
+
+def _purpose(purpose: guards.Purpose) -> Line:
+    subject = purpose.axis
+    gap = phrases.axis(subject) if isinstance(subject, IterDomain) else str(subject)
+    return joined(purpose.text.split("{}"), gap)
 
 
 def _fate(test: Condition, guard: Condition, context: Context) -> Line:

@@ -53,7 +53,8 @@ class Report:
         rule = "=-"[depth] * min(len(self.title), WIDTH) if depth < 2 else ""
         title = f"{self.title}\n{rule}" if rule else f"{self.title}:"
         parts = (p.text(depth + 1) if isinstance(p, Report) else _text(p) for p in self.parts)
-        return title + "\n" + "\n\n".join(parts)
+        is_nested = bool(self.parts) and isinstance(self.parts[0], Report)
+        return title + "\n" * (1 + is_nested) + "\n\n".join(parts)
 
     def html(self, depth: int = 0) -> str:
         """A fragment of a page, with formulas typeset."""
@@ -71,7 +72,7 @@ class Report:
         return self.html()
 
 
-def joined(items: Iterable[Line], separator: str = ", ") -> Line:
+def joined(items: Iterable[Line], separator: Line = ", ") -> tuple[Line, ...]:
     return tuple(part for item in items for part in (separator, item))[1:]
 
 
@@ -89,8 +90,12 @@ def _typeset(line: Line) -> str:
     return f'<span style="{_MATH}">{_spelled(line, HtmlPrinter())}</span>'
 
 
+def is_short(formula: Basic, size: int = _READABLE) -> bool:
+    return read(formula).size <= size
+
+
 def _spelled(formula: Basic, printer: Printer) -> str:
-    if read(formula).size <= _READABLE:
+    if is_short(formula):
         return printer.print(formula)
     definitions, [short] = name_subexpressions([formula], None, None)
     where = ", ".join(f"{printer.print(name)} = {printer.print(x)}" for name, x in definitions)

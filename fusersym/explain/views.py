@@ -1,5 +1,7 @@
 """What a fusion, a schedule, a derivation and each analysis look like in a notebook."""
 
+from collections import Counter
+from collections.abc import Iterable
 from functools import singledispatch
 
 from fusersym.analysis import (
@@ -11,10 +13,11 @@ from fusersym.analysis import (
     ReplayTransformations,
 )
 from fusersym.explain import phrases
-from fusersym.explain.report import Line, Listing, Part, Report, Table, joined
+from fusersym.explain.report import Line, Listing, Part, Report, Table, is_short, joined
 from fusersym.ir import Fusion
 from fusersym.schedule import Schedule
 from fusersym.symbolic import Derivation
+from fusersym.symbolic.missing import MissingFact
 
 
 @singledispatch
@@ -44,17 +47,30 @@ def _schedule(s: Schedule) -> Report:
 
 @view.register
 def _derivation(derivation: Derivation) -> Report:
-    return Report("Derivation", derivation.formula, *simplification(derivation))
+    parts = *simplification(derivation), *improvements(derivation.missing)
+    return Report("Derivation", derivation.formula, *parts)
 
 
 def simplification(derivation: Derivation) -> list[Part]:
-    """The rules that fired, the result, and the facts that would improve it."""
-    rows = [(step.rule, joined(step.facts, " and "), step.after) for step in derivation.steps]
+    """The rules that fired, and the result. Steps to formulas too long to read share a row."""
+    rows: list[tuple[Line, Line, Line]] = []
+    pending: Counter[str] = Counter()
+    for step in derivation.steps:
+        pending[step.rule] += 1
+        if is_short(step.after) or step is derivation.steps[-1]:
+            rules = ", ".join(
+                f"{rule} ({n} times)" if n > 1 else rule for rule, n in pending.items()
+            )
+            rows.append((rules, joined(step.facts, " and ") * (pending.total() == 1), step.after))
+            pending.clear()
     return [
         Table(("rule", "since", "gives"), rows) if rows else "No rule makes it cheaper.",
         ("Result: ", derivation.result),
-        *(("With ", x.fact, " it would be ", x.result) for x in derivation.missing),
     ]
+
+
+def improvements(missing: Iterable[MissingFact]) -> list[Part]:
+    return [("With ", x.fact, " it would be ", x.result) for x in missing]
 
 
 @view.register

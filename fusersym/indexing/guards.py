@@ -16,9 +16,6 @@ class Purpose(NamedTuple):
     text: str
     axis: IterDomain | ParallelType | None = None
 
-    def __str__(self) -> str:
-        return self.text.format(self.axis)
-
 
 #: Conditions that must all hold, each with its purpose.
 Tests = dict[Condition, Purpose]

@@ -230,7 +230,7 @@ class Automatic:
             tensors = [originals.get(x, x) for x in (*part.input_tensors, *part.outputs)]
             stage = kernel._stage(tensors, sizes, placement, checked)
             program = kernel.program if placement.gpu is None else stage.program
-            found.append((kernel._showing(program, decisions(parameters)), stage))
+            found.append((kernel._showing(program, tuple(decisions(parameters))), stage))
         return found
 
     def _nonempty(self, sizes: Sizes) -> tuple[Fusion | None, dict[Tensor, Tensor]]:
