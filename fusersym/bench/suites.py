@@ -2,12 +2,23 @@
 
 from collections.abc import Callable
 
-from fusersym.bench import calls, cpu, gpu, hand_schedules, host, scheduling, simplifier, sweep
+from fusersym.bench import (
+    calls,
+    counters,
+    cpu,
+    gpu,
+    hand_schedules,
+    host,
+    scheduling,
+    simplifier,
+    sweep,
+)
 from fusersym.bench.results import Options, Report
 
 SUITES: dict[str, Callable[[Options], Report]] = {
     "gpu": gpu.run,
     "examples": hand_schedules.run,
+    "counters": counters.run,
     "sweep": sweep.run,
     "host": host.run,
     "calls": calls.run,
