@@ -52,6 +52,11 @@ class Rows:
         return [tensor for tensor in found if tensor in self.places]
 
     @cached_property
+    def per_row(self) -> list[Tensor]:
+        """The tensors taken that have one element for each row."""
+        return [t for t in self.places if self._folds(t) or not self.columns(t)]
+
+    @cached_property
     def is_single_pass(self) -> bool:
         """Whether nothing after the reductions has columns, or needs two groups of them."""
         needed = [t for t in (*self.reductions, *self.fusion.outputs) if t in self.places]

@@ -1,7 +1,7 @@
 """Cut a fusion into the fewest kernels that the schedulers can take.
 
-Only the results of reductions pass between kernels. They are small, and anything else is cheaper
-to recompute from the inputs than to store and load again.
+Only what a reduction has for each row passes between kernels. That is small, and anything else is
+cheaper to recompute from the inputs than to store and load again.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
@@ -53,7 +53,7 @@ def segments(fusion: Fusion, *, single_pass: bool = False) -> tuple[Fusion, ...]
         later = [y for y in rest.outputs if not rows.takes(y)]
         if not later:
             break
-        taken = [rest.definition(tensor) for tensor in rows.reductions]
+        taken = dict.fromkeys(map(rest.definition, rows.per_row))
         others = [op for op in rest.operations if op not in taken]
         wanted = Segment(fusion, others, later, rest.names).input_tensors
         names, stores = dict(rest.names), []

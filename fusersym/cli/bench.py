@@ -10,6 +10,7 @@ from fusersym.backends import cuda_available
 from fusersym.bench import machine
 from fusersym.bench.contenders import PEERS
 from fusersym.bench.cpu import NUMEXPR
+from fusersym.bench.plot import plot, require_matplotlib
 from fusersym.bench.results import Options, progress
 from fusersym.bench.suites import SUITES
 from fusersym.bench.workloads import WORKLOADS
@@ -41,6 +42,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help=f"any of {', '.join(peers)}; with no name, none; by default all that are installed",
     )
     parser.add_argument("--json", type=Path, metavar="FILE", help="save every figure here")
+    parser.add_argument("--plot", type=Path, metavar="FILE", help="draw the gpu suite's table here")
 
 
 def run(args: argparse.Namespace) -> int:
@@ -48,6 +50,10 @@ def run(args: argparse.Namespace) -> int:
     names = args.suites or ["gpu" if cuda_available() else "cpu", "simplifier"]
     if unknown := [name for name in names if name not in SUITES]:
         raise FusersymError(f"There is no suite {unknown[0]!r}. Use {', '.join(SUITES)}.")
+    if args.plot:
+        require_matplotlib()
+        if "gpu" not in names:
+            raise FusersymError("--plot draws the gpu suite. Add that suite, or leave out --plot.")
     options = Options([w for w in WORKLOADS if w.name in args.only], args.peers)
     figures: dict[str, Any] = machine.describe() | {"suites": {}}
     _save(figures, args.json)  # now, so that a bad path is found before the long part
@@ -67,6 +73,8 @@ def run(args: argparse.Namespace) -> int:
         _save(figures, args.json)
         cells = (cell for row in report.grid.values() for cell in row.values())
         status |= any(cell.status in ("wrong", "failed") for cell in cells)
+    if args.plot and "gpu" in figures["suites"]:
+        plot(figures, args.plot)
     return status
 
 

@@ -139,4 +139,6 @@ def test_a_new_process_compiles_nothing_and_does_not_import_numba_cuda(device):
         command = [sys.executable, "-c", SCRIPT, device]
         return subprocess.check_output(command, env=environment, text=True).split()
 
-    assert [attempt("1"), attempt("2")] == [["True", "True"], ["False", "False"]]
+    # numba.cuda's passes are not numba's events: on a GPU, its import is the sign of compiling.
+    assert attempt("1") == [str(device == "cpu"), "True"]
+    assert attempt("2") == ["False", "False"]
