@@ -10,7 +10,7 @@ from fusersym.explain import grids
 from fusersym.explain.grids import OUTSIDE, Grids
 from fusersym.explain.iterations import Iterations
 from fusersym.explain.picture import Picture
-from fusersym.explain.threads import ROW
+from fusersym.explain.threads import ONE_AXIS, ROW
 from fusersym.indexing import Indexer
 from fusersym.ir import Tensor
 from fusersym.lowering.vectors import stored_type
@@ -54,6 +54,6 @@ def draw_banks(indexer: Indexer, tensor: Tensor, sizes: Mapping[str, int]) -> Pi
     elements = evaluate(indexer.sizes.simplify(storage.size), **sizes)
     notes = [f"A buffer of {elements:,} elements of {itemsize} bytes, in {BANKS} banks."]
     notes += [] if shown.all() and space.count == space.total else ["Only a corner is drawn."]
-    labels, step = (("row of the tile", "column"), 1) if len(at) > 1 else (("index", "plus"), ROW)
+    labels, step = (("row of the tile", "column"), 1) if len(at) > 1 else (ONE_AXIS, ROW)
     drawn = Grids(panels, *labels, row_step=step, cycle=BANKS)
     return drawn.picture(f"Shared-memory banks of {name}", notes)

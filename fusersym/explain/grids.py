@@ -51,6 +51,10 @@ class Grids:
         across = max((n for n in (4, 3, 2, 1) if len(self.panels) % n == 0), key=fitting)
         down, cell = len(self.panels) // across, fitting(across)
         tall = max(cell, 0.4 / height)
+        is_legible = cell >= max(_LEGIBLE, 0.055 * digits)
+        if not is_legible:
+            count = self.cycle or len(PALETTE)
+            notes = [*notes, f"Too many cells for numbers: each has a colour, of {count} in turn."]
         header = 0.4 + 0.17 * len(notes)
         size = max(across * (width * cell + 0.7), 6.5), down * (height * tall + 0.75) + header
 
@@ -62,7 +66,7 @@ class Grids:
         for n, (name, cells) in enumerate(self.panels.items(), 1):
             axes = figure.add_subplot(down, across, n, anchor="NW")
             self._panel(axes, name, cells, tall / cell)
-            if cell >= max(_LEGIBLE, 0.055 * digits):
+            if is_legible:
                 self._numbers(axes, cells, min(8, 85 * cell / max(digits, 2)))
         figure.savefig(buffer := io.BytesIO(), format=kind, dpi=DPI, bbox_inches="tight")
         return buffer.getvalue()
@@ -95,10 +99,21 @@ class Grids:
         height, width = cells.shape
         axes.hlines(np.arange(height + 1) - 0.5, -0.5, width - 0.5, "white", linewidth=0.6)
         axes.vlines(np.arange(width + 1) - 0.5, -0.5, height - 0.5, "white", linewidth=0.6)
-        for (row, column), value in np.ndenumerate(cells):
-            if value >= 0 or value == GUARDED:
-                text = str(value) if value >= 0 else "\N{MULTIPLICATION SIGN}"
-                axes.text(column, row, text, size=size, ha="center", va="center", in_layout=False)
+        # One outline for each number, stamped wherever it occurs, is far quicker than many texts.
+        outlines, transforms = extra("matplotlib.textpath"), extra("matplotlib.transforms")
+        points = transforms.Affine2D().scale(1 / 72) + axes.figure.dpi_scale_trans
+        for value in np.unique(cells[(cells >= 0) | (cells == GUARDED)]):
+            text = str(value) if value >= 0 else "\N{MULTIPLICATION SIGN}"
+            outline = outlines.TextPath((-0.32 * size * len(text), -0.36 * size), text, size=size)
+            stamps = extra("matplotlib.collections").PathCollection(
+                [outline],
+                offsets=np.argwhere(cells == value)[:, ::-1],
+                offset_transform=axes.transData,
+                transform=points,
+                facecolors="black",
+                linewidths=0,
+            )
+            axes.add_collection(stamps, autolim=False)
         if self.repeated is not None:
             rows, columns = np.nonzero(self.repeated)
             axes.scatter(columns + 0.33, rows - 0.33, s=4, c="black", linewidths=0)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,9 @@ from fusersym.symbolic import all_of, evaluate
 
 #: A tensor with one axis is drawn in rows of this length.
 ROW = 32
+ONE_AXIS = "start of the row", "position in the row"
+#: The corner that is drawn of a tensor too large for one picture. Its numbers can be read.
+CORNER = 12, 32
 
 
 @dataclass(frozen=True)
@@ -31,7 +35,8 @@ class Visits:
     placed: NDArray[np.bool_]
     runs: NDArray[np.bool_]
     owners: Mapping[str, NDArray[Any]]
-    total: int
+    #: How many blocks, threads, steps and lanes there are, even if not all are listed.
+    counts: Mapping[str, int]
 
 
 def draw_threads(question: Question, sizes: Mapping[str, int]) -> Picture:
@@ -46,17 +51,19 @@ def draw_threads(question: Question, sizes: Mapping[str, int]) -> Picture:
             for f in ("row", "column", "placed", "runs")
         ),
         {name: np.concatenate([v.owners[name] for v in found]) for name in found[0].owners},
-        sum(v.total for v in found),
+        found[0].counts | ({"reads": len(found)} if len(found) > 1 else {}),
     )
     drawn, is_cropped = _grids(visits, shape)
 
-    listed, off = len(visits.runs), int((~visits.runs).sum())
-    notes = [f"{visits.total:,} iterations, of which {off:,} are guarded off"]
-    if listed < visits.total:
-        notes = [
-            f"{visits.total:,} iterations; of the {listed:,} looked at, {off:,} are guarded off"
-        ]
-    notes[0] += " (dark grey)." if any((p == GUARDED).any() for p in drawn.panels.values()) else "."
+    listed, off, total = len(visits.runs), int((~visits.runs).sum()), prod(visits.counts.values())
+    factors = " \N{MULTIPLICATION SIGN} ".join(
+        f"{n:,} {name}" for name, n in visits.counts.items() if n > 1
+    )
+    notes = [
+        f"{total:,} iterations{factors and ': '}{factors}.",
+        f"Guarded off: {off:,}" + f" of the {listed:,} that were sampled" * (listed < total),
+    ]
+    notes[1] += " (dark grey)." if any((p == GUARDED).any() for p in drawn.panels.values()) else "."
     if is_cropped:
         notes.append("Only the top left corner is drawn.")
     if drawn.repeated is not None and drawn.repeated.any():
@@ -91,7 +98,10 @@ def _visits(
     row, column, placed = _cells(at, shape or [1])
     runs = space[all_of(*question.tests(site, element))].astype(bool)
     owners = {_title(name, role): space.number(role) for name, role in roles.items() if role}
-    return Visits(row, column, placed, runs, owners or {"thread": space[S.Zero]}, space.total)
+    counts = {
+        f"{name}s": prod(space.extents[i] for i in role) for name, role in roles.items() if role
+    }
+    return Visits(row, column, placed, runs, owners or {"thread": space[S.Zero]}, counts)
 
 
 def _title(name: str, variables: list[Symbol]) -> str:
@@ -110,14 +120,16 @@ def _cells(at: list[NDArray[Any]], shape: list[int]) -> tuple[NDArray[Any], ...]
 
 def _grids(visits: Visits, shape: list[int]) -> tuple[Grids, bool]:
     """The panels, and whether they leave out part of the tensor."""
-    length = int(np.prod(shape, dtype=object))
+    length = prod(shape)
     columns = shape[-1] if len(shape) > 1 else ROW
     rows = -(-length // columns)
     row, column = visits.row[visits.placed], visits.column[visits.placed]
     top, left = (max(int(x.min(initial=0)), -8) for x in (row, column))
     height = max(rows, int(row.max(initial=0)) + 1) - top
     width = max(min(columns, length), int(column.max(initial=0)) + 1) - left
-    height, width = min(height, grids.MAX_ROWS), min(width, grids.MAX_COLUMNS)
+    if height > grids.MAX_ROWS or width > grids.MAX_COLUMNS:
+        reached = int(row.max(initial=0)) + 1 - top
+        height, width = min(height, reached, CORNER[0]), min(width, CORNER[1])
 
     r, c = np.indices((height, width)) + np.array([top, left])[:, None, None]
     exists = (r >= 0) & (c >= 0) & (c < columns) & (r * columns + c < length)
@@ -137,6 +149,6 @@ def _grids(visits: Visits, shape: list[int]) -> tuple[Grids, bool]:
 
     last = len(shape) - 1
     labels = ("axis 0" if last == 1 else f"axes 0 to {last - 1}", f"axis {last}")
-    labels, step = (labels, 1) if last > 0 else (("index", "plus"), ROW)
+    labels, step = (labels, 1) if last > 0 else (ONE_AXIS, ROW)
     drawn = Grids(panels, *labels, repeated.reshape(height, width), (top, left), step)
     return drawn, int(exists.sum()) < length
