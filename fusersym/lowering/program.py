@@ -88,8 +88,10 @@ class Convert:
 class Apply:
     """A ufunc, ``where`` or ``clip``, on operands whose types are those of one of its loops.
 
-    ``quotient`` is a float32 division that may be an ulp off for tiny numbers. ``larger`` and ``smaller``
-    are ``maximum`` and ``minimum`` with no care for the sign of zero. ``philox`` gives one uint32 of a Philox4x32-10 block. Its operands are the key, the low and the
+    ``quotient`` is a float32 division that may be an ulp off for tiny numbers. ``larger`` and
+    ``smaller`` are ``maximum`` and ``minimum`` with no care for the sign of zero.
+
+    ``philox`` gives one uint32 of a Philox4x32-10 block. Its operands are the key, the low and the
     high half of the counter, all uint64, and the number of the word, a uint32.
     """
 
