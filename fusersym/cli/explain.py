@@ -39,7 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     function = _load(args.function)
     if args.scheduler or not isinstance(function, Fused):
-        plain = function.__wrapped__ if isinstance(function, Fused) else function
+        plain = vars(function)["__wrapped__"] if isinstance(function, Fused) else function
         function = fuse(plain, scheduler=args.scheduler or "auto")
     kernels = function.kernels(*map(_argument, args.arguments), device=args.device)
     known = [name for kernel in kernels for name in kernel.schedule.fusion.names.values()]

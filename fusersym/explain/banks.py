@@ -9,7 +9,6 @@ from fusersym.errors import ScheduleError
 from fusersym.explain import grids
 from fusersym.explain.grids import OUTSIDE, Grids
 from fusersym.explain.iterations import Iterations
-from fusersym.explain.picture import Picture
 from fusersym.explain.threads import ONE_AXIS, ROW
 from fusersym.indexing import Indexer
 from fusersym.ir import Tensor
@@ -19,7 +18,7 @@ from fusersym.symbolic import evaluate
 BANKS, BANK_BYTES = 32, 4
 
 
-def draw_banks(indexer: Indexer, tensor: Tensor, sizes: Mapping[str, int]) -> Picture:
+def bank_grids(indexer: Indexer, tensor: Tensor, sizes: Mapping[str, int]) -> Grids:
     """The tile is the first one that block 0 writes."""
     name = indexer.fusion.names[tensor]
     if tensor not in indexer.schedule.in_shared_memory or tensor not in indexer.storage:
@@ -55,5 +54,5 @@ def draw_banks(indexer: Indexer, tensor: Tensor, sizes: Mapping[str, int]) -> Pi
     notes = [f"A buffer of {elements:,} elements of {itemsize} bytes, in {BANKS} banks."]
     notes += [] if shown.all() and space.count == space.total else ["Only a corner is drawn."]
     labels, step = (("row of the tile", "column"), 1) if len(at) > 1 else (ONE_AXIS, ROW)
-    drawn = Grids(panels, *labels, row_step=step, cycle=BANKS)
-    return drawn.picture(f"Shared-memory banks of {name}", notes)
+    title = f"Shared-memory banks of {name}"
+    return Grids(panels, *labels, row_step=step, cycle=BANKS, title=title, notes=notes)

@@ -13,7 +13,7 @@ _DEFAULTS = (
     f'node [{_FONT}, fontsize=10, shape=box, style="filled,rounded", margin="0.09,0.04"];',
     'edge [color="#777777", arrowsize=0.55];',
 )
-_PAGE, _MARGIN, _TITLE = 820, 10, 18  # points
+_PAGE, _MARGIN, _TITLE = 960, 10, 18  # points
 
 
 class Panel:

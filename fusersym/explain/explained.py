@@ -1,22 +1,19 @@
 """The questions that a kernel answers with a report or a picture."""
 
 from collections.abc import Sequence
-from numbers import Integral
 
 from fusersym.autoschedule.problem import Decision
-from fusersym.errors import LaunchError
-from fusersym.explain.banks import draw_banks
+from fusersym.explain.banks import bank_grids
 from fusersym.explain.indices import explain_index
 from fusersym.explain.inlining import explain_inlining
 from fusersym.explain.picture import Picture
 from fusersym.explain.predicates import explain_predicate
 from fusersym.explain.report import Listing, Report, Table, joined
 from fusersym.explain.summary import Summary
-from fusersym.explain.threads import draw_threads
+from fusersym.explain.threads import thread_grids
 from fusersym.explain.widths import explain_vector_width
 from fusersym.ir import TensorRef
 from fusersym.lowering import Lowered
-from fusersym.symbolic import evaluate, symbol
 
 
 class Explained(Lowered):
@@ -77,11 +74,11 @@ class Explained(Lowered):
         self, tensor: TensorRef, at: TensorRef | None = None, /, **sizes: int
     ) -> Picture:
         """Which block, thread, step and lane writes each element, or reads it for ``at``."""
-        return draw_threads(self._question(tensor, at), self._named_sizes(sizes))
+        return thread_grids(self._question(tensor, at), self._named(sizes)).picture()
 
     def draw_banks(self, tensor: TensorRef, /, **sizes: int) -> Picture:
         """The bank of each element of a shared tensor, before and after its swizzles."""
-        return draw_banks(self._indexer, self.schedule.fusion[tensor], self._named_sizes(sizes))
+        return bank_grids(self._indexer, self.schedule.fusion[tensor], self._named(sizes)).picture()
 
     def _repr_html_(self) -> str:
         return Report("Kernel", *self._summary().parts()).html()
@@ -89,16 +86,6 @@ class Explained(Lowered):
     def _summary(self) -> Summary:
         return Summary(self, self._indexer, self._buffers)
 
-    def _named_sizes(self, sizes: dict[str, int]) -> dict[str, int]:
-        """With the launch dimensions. A picture needs only the sizes that its formulas name."""
-        strides = {stride.name for stride in self.schedule.fusion.stride_symbols}
-        for name, value in sizes.items():
-            if not isinstance(value, Integral) or (value < 1 and name not in strides):
-                raise LaunchError(f"A size is an integer of at least 1, but {name} = {value!r}.")
-        bound = self.launch_sizes({symbol(name): value for name, value in sizes.items()})
-        named = {size.name: int(value) for size, value in bound.items()}
-        for requirement in self.requirements:
-            is_known = requirement.condition.free_symbols <= bound.keys()
-            if is_known and not evaluate(requirement.condition, **named):
-                raise LaunchError(requirement.reason)
-        return named
+    def _named(self, sizes: dict[str, int]) -> dict[str, int]:
+        """A picture needs only the sizes that its formulas name."""
+        return {size.name: value for size, value in self._bound(sizes, partial=True).items()}

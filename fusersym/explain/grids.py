@@ -34,12 +34,15 @@ class Grids:
     origin: tuple[int, int] = (0, 0)
     row_step: int = 1
     cycle: int | None = None
+    title: str = ""
+    notes: Sequence[str] = ()
 
-    def picture(self, title: str, notes: Sequence[str]) -> Picture:
+    def picture(self) -> Picture:
         extra("matplotlib")
-        return Picture("\n".join([title, *notes]), lambda kind: self._render(title, notes, kind))
+        return Picture("\n".join([self.title, *self.notes]), self._render)
 
-    def _render(self, title: str, notes: Sequence[str], kind: str) -> bytes:
+    def _render(self, kind: str) -> bytes:
+        title, notes = self.title, self.notes
         height, width = next(iter(self.panels.values())).shape
         digits = max(len(str(panel.max())) for panel in self.panels.values())
         wanted = max(_CELL, 0.08 * digits + 0.06)

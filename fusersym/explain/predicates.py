@@ -6,7 +6,7 @@ from sympy import Basic, false, true
 
 from fusersym.explain import phrases
 from fusersym.explain.report import Line, Report, Table, joined
-from fusersym.indexing import guards
+from fusersym.indexing import Indexer, guards
 from fusersym.indexing.sites import Element, Site
 from fusersym.ir import IterDomain
 from fusersym.lowering.program import Block, Buffer, For, If, Let, Program, UDiv, UMod
@@ -27,7 +27,7 @@ def _one(question: Question, site: Site, element: Element | None) -> Report:
     context, tests = site.context, question.tests(site, element)
     guard = context.simplify(all_of(*tests))
     rows: list[tuple[Line, Line, Line]] = [
-        (test, _purpose(purpose), _fate(test, guard, context))
+        (test, _purpose(purpose), _fate(test, guard, question.indexer, site))
         for test, purpose in tests.items()
         if test is not true
     ]
@@ -52,10 +52,11 @@ def _purpose(purpose: guards.Purpose) -> Line:
     return joined(purpose.text.split("{}"), gap)
 
 
-def _fate(test: Condition, guard: Condition, context: Context) -> Line:
+def _fate(test: Condition, guard: Condition, indexer: Indexer, site: Site) -> Line:
+    context = site.context
     derivation = derive(test, context.ranges, context.facts)
     if derivation.result is true:
-        used = [fact for fact in context.facts if _relies_on(test, fact, context)]
+        used = _facts_used(test, indexer, site)
         return "gone: the loops' ranges prove it", (", given ", joined(used, " and ")) * bool(used)
     if {*conjuncts(derivation.result)}.isdisjoint(conjuncts(guard)) and guard is not false:
         return "absorbed by the other tests"
@@ -68,9 +69,17 @@ def _fate(test: Condition, guard: Condition, context: Context) -> Line:
     )
 
 
-def _relies_on(test: Condition, fact: Condition, context: Context) -> bool:
-    others = Context(context.ranges, (other for other in context.facts if other != fact))
-    return others.simplify(test) is not true
+def _facts_used(test: Condition, indexer: Indexer, site: Site) -> list[Condition]:
+    """Facts that the proof cannot spare. They may have shaped the extents, so undo that first."""
+    ranges, needed = dict(site.context.ranges), list(site.context.facts)
+    for loop, variable in zip(site.loops, site.variables, strict=True):
+        if variable in ranges and ranges[variable][1] == indexer.extents[loop]:
+            ranges[variable] = ranges[variable][0], indexer.loops.extents[loop]
+    for fact in site.context.facts:
+        others = [other for other in needed if other != fact]
+        if Context(ranges, others).simplify(test) is true:
+            needed = others
+    return needed
 
 
 def _branches(question: Question, program: Program) -> list[Report]:
@@ -118,4 +127,4 @@ def _named(lets: Iterable[Let], names: Mapping[Basic, Basic]) -> dict[Basic, Bas
 
 
 def _written_out(formula: Basic, names: Mapping[Basic, Basic]) -> Basic:
-    return replaced(formula.replace(UDiv, Div).replace(UMod, Mod), names)
+    return replaced(formula.replace(UDiv, Div).replace(UMod, Mod), dict(names))

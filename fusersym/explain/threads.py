@@ -1,7 +1,7 @@
 """Which block, thread and vector lane touches each element of a tensor."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import prod
 from typing import Any
 
@@ -12,7 +12,6 @@ from sympy import S, Symbol
 from fusersym.explain import grids, phrases
 from fusersym.explain.grids import GUARDED, OUTSIDE, UNTOUCHED, Grids
 from fusersym.explain.iterations import Iterations
-from fusersym.explain.picture import Picture
 from fusersym.indexing.sites import Element, Site
 from fusersym.lowering.questions import Question
 from fusersym.lowering.vectors import vector_position
@@ -38,21 +37,26 @@ class Visits:
     #: How many blocks, threads, steps and lanes there are, even if not all are listed.
     counts: Mapping[str, int]
 
+    @classmethod
+    def joined(cls, parts: list["Visits"]) -> "Visits":
+        """Those of several reads in the same loops."""
+        return cls(
+            np.concatenate([part.row for part in parts]),
+            np.concatenate([part.column for part in parts]),
+            np.concatenate([part.placed for part in parts]),
+            np.concatenate([part.runs for part in parts]),
+            {name: np.concatenate([x.owners[name] for x in parts]) for name in parts[0].owners},
+            {**parts[0].counts, "reads": len(parts)},
+        )
 
-def draw_threads(question: Question, sizes: Mapping[str, int]) -> Picture:
+
+def thread_grids(question: Question, sizes: Mapping[str, int]) -> Grids:
     """An input that is read in several ways is shown for its first reader, with all its reads."""
     fusion, accesses = question.indexer.fusion, question.accesses()
     site, first = accesses[0]
     shape = [evaluate(extent, **sizes) for extent in question.tensor.extents]
     found = [_visits(question, site, x, shape, sizes) for reader, x in accesses if reader is site]
-    visits = Visits(
-        *(
-            np.concatenate([getattr(v, f) for v in found])
-            for f in ("row", "column", "placed", "runs")
-        ),
-        {name: np.concatenate([v.owners[name] for v in found]) for name in found[0].owners},
-        found[0].counts | ({"reads": len(found)} if len(found) > 1 else {}),
-    )
+    visits = Visits.joined(found)
     drawn, is_cropped = _grids(visits, shape)
 
     listed, off, total = len(visits.runs), int((~visits.runs).sum()), prod(visits.counts.values())
@@ -69,7 +73,7 @@ def draw_threads(question: Question, sizes: Mapping[str, int]) -> Picture:
     if drawn.repeated is not None and drawn.repeated.any():
         notes.append("Where several iterations touch an element (a dot), the first is shown.")
     title = phrases.access(fusion, question.tensor, site, first)
-    return drawn.picture(f"{title}: shape {tuple(shape)}", notes)
+    return replace(drawn, title=f"{title}: shape {tuple(shape)}", notes=notes)
 
 
 def _visits(
@@ -92,10 +96,9 @@ def _visits(
         space = space.binding(finisher.ticket, space.number(order))
 
     at = [space[x] for x in (element or site.element(site.domain.shown)).coordinates]
-    if not shape or (element is None and site.folded):
-        pairs = zip(at, site.domain.shown, strict=True) if element is None else ()
-        at = [0 * x if axis.is_reduction else x for x, axis in pairs] or [space[S.Zero]]
-    row, column, placed = _cells(at, shape or [1])
+    # A kept reduction axis has one element, which all its steps fold into.
+    at = [0 * x if n == 1 else x for x, n in zip(at, question.tensor.extents, strict=True)]
+    row, column, placed = _cells(at or [space[S.Zero]], shape or [1])
     runs = space[all_of(*question.tests(site, element))].astype(bool)
     owners = {_title(name, role): space.number(role) for name, role in roles.items() if role}
     counts = {

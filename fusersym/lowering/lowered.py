@@ -100,19 +100,21 @@ class Lowered:
         buffer = self._buffers.of(self.schedule.fusion[tensor])
         return accesses(self.program, buffer, self._bound(sizes))
 
-    def _bound(self, sizes: Mapping[str, int]) -> dict[Symbol, int]:
-        """Sizes given by name, if they are all there and the kernel could run with them."""
+    def _bound(self, sizes: Mapping[str, int], *, partial: bool = False) -> dict[Symbol, int]:
+        """Sizes by name, if the kernel could run with them. With ``partial``, some may be absent."""
         names = {size.name: size for size in self.program.sizes}
         strides = {stride.name for stride in self.schedule.fusion.stride_symbols}
         for name, value in sizes.items():
             if not isinstance(value, Integral) or (value < 1 and name not in strides):
                 raise LaunchError(f"A size is an integer of at least 1, but {name} = {value!r}.")
         bound = self.launch_sizes({names[n]: value for n, value in sizes.items() if n in names})
-        if missing := [name for name, size in names.items() if size not in bound]:
+        missing = [name for name, size in names.items() if size not in bound]
+        if missing and not partial:
             raise LaunchError(f"Listing accesses needs a value for {', '.join(missing)}.")
         named = {size.name: value for size, value in bound.items()}
         for requirement in self.requirements:
-            if not evaluate(requirement.condition, **named):
+            is_decided = not partial or requirement.condition.free_symbols <= bound.keys()
+            if is_decided and not evaluate(requirement.condition, **named):
                 raise LaunchError(requirement.reason)
         return {size: int(value) for size, value in bound.items()}
 

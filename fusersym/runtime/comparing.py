@@ -39,10 +39,11 @@ def compare(
         for name, s in zip(names, schedules, strict=True)
     }
     seconds = {}
-    for name, kernel in kernels.items() if arrays is not None else ():
-        readings = read_inputs(kernel.schedule.fusion, arrays).readings
-        ordinal = place([layout_of(reading) for reading in readings], device).gpu
-        seconds[name] = _seconds(partial(kernel, *arrays, sizes=sizes, device=device), ordinal)
+    if arrays is not None:
+        for name, kernel in kernels.items():
+            readings = read_inputs(kernel.schedule.fusion, arrays).readings
+            ordinal = place([layout_of(reading) for reading in readings], device).gpu
+            seconds[name] = _seconds(partial(kernel, *arrays, sizes=sizes, device=device), ordinal)
     return side_by_side({name: kernel._summary() for name, kernel in kernels.items()}, seconds)
 
 
