@@ -2,6 +2,7 @@
 
 from fusersym.autoschedule.classic import classic_schedule
 from fusersym.autoschedule.classic_heuristic import ClassicParameters, classic_heuristic
+from fusersym.autoschedule.fan_out import stages
 from fusersym.autoschedule.problem import Problem, Scheduler
 from fusersym.autoschedule.reference import by_reference
 from fusersym.autoschedule.tuned import TUNED
@@ -16,7 +17,7 @@ class _Classic:
     schedule = staticmethod(classic_schedule)
 
     def segments(self, fusion: Fusion, problem: Problem) -> tuple[Fusion, ...]:
-        return by_reference(fusion)
+        return tuple(part for stage in stages(fusion) for part in by_reference(stage))
 
 
 def scheduler(name: str, device: str) -> Scheduler:

@@ -47,7 +47,7 @@ def has_reductions(fusion: Fusion) -> bool:
 def segments(fusion: Fusion, *, single_pass: bool = False) -> tuple[Fusion, ...]:
     """A kernel for each set of reduced axes, with all that can follow in it; then the rest."""
     parts: list[Fusion] = []
-    rest, reason = fusion, ""
+    rest, reason = fusion, getattr(fusion, "reason", "")
     while has_reductions(rest):
         rows = Rows(rest, single_pass)
         later = [y for y in rest.outputs if not rows.takes(y)]
@@ -58,9 +58,9 @@ def segments(fusion: Fusion, *, single_pass: bool = False) -> tuple[Fusion, ...]
         wanted = Segment(fusion, others, later, rest.names).input_tensors
         names, stores = dict(rest.names), []
         for tensor in (y for operation in taken for y in operation.outputs if y in set(wanted)):
-            stores.append(store := _store(rest, tensor, names))
-            others = [op.reading(tensor, store.outputs[0]) for op in others]
-        now = [*filter(rows.takes, rest.outputs), *(store.outputs[0] for store in stores)]
+            stores.append(store(rest, tensor, names))
+            others = [op.reading(tensor, stores[-1].outputs[0]) for op in others]
+        now = [*filter(rows.takes, rest.outputs), *(copy.outputs[0] for copy in stores)]
         why = rows.refused.get(
             later[0], f"{names[later[0]]} has other axes than {names[rows.first]}"
         )
@@ -69,7 +69,7 @@ def segments(fusion: Fusion, *, single_pass: bool = False) -> tuple[Fusion, ...]
     return (*parts, rest)
 
 
-def _store(fusion: Fusion, tensor: Tensor, names: dict[Tensor, str]) -> Operation:
+def store(fusion: Fusion, tensor: Tensor, names: dict[Tensor, str]) -> Operation:
     """A copy for later kernels to read. A 16-bit float is not rounded on the way."""
     stored = like(tensor)
     if not any(isinstance(fusion.definition(c), Unpack) for c in fusion.consumers(tensor)):

@@ -6,6 +6,7 @@ from functools import lru_cache
 from types import ModuleType
 
 from fusersym.autoschedule import cpu_pointwise, cpu_reduction, gpu_pointwise, gpu_reduction
+from fusersym.autoschedule.fan_out import stages
 from fusersym.autoschedule.problem import Problem
 from fusersym.autoschedule.row_loops import rows_of
 from fusersym.autoschedule.segments import has_reductions, segments
@@ -23,6 +24,9 @@ class Tuned:
     reduction: ModuleType
 
     def segments(self, fusion: Fusion, problem: Problem) -> tuple[Fusion, ...]:
+        return tuple(part for stage in stages(fusion) for part in self._cut(stage, problem))
+
+    def _cut(self, fusion: Fusion, problem: Problem) -> tuple[Fusion, ...]:
         """The fewest kernels, unless one of them could then use only part of the device."""
         parts = segments(fusion)
         if any(self._passes(part) and self.reduction.is_starved(part, problem) for part in parts):

@@ -23,9 +23,10 @@ def plot(figures: dict[str, Any], path: Path) -> None:
     for number, (name, marker) in enumerate(zip(contenders, "osv^Dx", strict=False)):
         speeds = [row.get(name, {}).get("speed") or float("nan") for row in cells.values()]
         style = {"s": 25, "alpha": 0.7} if number else {"s": 60, "zorder": 3}
-        axes.scatter(speeds, list(cells), marker=marker, label=name, **style)
+        axes.scatter(speeds, range(len(cells)), marker=marker, label=name, **style)
     axes.axvline(1, color="grey", linewidth=1)
     axes.set(xlabel="Fraction of copy speed", xlim=(0, None))
+    axes.set_yticks(range(len(cells)), list(cells))
     axes.invert_yaxis()
     axes.grid(axis="y", alpha=0.3)
     figure.legend(loc="outside upper center", ncols=3, frameon=False)

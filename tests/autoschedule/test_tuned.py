@@ -139,6 +139,17 @@ def test_only_reduced_results_pass_between_kernels():
     assert second.inputs[1:] == first.outputs
 
 
+def test_an_iterated_stencil_is_stored_every_few_steps(device):
+    def smooth(x):
+        for _ in range(8):
+            x = x[1:] + x[:-1]
+        return x, x.sum(0)
+
+    kernels = agrees(smooth, data(19, 12), device=device)
+    assert len(kernels) == 2
+    assert "would be recomputed 16 times" in kernels[0].reason
+
+
 def test_few_long_rows_are_shared_between_blocks(device):
     kernels = agrees(softmax, data(2, 300_001), device=device)
     assert len(kernels) == 3
