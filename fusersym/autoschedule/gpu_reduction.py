@@ -174,10 +174,8 @@ def _teams(m: Measures, p: Parameters) -> int:
 def is_starved(fusion: Fusion, problem: Problem) -> bool:
     """Whether one block for each row would leave the device idle for long."""
     m, p = Measures.of(fusion, problem), parameters(fusion, problem)
-    few = (
-        _teams(m, p) * min(p.rows * p.threads, STARVED * THREADS)
-        < STARVED * THREADS * problem.multiprocessors
-    )
+    full = STARVED * THREADS  # The threads that keep one multiprocessor busy.
+    few = _teams(m, p) * min(p.rows * p.threads, full) < full * problem.multiprocessors
     return few and m.traffic >= WORTH_SPREADING
 
 
@@ -194,15 +192,9 @@ def loops(fusion: Fusion, p: Parameters) -> Schedule:
 
 def _schedule(s: Schedule, anchor: Anchor, p: Parameters) -> Schedule:
     """The rows' loops, then the columns', with the vector innermost."""
-    tensor, vector = (
-        anchor.tensor,
-        [(p.lanes, "Vectorize")],
-    )
+    tensor, vector = anchor.tensor, [(p.lanes, "Vectorize")]
     # In a persistent kernel each step has a guard of its own, so unswitching would gain nothing.
-    step = [
-        (p.blocks, "BIDy"),
-        (p.unroll, "Serial" if p.persistent else "Unroll"),
-    ]
+    step = [(p.blocks, "BIDy"), (p.unroll, "Serial" if p.persistent else "Unroll")]
     if p.inner:
         rows, columns = [(p.rows, "TIDy")], [*step, (p.threads, "TIDx"), *vector]
     else:

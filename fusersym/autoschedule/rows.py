@@ -34,9 +34,8 @@ class Rows:
     refused: dict[Tensor, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        self.first = next(op for op in self.fusion.operations if isinstance(op, Reduction)).outputs[
-            0
-        ]
+        reductions = (op for op in self.fusion.operations if isinstance(op, Reduction))
+        self.first = next(reductions).outputs[0]
         roots = self.first.domain.root
         self.shape = tuple(axis.extent for axis in roots)
         self.folded = tuple(k for k, a in enumerate(roots) if a.is_reduction and a.extent != 1)

@@ -33,7 +33,8 @@ class Segment(Fusion):
                 kept.append(operation)
                 needed |= dict.fromkeys(operation.producers)
         made = {y for operation in kept for y in operation.outputs}
-        earlier = (x for x in needed if x not in made and x not in set(whole.input_tensors))
+        given = set(whole.input_tensors)
+        earlier = (x for x in needed if x not in made and x not in given)
         self.inputs, self.facts, self.reason = (*whole.inputs, *earlier), whole.facts, reason
         self.operations, self.outputs = tuple(reversed(kept)), tuple(outputs)
         self.names = {tensor: names[tensor] for tensor in self.tensors}
@@ -55,9 +56,9 @@ def segments(fusion: Fusion, *, single_pass: bool = False) -> tuple[Fusion, ...]
             break
         taken = dict.fromkeys(map(rest.definition, rows.per_row))
         others = [op for op in rest.operations if op not in taken]
-        wanted = Segment(fusion, others, later, rest.names).input_tensors
+        wanted = set(Segment(fusion, others, later, rest.names).input_tensors)
         names, stores = dict(rest.names), []
-        for tensor in (y for operation in taken for y in operation.outputs if y in set(wanted)):
+        for tensor in (y for operation in taken for y in operation.outputs if y in wanted):
             stores.append(store(rest, tensor, names))
             others = [op.reading(tensor, stores[-1].outputs[0]) for op in others]
         now = [*filter(rows.takes, rest.outputs), *(copy.outputs[0] for copy in stores)]
