@@ -7,11 +7,12 @@ from sympy import S, Symbol
 
 from fusersym.explain.scopes import Scope
 from fusersym.explain.verification.encoding import Encoding
-from fusersym.symbolic import Condition, Context, Expr, Min, conjuncts, less, less_equal
+from fusersym.symbolic import Condition, Context, Expr, Min, Mod, conjuncts, less, less_equal
+from fusersym.symbolic.conditions import replaced
 
 #: What z3 may spend on one query: in its own steps and, should it not count some, in time.
 SOLVER_STEPS = 400_000
-SOLVER_MILLISECONDS = 2000
+SOLVER_MILLISECONDS = 5000
 
 Sizes = dict[Symbol, int]
 
@@ -44,6 +45,8 @@ class Prover:
         for first, *rest in goal.reasons():
             if self.sees(first) and all(map(self.proves, rest)):
                 return True
+        if (cases := _by_parity(goal)) and all(map(self.sees, cases)):
+            return True
         return self.solve(goal)[0]
 
     def sees(self, goal: Goal) -> bool:
@@ -114,6 +117,16 @@ class Prover:
         for variable, extent in self._extents(scope).items():
             yield from within(variable, extent)
         yield from scope.conditions
+
+
+def _by_parity(goal: Goal) -> list[Goal]:
+    """A zigzag multiplies by some ``x % 2``, and is linear for each of its two values."""
+    parities = sorted((x for x in goal.condition.atoms(Mod) if x.args[1] == 2), key=str)
+    return [
+        Goal(goal.scope, replaced(goal.condition, {parity: value}))
+        for parity in parities[:1]
+        for value in (S.Zero, S.One)
+    ]
 
 
 def within(index: Expr, end: Expr, start: Expr = S.Zero) -> tuple[Condition, Condition]:

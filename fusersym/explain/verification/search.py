@@ -1,10 +1,11 @@
 """What to say of a claim that has no proof: look for small sizes that break it."""
 
 import random
-from collections.abc import Callable, Iterator
-from contextlib import suppress
-from itertools import count, islice, product
+import time
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, count, islice, product
 
+import numpy as np
 from sympy import Symbol
 
 from fusersym.errors import FusersymError
@@ -18,6 +19,8 @@ EXHAUSTIVE, SAMPLED = 100, 10
 SAMPLED_VOLUME = 20_000
 #: No size beyond this is considered.
 LARGEST = 5000
+#: After this long, the bound for one claim grows no further.
+SECONDS = 2.0
 
 Check = Callable[[Sizes], Counterexample | None]
 
@@ -27,30 +30,50 @@ def search(prover: Prover, statement: str, goal: Goal, check: Check, exact: bool
 
     If a check is ``exact`` and the kernel has no sizes, then one evaluation is a proof.
     """
-    if suggested := prover.solve(goal, shrink=True)[1]:
-        with suppress(FusersymError):  # It may be too large to evaluate.
-            if _allowed(prover, suggested) and (found := check(suggested)):
-                return Claim(statement, "refuted", counterexample=found)
-
-    dimensions = max(len(prover.sizes), 1)
-    each = max(int(EXHAUSTIVE ** (1 / dimensions) + 1e-9), 2)
-    least = {size: list(islice(_values(prover, size), each)) for size in prover.sizes}
-    points = (dict(zip(least, values, strict=True)) for values in product(*least.values()))
-    box = [sizes for sizes in islice(points, 4 * EXHAUSTIVE) if _allowed(prover, sizes)]
-    complete = bool(box) and each**dimensions <= 4 * EXHAUSTIVE
-    for sizes in (*box, *_samples(prover)):
-        try:
-            if found := check(sizes):
-                return Claim(statement, "refuted", counterexample=found)
-        except FusersymError:
-            complete &= sizes not in box
-    if not complete:
+    suggested = prover.solve(goal, shrink=True)[1]
+    deadline, bound = time.monotonic() + SECONDS, None
+    # Each batch is some sizes, and the bound that has been checked once they all pass.
+    batches: Iterable[tuple[Iterable[Sizes], list[str] | None]] = chain(
+        [([suggested] if suggested and _allowed(prover, suggested) else [], None)],
+        _shells(prover),
+        [(_samples(prover), None)],
+    )
+    unbroken = True
+    for number, (batch, reached) in enumerate(batches):
+        for sizes in batch:
+            try:
+                if number > 1 and time.monotonic() > deadline:
+                    raise TimeoutError
+                with np.errstate(divide="raise"):
+                    found = check(sizes)
+                if found:
+                    return Claim(statement, "refuted", counterexample=found)
+            except (FusersymError, FloatingPointError, TimeoutError):  # These sizes stay unchecked.
+                unbroken &= reached is None
+                break
+        bound = reached if unbroken and reached is not None else bound
+    if bound is None:
         return Claim(statement, "unknown")
     if exact and not prover.sizes:
         return Claim(statement, "proved")
-    ranges = [f"{min(values)} <= {size} <= {max(values)}" for size, values in least.items()]
     order = [] if exact else ["blocks that arrive in order"]
-    return Claim(statement, "checked", ", ".join(ranges + order))
+    return Claim(statement, "checked", ", ".join(bound + order))
+
+
+def _shells(prover: Prover) -> Iterator[tuple[list[Sizes], list[str]]]:
+    """The sizes that a box gains as it grows by one value along each side, and the box."""
+    side = max(int(EXHAUSTIVE ** (1 / max(len(prover.sizes), 1)) + 1e-9), 2)
+    least = {size: list(islice(_values(prover, size), side)) for size in prover.sizes}
+    seen: set[tuple[int, ...]] = set()
+    for n in range(1, side + 1):
+        if n ** len(least) > 4 * EXHAUSTIVE:
+            return
+        box = {size: values[:n] for size, values in least.items()}
+        points = [point for point in product(*box.values()) if point not in seen]
+        seen.update(points)
+        shell = (dict(zip(box, point, strict=True)) for point in points)
+        if allowed := [sizes for sizes in shell if _allowed(prover, sizes)]:
+            yield allowed, [f"{min(x)} <= {size} <= {max(x)}" for size, x in box.items()]
 
 
 def _values(prover: Prover, size: Symbol) -> Iterator[int]:
