@@ -21,8 +21,12 @@ BANKS, BANK_BYTES = 32, 4
 def bank_grids(indexer: Indexer, tensor: Tensor, sizes: Mapping[str, int]) -> Grids:
     """The tile is the first one that block 0 writes."""
     name = indexer.fusion.names[tensor]
-    if tensor not in indexer.schedule.in_shared_memory or tensor not in indexer.storage:
-        raise ScheduleError(f"{name} has no banks: put it there with memory({name!r}, 'shared').")
+    if tensor not in indexer.schedule.in_shared_memory:
+        raise ScheduleError(f"{name} is not in shared memory. Use memory({name!r}, 'shared').")
+    if tensor not in indexer.storage:
+        raise ScheduleError(
+            f"Nothing reads {name}, so it has no buffer. Name a tensor that is read."
+        )
     storage, site = indexer.storage[tensor], indexer.sites[tensor]
     spanned = {site.variables[k]: site.domain.leaves[k].extent for k in storage.spanned}
     spanned = {i: indexer.sizes.simplify(extent) for i, extent in spanned.items() if i != 0}

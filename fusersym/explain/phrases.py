@@ -5,13 +5,18 @@ from collections.abc import Iterable
 from fusersym.explain.report import Line, joined
 from fusersym.indexing.sites import Element, Site
 from fusersym.ir import Fusion, IterDomain, Merge, Split, Swizzle, Tensor, TensorDomain, Transform
-from fusersym.symbolic import Context
+from fusersym.symbolic import Context, Expr
 
 _SIZES = Context({})
 
 
+def extent(size: Expr) -> Expr:
+    """With repeated splits folded into one."""
+    return _SIZES.simplify(size)
+
+
 def axis(a: IterDomain) -> Line:
-    return f"{a.type.value}{{", _SIZES.simplify(a.size), "}"
+    return f"{a.type.value}{{", extent(a.size), "}"
 
 
 def axes(several: Iterable[IterDomain]) -> Line:

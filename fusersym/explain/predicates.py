@@ -38,6 +38,7 @@ def _one(question: Question, site: Site, element: Element | None) -> Report:
             "gone: an earlier split's test covers it",
         )
         for split in guards.covered(site)
+        if site.guard is None
     ]
     return Report(
         f"Guard of {phrases.access(question.indexer.fusion, question.tensor, site, element)}",

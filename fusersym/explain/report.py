@@ -20,6 +20,7 @@ WIDTH = 100
 #: A longer formula is shown with named subexpressions. See `Poly.size`.
 _READABLE = 60
 _NARROWEST = 12
+_GLUE = "\N{NO-BREAK SPACE}"
 
 _CELL = "text-align:left;vertical-align:top;padding:3px 12px 3px 6px"
 _MATH = "font-family:'STIX Two Text','Cambria Math',serif;font-size:1.12em"
@@ -148,6 +149,19 @@ def _wrapped(cell: Line | Listing, width: int | None) -> list[str]:
     if width is None or len(text) <= width:
         return [text]
     indent = "" if width == WIDTH else "  "
-    return textwrap.wrap(
-        text, width, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False
+    lines = textwrap.wrap(
+        _glued(cell, width - len(indent)),
+        width,
+        subsequent_indent=indent,
+        break_long_words=False,
+        break_on_hyphens=False,
     )
+    return [line.replace(_GLUE, " ") for line in lines]
+
+
+def _glued(line: Line, room: int) -> str:
+    """The text, in which no formula that fits on a line of its own can be broken."""
+    if isinstance(line, tuple):
+        return "".join(_glued(part, room) for part in line)
+    text = plain(line)
+    return text if isinstance(line, str) or len(text) > room - 2 else text.replace(" ", _GLUE)

@@ -58,7 +58,7 @@ class Summary:
         return {
             "Loops": {"": Listing(repr(self._kernel.schedule)), **self._launch()},
             "Indices": indices,
-            "Index cost, in operations for each element": costs,
+            "Index cost, in operations, a division counting as several": costs,
             "Vector widths": {label: str(width) for label, width in self._widths.items()},
             "Guards": guards,
             "Allocations, in elements": {**self._allocations()},

@@ -107,7 +107,12 @@ def _compute_at(loops: ComputeAtMap) -> Report:
     rows, labels = [], loops.graph.labels
     for loop in loops.nest:
         leaves = [loops.schedule.domains[t].leaves[loop.depth] for t in loop.members]
-        span = "\N{EM SPACE}" * loop.depth, loops.variables[loop], " < ", loops.extents[loop]
+        span = (
+            "\N{EM SPACE}" * loop.depth,
+            loops.variables[loop],
+            " < ",
+            phrases.extent(loops.extents[loop]),
+        )
         concrete = labels[loops.concrete(leaves[0], MappingMode.LOOP)]
         members = joined((f"{labels[a]} ", phrases.axis(a)) for a in leaves)
         rows.append((span, str(loop.parallel), concrete, members))

@@ -101,7 +101,7 @@ class Lowered:
         return accesses(self.program, buffer, self._bound(sizes))
 
     def _bound(self, sizes: Mapping[str, int], *, partial: bool = False) -> dict[Symbol, int]:
-        """Sizes by name, if the kernel could run with them. With ``partial``, some may be absent."""
+        """Sizes by name, if the kernel could run with them. Unless ``partial``, all are needed."""
         names = {size.name: size for size in self.program.sizes}
         strides = {stride.name for stride in self.schedule.fusion.stride_symbols}
         for name, value in sizes.items():

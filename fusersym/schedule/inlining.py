@@ -57,6 +57,8 @@ class Inliner(Generic[AnyState]):
         if not _readers(self.fusion, tensor):
             return "nothing reads it"
         position, (limit, reason) = self.positions[tensor], self.limit(tensor, best_effort=True)
+        if position > limit:  # It was given a position inside an unrolled loop.
+            limit, reason = self.limit(tensor, best_effort=False)
         if position >= limit:
             is_last = limit == len(self.state.domains[tensor].leaves)
             return "it has no more loops" if is_last else f"axis {limit} stops it, since {reason}"

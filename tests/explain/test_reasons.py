@@ -111,11 +111,15 @@ def test_inlining():
     def why(s, name):
         return rows(s.explain_inlining(name))[0][2:]
 
-    assert why(s, "a") == ("0", "nothing stops it: inline('a') goes deeper")
+    assert why(s, "a") == ("0", "nothing stops it: it was not asked to go deeper")
     assert why(s.inline(), "total")[1].startswith("axis 1 stops it, since it is a reduction")
     assert why(s.inline(), "a")[0] == "1" and "position 2 is refused" in why(s.inline(), "a")[1]
     assert "not axis 0 of its consumer y" in why(s.reorder("y", [1, 0]).inline(), "a")[1]
     assert "Vectorize" in why(bias(), "a")[1]
+    unrolled = fs.Schedule(bias().fusion).split("y", 1, 2).parallelize("y", 2, "Unroll")
+    unrolled = unrolled.reorder("y", {0: 2}).propagate("y")
+    assert "Unroll" in why(unrolled.inline(), "a")[1]
+    assert why(unrolled.inline("a", 2), "a") == ("2", "it has no more loops")
     assert why(s, "x")[1] == "an input is not computed" and why(s, "y")[1] == "nothing reads it"
 
 
