@@ -1,0 +1,42 @@
+"""Each notebook runs without a GPU, and is committed with small, portable outputs."""
+
+import re
+
+import nbformat
+import pytest
+
+from notebooks.refresh import FOLDER, run
+
+NOTEBOOKS = sorted(FOLDER.glob("*.ipynb"))
+each_notebook = pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+
+
+def code_cells(notebook):
+    return [cell for cell in notebook.cells if cell.cell_type == "code"]
+
+
+def printed(cell):
+    return "".join(output.text for output in cell.outputs if output.get("name") == "stdout")
+
+
+@each_notebook
+def test_runs_and_prints_what_is_committed(path, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    monkeypatch.setenv("PYTHONPATH", str(FOLDER.parent))
+    committed, fresh = nbformat.read(path, as_version=4), run(path)
+    for old, new in zip(code_cells(committed), code_cells(fresh), strict=True):
+        assert printed(new) == printed(old), "Stale? Run python -m notebooks.refresh."
+
+
+@each_notebook
+def test_is_committed_with_small_outputs_from_one_run(path):
+    text = path.read_text(encoding="utf-8")
+    cells = code_cells(nbformat.reads(text, as_version=4))
+    assert [cell.execution_count for cell in cells] == list(range(1, len(cells) + 1))
+    assert len(text) < 300_000
+    assert not re.search(r"/(home|root|tmp|work|Users)/|site-packages", text)
+
+
+def test_the_contents_list_every_notebook_in_order():
+    listed = re.findall(r"\]\((\w+\.ipynb)\)", (FOLDER / "README.md").read_text(encoding="utf-8"))
+    assert listed == [path.name for path in NOTEBOOKS]
