@@ -2,6 +2,7 @@
 
 import base64
 import io
+import os
 import sys
 from pathlib import Path
 
@@ -14,14 +15,14 @@ FOLDER = Path(__file__).resolve().parent
 
 
 def run(path: Path) -> NotebookNode:
-    """The notebook with fresh outputs. An error in a cell is raised."""
+    """The notebook with fresh outputs, from this checkout. An error in a cell is raised."""
     return NotebookClient(
         nbformat.read(path, as_version=4),
         resources={"metadata": {"path": FOLDER}},
         coalesce_streams=True,
         record_timing=False,
         store_widget_state=False,
-    ).execute()
+    ).execute(env=os.environ | {"PYTHONPATH": str(FOLDER.parent)})
 
 
 def shrink(notebook: NotebookNode) -> None:

@@ -22,7 +22,6 @@ def printed(cell):
 @each_notebook
 def test_runs_and_prints_what_is_committed(path, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
-    monkeypatch.setenv("PYTHONPATH", str(FOLDER.parent))
     committed, fresh = nbformat.read(path, as_version=4), run(path)
     for old, new in zip(code_cells(committed), code_cells(fresh), strict=True):
         assert printed(new) == printed(old), "Stale? Run python -m notebooks.refresh."
