@@ -44,7 +44,17 @@ def _one(question: Question, site: Site, element: Element | None) -> Report:
         f"Guard of {phrases.access(question.indexer.fusion, question.tensor, site, element)}",
         Table(("test", "asked for because", "outcome"), rows),
         ("The guard is ", guard, ".") if conjuncts(guard) else "No guard is needed.",
+        *(_result_guard(question, site) if element is None and site.folded else ()),
     )
+
+
+def _result_guard(question: Question, site: Site) -> list[Line]:
+    """A reduction's own guard is on what it folds in. Storing the result has another."""
+    tests = guards.in_range(site, folded=False) | question.indexer.writes_once(question.tensor)
+    stored = site.context.simplify(all_of(*tests))
+    if not conjuncts(stored):
+        return []
+    return [("That is for folding an element in. The result is stored where ", stored, ".")]
 
 
 def _purpose(purpose: guards.Purpose) -> Line:

@@ -105,7 +105,8 @@ def _spelled(formula: Basic, printer: Printer) -> str:
 
 def _html(part: Line | Listing | Table) -> str:
     if isinstance(part, Listing):
-        return f'<pre style="margin:4px 0;line-height:1.35">{escape(part.code)}</pre>'
+        style = "margin:4px 0;line-height:1.35;font-family:monospace"
+        return f'<pre style="{style}">{escape(part.code)}</pre>'
     if not isinstance(part, Table):
         return f'<p style="margin:4px 0">{_typeset(part)}</p>'
     rows = ["".join(f'<th style="{_CELL}">{escape(name)}</th>' for name in part.header)]

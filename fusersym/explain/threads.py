@@ -115,7 +115,8 @@ def _cells(at: list[NDArray[Any]], shape: list[int]) -> tuple[NDArray[Any], ...]
     """The last axis runs across, and the others down. A middle one has no room to overshoot."""
     row, placed = at[0], np.ones(len(at[0]), bool)
     if len(at) == 1:
-        return row // ROW, row % ROW, placed
+        wrapped = np.maximum(row, 0) // ROW  # A halo before element 0 hangs off the first row.
+        return wrapped, row - ROW * wrapped, placed
     for coordinate, extent in zip(at[1:-1], shape[1:-1], strict=True):
         row, placed = row * extent + coordinate, placed & (coordinate >= 0) & (coordinate < extent)
     return row, at[-1], placed

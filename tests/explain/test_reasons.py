@@ -158,3 +158,9 @@ def test_calls_that_share_a_kernel_keep_their_own_reasons():
 def test_reasons_take_no_part_in_equality():
     p = gpu_pointwise.Parameters(4, None, {"lanes": "one reason"})
     assert len({p, replace(p, reasons={"lanes": "another"})}) == 1
+
+
+def test_a_reduction_names_the_guard_of_its_store_too():
+    x = fs.tensor("x", (4, 8), np.float32)
+    s = fs.Schedule(fs.Fusion([x], [x.sum(1).named("t")])).parallelize("t", 1, "TIDx")
+    assert "The result is stored where tx < 1" in str(fs.lower(s).explain_predicate("t"))
