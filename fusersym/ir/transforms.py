@@ -49,8 +49,8 @@ class Split(Transform):
     """``source = outer * extent(inner) + inner``. The factor is one of the two extents.
 
     A partial split leaves out the first ``start`` and the last ``stop`` positions. Promotion may
-    widen the inner axis by a halo of ``before`` and ``after``, so that the tiles overlap. A misaligned
-    vector makes the tiles start ``skew`` positions early, which is at most ``slack``.
+    widen the inner axis by a halo of ``before`` and ``after``, so that the tiles overlap.
+    A misaligned vector makes the tiles start ``skew`` positions early, which is at most ``slack``.
     """
 
     source: IterDomain
