@@ -2,7 +2,10 @@
 
 import threading
 from collections.abc import Hashable, Mapping, Sequence
+from functools import cached_property
 from typing import Any, Self
+
+from sympy import Symbol
 
 from fusersym import backends
 from fusersym.autoschedule import scheduler
@@ -13,7 +16,7 @@ from fusersym.explain.explained import Explained
 from fusersym.explain.layouts import fit_layout
 from fusersym.explain.traffic import Traffic, traffic
 from fusersym.explain.verification import Verification, verify
-from fusersym.ir import Fusion, Scalar, Tensor, TensorRef
+from fusersym.ir import Fusion, Scalar, Split, Tensor, TensorRef
 from fusersym.lowering.own_guards import own_guard
 from fusersym.lowering.program import Program
 from fusersym.ops.host import size_value
@@ -37,7 +40,7 @@ from fusersym.runtime.placement import Placement, checked_device, place
 from fusersym.runtime.plan import Plan, Stage
 from fusersym.schedule import Schedule
 from fusersym.schedule.launch import DIMENSIONS
-from fusersym.symbolic import Condition, formula
+from fusersym.symbolic import Condition, formula, symbol
 
 
 def lower(schedule: Schedule) -> "Kernel":
@@ -122,12 +125,22 @@ class Kernel(Explained):
         """
         arguments = read_inputs(self.schedule.fusion, arrays)
         given = {} if sizes is None else given_sizes(sizes)
+        for size, position in self._factor_inputs:
+            given |= given_sizes({size: arrays[position]})
         key = arguments.outlines, tuple(given.items()), checked_device(device), checked
         if (plan := self._plans.get(key)) is None:
             with self._lock:
                 plan = self._plans.add(key, self._plan(arguments, given, device, checked))
         outputs = plan.run(arguments, stream)
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
+
+    @cached_property
+    def _factor_inputs(self) -> list[tuple[Symbol, int]]:
+        """The split factors that are scalar inputs, and their places among the arguments."""
+        steps = (step for domain in self.schedule.domains.values() for step in domain.transforms)
+        free = {x.factor for x in steps if isinstance(x, Split)} - self.schedule.fusion.size_symbols
+        scalars = ((symbol(x.name), k) for k, x in enumerate(self.inputs) if isinstance(x, Scalar))
+        return [(size, position) for size, position in scalars if size in free]
 
     def _plan(self, arguments: Arguments, given: Sizes, device: str | None, checked: bool) -> Plan:
         fusion, readings = self.schedule.fusion, arguments.readings

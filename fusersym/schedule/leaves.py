@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from fusersym.analysis.loops import LoopNest
 from fusersym.errors import FormulaError, ScheduleError
 from fusersym.ir import (
@@ -11,6 +13,7 @@ from fusersym.ir import (
     MemoryType,
     Merge,
     ParallelType,
+    Scalar,
     Split,
     Swizzle,
     SwizzleMode,
@@ -18,7 +21,7 @@ from fusersym.ir import (
     Tensor,
 )
 from fusersym.schedule.state import AnyState, State, changed, locked, with_domains, wrap
-from fusersym.symbolic import Context, formula, less, to_expr
+from fusersym.symbolic import Context, formula, less, symbol, to_expr
 
 _CONSTANT = (ParallelType.Unroll, ParallelType.Group, ParallelType.Mma)
 
@@ -29,7 +32,7 @@ def split(
     axis = wrap(state, tensor, axis)
     leaf = _free_leaf(state, tensor, axis, "split")
     try:
-        factor = to_expr(factor)
+        factor = to_expr(_size_of(state, factor))
     except FormulaError as error:
         name = state.fusion.names[tensor]
         raise ScheduleError(f"Cannot split axis {axis} of {name}. {error}") from None
@@ -41,6 +44,15 @@ def split(
     start, stop = (leaf.start, leaf.stop) if partial else (0, 0)
     step = Split.of(leaf, factor, inner=inner, start=start, stop=stop)
     return with_domains(state, {tensor: state.domains[tensor].transformed(step)})
+
+
+def _size_of(state: State, factor: Any) -> Any:
+    """An integer input is the size of the same name, which each call binds to its value."""
+    if not isinstance(factor, Scalar) or all(factor is not x for x in state.fusion.inputs):
+        return factor
+    if np.dtype(factor.kind).kind not in "iu" or symbol(factor.name) in state.fusion.size_symbols:
+        raise FormulaError(f"The scalar {factor.name} must be an integer, and not a size's name.")
+    return symbol(factor.name)
 
 
 def merge(state: AnyState, tensor: Tensor, axis: int, other: int | None) -> AnyState:

@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pytest
 
+import fusersym as fs
 from fusersym.errors import FusersymError, LaunchError
 from fusersym.ir import Fusion
 from fusersym.ops import scalar, tensor
@@ -65,6 +66,16 @@ def test_factors_come_from_sizes(device):
         k = lower(bias(factor))
         np.testing.assert_array_equal(k(ar(5, 7), ar(7), sizes=given, device=device), expected)
     np.testing.assert_array_equal(k(ar(5, 7), ar(7), device=device), expected)
+
+
+def test_a_factor_may_be_a_scalar_input(device):
+    x, f = tensor("x", (N,)), fs.scalar("f", int)
+    y = x * f
+    k = lower(fs.Schedule(fs.Fusion([x, f], [y])).split(y, 0, f).parallelize(y, 1, "TIDx"))
+    for factor in (3, 8):
+        np.testing.assert_array_equal(k(ar(7), factor, device=device), ar(7) * factor)
+    with pytest.raises(fs.FusersymError, match="f"):
+        k(ar(7), 0, device=device)
 
 
 def test_extents_are_solved():
