@@ -19,7 +19,7 @@ from fusersym.autoschedule.steps import (
     parallelize_all,
 )
 from fusersym.errors import ScheduleError
-from fusersym.ir import Fusion, ParallelType, Tensor
+from fusersym.ir import Composite, Fusion, ParallelType, Tensor
 from fusersym.schedule import Schedule, blockDim
 from fusersym.symbolic import Mod, equal
 
@@ -87,7 +87,9 @@ def _vectorize(
     for tensor in vectorisable(fusion, reference):
         copy = copies[tensor]
         if copy in schedule.domains and (axis := _factor_axis(schedule, copy)) is not None:
-            schedule = schedule.parallelize(copy, axis, "Vectorize")
+            # A copy that recomputes its value also reads inputs, which need not be vectorisable.
+            recomputes = isinstance(schedule.fusion.definition(copy), Composite)
+            schedule = schedule.parallelize(copy, axis, "Vectorize", where_legal=recomputes)
             for stride in free_strides(fusion, tensor):
                 schedule = schedule.assume(equal(Mod(stride, p.factor), 0))
     return schedule

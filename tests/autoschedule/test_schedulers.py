@@ -36,3 +36,13 @@ def test_fifty_shapes_need_at_most_six_kernels(target):
     for m, n in list(dict.fromkeys(map(tuple, (2**shapes).astype(int))))[:50]:
         bias_relu.kernels(np.empty((m, n), np.float32), np.empty(n, np.float32), device=target)
     assert 1 <= bias_relu.compilations <= 6
+
+
+def test_a_classic_output_may_recompute_a_reversed_read(device):
+    def f(x):
+        flipped = np.concatenate([x, x + 1], 1)[:, ::-1]
+        return (folded := flipped.reshape(3, 11, 10)) + 1, folded, flipped
+
+    x = ar(33, 5, dtype=np.int32)
+    for got, want in zip(fs.fuse(f, scheduler="classic")(x, device=device), f(x), strict=True):
+        np.testing.assert_array_equal(got, want, strict=True)
