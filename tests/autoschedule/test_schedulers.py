@@ -41,7 +41,7 @@ def test_fifty_shapes_need_at_most_six_kernels(target):
 def test_a_classic_output_may_recompute_a_reversed_read(device):
     def f(x):
         flipped = np.concatenate([x, x + 1], 1)[:, ::-1]
-        return (folded := flipped.reshape(3, 11, 10)) + 1, folded, flipped
+        return (folded := flipped.reshape(-1, 11, flipped.shape[1])) + 1, folded, flipped
 
     x = ar(33, 5, dtype=np.int32)
     for got, want in zip(fs.fuse(f, scheduler="classic")(x, device=device), f(x), strict=True):
