@@ -5,14 +5,14 @@ from dataclasses import dataclass, field, fields
 from itertools import takewhile
 from math import prod
 
-from fusersym.autoschedule.problem import VECTOR_BYTES, Problem
+from fusersym.autoschedule.problem import Problem
 from fusersym.autoschedule.reference import Reference, find_reference, real_rank
 from fusersym.autoschedule.steps import ceildiv
 from fusersym.ir import Fusion, Tensor
+from fusersym.lowering.program import VECTOR_BYTES, WARP
 from fusersym.symbolic import Expr
 
 THREADS = 128
-WARP = 32
 MAX_GRID_Y = 65535
 
 

@@ -10,11 +10,12 @@ from dataclasses import dataclass, field
 
 from fusersym.autoschedule import transposes
 from fusersym.autoschedule.anchors import anchor
-from fusersym.autoschedule.problem import VECTOR_BYTES, Problem, Reasons
+from fusersym.autoschedule.problem import Problem, Reasons
 from fusersym.autoschedule.row_loops import arrange
 from fusersym.autoschedule.steps import cache_outputs, fresh_name, real_axes, tile
 from fusersym.autoschedule.transposes import Transposition
 from fusersym.ir import Fusion, Tensor
+from fusersym.lowering.program import VECTOR_BYTES
 from fusersym.schedule import Schedule
 
 THREADS = 128

@@ -9,15 +9,15 @@ from dataclasses import dataclass, field, replace
 
 from sympy import Mul
 
-from fusersym.autoschedule.problem import VECTOR_BYTES, Problem, Reasons
+from fusersym.autoschedule.problem import Problem, Reasons
 from fusersym.autoschedule.row_loops import Anchor, Measures, anchors, arrange, rows_of
 from fusersym.autoschedule.steps import ceildiv, power_of_two, tile
 from fusersym.ir import Fusion
+from fusersym.lowering.program import MAX_THREADS, VECTOR_BYTES
 from fusersym.schedule import Schedule
 from fusersym.symbolic import less_equal
 
 THREADS = 256
-MAX_THREADS = 1024
 #: What a thread loads in one step, so that enough is in flight to hide the latency of memory.
 STEP_BYTES = 64
 #: The vectors that a row may have to stay in registers: 512 threads, so that two blocks fit a

@@ -6,10 +6,11 @@ those that hold, so a kernel is specialised to nothing else.
 
 from dataclasses import dataclass, field
 
-from fusersym.autoschedule.problem import VECTOR_BYTES, Problem, Reasons
+from fusersym.autoschedule.problem import Problem, Reasons
 from fusersym.indexing import Indexer
 from fusersym.indexing.lanes import Pattern
 from fusersym.ir import Tensor
+from fusersym.lowering.program import VECTOR_BYTES
 from fusersym.lowering.vectors import VectorAccess, vector_accesses
 from fusersym.schedule import Schedule
 from fusersym.symbolic import Condition

@@ -5,9 +5,8 @@ from math import prod
 
 from fusersym.errors import LaunchError
 from fusersym.ir import BLOCK_TYPES, THREAD_TYPES
+from fusersym.lowering.program import MAX_THREADS, WARP
 
-WARP = 32
-MAX_THREADS = 1024
 _MAX_BLOCK = (1024, 1024, 64)
 _MAX_GRID = (2**31 - 1, 65535, 65535)
 

@@ -7,8 +7,8 @@ from sympy import Add, S
 from fusersym.indexing import Indexer
 from fusersym.indexing.storage import Storage
 from fusersym.ir import Composite, DType, MemoryType, Reduction, Tensor, compute_type
-from fusersym.lowering.program import Buffer, Load
-from fusersym.lowering.vectors import VECTOR_BYTES, stored_type, vector_accesses
+from fusersym.lowering.program import VECTOR_BYTES, Buffer, Load
+from fusersym.lowering.vectors import stored_type, vector_accesses
 from fusersym.symbolic import Expr, Max, Min
 
 #: An element in memory.

@@ -15,12 +15,20 @@ from fusersym.lowering.barriers import with_barriers
 from fusersym.lowering.blocks import guarded, loop
 from fusersym.lowering.buffers import Place, load, local
 from fusersym.lowering.folds import merge_in
-from fusersym.lowering.program import Allocate, Block, Buffer, Exchange, Statement, Store, Ticket
+from fusersym.lowering.program import (
+    MAX_THREADS,
+    WARP,
+    Allocate,
+    Block,
+    Buffer,
+    Exchange,
+    Statement,
+    Store,
+    Ticket,
+)
 from fusersym.lowering.reductions import Accumulation
 from fusersym.symbolic import CeilDiv, Div, Expr, Mod, all_of, less
 
-WARP = 32
-MAX_THREADS = 1024
 #: A slice goes through shared memory at once if it takes no more than this, else bit by bit.
 MAX_SLOT_BYTES = 32 * 1024
 

@@ -17,6 +17,10 @@ from fusersym.lowering.instructions import AsyncCopy, AsyncWait, MatrixLoad, Mat
 from fusersym.symbolic import Condition, Expr, symbol
 
 HARDWARE = ("bx", "by", "bz", "tx", "ty", "tz")
+WARP = 32
+MAX_THREADS = 1024
+#: The widest access, and so the alignment of every local and shared buffer.
+VECTOR_BYTES = 16
 
 
 class UDiv(Function):

@@ -37,6 +37,8 @@ def touches(statement: Statement) -> Iterator[Touch]:
             yield from (Touch(load.buffer, load.index) for load in loads)
             if isinstance(statement, Store):
                 yield Touch(statement.buffer, statement.index, writes=True)
+            else:
+                yield Touch(statement.target, S.Zero, writes=True)
         case VectorLoad(lanes, buffer, index):
             yield Touch(buffer, index, int(lanes.size))
             yield Touch(lanes, S.Zero, int(lanes.size), writes=True)
@@ -46,8 +48,9 @@ def touches(statement: Statement) -> Iterator[Touch]:
         case AsyncCopy(target, target_index, source, source_index, width):
             yield Touch(source, source_index, width)
             yield Touch(target, target_index, width, writes=True)
-        case MatrixLoad(buffer=buffer, index=index):
+        case MatrixLoad(fragment, buffer, index):
             yield Touch(buffer, index, 8)
+            yield Touch(fragment, S.Zero, int(fragment.size), writes=True)
         case MatrixMultiply(accumulator, offset, a, b):
             yield from (Touch(a, S.Zero, 8), Touch(b, S.Zero, 4), Touch(accumulator, offset, 4))
             yield Touch(accumulator, offset, 4, writes=True)

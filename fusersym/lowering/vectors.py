@@ -23,9 +23,8 @@ from fusersym.ir import (
     Tensor,
     compute_type,
 )
+from fusersym.lowering.program import VECTOR_BYTES
 from fusersym.symbolic import Condition, Expr, formula
-
-VECTOR_BYTES = 16
 
 
 def only_moves(operation: Operation) -> bool:

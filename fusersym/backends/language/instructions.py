@@ -11,7 +11,6 @@ from fusersym.backends.language.conversion import ptx_name
 from fusersym.backends.language.memory import (
     GLOBAL_SPACE,
     SHARED_SPACE,
-    VECTOR_BYTES,
     address,
     address_in,
     load,
@@ -22,6 +21,7 @@ from fusersym.backends.language.number import Number, effect
 from fusersym.backends.language.target import target
 from fusersym.backends.language.types import Pointer
 from fusersym.errors import LaunchError
+from fusersym.lowering.program import VECTOR_BYTES
 
 
 def _require_ampere(what: str) -> None:

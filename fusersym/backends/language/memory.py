@@ -21,8 +21,8 @@ from fusersym.backends.language.number import BOOL, Number, llvm_type
 from fusersym.backends.language.target import target
 from fusersym.backends.language.types import BYTES, Pointer, PointerType, named_dtype, number_type
 from fusersym.ir.dtypes import HALVES, DType, compute_type
+from fusersym.lowering.program import VECTOR_BYTES
 
-VECTOR_BYTES = 16  # the widest access, and so the alignment of every local and shared buffer
 GLOBAL_SPACE, SHARED_SPACE = 1, 3  # NVVM's address spaces
 
 statement = function(always(types.none))

@@ -7,9 +7,8 @@ from enum import Enum
 import numpy as np
 from sympy import S
 
-from fusersym.backends.language.memory import VECTOR_BYTES
 from fusersym.ir import MemoryType
-from fusersym.lowering.program import Allocate, Buffer, Program, Ticket, walk
+from fusersym.lowering.program import VECTOR_BYTES, Allocate, Buffer, Program, Ticket, walk
 from fusersym.symbolic import CeilDiv, Expr
 
 # 256 floats: a GPU thread has no more registers than that.

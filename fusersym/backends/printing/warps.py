@@ -10,11 +10,11 @@ from math import prod
 
 from sympy import Dummy, Integer, S
 
-from fusersym.backends.language.memory import VECTOR_BYTES
-from fusersym.backends.limits import WARP
 from fusersym.ir import DType, MemoryType, compute_type
 from fusersym.lowering.instructions import MatrixLoad, MatrixMultiply
 from fusersym.lowering.program import (
+    VECTOR_BYTES,
+    WARP,
     Allocate,
     Apply,
     Barrier,

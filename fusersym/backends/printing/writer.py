@@ -15,7 +15,7 @@ from fusersym.backends.printing.listing import HostValue
 from fusersym.backends.printing.scope import Comments, Scope
 from fusersym.backends.printing.storage import Home, Workspace, allocated, home
 from fusersym.backends.printing.values import print_literal, print_value
-from fusersym.backends.queries import accesses, touched
+from fusersym.backends.queries import touched
 from fusersym.ir import compute_type
 from fusersym.ir.dtypes import HALVES
 from fusersym.lowering.instructions import AsyncCopy, AsyncWait, MatrixLoad, MatrixMultiply
@@ -39,6 +39,7 @@ from fusersym.lowering.program import (
     VectorLoad,
     VectorStore,
 )
+from fusersym.lowering.touches import touches
 from fusersym.symbolic import Expr
 
 _INDENT = "    "
@@ -288,7 +289,8 @@ def _assigned_before_use(block: Block) -> set[Buffer]:
             fresh.add(statement.buffer)
         elif fresh:
             certain = not isinstance(statement, For | If)
-            for buffer, writes in accesses(statement) if certain else touched((statement,)).items():
+            own = ((touch.buffer, touch.writes) for touch in touches(statement))
+            for buffer, writes in own if certain else touched((statement,)).items():
                 if buffer in fresh:
                     fresh.remove(buffer)
                     (assigned if certain and writes else doubtful).add(buffer)
