@@ -1,10 +1,11 @@
 """Operations that fold axes away."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from fusersym.ir.composite import Composite
 from fusersym.ir.operations import Operation, Placement
 from fusersym.ir.tensor import Tensor
 
@@ -55,3 +56,15 @@ class Reduction(Operation):
             reads, writes = fold.arity
             yield fold, slice(read, read + reads), slice(written, written + writes)
             read, written = read + reads, written + writes
+
+    def partials(self) -> Iterator[tuple[int, str]]:
+        """For each result of a first stage, the output that it is like and a suffix to its name."""
+        for position in range(len(self.outputs)):
+            yield position, ""
+
+    def stages(self, whole: Operation, partials: tuple[Tensor, ...]) -> list[Operation]:
+        """The operation whose core this is, as one that gives partials and one that merges them."""
+        first: Operation = replace(self, outputs=partials)
+        if isinstance(whole, Composite):
+            first = replace(whole, outputs=partials, body=(*whole.body[:-1], first))
+        return [first, Reduction(whole.outputs, partials, tuple(f.merging for f in self.folds))]
