@@ -7,6 +7,7 @@ from fusersym.symbolic.conditions import (
     equal,
     less,
     less_equal,
+    matched_by_name,
     negate,
 )
 from fusersym.symbolic.context import Context
@@ -46,6 +47,7 @@ __all__ = [
     "formula",
     "less",
     "less_equal",
+    "matched_by_name",
     "name_subexpressions",
     "negate",
     "simplify",

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias
 
 import sympy
@@ -116,3 +116,11 @@ def replaced(formula: Any, replacements: dict[Any, Any]) -> Any:
     if isinstance(formula, sympy.Expr):
         return formula.xreplace(replacements)
     return rebuilt(formula, tuple(replaced(operand, replacements) for operand in formula.args))
+
+
+def matched_by_name(formula: Any, symbols: Iterable[sympy.Symbol]) -> Any:
+    """A formula over those of `symbols` whose names it uses. Text gives only a symbol's name."""
+    known = {s.name: s for s in symbols if not s.is_Dummy}
+    used = (s for s in formula.free_symbols if not s.is_Dummy)
+    twins = {s: known[s.name] for s in used if known.get(s.name, s) != s}
+    return replaced(formula, twins) if twins else formula

@@ -28,6 +28,11 @@ def symbol(name: str) -> sympy.Symbol:
     return (sympy.Symbol if quoted(name) == name else _AwkwardSymbol)(name, integer=True)
 
 
+def size_symbol(name: str) -> sympy.Symbol:
+    """The symbol for a size called `name`."""
+    return symbol(name)
+
+
 class _AwkwardSymbol(sympy.Symbol):
     """SymPy's printers, which notebooks use, would let such a name pass for markup or a formula."""
 

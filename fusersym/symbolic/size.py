@@ -13,7 +13,7 @@ import sympy
 from fusersym.errors import FormulaError
 from fusersym.symbolic.conditions import COMPARISONS, Condition
 from fusersym.symbolic.convert import raised, to_expr
-from fusersym.symbolic.functions import Div, Expr, Max, Mod, symbol
+from fusersym.symbolic.functions import Div, Expr, Max, Mod, size_symbol
 from fusersym.symbolic.names import split_names
 from fusersym.symbolic.styles import formula
 
@@ -161,7 +161,7 @@ def sizes(names: str) -> Any:
     words = split_names(names) if isinstance(names, str) else []
     if not words:
         raise FormulaError(f'Name the sizes in one string, as in sizes("M N"), not {names!r}.')
-    made = tuple(Size(symbol(word)) for word in words)
+    made = tuple(Size(size_symbol(word)) for word in words)
     return made if len(made) > 1 else made[0]
 
 
