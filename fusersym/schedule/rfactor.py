@@ -22,15 +22,13 @@ def rfactor(state: AnyState, tensor: Tensor, axes: Iterable[int], name: str) -> 
     chosen = {domain.leaves[wrap(state, tensor, axis)] for axis in axes}
     reduction = _check(state, tensor, chosen)
     operation = fusion.definition(tensor)
-    names = [name if y is tensor else f"{name}_{fusion.names[y]}" for y in operation.outputs]
+    models = [(operation.outputs[k], suffix) for k, suffix in reduction.partials()]
+    names = [(name if y is tensor else f"{name}_{fusion.names[y]}") + end for y, end in models]
     check_new_names(state, tensor, names)
 
     first, second = _stages(domain, chosen)
-    partials = tuple(
-        Tensor(first, y.dtype, n) for y, n in zip(operation.outputs, names, strict=True)
-    )
-    folds = tuple(fold.merging for fold in reduction.folds)
-    stages = [replace(operation, outputs=partials), Reduction(operation.outputs, partials, folds)]
+    partials = tuple(Tensor(first, y.dtype, n) for (y, _), n in zip(models, names, strict=True))
+    stages = reduction.stages(operation, partials)
     operations = [new for op in fusion.operations for new in (stages if op is operation else [op])]
     return changed(
         state,
