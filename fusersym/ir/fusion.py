@@ -60,6 +60,11 @@ class Fusion(Displayed):
             self.facts += () if Context({}, self.facts).proves(fact) else (fact,)
         self.names = _unique_names(self.tensors, self.inputs)
         _check_sizes(self.size_symbols)
+        if swapped := [y for y in self.tensors if not y.dtype.isnative]:
+            raise DefinitionError(
+                f"{self.names[swapped[0]]} is {swapped[0].dtype}, but a hand-built fusion has no "
+                "byte-swapped types. Use the native one, or trace the function with fs.fuse."
+            )
 
     def _rewired(
         self,

@@ -10,7 +10,7 @@ from fusersym.errors import DefinitionError
 from fusersym.ir import DType, Elementwise, Operand, Scalar, Tensor, TensorDomain, compute_type
 from fusersym.ir.dtypes import HALVES
 from fusersym.ir.operations import define
-from fusersym.ops.kinds import BOOL, common_type, kind_of, loop_types, supported
+from fusersym.ops.kinds import BOOL, common_type, kind_of, loop_types, supported, with_order
 from fusersym.ops.operands import broadcast_axes, operand_of, operands_of
 from fusersym.ops.registry import implements
 from fusersym.ops.scalars import derived
@@ -27,6 +27,7 @@ def elementwise(
 ) -> Tensor:
     """``function`` of the operands, broadcast together and converted to ``types``."""
     output = Tensor(TensorDomain.of(broadcast_axes(operands)), result, witness=trace_of(*operands))
+    types = [supported(dtype) for dtype in types]
     typed = tuple(_typed(x, dtype) for x, dtype in zip(operands, types, strict=True))
     define(Elementwise((output,), typed, function, tuple(types)))
     return output
@@ -48,7 +49,7 @@ def number_as(number: Any, dtype: DType) -> Any:
     """A number as an element of ``dtype``, in the type in which kernels compute with those."""
     if isinstance(number, Tensor):
         raise DefinitionError(f"Expected a number, not the tensor {number!r}.")
-    return on_host(_element, number, dtype)
+    return on_host(_element, number, supported(dtype))
 
 
 def _element(number: Any, dtype: DType) -> np.generic:
@@ -138,7 +139,7 @@ def clip(
     elif x.dtype.kind in "iu":
         limits = [_in_range(b, u, x.dtype) for u, b in zip(given, limits, strict=True)]
     if len(limits) < 2:
-        return apply_ufunc(next(iter(given)), x, *limits) if limits else copy(x)
+        return apply_ufunc(next(iter(given)), x, *limits) if limits else astype(x, kind_of(x))
     dtype = common_type([kind_of(operand) for operand in (x, *limits)])
     return elementwise("clip", (x, *limits), (dtype,) * 3, dtype)
 
@@ -155,8 +156,10 @@ def _in_range(bound: Any, ufunc: np.ufunc, dtype: DType) -> Any:
 def astype(
     x: Any, dtype: Any, *, copy: bool = True, casting: Any = "unsafe", **layout: Any
 ) -> Tensor:
-    [source], target = operands_of(x), supported(dtype)
-    own = np.dtype(kind_of(source))
+    [source], target = operands_of(x), with_order(dtype)
+    own = _dtype(source)
+    if is_number(source):
+        target = supported(target)
     if not np.can_cast(own, target, casting):
         raise DefinitionError(f"Cannot cast {own} to {target} under the rule {casting!r}.")
     if not copy and own == target:
@@ -167,8 +170,18 @@ def astype(
 @implements(np.copy)
 def copy(a: Any, order: str = "K", subok: bool = False) -> Tensor:
     [source] = operands_of(a)
-    dtype = np.dtype(kind_of(source))
-    return elementwise("copy", [source], [dtype], dtype)
+    return elementwise("copy", [source], [_dtype(source)], _dtype(source))
+
+
+def _dtype(operand: Any) -> DType:
+    return operand.dtype if isinstance(operand, Tensor) else np.dtype(kind_of(operand))
+
+
+def is_number(operand: Any) -> bool:
+    """Whether NumPy would hold it as a scalar, which is never byte-swapped, and not as an array."""
+    if not isinstance(operand, Tensor):
+        return True
+    return not operand.ndim and operand._origin is not None and operand.dtype.isnative
 
 
 def as_tensor(value: Any, *peers: Any) -> Tensor:

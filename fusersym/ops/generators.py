@@ -11,7 +11,7 @@ from fusersym.errors import DefinitionError
 from fusersym.ir import ARange, DType, Full, Random, Tensor, compute_type
 from fusersym.ir.operations import UNNUMBERED, define
 from fusersym.ops.elementwise import as_tensor, astype, number_as, on_host
-from fusersym.ops.kinds import BOOL, common_type, kind_of, supported
+from fusersym.ops.kinds import BOOL, common_type, kind_of, supported, with_order
 from fusersym.ops.operands import fresh, operands_of
 from fusersym.ops.registry import implements
 from fusersym.ops.remap import Choice, coordinates, remap
@@ -32,7 +32,8 @@ def full(shape: Any, fill_value: Any, dtype: Any = None) -> Tensor:
 
 def _filled(sizing: Sizing, shape: Any, fill_value: Any, dtype: Any) -> Tensor:
     [value] = operands_of(fill_value, trace=sizing.trace)
-    result = supported(kind_of(value) if dtype is None else dtype)
+    own = value.dtype if isinstance(value, Tensor) else kind_of(value)
+    result = with_order(own if dtype is None else dtype)
     if isinstance(value, Tensor):
         return astype(broadcast_to(value, shape), result)
     output = fresh(sizing.shape(shape), result, [sizing.trace])
@@ -101,7 +102,8 @@ def arange(start: Any, stop: Any = None, step: Any = 1, dtype: Any = None) -> Te
     through = _INT64 if result.kind in "iu" else compute_type(result)
     stored = through if result.kind in "iu" else result
     first, second = number_as(first, stored), number_as(first + stride, stored)
-    output = fresh([sizing.extent(count)], result, [sizing.trace])
+    ordered = result if dtype is None else with_order(dtype)
+    output = fresh([sizing.extent(count)], ordered, [sizing.trace])
     define(ARange((output,), (first, second - first), through, facts=sizing.facts))
     return output
 
@@ -132,7 +134,7 @@ def eye(n: Any, m: Any = None, k: Any = 0, dtype: Any = float) -> Tensor:
     shape = sizing.shape((n, n if m is None else m))
     row, column = coordinates(shape)
     choices = [Choice(1, (), equal(column, row + sizing.integer(k))), Choice(0)]
-    return remap("eye", shape, supported(dtype), choices, sizing)
+    return remap("eye", shape, with_order(dtype), choices, sizing)
 
 
 @implements(np.eye)
@@ -162,7 +164,7 @@ def random_like(
 ) -> Tensor:
     """``random``, with the shape of ``t``, and by default its dtype."""
     model = as_tensor(t, seed)
-    result = model.dtype if dtype is None else supported(dtype)
+    result = supported(model.dtype if dtype is None else dtype)
     return _drawn(Sizing(model, seed), model.extents, seed, result, low, high, stream)
 
 

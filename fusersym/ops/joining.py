@@ -11,7 +11,7 @@ from sympy import Add, Integer, S, true
 from fusersym.errors import DefinitionError
 from fusersym.ir import DType, Scalar, Tensor, limits
 from fusersym.ops.elementwise import as_tensor
-from fusersym.ops.kinds import common_type, supported
+from fusersym.ops.kinds import common_type, kind_of, with_order
 from fusersym.ops.registry import implements
 from fusersym.ops.remap import Choice, coordinates, remap
 from fusersym.ops.reshape import ravel, reshape
@@ -36,7 +36,7 @@ def concatenate(
     result = _type(parts, dtype, casting)
     if len(parts) > _WIDEST:
         groups = [concatenate(x, axis, dtype=result, casting="unsafe") for x in _groups(parts)]
-        return concatenate(groups, axis)
+        return concatenate(groups, axis, dtype=result)
     shape, sizes = list(parts[0].extents), [part.extents[axis] for part in parts]
     shape[axis] = sizing.extent(Add(*sizes))
     index, choices = coordinates(shape), []
@@ -56,7 +56,7 @@ def stack(
     result = _type(parts, dtype, casting)
     if len(parts) > _WIDEST:
         groups = [stack(x, axis, dtype=result, casting="unsafe") for x in _groups(parts)]
-        return concatenate(groups, axis)
+        return concatenate(groups, axis, dtype=result)
     shape = [*parts[0].extents[:axis], Integer(len(parts)), *parts[0].extents[axis:]]
     index = coordinates(shape)
     which = index.pop(axis)
@@ -99,7 +99,8 @@ def _check_shapes(parts: Sequence[Tensor], sizing: Sizing, but: int | None = Non
 
 
 def _type(parts: Sequence[Tensor], dtype: Any, casting: Any) -> DType:
-    result = common_type([part.dtype for part in parts]) if dtype is None else supported(dtype)
+    wanted = common_type([kind_of(part) for part in parts]) if dtype is None else dtype
+    result = with_order(wanted)
     for part in parts:
         if not np.can_cast(part.dtype, result, casting):
             raise DefinitionError(f"Cannot cast {part.dtype} to {result} under {casting!r}.")

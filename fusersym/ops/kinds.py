@@ -27,12 +27,18 @@ def supported(dtype: Any) -> DType:
     return DTYPES[DTYPES.index(native)]
 
 
+def with_order(dtype: Any) -> DType:
+    """A supported dtype, in the byte order that was asked for."""
+    native = supported(dtype)
+    return native if np.dtype(dtype).isnative else native.newbyteorder()
+
+
 def kind_of(value: Any) -> Kind:
     """The kind of a tensor or a number, symbolic or not."""
     if isinstance(value, Scalar):
         return value.kind
     if isinstance(value, Tensor):
-        return value.dtype
+        return value.dtype if value.dtype.isnative else supported(value.dtype)
     if isinstance(value, np.generic):
         return supported(value.dtype)
     for kind in (bool, int, float):

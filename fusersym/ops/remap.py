@@ -9,6 +9,7 @@ from fusersym.ir import DType, IterDomain, Remap, Source, Tensor, TensorDomain
 from fusersym.ir.operations import define
 from fusersym.ir.remap import coordinate
 from fusersym.ops.elementwise import astype, number_as
+from fusersym.ops.kinds import supported
 from fusersym.ops.sizing import Sizing
 from fusersym.symbolic import Condition, Expr, all_of, less, less_equal
 
@@ -47,7 +48,8 @@ def remap(
         if condition is false:
             continue
         if isinstance(operand, Tensor):
-            operands.append(astype(operand, dtype, copy=False))
+            same = supported(operand.dtype) == supported(dtype)
+            operands.append(operand if same else astype(operand, dtype))
             index = [S.Zero if n == 1 else i for i, n in zip(index, operand.extents, strict=True)]
         else:
             operands.append(number_as(operand, dtype))

@@ -7,12 +7,12 @@ import sympy
 from sympy import Integer, Mul
 
 from fusersym.errors import DefinitionError
-from fusersym.ir import IterDomain, Rearrange, Tensor, TensorDomain, Unpack
+from fusersym.ir import DType, IterDomain, Rearrange, Tensor, TensorDomain, Unpack
 from fusersym.ir.operations import define
 from fusersym.ir.reshape import reshaped
 from fusersym.ir.substitution import substitute
-from fusersym.ops.elementwise import as_tensor
-from fusersym.ops.kinds import BOOL, supported
+from fusersym.ops.elementwise import as_tensor, elementwise, is_number
+from fusersym.ops.kinds import BOOL, supported, with_order
 from fusersym.ops.operands import fresh
 from fusersym.ops.registry import implements
 from fusersym.ops.sizing import Shape, Sizing, as_fractions, listed
@@ -82,25 +82,44 @@ def ravel(a: Any, order: str = "C") -> Tensor:
 
 
 def view_as_scalar(x: Any, dtype: Any) -> Tensor:
-    """View each element as a vector of ``dtype``, along a new last axis, low bytes first."""
-    source, target = as_tensor(x), supported(dtype)
+    """View each element as a vector of ``dtype``, along a new last axis, in memory's order."""
+    source, target = as_tensor(x), with_order(dtype)
     if target.itemsize > source.itemsize or BOOL in (source.dtype, target):
         raise DefinitionError(
             f"Cannot view {source.dtype} as {target}: the new type may be no wider, and neither "
             "may be bool. Use astype to convert values."
         )
+    if not source.dtype.isnative:
+        source = _swapped(source)
+    if target.isnative:
+        return _unpacked(source, target)
+    return squeeze(_unpacked(_swapped(_unpacked(source, _unsigned(target))), target), -1)
+
+
+def _unpacked(source: Tensor, target: DType) -> Tensor:
     output = fresh([*source.extents, Integer(source.itemsize // target.itemsize)], target, [source])
     define(Unpack((output,), (source,)))
     return output
 
 
+def _swapped(source: Tensor) -> Tensor:
+    """The bytes of each element in reverse, as an unsigned integer."""
+    bits = _unsigned(source.dtype)
+    return elementwise("byteswap", [squeeze(_unpacked(source, bits), -1)], [bits], bits)
+
+
+def _unsigned(dtype: DType) -> DType:
+    return supported(f"u{dtype.itemsize}")
+
+
 def view(x: Tensor, dtype: Any = None) -> Tensor:
     """``ndarray.view``: the narrower elements lengthen the last axis."""
-    if dtype is None or supported(dtype) == x.dtype:
+    if dtype is None or with_order(dtype) == x.dtype:
         return transpose(x, range(x.ndim))
     parts = view_as_scalar(x, dtype)
     if parts.itemsize == x.itemsize:
-        return squeeze(parts, -1)
+        same = squeeze(parts, -1)
+        return same.astype(supported(dtype), copy=False) if is_number(x) else same
     if not x.ndim:
         raise DefinitionError("A tensor with no axes can only be viewed as a type of its width.")
     return reshape(parts, (*x.extents[:-1], x.extents[-1] * parts.extents[-1]))

@@ -10,6 +10,7 @@ from sympy import S
 from fusersym.errors import DefinitionError
 from fusersym.ir import Scalar, Tensor, limits
 from fusersym.ops.elementwise import as_tensor
+from fusersym.ops.kinds import supported
 from fusersym.ops.registry import implements
 from fusersym.ops.remap import Choice, coordinates, remap
 from fusersym.ops.sizing import Sizing, axes_of, axis_of, listed, whole
@@ -39,7 +40,9 @@ def getitem(tensor: Tensor, index: Any, function: str = "slice") -> Tensor:
     for run in runs:
         i = next(along) if run is None or run.step else S.Zero
         position += [] if run is None else [run.first + run.step * i]
-    return remap(function, shape, source.dtype, [Choice(source, position)], sizing)
+    array = shape or any(item is ... for item in (index if isinstance(index, tuple) else (index,)))
+    dtype = source.dtype if array else supported(source.dtype)  # a scalar is never byte-swapped
+    return remap(function, shape, dtype, [Choice(source, position)], sizing)
 
 
 def spelled_out(tensor: Tensor, index: Any) -> list[Any]:

@@ -89,7 +89,7 @@ def _variance(
 
 def _result_type(source: Tensor, dtype: Any) -> DType:
     if dtype is None:
-        return _FLOAT64 if source.dtype.kind in "biu" else source.dtype
+        return _FLOAT64 if source.dtype.kind in "biu" else supported(source.dtype)
     if supported(dtype).kind in "biu":
         raise DefinitionError(f"A mean or a variance needs a float dtype, not {supported(dtype)}.")
     return supported(dtype)

@@ -11,6 +11,7 @@ from fusersym.errors import DefinitionError
 from fusersym.ir import (
     Broadcast,
     DType,
+    Elementwise,
     Expand,
     IterDomain,
     Rearrange,
@@ -100,11 +101,12 @@ class Trace:
     def constant(self, array: np.ndarray[Any, Any]) -> Tensor:
         """The extra input that holds a copy of ``array``."""
         frozen = np.array(array, supported(array.dtype), order="C")
+        dtype = frozen.dtype if array.dtype.isnative else array.dtype
         for tensor, other in self.constants.items():
-            alike = (other.shape, other.dtype) == (frozen.shape, frozen.dtype)
+            alike = (other.shape, tensor.dtype) == (array.shape, dtype)
             if alike and other.tobytes() == frozen.tobytes():
                 return tensor
-        tensor = self.tensor(f"constant{len(self.constants)}", frozen.shape, frozen.dtype)
+        tensor = self.tensor(f"constant{len(self.constants)}", frozen.shape, dtype)
         self.constants[tensor] = frozen
         return tensor
 
@@ -181,8 +183,8 @@ def _clipped(value: Any) -> int:
 
 def is_view(tensor: Tensor) -> bool:
     """Whether, in NumPy, it would share the memory of its producer."""
-    if isinstance(tensor._origin, Remap):
-        return tensor._origin.function in ("slice", "flip")
+    if isinstance(tensor._origin, Remap | Elementwise):
+        return tensor._origin.function in ("slice", "flip", "byteswap")
     return isinstance(tensor._origin, Broadcast | Expand | Rearrange | Unpack)
 
 

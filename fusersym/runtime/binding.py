@@ -10,7 +10,7 @@ from sympy import Integer, Symbol
 
 from fusersym.autoschedule import Problem, scheduler
 from fusersym.errors import LaunchError
-from fusersym.ir import Fusion, Reduction, Scalar, Tensor
+from fusersym.ir import Fusion, Reduction, Scalar, Tensor, Unpack
 from fusersym.ir.printing import statement
 from fusersym.ops.host import size_value
 from fusersym.runtime.arguments import Arguments, only_numbers
@@ -79,6 +79,16 @@ def _number(parameter: Scalar, value: Any) -> Any:
             f"{brief(value)} is out of range for the scalar {parameter.name}."
         ) from None
     return int(number) if kind is bool else number  # a bool would be taken for a flag
+
+
+def check_byte_order(fusion: Fusion, layouts: Sequence[Layout]) -> None:
+    """A kernel is given a native copy of a byte-swapped array, which has other bytes to view."""
+    for x, layout in zip(fusion.input_tensors, layouts, strict=True):
+        if layout.swapped and any(isinstance(y._origin, Unpack) for y in fusion.downstream(x)):
+            raise LaunchError(
+                f"The array for {fusion.names[x]} is byte-swapped, but the kernel views the bytes "
+                f"of native {x.dtype}. Convert the array with astype, or use fs.fuse."
+            )
 
 
 def given_sizes(sizes: Mapping[Any, int] | None) -> Sizes:

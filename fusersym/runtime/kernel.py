@@ -26,6 +26,7 @@ from fusersym.runtime.arguments import Arguments
 from fusersym.runtime.binding import (
     Sizes,
     bind,
+    check_byte_order,
     check_operations,
     empty_extents,
     given_sizes,
@@ -162,6 +163,7 @@ class Kernel(Explained):
             )
         self._check_given(given)
         sizes = bind(fusion, layouts, given)
+        check_byte_order(fusion, layouts)
         if empty_extents(fusion, sizes):
             # The schedule relies on every size being positive, so it cannot run this call.
             chosen = self._fallback.choose(sizes, layouts, placement, checked)

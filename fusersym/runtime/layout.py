@@ -13,13 +13,22 @@ BYTE = np.dtype(np.uint8)
 
 @dataclass(frozen=True)
 class Layout:
-    """``strides`` count elements. ``gpu`` is the device's ordinal, or None for host memory."""
+    """``strides`` count elements. ``gpu`` is the device's ordinal, or None for host memory.
+
+    An array that is ``swapped`` has the other byte order, and a kernel sees a copy in ``dtype``.
+    """
 
     dtype: DType
     shape: tuple[int, ...]
     strides: tuple[int, ...]
     alignment: int = MAX_ALIGNMENT
     gpu: int | None = None
+    swapped: bool = False
+
+    @property
+    def own_dtype(self) -> DType:
+        """The dtype that the caller's array has."""
+        return self.dtype.newbyteorder() if self.swapped else self.dtype
 
     @property
     def empty(self) -> bool:

@@ -14,6 +14,7 @@ from fusersym.ir.facts import strongest
 from fusersym.ir.limits import NESTING
 from fusersym.ir.substitution import substitute_in_fusion
 from fusersym.ops import Trace, as_tensor
+from fusersym.ops.byte_order import in_order, make_native
 from fusersym.ops.host import size_value
 from fusersym.ops.trace import Guard
 from fusersym.runtime.arguments import Group, Outline, Static, Symbolic, as_group
@@ -43,7 +44,7 @@ def trace_key(outline: Outline) -> Hashable:
     if not isinstance(outline, tuple):
         return outline
     layout = layout_of(outline)
-    return layout.dtype, tuple(min(size, 2) for size in layout.shape), layout.contiguity
+    return layout.own_dtype, tuple(min(size, 2) for size in layout.shape), layout.contiguity
 
 
 class Traced:
@@ -71,6 +72,10 @@ class Traced:
         self.result: Result = (
             itemgetter(0) if structure is Tensor else lambda ys: _filled(structure, iter(ys))
         )
+        if swapped := {k: y.dtype for k, y in enumerate(outputs) if not y.dtype.isnative}:
+            arrange = self.result
+            self.result = lambda ys: arrange(in_order(ys, swapped))
+        make_native([*trace.inputs, *outputs])
         facts = strongest(fact.xreplace(trace.aliases) for fact in trace.facts)
         draft = Fusion(trace.inputs, outputs, facts=facts)
         self._names = _short_names(draft, trace)
@@ -125,7 +130,7 @@ def _symbolic(trace: Trace, name: str, outline: Outline, numbers: Iterator[Any])
     if isinstance(outline, type):
         return trace.scalar(name, next(numbers))
     layout = layout_of(outline)
-    return trace.tensor(name, layout.shape, layout.dtype, layout.contiguity)
+    return trace.tensor(name, layout.shape, layout.own_dtype, layout.contiguity)
 
 
 def _structure(value: Any, trace: Trace, outputs: list[Tensor], depth: int = 1) -> Any:

@@ -53,7 +53,8 @@ def numpy_value(function, *arguments):
 
 def assert_same(got, want, close):
     want = np.asarray(want)
-    want = want.astype(want.dtype.newbyteorder("="))
+    if not want.ndim:  # where an array may stand for a scalar, which is always native
+        got, want = (x.astype(x.dtype.newbyteorder("=")) for x in (got, want))
     assert (got.shape, got.dtype) == (want.shape, want.dtype), f"{got!r} is not {want!r}"
     if want.dtype.kind in "biu":
         np.testing.assert_array_equal(got, want)

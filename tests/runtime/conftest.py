@@ -17,7 +17,7 @@ def agrees(device):
         for ours, theirs in zip(found, expected, strict=True) if several else [(found, expected)]:
             theirs = np.asarray(theirs)
             assert type(ours) is np.ndarray and ours.flags.c_contiguous
-            assert (ours.shape, ours.dtype) == (theirs.shape, theirs.dtype.newbyteorder("="))
+            assert (ours.shape, ours.dtype) == (theirs.shape, theirs.dtype)
             if rtol:
                 np.testing.assert_allclose(ours.astype(float), theirs.astype(float), rtol=rtol)
             elif ours.dtype.kind in "biu":

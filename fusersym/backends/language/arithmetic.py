@@ -213,6 +213,11 @@ def bitwise_count(x: Number) -> Number:
     return call(f"llvm.ctpop.i{x.width}", abs(x)).cast(np.uint8)
 
 
+@ufunc
+def byteswap(x: Number) -> Number:
+    return call(f"llvm.bswap.i{x.width}", x)
+
+
 def _logical(combine: Callable[..., Number], *operands: Number) -> Number:
     return combine(*(x.cast(BOOL) for x in operands))
 

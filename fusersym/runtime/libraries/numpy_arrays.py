@@ -2,6 +2,7 @@
 
 import ctypes
 from array import array as PythonArray
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,8 @@ import numpy as np
 from fusersym.errors import DefinitionError, LaunchError
 from fusersym.ir import DType
 from fusersym.ops.arrays import plain_array
-from fusersym.runtime.layout import MAX_ALIGNMENT
-from fusersym.runtime.libraries.base import Allocator, Library, Reading
+from fusersym.runtime.layout import MAX_ALIGNMENT, Layout
+from fusersym.runtime.libraries.base import Allocator, Library, Reading, element_type
 
 _BUFFERS = PythonArray, bytearray, memoryview, ctypes.Array
 
@@ -21,11 +22,16 @@ class NumPy(Library):
             array = value if type(value) is np.ndarray else plain_array(value)
         except DefinitionError as error:
             raise LaunchError(*error.args) from None
-        if not (array.dtype.isnative and array.flags.aligned):
-            array = array.astype(array.dtype.newbyteorder("="), order="C")
+        dtype = array.dtype
+        if not (dtype.isnative and array.flags.aligned):
+            array = array.astype(dtype.newbyteorder("="), order="C")
         address = array.ctypes.data
-        reading = self, None, array.dtype, array.shape, array.strides, address % MAX_ALIGNMENT
+        reading = self, None, dtype, array.shape, array.strides, address % MAX_ALIGNMENT
         return array, address, reading
+
+    def layout(self, device: Any, dtype: Any, shape: Any, strides: Any, offset: int) -> Layout:
+        layout = super().layout(device, element_type(dtype), shape, strides, offset)
+        return replace(layout, swapped=not dtype.isnative)
 
     def allocator(self, shape: tuple[int, ...], dtype: DType, device: int | None) -> Allocator:
         def allocate(stream: int) -> tuple[Any, int]:
