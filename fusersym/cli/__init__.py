@@ -1,6 +1,7 @@
 """The command line. A command is a module with ``add_arguments(parser)`` and ``run(args)``."""
 
 import argparse
+import re
 import sys
 from collections.abc import Sequence
 
@@ -17,10 +18,16 @@ def main(argv: Sequence[str] | None = None) -> int:
     for name, module in COMMANDS.items():
         about = module.__doc__
         module.add_arguments(commands.add_parser(name, help=about, description=about))
-    args = parser.parse_args(argv)
+    args = parser.parse_args([_shielded(x) for x in (sys.argv[1:] if argv is None else argv)])
     try:
         with heartbeat.beating(f"fusersym {args.command}"):
             return COMMANDS[args.command].run(args)
     except FusersymError as error:
         print(f"fusersym {args.command}: {error}", file=sys.stderr)
         return 1
+
+
+def _shielded(word: str) -> str:
+    """argparse takes ``-i//4`` and ``-1e-5`` for options, unless a space comes first."""
+    is_option = re.fullmatch(r"-h|--([a-z][a-z-]+(=.*)?)?", word, re.DOTALL)
+    return f" {word}" if word.startswith("-") and not is_option else word

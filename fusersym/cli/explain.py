@@ -41,7 +41,7 @@ def run(args: argparse.Namespace) -> int:
     if args.scheduler or not isinstance(function, Fused):
         plain = vars(function)["__wrapped__"] if isinstance(function, Fused) else function
         function = fuse(plain, scheduler=args.scheduler or "auto")
-    kernels = function.kernels(*map(_argument, args.arguments), device=args.device)
+    kernels = function.kernels(*(_argument(x.strip()) for x in args.arguments), device=args.device)
     known = [name for kernel in kernels for name in kernel.schedule.fusion.names.values()]
     if unknown := [name for name in args.tensors or () if name not in known]:
         raise DefinitionError(

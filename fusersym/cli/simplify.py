@@ -4,30 +4,28 @@ from __future__ import annotations
 
 import argparse
 import re
-import sys
 
 import sympy
 
 from fusersym.errors import FormulaError
 from fusersym.symbolic import Expr, conjuncts, derive, formula, simplify, to_condition
+from fusersym.symbolic.c_style import C_HELPERS
 from fusersym.symbolic.convert import to_formula
-from fusersym.symbolic.styles import C_HELPERS, STYLES
+from fusersym.symbolic.styles import STYLES
 
 Ranges = dict[sympy.Symbol, tuple[Expr | None, Expr | None]]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "formula",
-        help='such as "(4*i + j) // 4"; put -- before one that begins with a minus sign',
-    )
+    parser.add_argument("formula", help='such as "(4*i + j) // 4"')
     parser.add_argument(
         "--range",
         action="append",
         default=[],
         dest="ranges",
         metavar="RANGE",
-        help='of one loop variable, such as "0 <= j < 4"; a name with no range is at least 1',
+        help='of one loop variable, such as "0 <= j < 4"; a name with no range is any integer, '
+        "but a capitalised one or an upper bound is a size, which is at least 1",
     )
     parser.add_argument(
         "--fact",
@@ -60,11 +58,6 @@ def run(args: argparse.Namespace) -> int:
                 signature = f"long long {name}(long long a, long long b)"
                 print(f"static inline {signature} {{ return {value}; }}")
     print(text)
-
-    unbounded = sorted(s.name for s in expr.free_symbols - set(ranges) if s.name[0].islower())
-    if unbounded:
-        names = ", ".join(unbounded)
-        print(f"No --range was given for {names}, so each was taken to be >= 1.", file=sys.stderr)
     return 0
 
 

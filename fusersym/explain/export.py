@@ -1,25 +1,26 @@
 """A formula as a Python function that needs nothing of ours."""
 
+import functools
+import inspect
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from sympy import Symbol
 
 from fusersym.errors import FormulaError
-from fusersym.symbolic import Code, Printer
+from fusersym.symbolic import Code, Expr, Printer, evaluate
 from fusersym.symbolic.bridge import symbols_in
 from fusersym.symbolic.convert import to_formula
 from fusersym.symbolic.names import is_identifier, split_names, unused_names
 
-_RESERVED = ("min", "max", "__debug__")
+_RESERVED = ("min", "max", "int", "__debug__")
 
 
-def python_function(
-    expr: Any, parameters: str | Iterable[str] | None = None
-) -> Callable[..., int | bool]:
+def python_function(expr: Any, parameters: str | Iterable[str] | None = None) -> Callable[..., Any]:
     """A function of integers for an expression or a condition. Its ``source`` stands alone.
 
+    The function also takes arrays, as `evaluate` does; the source takes only single integers.
     ``parameters`` orders the names, as in ``"bx tx N"``. By default they are sorted. A character
     that Python does not allow in a name becomes ``_``, and a number keeps equal results apart.
     """
@@ -34,11 +35,23 @@ def python_function(
         raise FormulaError(f"Two parameters have one name in {', '.join(names)}. List each once.")
     spelled = _identifiers(names)
     signature = ", ".join(spelled[name] for name in names)
-    source = f"def formula({signature}):\n    return {_Standalone(spelled).print(value)}\n"
+    lines = [f"def formula({signature}):"]
+    if names:  # NumPy's integers would wrap.
+        lines.append(f"    {signature} = {', '.join(f'int({spelled[name]})' for name in names)}")
+    source = "\n".join([*lines, f"    return {_Standalone(spelled).print(value)}\n"])
     namespace: dict[str, Any] = {}
     exec(source, namespace)  # It holds only numbers, operators and the identifiers above.
-    namespace["formula"].source = source
-    return namespace["formula"]
+    plain = namespace["formula"]
+    plain.source = source
+
+    @functools.wraps(plain)
+    def formula(*args: Any, **kwargs: Any) -> Any:
+        if all(type(x) is int for x in (*args, *kwargs.values())):
+            return plain(*args, **kwargs)
+        given = inspect.signature(plain).bind(*args, **kwargs).arguments
+        return evaluate(value, **{name: given[spelled[name]] for name in used})
+
+    return formula
 
 
 class _Standalone(Printer):
@@ -51,6 +64,9 @@ class _Standalone(Printer):
 
     def ceildiv(self, a: Code, b: Code) -> str:
         return f"(-(-{self.enclose(a)} // {self.enclose(b)}))"
+
+    def function(self, expr: Expr, args: Sequence[Code]) -> str:
+        raise FormulaError(f"Cannot export {expr}: {expr.func} is not a known function.")
 
 
 def _name(parameter: Any) -> str:

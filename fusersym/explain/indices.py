@@ -13,7 +13,7 @@ from fusersym.indexing.sites import Element, Site
 from fusersym.indexing.storage import Storage
 from fusersym.ir import Swizzle
 from fusersym.lowering.questions import Question
-from fusersym.symbolic import Expr, derive
+from fusersym.symbolic import Expr, derivation_of
 
 #: A cause, what it gives the index of, and that index.
 Row = tuple[Line, Line, Expr]
@@ -42,7 +42,7 @@ def _one(question: Question, site: Site, element: Element | None, address: Expr)
         rows += _on_chip(indexer, indexer.storage[tensor], leaves, address)
     context, (*steps, last) = site.context, rows
     shown = [(*row, x if is_short(x, _STEP) else context.simplify(x)) for *row, x in steps]
-    derivation = derive(address, context.ranges, context.facts)
+    derivation = derivation_of(address, context)
     assumable = (x for x in derivation.missing if x.fact.free_symbols.isdisjoint(indexer.variables))
     return Report(
         f"Index of {phrases.access(fusion, tensor, site, element)}",

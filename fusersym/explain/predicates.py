@@ -12,7 +12,7 @@ from fusersym.ir import IterDomain
 from fusersym.lowering.program import Block, Buffer, For, If, Let, Program, UDiv, UMod
 from fusersym.lowering.questions import Question
 from fusersym.lowering.touches import touches
-from fusersym.symbolic import Condition, Context, Div, Mod, all_of, conjuncts, derive
+from fusersym.symbolic import Condition, Context, Div, Mod, all_of, conjuncts, derivation_of
 from fusersym.symbolic.conditions import replaced
 
 
@@ -65,7 +65,7 @@ def _purpose(purpose: guards.Purpose) -> Line:
 
 def _fate(test: Condition, guard: Condition, indexer: Indexer, site: Site) -> Line:
     context = site.context
-    derivation = derive(test, context.ranges, context.facts)
+    derivation = derivation_of(test, context)
     if derivation.result is true:
         used = _facts_used(test, indexer, site)
         return "gone: the loops' ranges prove it", (", given ", joined(used, " and ")) * bool(used)

@@ -12,12 +12,12 @@ from fusersym.symbolic.conditions import (
 )
 from fusersym.symbolic.context import Context
 from fusersym.symbolic.convert import to_condition, to_expr
-from fusersym.symbolic.derivation import Derivation, Step, derive
+from fusersym.symbolic.derivation import Derivation, Step, derivation_of, derive
 from fusersym.symbolic.evaluation import compile_expressions, evaluate
 from fusersym.symbolic.functions import CeilDiv, Div, Expr, Max, Min, Mod, Xor, symbol
 from fusersym.symbolic.naming import name_subexpressions
 from fusersym.symbolic.printer import Code, Level, Printer
-from fusersym.symbolic.problem import simplify
+from fusersym.symbolic.problem import simplify, size_facts
 from fusersym.symbolic.size import Size, Witness, sizes
 from fusersym.symbolic.styles import formula
 
@@ -41,6 +41,7 @@ __all__ = [
     "all_of",
     "compile_expressions",
     "conjuncts",
+    "derivation_of",
     "derive",
     "equal",
     "evaluate",
@@ -51,6 +52,7 @@ __all__ = [
     "name_subexpressions",
     "negate",
     "simplify",
+    "size_facts",
     "sizes",
     "symbol",
     "to_condition",

@@ -102,6 +102,8 @@ def _translate(node: Any) -> Expr | Condition:
         return rounded(*_fraction(node.args[0]))
     if node.is_Pow and node.exp.is_Integer and node.exp.p >= 0:
         return raised(_adopt(node.base), node.exp.p)
+    if isinstance(node, sympy.Abs):
+        return Max(x := _adopt(node.args[0]), -x)
     ours = node.is_Function and node.is_integer
     if not (ours or node.is_Add or node.is_Mul or node.is_Relational) and (
         type(node) not in _COUNTERPARTS

@@ -19,7 +19,7 @@ from fusersym.symbolic.missing import MissingFact, missing_facts
 from fusersym.symbolic.problem import pose
 from fusersym.symbolic.rules import Rewrite
 from fusersym.symbolic.simplifier import Round, Simplifier
-from fusersym.symbolic.styles import formula
+from fusersym.symbolic.styles import written
 from fusersym.symbolic.terms import Atom, Poly, transform, walk
 
 _READABLE = 150
@@ -62,7 +62,7 @@ class Derivation(Displayed):
 
         def show(x: Expr | Condition) -> str:
             long = read(x).size > _READABLE
-            return formula(x, style, named=long, ranges=self.context.ranges)
+            return written(x, self.context, style, named=long)
 
         lines = [f"  {show(self.formula)}"]
         for step in self.steps:
@@ -76,7 +76,11 @@ def derive(
     expr: Any, ranges: Mapping[Any, Any] | None = None, facts: Iterable[Any] = ()
 ) -> Derivation:
     """`simplify`, with its working."""
-    start, context = pose(expr, ranges, facts)
+    return derivation_of(*pose(expr, ranges, facts))
+
+
+def derivation_of(start: Expr | Condition, context: Context) -> Derivation:
+    """`Context.simplify`, with its working."""
     simplifier = context.simplifier
     steps: list[Step] = []
     visited = [start]

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import functools
+import math
 import numbers
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from fusersym.errors import FormulaError
 from fusersym.symbolic.bridge import symbols_in
 from fusersym.symbolic.conditions import Condition
 from fusersym.symbolic.convert import to_formula
-from fusersym.symbolic.functions import Expr, Extremum, IntegerFunction
+from fusersym.symbolic.functions import Division, Expr, Extremum, IntegerFunction, Mod, Xor
 from fusersym.symbolic.limits import TOO_GREAT, TOO_MANY_DIGITS, brief
 
 _JOINTS = {sympy.Add: "+", sympy.Mul: "*", sympy.Pow: "**", sympy.And: "&", sympy.Or: "|"}
@@ -22,12 +23,29 @@ _OPERANDS_PER_LINE = 50  # Python's compiler recurses over a chain of operators
 
 
 def evaluate(expr: Any, /, **values: Any) -> Any:
-    """The value of an expression or a condition, with its symbols bound by name."""
+    """The value of an expression or a condition, with its symbols bound by name.
+
+    Nothing wraps. An array of numbers is of int64, or of Python's integers if those need more.
+    """
     formula = to_formula(expr)
     symbols, function = _compiled(formula)
     if missing := [s.name for s in symbols if s.name not in values]:
         raise FormulaError(f"Cannot evaluate the formula without a value for {', '.join(missing)}.")
-    return function(*(_integers(s.name, values[s.name]) for s in symbols))[0]
+    operands = [_integers(s.name, values[s.name]) for s in symbols]
+    arrays = [x for x in operands if isinstance(x, np.ndarray)]
+    if not arrays:
+        return function(*operands)[0]
+    try:
+        np.broadcast_shapes(*{x.shape for x in arrays})
+    except ValueError:
+        shapes = ", ".join(str(x.shape) for x in arrays)
+        raise FormulaError(f"The shapes of the values do not broadcast: {shapes}.") from None
+    magnitudes = dict(zip(symbols, map(_magnitude, operands), strict=True))
+    dtype = np.int64 if _peak(formula, magnitudes) < 2**63 else object
+    with np.errstate(divide="raise"):
+        [result] = function(*(x if type(x) is int else np.asarray(x, dtype) for x in operands))
+    fits = result.dtype == object and result.min(initial=0) >= -(2**63)
+    return result.astype(np.int64) if fits and result.max(initial=0) < 2**63 else result
 
 
 def compile_expressions(
@@ -72,7 +90,7 @@ def compile_expressions(
             f"def values({', '.join(f'v{n}' for n in range(len(parameters)))}):",
             "    try:",
             *(f"        {line}" for line in [*lines, f"return ({results})"]),
-            "    except ZeroDivisionError:",
+            "    except (ZeroDivisionError, FloatingPointError):",
             "        raise FormulaError('The formula divides by zero at these values.') from None",
         ]
     )
@@ -88,16 +106,44 @@ def _compiled(formula: Expr) -> tuple[list[sympy.Symbol], Callable[..., tuple[An
 
 
 def _integers(name: str, value: Any) -> Any:
-    if isinstance(value, numbers.Integral):
-        if abs(int(value)) >= TOO_GREAT:
-            raise FormulaError(f"{TOO_MANY_DIGITS}, but the value of {name} has more.")
-        return int(value)
-    array = np.asarray(value)
-    if array.dtype.kind not in "iu":
+    """A Python integer, or an array of integers with at least one axis."""
+    if type(value) is int and abs(value) < TOO_GREAT:
+        return value
+    given = np.asarray(value, object if isinstance(value, list | tuple | int) else None)
+    if given.dtype == object and all(isinstance(x, numbers.Integral) for x in given.flat):
+        given = np.asarray(np.frompyfunc(int, 1, 1)(given), object)
+    elif given.dtype.kind not in "iu":
         raise FormulaError(
             f"The value of {name} must be an integer or integers, not {brief(value)}."
         )
-    return array.astype(np.int64, copy=False)
+    if given.dtype == object and _magnitude(given) >= TOO_GREAT:
+        raise FormulaError(f"{TOO_MANY_DIGITS}, but the value of {name} has more.")
+    return given if given.ndim else int(given)
+
+
+def _magnitude(x: Any) -> int:
+    return abs(x) if type(x) is int else max(int(x.max(initial=0)), -int(x.min(initial=0)))
+
+
+def _peak(formula: Expr | Condition, magnitudes: Mapping[sympy.Symbol, int]) -> int:
+    """A bound on the magnitude of all that is computed, given those of the symbols."""
+    known = dict(magnitudes)
+
+    def bound(node: Any) -> int:
+        if node not in known:
+            args = [max(bound(arg), 1) for arg in node.args]
+            if node.is_Integer:
+                known[node] = abs(node.p)
+            elif node.is_Mul or node.is_Pow:
+                known[node] = math.prod(args) if node.is_Mul else min(args[0], 2**63) ** args[1]
+            elif isinstance(node, Division):
+                known[node] = args[isinstance(node, Mod)]
+            else:
+                known[node] = sum(args) * (2 if isinstance(node, Xor) else 1)
+        return known[node]
+
+    bound(formula)
+    return max(known.values())
 
 
 def _least(a: Any, b: Any) -> Any:

@@ -33,6 +33,15 @@ def size_symbol(name: str) -> sympy.Symbol:
     return symbol(name)
 
 
+def is_size(name: sympy.Symbol) -> bool:
+    """Whether the symbol begins with a capital, as sizes do by custom, or was made as a size."""
+    return name.name[:1].isupper() or isinstance(name, _SizeSymbol)
+
+
+class _SizeSymbol(sympy.Symbol):
+    """A size whose name does not show it. SymPy keeps the class through all that it does."""
+
+
 class _AwkwardSymbol(sympy.Symbol):
     """SymPy's printers, which notebooks use, would let such a name pass for markup or a formula."""
 
@@ -51,6 +60,10 @@ class _AwkwardSymbol(sympy.Symbol):
         return self._styled("c")
 
     _cxxcode = _ccode
+
+
+class _AwkwardSizeSymbol(_AwkwardSymbol, _SizeSymbol):
+    """Both at once."""
 
 
 def as_sympy(value: Any) -> Expr:

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 import sympy
 
+from fusersym.symbolic.functions import is_size
 from fusersym.symbolic.terms import RELATIONS, ZERO, Atom, Monomial, Op, Poly, compare, walk
 
 
@@ -79,4 +80,4 @@ def guess_loops(roots: Iterable[Poly], variables: Iterable[sympy.Symbol] | None)
     if variables is not None:
         named = set(variables)
         return Loops(atom for atom in symbols if atom.source in named)
-    return Loops([atom for atom in symbols if not atom.source.name[:1].isupper()] or symbols)
+    return Loops([atom for atom in symbols if not is_size(atom.source)] or symbols)

@@ -6,12 +6,16 @@ import itertools
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import sympy
+
 from fusersym.symbolic.algebra import divide
-from fusersym.symbolic.bridge import read, write
+from fusersym.symbolic.bridge import read, symbols_in, write
 from fusersym.symbolic.conditions import Condition, all_of, equal, less, less_equal, negate
 from fusersym.symbolic.context import Context
+from fusersym.symbolic.contradictions import contradictory
 from fusersym.symbolic.convert import to_expr
 from fusersym.symbolic.functions import Expr
+from fusersym.symbolic.premises import bounds_of
 from fusersym.symbolic.terms import DIVISIONS, RELATIONS, Poly, apply, walk
 
 _MOST_TRIALS = 12
@@ -28,15 +32,36 @@ def missing_facts(formula: Expr | Condition, context: Context) -> tuple[MissingF
     """For each cheaper result that one more fact would allow, the first such fact."""
     result = context.simplify(formula)
     now = context.simplifier.cost(result)
-    likely = dict.fromkeys([*_multiples(read(result), context), *_bounds(read(result), context)])
-    undecided = (c for c in likely if not context.proves(c) and not context.proves(negate(c)))
-    found: dict[Expr | Condition, MissingFact] = {}
-    for fact in itertools.islice(undecided, _MOST_TRIALS):
+
+    def gain(fact: Condition) -> Expr | Condition | None:
         better = context.assuming(fact).simplify(formula)
         then = context.simplifier.cost(better)
-        if then.work < now.work or (not now.work and then.length < now.length):
-            found.setdefault(better, MissingFact(fact, better))
+        gains = then.work < now.work or (not now.work and then.length < now.length)
+        return better if gains and not contradictory([*premises, read(fact)]) else None
+
+    premises = [read(x) for x in (*context.facts, *bounds_of(context.ranges))]
+    unbounded = [s for s in symbols_in(result) if _lacks_lower_bound(s, context)]
+    signs = [bound(0, s) for s in unbounded for bound in (less_equal, less)]
+    likely = dict.fromkeys([*_multiples(read(result), context), *_bounds(read(result), context)])
+    found: dict[Expr | Condition, MissingFact] = {}
+    for facts in (likely, signs):
+        undecided = (c for c in facts if not context.proves(c) and not context.proves(negate(c)))
+        for fact in itertools.islice(undecided, _MOST_TRIALS):
+            if (better := gain(fact)) is not None:
+                found.setdefault(better, MissingFact(fact, better))
+
+    # Several names may each need a bound before any of them gains.
+    together = [less(0, s) for s in unbounded if not context.proves(less_equal(s, 0))]
+    if len(together) > 1 and (better := gain(all_of(*together))) not in (None, *found):
+        for fact in together[:_MOST_TRIALS]:
+            others = [other for other in together if other != fact]
+            together = others if gain(all_of(*others)) == better else together
+        found[better] = MissingFact(all_of(*together), better)
     return tuple(found.values())
+
+
+def _lacks_lower_bound(name: sympy.Symbol, context: Context) -> bool:
+    return name in context.ranges and context.ranges[name][0] is None
 
 
 def _multiples(x: Poly, context: Context) -> Iterator[Condition]:

@@ -29,7 +29,8 @@ def name_subexpressions(
     """
     formulas = [as_sympy(expr) for expr in exprs]
     roots = [read(formula) for formula in formulas]
-    taken = {atom.source.name for atom in walk(*roots) if atom.op == "symbol"}
+    used = [atom.key[1] for atom in walk(*roots) if atom.source is not None]
+    taken = {*used, *(name.partition(".")[0] for name in used)}  # t would hide t.x, or t(x)
     defaults = map(symbol, unused_names("t", taken))
     fresh = (name for name in (defaults if names is None else names) if name.name not in taken)
     spelling = Spelling(roots, guess_loops(roots, loop_variables))

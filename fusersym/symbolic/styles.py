@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -10,9 +9,11 @@ from typing import Any
 import sympy
 
 from fusersym.errors import FormulaError
-from fusersym.symbolic.bridge import read, symbols_in
-from fusersym.symbolic.conditions import all_of, less, less_equal
+from fusersym.symbolic.bridge import read
+from fusersym.symbolic.c_style import CPrinter
+from fusersym.symbolic.conditions import Condition
 from fusersym.symbolic.context import Context
+from fusersym.symbolic.functions import Expr
 from fusersym.symbolic.limits import MAX_PRINTED
 from fusersym.symbolic.names import visible
 from fusersym.symbolic.naming import name_subexpressions
@@ -20,15 +21,6 @@ from fusersym.symbolic.printer import Code, Level, Printer
 from fusersym.symbolic.problem import pose
 
 STYLES = ("python", "c", "latex")
-
-C_HELPERS = {
-    "floordiv": "a / b - (a % b != 0 && (a < 0) != (b < 0))",
-    "floormod": "a % b + (a % b != 0 && (a < 0) != (b < 0) ? b : 0)",
-    "ceildiv": "a / b + (a % b != 0 && (a < 0) == (b < 0))",
-    "min": "a < b ? a : b",
-    "max": "a < b ? b : a",
-}
-"""What each function of `a` and `b` that the C style may call must return."""
 
 
 def formula(
@@ -45,9 +37,15 @@ def formula(
     `ranges` and `facts` are as for `simplify`. They tell which names are loop variables, and let
     the C style use ``/`` and ``%`` where those are proved to round down.
     """
+    # With no ranges nothing is known, not even that a name is a size.
+    value, context = pose(expr, ranges, facts, sizes=ranges is not None)
+    return written(value, context, style, named=named)
+
+
+def written(value: Expr | Condition, context: Context, style: str, *, named: bool) -> str:
+    """`formula`, for a value whose context is at hand."""
     if style not in STYLES:
         raise FormulaError(f"Unknown style {style!r}; choose from {', '.join(STYLES)}.")
-    value, context = pose(expr, ranges, facts)
     loops = [v for v, bounds in context.ranges.items() if bounds != (None, None)] or None
     definitions, [short] = name_subexpressions([value], None, loops) if named else ([], [value])
     if read(short).size > MAX_PRINTED:
@@ -56,66 +54,13 @@ def formula(
 
     printer = LatexPrinter(loops) if style == "latex" else Printer(loops)
     if style == "c":
-        if ranges is None:  # nothing is known, not even that a name is a size
-            context = Context(dict.fromkeys(symbols_in(value), (None, None)), context.facts)
-        for name, meaning in definitions:
-            context = context.within(name, meaning, meaning + 1)
-        printer = CPrinter(context, loops)
+        printer = CPrinter(value, definitions, context, loops)
     text = printer.print(short)
     lines = [f"{printer.print(name)} = {printer.print(meaning)}" for name, meaning in definitions]
     if style == "c":
         return "".join(f"const long long {line};\n" for line in lines) + text
     where, comma = (r" \quad \text{where } ", r",\; ") if style == "latex" else (" where ", ", ")
     return text + where + comma.join(lines) if lines else text
-
-
-class CPrinter(Printer):
-    """C, whose ``/`` and ``%`` round towards zero, so that a negative operand needs a helper."""
-
-    _RESERVED = frozenset(
-        """alignas alignof and and_eq asm auto bitand bitor bool break case catch char class compl
-        concept const const_cast constexpr continue decltype default delete do double dynamic_cast
-        else enum explicit export extern false float for friend goto if inline int long mutable
-        namespace new noexcept not not_eq NULL nullptr operator or or_eq private protected public
-        register reinterpret_cast requires restrict return short signed sizeof static static_assert
-        static_cast struct switch template this thread_local throw true try typedef typeid typename
-        typeof union unsigned using virtual void volatile wchar_t while xor xor_eq""".split()  # noqa: SIM905
-    ).union(C_HELPERS)
-
-    def __init__(self, context: Context, loop_variables: Iterable[sympy.Symbol] | None) -> None:
-        super().__init__(loop_variables)
-        self.context = context
-
-    def symbol(self, symbol: sympy.Symbol) -> str:
-        name = symbol.name
-        identifiers = re.fullmatch(r"(?!_[x_A-Z])[A-Za-z_]\w*(\.[A-Za-z]\w*)*", name, re.ASCII)
-        if identifiers and self._RESERVED.isdisjoint(name.split(".")):
-            return name
-        return "_x" + re.sub(r"[^A-Za-z0-9]", lambda match: f"_{ord(match[0]):x}_", name)
-
-    def boolean(self, value: bool) -> str:
-        return str(int(value))
-
-    def div(self, a: Code, b: Code) -> Code | str:
-        return self.quotient(a, "/", b) if self._unsigned(a, b) else f"floordiv({a}, {b})"
-
-    def mod(self, a: Code, b: Code) -> Code | str:
-        return self.quotient(a, "%", b) if self._unsigned(a, b) else f"floormod({a}, {b})"
-
-    def min(self, args: Sequence[Code]) -> str:
-        return functools.reduce("min({}, {})".format, map(str, args))
-
-    def max(self, args: Sequence[Code]) -> str:
-        return functools.reduce("max({}, {})".format, map(str, args))
-
-    def conjunction(self, args: Sequence[Code]) -> Code:
-        return self.chain(args, " && ", Level.AND)
-
-    def disjunction(self, args: Sequence[Code]) -> Code:
-        return self.chain(args, " || ", Level.OR)
-
-    def _unsigned(self, a: Code, b: Code) -> bool:
-        return self.context.proves(all_of(less_equal(0, a.expr), less(0, b.expr)))
 
 
 class LatexPrinter(Printer):

@@ -36,9 +36,9 @@ def test_facts(run):
     assert run("ceildiv(N, 4)*4", "--fact", "N % 4 == 0").out == "N\n"
 
 
-def test_a_variable_with_no_range_is_mentioned(run):
-    assert "given for i," in run("max(i, 1) + N").err
-    assert run("max(i, 1) + N", "--range", "0 <= i").err == ""
+def test_a_name_with_no_range_is_any_integer(run):
+    assert run("max(i, 1) + max(N, 1)").out == "max(i, 1) + N\n"
+    assert "needs 0 < i to become i" in run("max(i, 1)", "--steps").out
 
 
 def test_c_comes_with_its_helpers(run):
