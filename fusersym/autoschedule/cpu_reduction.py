@@ -1,7 +1,8 @@
 """Reductions and normalisations on a CPU.
 
 The innermost loop always runs along memory, into an array of accumulators, so that LLVM can use
-vector code without reordering a sum. If that axis is folded, a second stage folds the array.
+vector code without reordering a sum. If that axis is folded, later stages fold the array.
+A short row is instead added a run at a time, so that the processor can overlap its runs.
 """
 
 from dataclasses import dataclass, field
@@ -17,13 +18,14 @@ from fusersym.autoschedule.row_loops import (
 )
 from fusersym.autoschedule.steps import ceildiv, fresh_name
 from fusersym.ir import Fusion
+from fusersym.lowering.precision import RUN
 from fusersym.schedule import Schedule
 
 #: How many accumulators a folded run gets, and the least length that pays for folding them.
 LANES, MIN_RUN = 256, 512
 #: How many adjacent rows are reduced side by side.
 WIDTH = 2048
-#: About how many elements a block takes, where blocks share a row. That also bounds rounding.
+#: About how many elements a block takes, where blocks share a row.
 PIECE = 1 << 16
 #: Fewer blocks than this may not keep every core busy.
 MIN_BLOCKS = 64
@@ -69,7 +71,14 @@ def loops(fusion: Fusion, p: Parameters) -> Schedule:
     length = len(trailing_run(rows_of(fusion), p.fastest))
     for anchor in found:
         s = (_along_rows if p.inner else _across_rows)(s, anchor, p, length)
+    for anchor in found if p.inner and not p.lanes else ():
+        if _folds_a_run(s, anchor):
+            s = s.compute_at(s.fusion.producers(anchor.tensor)[0], anchor.tensor, -1)
     return s
+
+
+def _folds_a_run(s: Schedule, anchor: Anchor) -> bool:
+    return bool(anchor.columns) and s.domain(anchor.tensor).leaves[-1].is_reduction
 
 
 def _along_rows(s: Schedule, anchor: Anchor, p: Parameters, length: int) -> Schedule:
@@ -81,14 +90,19 @@ def _along_rows(s: Schedule, anchor: Anchor, p: Parameters, length: int) -> Sche
     if p.spread and run:
         s = s.split(tensor, -1, PIECE)
         s = (s.merge(tensor, first) if others else s).parallelize(tensor, first, "BIDy")
-    if not (p.lanes and run and s.domain(tensor).leaves[-1].is_reduction):
+    if not _folds_a_run(s, anchor):
         return s
-    s = s.split(tensor, -1, LANES)
+    if not p.lanes:
+        s = s.split(tensor, -1, RUN).rfactor(tensor, -1, name := fresh_name(s, tensor, "run"))
+        return s.parallelize(name, -1, "Unroll")
+    s = s.split(tensor, -1, lanes := LANES)
     serial = range(first + p.spread, len(s.extents(tensor)) - 1)
-    s = s.rfactor(tensor, serial, name := fresh_name(s, tensor, "lanes"))
-    # The array is folded in a tree, whose steps are vector code too.
-    s = s.split(tensor, -1, 16)
-    return s.rfactor(tensor, -2, f"{name}_folded")
+    s = s.rfactor(tensor, serial, fresh_name(s, tensor, "lanes"))
+    # The array is folded in a tree, each of whose steps is one run, and is vector code too.
+    while (lanes := lanes // RUN) > 1:
+        s = s.split(tensor, -1, lanes).reorder(tensor, {-2: -1})
+        s = s.rfactor(tensor, -1, fresh_name(s, tensor, f"lanes{lanes}"))
+    return s
 
 
 def _across_rows(s: Schedule, anchor: Anchor, p: Parameters, length: int) -> Schedule:

@@ -13,6 +13,7 @@ from fusersym.autoschedule.segments import Segment, cut_reason
 from fusersym.ir import Fusion, Operation, Reduction, Tensor, compute_type
 from fusersym.ir.fusion import like
 from fusersym.ir.substitution import substitute
+from fusersym.ops.statistics import about
 from fusersym.schedule.grouping import outline
 from fusersym.symbolic import Size
 from fusersym.symbolic.names import unused_names
@@ -64,8 +65,8 @@ def _two_passes(
             stand_ins[total] = operation.outputs[0]
             break
     centre = total / size
-    spread = np.sum(np.square(x.astype(dtype) - centre), axes, keepdims=mean.domain.keepdims)
-    centre = centre if mean.domain.keepdims else np.squeeze(centre, axes)
+    error, spread = about(centre, x, axes, mean.domain.keepdims, size)
+    centre = (centre if mean.domain.keepdims else np.squeeze(centre, axes)) + error
     results: list[Any] = [centre, spread, np.full_like(spread, size, number.dtype)]
     body = [substitute(op, stand_ins) for op in Fusion(list(stand_ins), results).operations]
     return body, results

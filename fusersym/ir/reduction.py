@@ -9,8 +9,8 @@ from fusersym.ir.composite import Composite
 from fusersym.ir.operations import Operation, Placement
 from fusersym.ir.tensor import Tensor
 
-#: How many operands and outputs each kind of fold has. A binary ufunc has one of each.
-_ARITY = {"welford": (1, 3), "welford_merge": (3, 3), "mma": (2, 1)}
+#: How many operands each kind of fold has. A ufunc has one.
+_OPERANDS = {"welford_merge": 4, "mma": 2}
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,7 @@ class Fold:
 
     The function is an associative, commutative ufunc, computed in the output's type; or
     ``welford``, which gives mean, summed squared deviations and count; or ``welford_merge``, which
-    combines such triples; or ``mma``, which sums the products of two operands.
+    combines its partial results; or ``mma``, which sums the products of two operands.
     """
 
     function: str
@@ -27,7 +27,19 @@ class Fold:
 
     @property
     def arity(self) -> tuple[int, int]:
-        return _ARITY.get(self.function, (1, 1))
+        """How many operands and outputs it has."""
+        return _OPERANDS.get(self.function, 1), len(self.initial)
+
+    @property
+    def is_welford(self) -> bool:
+        return self.function in ("welford", "welford_merge")
+
+    @property
+    def partial(self) -> "Fold":
+        """The fold whose results will be merged. Welford's adds what rounding took off its mean."""
+        if not self.is_welford:
+            return self
+        return Fold(self.function, (*self.initial[:3], self.initial[0]))
 
     @property
     def merging(self) -> "Fold":
@@ -59,12 +71,15 @@ class Reduction(Operation):
 
     def partials(self) -> Iterator[tuple[int, str]]:
         """For each result of a first stage, the output that it is like and a suffix to its name."""
-        for position in range(len(self.outputs)):
-            yield position, ""
+        for fold, _, kept in self.parts():
+            yield from ((position, "") for position in range(kept.start, kept.stop))
+            if fold.partial.arity != fold.arity:
+                yield kept.start, "_residue"
 
     def stages(self, whole: Operation, partials: tuple[Tensor, ...]) -> list[Operation]:
         """The operation whose core this is, as one that gives partials and one that merges them."""
-        first: Operation = replace(self, outputs=partials)
+        folds = tuple(fold.partial for fold in self.folds)
+        first: Operation = replace(self, outputs=partials, folds=folds)
         if isinstance(whole, Composite):
             first = replace(whole, outputs=partials, body=(*whole.body[:-1], first))
         return [first, Reduction(whole.outputs, partials, tuple(f.merging for f in self.folds))]

@@ -9,6 +9,7 @@ from itertools import count
 from sympy import Basic, Symbol
 
 from fusersym.lowering.blocks import (
+    end,
     formulas,
     guarded,
     rewrite,
@@ -68,12 +69,10 @@ def _tightened(statement: Statement) -> Statement:
         return statement
     limits, guards = [statement.extent], []
     for guard in conjuncts(last.condition):
-        is_bound = guard.is_Relational and guard.rel_op in ("<", "<=")
-        room = guard.rhs - guard.lhs + statement.variable if is_bound else statement.variable
-        if statement.variable in room.free_symbols:
+        if (limit := end(guard, statement.variable)) is None:
             guards.append(guard)
         else:
-            limits.append(room + int(guard.rel_op == "<="))
+            limits.append(limit)
     body = (*declarations, *guarded(guards, last.body))
     return replace(statement, extent=Min(*limits), body=body)
 

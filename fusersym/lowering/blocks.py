@@ -56,6 +56,22 @@ def loop(variable: Symbol, extent: Expr, body: Block, *, unroll: bool = False) -
     return guarded(invariant, (inner,))
 
 
+def preceded(variable: Symbol, first: Block, body: Block) -> Block:
+    """A loop's body after ``first``, which runs in each step until a guard ends the loop."""
+    rest = split_declarations(body)[1]
+    guards = _guard(rest[0]) if len(rest) == 1 else ()
+    ending = (c for c in guards if variable not in c.free_symbols or end(c, variable) is not None)
+    return sequence((*guarded(ending, first), *body))
+
+
+def end(guard: Condition, variable: Symbol) -> Expr | None:
+    """``b - a``, if the guard is ``variable + a < b``."""
+    if not guard.is_Relational or guard.rel_op not in ("<", "<="):
+        return None
+    room = guard.rhs - guard.lhs + variable
+    return None if variable in room.free_symbols else room + int(guard.rel_op == "<=")
+
+
 def _guard(statement: Statement) -> set[Condition]:
     if isinstance(statement, If) and not statement.otherwise:
         return set(conjuncts(statement.condition))

@@ -7,7 +7,6 @@ from sympy import Add, S
 from fusersym.indexing import Indexer
 from fusersym.indexing.storage import Storage
 from fusersym.ir import Composite, DType, MemoryType, Reduction, Tensor, compute_type
-from fusersym.lowering.precision import WIDE, is_running_sum
 from fusersym.lowering.program import VECTOR_BYTES, Buffer, Load
 from fusersym.lowering.vectors import stored_type, vector_accesses
 from fusersym.symbolic import Expr, Max, Min
@@ -32,10 +31,11 @@ class Buffers:
         on_chip: the computed tensors that are read.
         accumulators: where each reduction builds its result. A plain local buffer is its own.
         exchanged: the shared buffers through which threads pass values, and which need barriers.
+        slots: those of them that hold the partial results of reductions.
         workspaces: the global memory of reductions across blocks.
     """
 
-    def __init__(self, indexer: Indexer, *, wide_sums: bool = False) -> None:
+    def __init__(self, indexer: Indexer) -> None:
         fusion, simplify = indexer.fusion, indexer.sizes.simplify
         self.names = dict(fusion.names)
         for operation in fusion.operations:
@@ -54,6 +54,7 @@ class Buffers:
             is_local = storage.memory is MemoryType.Local
             self.on_chip[tensor] = self.registers(tensor, "", size) if is_local else shared
         self.exchanged = {self.on_chip[t] for t in filter(indexer.is_exchanged, self.on_chip)}
+        self.slots: list[Buffer] = []
         self.workspaces: list[Buffer] = []
 
         self.accumulators: dict[Tensor, tuple[Buffer, Storage]] = {}
@@ -62,13 +63,11 @@ class Buffers:
                 continue
             # Accumulators are reset without a guard, and a swizzle permutes only what is in range.
             own = indexer.storage.get(tensor)
-            is_wide = wide_sums and is_running_sum(fusion, tensor)
-            if own and own.memory is MemoryType.Local and not (own.swizzles or is_wide):
+            if own and own.memory is MemoryType.Local and not own.swizzles:
                 self.accumulators[tensor] = self.on_chip[tensor], own
             else:
                 storage = Storage(site, MemoryType.Local, site.fold_depth)
-                dtype = WIDE if is_wide else compute_type(tensor.dtype)
-                registers = local(f"{self.names[tensor]}_acc", dtype, simplify(storage.size))
+                registers = self.registers(tensor, "_acc", simplify(storage.size))
                 self.accumulators[tensor] = registers, storage
 
     def of(self, tensor: Tensor) -> Buffer:

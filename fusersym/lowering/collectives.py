@@ -3,8 +3,9 @@
 Nothing here places a barrier for shared memory: the barrier analysis does, as for any buffer.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from sympy import Mul, S
@@ -14,7 +15,8 @@ from fusersym.ir import THREAD_TYPES, MemoryType, ParallelType
 from fusersym.lowering.barriers import with_barriers
 from fusersym.lowering.blocks import guarded, loop
 from fusersym.lowering.buffers import Place, load, local
-from fusersym.lowering.folds import merge_in
+from fusersym.lowering.folds import Accumulator
+from fusersym.lowering.precision import RUN, is_one_run, starts_a_run
 from fusersym.lowering.program import (
     MAX_THREADS,
     WARP,
@@ -25,12 +27,11 @@ from fusersym.lowering.program import (
     Statement,
     Store,
     Ticket,
+    Value,
 )
 from fusersym.lowering.reductions import Accumulation
-from fusersym.symbolic import CeilDiv, Div, Expr, Mod, all_of, less
-
-#: A slice goes through shared memory at once if it takes no more than this, else bit by bit.
-MAX_SLOT_BYTES = 32 * 1024
+from fusersym.lowering.slots import Batch, Slots, batched, fits
+from fusersym.symbolic import CeilDiv, Div, Expr, Min, Mod, all_of, less
 
 
 @dataclass(frozen=True)
@@ -55,40 +56,56 @@ class Collective:
 
     def __init__(self, accumulation: Accumulation) -> None:
         self.accumulation, self.indexer = accumulation, accumulation.indexer
-        self.state, self.buffers = accumulation.state, accumulation.buffers
+        self.buffers = accumulation.buffers
+        self.accumulators = [
+            Accumulator(x.fold.merging, x.places) for x in accumulation.accumulators
+        ]
+        self.state = [place for x in self.accumulators for place in x.places]
         self.element = Number.of(accumulation.slice.items())
         self.threads = [k for k in reversed(THREAD_TYPES) if k in self.indexer.dimensions]
 
-    def emit(self) -> Block:
-        finisher = self.indexer.finishers.get(self.accumulation.site.tensor)
-        if finisher is None or finisher.tensor is not self.accumulation.site.tensor:
-            return self._across_threads()
-        return (*self._across_threads(), *self._across_blocks(finisher), *self._across_threads())
+        # What shuffles leave to do: each group has so many partial results, which leaders hold.
+        self.lanes, self.leader = self._lanes(), S.true
+        digits = {kind: self._digit(kind) for kind in self.threads}
+        if self.lanes > 1:
+            x = digits[ParallelType.TIDx]
+            digits[ParallelType.TIDx] = Number(Div(x.index, self.lanes), Div(x.count, self.lanes))
+            self.leader = self.simplify(less(Mod(x.index, self.lanes), 1))
+        rank = Number.of(digit for kind, digit in digits.items() if kind in accumulation.kinds)
+        self.rank = Number(rank.index, self.simplify(rank.count))
+        self.group = Number.of(n for kind, n in digits.items() if kind not in accumulation.kinds)
 
-    def _across_threads(self) -> Block:
+    @cached_property
+    def batches(self) -> list[tuple[Batch, bool]]:
+        """What goes through shared memory in turn, and whether all the slice goes at once."""
+        if self.rank.count == 1:
+            return []
+        leaders, size = self.simplify(self.rank.count * self.group.count), self.element.count
+        most, found = self._at_most(leaders), []
+        for members in batched(self.accumulators, most):
+            at_once = bool(size.is_Integer) and fits(members, most * int(size))
+            found.append((Batch(members, leaders * size if at_once else leaders), at_once))
+        return found
+
+    def emit(self, slots: Slots) -> Block:
+        finisher = self.indexer.finishers.get(self.accumulation.site.tensor)
+        block = self._across_threads(slots)
+        if finisher is None or finisher.tensor is not self.accumulation.site.tensor:
+            return block
+        return (*block, *self._across_blocks(finisher), *self._across_threads(slots))
+
+    def _across_threads(self, slots: Slots) -> Block:
         """First within each warp, by a butterfly of shuffles, then through shared memory."""
-        kinds, lanes = self.accumulation.kinds, self._lanes()
         block: list[Statement] = []
-        for mask in (lanes >> k for k in range(1, lanes.bit_length())):
+        for mask in (self.lanes >> k for k in range(1, self.lanes.bit_length())):
             others = [local(f"{buffer.name}_other", buffer.dtype) for buffer, _ in self.state]
             block += map(Allocate, others)
             block += (
                 Exchange(x, load(*at), mask) for x, at in zip(others, self.state, strict=True)
             )
-            block += self._merge(self.state, [(other, S.Zero) for other in others])
-
-        digits = {kind: self._digit(kind) for kind in self.threads}
-        leader = S.true
-        if lanes > 1:
-            x = digits[ParallelType.TIDx]
-            digits[ParallelType.TIDx] = Number(Div(x.index, lanes), Div(x.count, lanes))
-            leader = self.simplify(less(Mod(x.index, lanes), 1))
-        rank = Number.of(digit for kind, digit in digits.items() if kind in kinds)
-        group = Number.of(digit for kind, digit in digits.items() if kind not in kinds)
-        shuffles = self.accumulation.each(tuple(block))
-        if self.simplify(rank.count) == 1:
-            return shuffles
-        return shuffles + self._through_shared(rank, group, leader, MAX_THREADS // lanes)
+            block += _merge(self.accumulators, map(load, others))
+        shared = (s for batch in self.batches for s in self._through_shared(slots, *batch))
+        return (*self.accumulation.each(tuple(block)), *shared)
 
     def _lanes(self) -> int:
         """How many neighbours along x can fold by shuffles. That takes whole warps."""
@@ -100,40 +117,34 @@ class Collective:
             n for n in (32, 16, 8, 4, 2, 1) if sizes.divides(n, dimensions[ParallelType.TIDx])
         )
 
-    def _through_shared(self, rank: Number, group: Number, leader: Expr, most: int) -> Block:
-        each, count = self.accumulation.each, self.simplify(rank.count)
-        threads = self.simplify(count * group.count)
-        size = self.element.count * (threads if threads.is_Integer else most)
-        at_once = (
-            size.is_Integer
-            and size * sum(b.dtype.itemsize for b, _ in self.state) <= MAX_SLOT_BYTES
-        )
+    def _at_most(self, leaders: Expr) -> int:
+        return int(leaders) if leaders.is_Integer else MAX_THREADS // self.lanes
+
+    def _through_shared(self, slots: Slots, batch: Batch, at_once: bool) -> Block:
+        """A tree halves the partial results until they are one run, which each thread folds."""
+        each, rank, count = self.accumulation.each, self.rank.index, self.rank.count
         element = self.element if at_once else Number()
-        slots = self._copies("slots", MemoryType.Shared, element.count * threads)
-        self.buffers.exchanged.update(slots)
 
-        def at(position: Expr) -> list[Place]:
-            index = self.simplify(Number.of([element, (position, count), group]).index)
-            return [(buffer, index) for buffer in slots]
+        def at(position: Expr) -> Expr:
+            return self.simplify(Number.of([element, (position, count), self.group]).index)
 
-        phases = [guarded([leader], _copy(at(rank.index), self.state))]
-        most = int(count) if count.is_Integer else most
-        if most <= WARP:
-            other = self.indexer.extra_variable("r", count)
-            merge = self._merge(self.state, at(other + 1))
-            rest = loop(other, count - 1, merge, unroll=count.is_Integer)
-            phases.append((*_copy(self.state, at(S.Zero)), *rest))
-        else:
-            for half in (1 << k for k in reversed(range((most - 1).bit_length()))):
-                active = self.simplify(
-                    all_of(leader, less(rank.index, half), less(rank.index + half, count))
-                )
-                phases.append(guarded([active], self._merge(at(rank.index), at(rank.index + half))))
-            phases.append(_copy(self.state, at(S.Zero)))
+        def merge(position: Expr) -> Block:
+            return _merge(batch.accumulators, slots.read(batch, at(position)))
+
+        publish = slots.write(batch, at(rank))
+        phases = [guarded([self.leader], publish)]
+        halves = (1 << k for k in reversed(range((self._at_most(count) - 1).bit_length())))
+        for half in (half for half in halves if half >= RUN):
+            active = self.simplify(all_of(self.leader, less(rank, half), less(rank + half, count)))
+            phases.append(guarded([active], merge(rank + half) + publish))
+        left = self.simplify(Min(count, RUN))
+        other = self.indexer.extra_variable("r", left)
+        rest = loop(other, left - 1, merge(other + 1), unroll=left.is_Integer)
+        phases.append(_assign(batch.places, slots.read(batch, at(S.Zero))) + rest)
         if at_once:
-            return (*map(Allocate, slots), *(s for phase in phases for s in each(phase)))
+            return tuple(s for phase in phases for s in each(phase))
         steps = tuple(s for phase in phases for s in phase)
-        return (*map(Allocate, slots), *each(with_barriers(steps, set(slots), repeats=True)))
+        return each(with_barriers(steps, self.buffers.slots, repeats=True))
 
     def _across_blocks(self, finisher: Finisher) -> Block:
         """Each block leaves its part in a workspace. The last to arrive reads all, in order."""
@@ -148,8 +159,11 @@ class Collective:
         rank = Number.of(self._digit(k) for k in self.threads if k in accumulation.kinds)
         group = Number.of(self._digit(k) for k in self.threads if k not in accumulation.kinds)
 
-        size = Number.of([team, block, self.element, group]).count
-        parts = self._copies("parts", MemoryType.Global, size)
+        size = self.indexer.sizes.simplify(Number.of([team, block, self.element, group]).count)
+        parts = [
+            Buffer(f"{b.name}_parts", b.dtype, MemoryType.Global, size, b.dtype.itemsize)
+            for b, _ in self.state
+        ]
         int32 = np.dtype(np.int32)
         counters = Buffer("arrived", int32, MemoryType.Global, self.simplify(team.count), 4)
         self.buffers.workspaces += [*parts, counters]
@@ -158,17 +172,32 @@ class Collective:
             number = Number.of([team, (position, block.count), self.element, group])
             return [(buffer, self.simplify(number.index)) for buffer in parts]
 
-        rounds = self.simplify(CeilDiv(block.count, rank.count))
-        step = self.indexer.extra_variable("r", rounds)
-        other = step * rank.count + rank.index
-        gather = accumulation.each(self._merge(self.state, at(other)))
-        exists = self.simplify(less(other, block.count))
-        publish = accumulation.each(_copy(at(block.index), self.state))
+        publish = accumulation.each(_assign(at(block.index), (load(*x) for x in self.state)))
         return (
             *guarded([self.simplify(less(rank.index, 1))], publish),
             Ticket(finisher.ticket, counters, self.simplify(team.index), block.index),
-            *accumulation.each(accumulation.reset()),
-            *guarded([finisher.is_last], loop(step, rounds, guarded([exists], gather))),
+            *accumulation.each(tuple(s for x in self.accumulators for s in x.reset())),
+            *guarded([finisher.is_last], self._gather(at, block.count, rank)),
+        )
+
+    def _gather(self, at: Callable[[Expr], list[Place]], count: Expr, rank: Number) -> Block:
+        """The threads take turns at so many parts."""
+        each, accumulators = self.accumulation.each, self.accumulators
+        rounds = self.simplify(CeilDiv(count, rank.count))
+        step = self.indexer.extra_variable("r", rounds)
+        other = step * rank.count + rank.index
+        exists, parts = self.simplify(less(other, count)), [load(*place) for place in at(other)]
+        if is_one_run(rounds):
+            return loop(step, rounds, guarded([exists], each(_merge(accumulators, parts))))
+        accumulators = [x.with_totals(self.accumulation.computation.beside) for x in accumulators]
+        carry = guarded(
+            [starts_a_run(step)], each(tuple(s for x in accumulators for s in x.carry()))
+        )
+        return (
+            *(Allocate(buffer) for x in accumulators for buffer, _ in x.totals.values()),
+            *each(tuple(s for x in accumulators for s in x.reset_totals())),
+            *loop(step, rounds, guarded([exists], carry + each(_merge(accumulators, parts)))),
+            *each(tuple(s for x in accumulators for s in x.settle())),
         )
 
     def simplify(self, formula: Expr) -> Expr:
@@ -177,17 +206,12 @@ class Collective:
     def _digit(self, kind: ParallelType) -> Number:
         return Number(self.indexer.hardware[kind], self.indexer.dimensions[kind])
 
-    def _copies(self, role: str, memory: MemoryType, size: Expr) -> list[Buffer]:
-        """A buffer of ``size`` elements for each accumulator."""
-        size = self.indexer.sizes.simplify(size)
-        return [
-            Buffer(f"{b.name}_{role}", b.dtype, memory, size, b.dtype.itemsize)
-            for b, _ in self.state
-        ]
 
-    def _merge(self, state: Sequence[Place], others: Sequence[Place]) -> Block:
-        return merge_in(self.accumulation.reduction, state, [load(*place) for place in others])
+def _merge(accumulators: Sequence[Accumulator], values: Iterable[Value]) -> Block:
+    """Fold in the values of as many other accumulators."""
+    rest = iter(values)
+    return tuple(s for x in accumulators for s in x.merge([next(rest) for _ in x.places]))
 
 
-def _copy(targets: Sequence[Place], sources: Sequence[Place]) -> Block:
-    return tuple(Store(*t, load(*s)) for t, s in zip(targets, sources, strict=True))
+def _assign(targets: Iterable[Place], values: Iterable[Value]) -> Block:
+    return tuple(Store(*target, value) for target, value in zip(targets, values, strict=True))

@@ -1,70 +1,168 @@
 """The arithmetic of reductions: taking one more element, or one more partial result."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
+import numpy as np
 from sympy import S
 
-from fusersym.ir import Fold, Reduction
+from fusersym.ir import DType, Fold
 from fusersym.lowering.buffers import Place, load, local
-from fusersym.lowering.program import Allocate, Block, Statement, Store, Value
+from fusersym.lowering.program import Allocate, Apply, Block, Literal, Statement, Store, Value
 from fusersym.lowering.values import apply, converted, number
 
-
-def fold_in(reduction: Reduction, state: Sequence[Place], operands: Sequence[Value]) -> Block:
-    """Update the accumulators of all the folds with one element of each operand."""
-    parts = reduction.parts()
-    return tuple(
-        s for fold, read, kept in parts for s in _update(fold, state[kept], operands[read])
-    )
+_MEAN, _M2, _COUNT, _RESIDUE = range(4)
+#: The parts of a partial result that grow by addition.
+_CARRIED: dict[str, tuple[int, ...]] = {"add": (0,), "welford_merge": (_M2, _RESIDUE)}
 
 
-def merge_in(reduction: Reduction, state: Sequence[Place], partials: Sequence[Value]) -> Block:
-    """Update the accumulators of all the folds with the values of other accumulators."""
-    parts = reduction.parts()
-    return tuple(
-        s for fold, _, kept in parts for s in _update(fold.merging, state[kept], partials[kept])
-    )
+@dataclass(frozen=True)
+class Accumulator:
+    """The partial result of one fold, with a place for each output of ``fold.partial``.
 
-
-def _update(fold: Fold, state: Sequence[Place], operands: Sequence[Value]) -> Block:
-    types = [buffer.dtype for buffer, _ in state]  # which may be wider than the operands'
-    operands = [*map(converted, operands, types), *operands[len(types) :]]
-    if fold.function.startswith("welford"):
-        return _welford(state, operands)
-    if fold.function == "mma":
-        return (Store(*state[0], apply("add", load(*state[0]), apply("multiply", *operands))),)
-    function = {"maximum": "larger", "minimum": "smaller"}.get(fold.function, fold.function)
-    return (Store(*state[0], apply(function, load(*state[0]), operands[0])),)
-
-
-def _welford(state: Sequence[Place], operands: Sequence[Value]) -> Block:
-    """With ``d = mb - ma`` and ``w = nb / n``: mean ``ma + d*w``, and ``M2a + M2b + d*w * d*na``.
-
-    An empty group has a weight of 0. One element ``x`` adds ``d * (x - mean)`` to M2, with the new
-    mean. That is the same amount, but is NaN for an infinite ``x``, as NumPy's variance is.
+    Welford's mean is in two parts, so that deviations from it are exact however large it is: a
+    float near it, and the *residue*. While running sums carry, ``totals`` has more of each, by
+    its position in ``places``. Welford's count then has a float copy there, which saves
+    converting it for each element.
     """
-    mean, m2, count = (load(*place) for place in state)
-    block: list[Statement] = []
 
-    def named(name: str, value: Value) -> Value:
+    fold: Fold
+    places: Sequence[Place]
+    totals: Mapping[int, Place] = field(default_factory=dict)
+
+    def with_totals(self, beside: Callable[[str, DType], Place]) -> "Accumulator":
+        """This accumulator, with new registers for its sums to carry into."""
+        dtype, carried = self.places[0][0].dtype, _CARRIED.get(self.fold.merging.function, ())
+        carried += (_COUNT,) if self.fold.function == "welford" else ()
+        names = {k: f"{self.places[k][0].name}_total" for k in carried if dtype.kind == "f"}
+        return replace(self, totals={k: beside(name, dtype) for k, name in names.items()})
+
+    def reset(self) -> Block:
+        pairs = zip(self.places, map(Literal, self.fold.partial.initial), strict=True)
+        return tuple(Store(*place, converted(value, place[0].dtype)) for place, value in pairs)
+
+    def reset_totals(self) -> Block:
+        return tuple(Store(*total, number(0, total[0].dtype)) for total in self.totals.values())
+
+    def take(self, operands: Sequence[Value]) -> Block:
+        """Fold in one element of each operand."""
+        if self.fold.function == "welford":
+            return self._welford(*operands)
+        if self.fold.function == "mma":
+            return self.merge([apply("multiply", *operands)])
+        return self.merge(operands)
+
+    def merge(self, partials: Sequence[Value]) -> Block:
+        """Fold in the values of another accumulator."""
+        if self.fold.is_welford:
+            return self._welford_merge(*partials)
+        function, [place] = self.fold.merging.function, self.places
+        function = {"maximum": "larger", "minimum": "smaller"}.get(function, function)
+        return (Store(*place, apply(function, load(*place), *partials)),)
+
+    def carry(self) -> Block:
+        """End a run."""
+        block = [s for total, run in self._sums() for s in _carry(total, run)]
+        if self.fold.is_welford:
+            block += _carry(self.places[_MEAN], self.totals[_RESIDUE])
+        if copy := self.totals.get(_COUNT):
+            block.append(Store(*copy, converted(load(*self.places[_COUNT]), copy[0].dtype)))
+        return tuple(block)
+
+    def settle(self) -> Block:
+        """After the last run, leave the whole partial result in ``places``."""
+        block: Block = tuple(
+            Store(*run, apply("add", load(*run), load(*total))) for total, run in self._sums()
+        )
+        if self.fold.is_welford:
+            block += _carry(self.places[_MEAN], self.places[_RESIDUE])
+        return block
+
+    def _sums(self) -> list[tuple[Place, Place]]:
+        return [(total, self.places[k]) for k, total in self.totals.items() if k != _COUNT]
+
+    def _welford(self, x: Value) -> Block:
+        """With ``d = x - mean``, the mean gains ``d / n``, and M2 ``d * (x - new mean)``."""
+        mean, m2, count, residue = (load(*place) for place in self.places)
+        named, copy, one = _Registers(), self.totals.get(_COUNT), number(1, x.dtype)
+        n = named("n", apply("add", load(*copy) if copy else converted(count, x.dtype), one))
+        near = named("near", _where(_test("equal", n, one), x, mean))
+        offset = named("offset", self._less_carried(apply("subtract", x, near)))
+        delta = named("delta", apply("subtract", offset, residue))
+        # An infinite mean has no deviations. It stays, unless it meets its opposite.
+        change = _where(_test("isfinite", apply("add", near, residue)), delta, x)
+        divide = "quotient" if x.dtype.itemsize == 4 else "divide"
+        moved = named("moved", apply("add", residue, apply(divide, change, n)))
+        spread = apply("multiply", delta, apply("subtract", offset, moved))
+        total = apply("add", count, number(1, count.dtype))
+        updated = self._store(near, apply("add", m2, spread), total, moved)
+        return (*named.block, *updated, *([Store(*copy, n)] if copy else []))
+
+    def _welford_merge(self, *other: Value) -> Block:
+        """With ``d`` between the means, and ``w`` the smaller group's share of the elements, the
+        larger group's mean moves by ``d*w``, and M2 gains ``d*w * d`` for each of its elements."""
+        mean, m2, count, residue = (load(*place) for place in self.places)
+        named, dtype = _Registers(), mean.dtype
+        total = named("count", apply("add", count, other[_COUNT]))
+        fewer, more, whole = (
+            converted(apply(function, *counts), dtype)
+            for function, counts in (
+                ("minimum", (count, other[_COUNT])),
+                ("maximum", (count, other[_COUNT])),
+                ("maximum", (total, number(1, total.dtype))),
+            )
+        )
+        offset = named("offset", self._less_carried(other[_RESIDUE]))
+        gaps = apply("subtract", other[_MEAN], mean), apply("subtract", offset, residue)
+        delta = named("delta", apply("add", *gaps))
+        step = named("step", apply("multiply", delta, apply("divide", fewer, whole)))
+        between = apply("multiply", apply("multiply", step, more), delta)
+
+        joins = named("joins", _test("less", count, other[_COUNT]))
+        finite = (_test("isfinite", x) for x in (mean, other[_MEAN]))
+        is_finite = named("is_finite", apply("logical_and", *finite))
+        near = _where(joins, other[_MEAN], mean)
+        moved = _where(joins, apply("subtract", offset, step), apply("add", residue, step))
+        updated = self._store(
+            _where(is_finite, near, apply("add", mean, other[_MEAN])),
+            apply("add", m2, apply("add", between, other[_M2])),
+            total,
+            _where(is_finite, moved, number(0, dtype)),
+        )
+        return (*named.block, *updated, *_carry(self.places[_MEAN], self.places[_RESIDUE]))
+
+    def _less_carried(self, value: Value) -> Value:
+        """A value less the part of the residue that has been carried."""
+        return apply("subtract", value, load(*self.totals[_RESIDUE])) if self.totals else value
+
+    def _store(self, *values: Value) -> Block:
+        return tuple(Store(*place, value) for place, value in zip(self.places, values, strict=True))
+
+
+def _carry(high: Place, low: Place) -> Block:
+    """Add ``low`` to ``high``, and leave in it what was rounded off: nothing, from an infinity."""
+    named, before, rest = _Registers(), load(*high), load(*low)
+    after = named("rounded", apply("add", before, rest))
+    lost = named("lost", apply("subtract", rest, apply("subtract", after, before)))
+    kept = _where(_test("isfinite", lost), lost, number(0, lost.dtype))
+    return (*named.block, Store(*high, after), Store(*low, kept))
+
+
+class _Registers:
+    """Gives names to values, and collects in ``block`` the statements that do so."""
+
+    def __init__(self) -> None:
+        self.block: list[Statement] = []
+
+    def __call__(self, name: str, value: Value) -> Value:
         register = local(name, value.dtype)
-        block.extend((Allocate(register), Store(register, S.Zero, value)))
+        self.block += Allocate(register), Store(register, S.Zero, value)
         return load(register)
 
-    one, divide = number(1, count.dtype), "quotient" if mean.dtype.itemsize == 4 else "divide"
-    total = named("total", apply("add", count, operands[2] if operands[1:] else one))
-    delta = named("delta", apply("subtract", operands[0], mean))
-    if operands[1:]:
-        share, whole = (
-            converted(n, mean.dtype) for n in (operands[2], apply("maximum", total, one))
-        )
-        step = named("step", apply("multiply", delta, apply("divide", share, whole)))
-        centre = apply("add", mean, step)
-        between = apply("multiply", step, apply("multiply", delta, converted(count, mean.dtype)))
-        spread = apply("add", between, operands[1])
-    else:
-        step = apply(divide, delta, converted(total, mean.dtype))
-        centre = named("centre", apply("add", mean, step))
-        spread = apply("multiply", delta, apply("subtract", operands[0], centre))
-    updated = centre, apply("add", m2, spread), total
-    return (*block, *(Store(*place, value) for place, value in zip(state, updated, strict=True)))
+
+def _test(function: str, *operands: Value) -> Value:
+    return Apply(function, operands, np.dtype(np.bool_))
+
+
+def _where(condition: Value, a: Value, b: Value) -> Value:
+    return Apply("where", (condition, a, b), a.dtype)

@@ -14,7 +14,6 @@ from fusersym.ir import MemoryType, Tensor, TensorRef
 from fusersym.lowering.accesses import accesses
 from fusersym.lowering.buffers import Buffers
 from fusersym.lowering.passes import build, requirements
-from fusersym.lowering.precision import LONGEST_RUN, runs
 from fusersym.lowering.program import walk
 from fusersym.lowering.questions import Question
 from fusersym.lowering.touches import touches
@@ -35,10 +34,7 @@ class Lowered:
     """
 
     def __init__(
-        self,
-        schedule: Schedule,
-        own_guards: Mapping[Tensor, Condition] | None = None,
-        wide_sums: bool = False,
+        self, schedule: Schedule, own_guards: Mapping[Tensor, Condition] | None = None
     ) -> None:
         if not isinstance(schedule, Schedule):
             raise ScheduleError("Only a schedule can be lowered: lower(Schedule(fusion)).")
@@ -47,8 +43,7 @@ class Lowered:
         if own_guards:
             usual = self._indexer
             self._indexer = Indexer(usual.schedule, usual.facts, usual.loops, own_guards)
-        self._wide_sums = wide_sums
-        self._buffers = Buffers(self._indexer, wide_sums=wide_sums)
+        self._buffers = Buffers(self._indexer)
         self._program, self._peaks = build(self._indexer, self._buffers)
 
     @property
@@ -138,15 +133,6 @@ class Lowered:
         """32 if that is enough for every tensor and loop at these sizes, and else 64."""
         values = [sizes[size] for size in self._program.sizes]
         return 32 if max((*self._peak_values(*values), *map(abs, values), 0)) < 2**31 else 64
-
-    def _has_long_sum(self, sizes: Mapping[Symbol, int]) -> bool:
-        """Whether, at these sizes, some float32 accumulator should be a float64 one."""
-        lengths = self._run_lengths(*(sizes[size] for size in self._program.sizes))
-        return not self._wide_sums and max(lengths, default=0) > LONGEST_RUN
-
-    @cached_property
-    def _run_lengths(self) -> Callable[..., tuple[int, ...]]:
-        return compile_expressions(tuple(runs(self._indexer)), self._program.sizes)
 
     @cached_property
     def _peak_values(self) -> Callable[..., tuple[int, ...]]:

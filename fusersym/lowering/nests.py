@@ -13,12 +13,13 @@ from fusersym.indexing.sites import Site
 from fusersym.ir import MemoryType, ParallelType, Tensor
 from fusersym.lowering.async_copies import is_async, scalar_async
 from fusersym.lowering.barriers import is_collective, with_barriers
-from fusersym.lowering.blocks import guarded, loop, rewrite, sequence
+from fusersym.lowering.blocks import guarded, loop, preceded, rewrite, sequence
 from fusersym.lowering.buffers import Buffers
 from fusersym.lowering.collectives import Collective
 from fusersym.lowering.instructions import AsyncCopy, AsyncWait
 from fusersym.lowering.program import Allocate, Barrier, Block, Statement, walk
 from fusersym.lowering.reductions import MAX_REGISTERS, Accumulation
+from fusersym.lowering.slots import Slots
 from fusersym.lowering.statements import Computation
 from fusersym.lowering.tensor_cores import multiply, uses_tensor_cores
 from fusersym.lowering.unswitch import unswitch
@@ -52,6 +53,13 @@ class Nests:
                     self._unroll(reader, indexer.read_address(reader, element))
         for _, storage in buffers.accumulators.values():
             self._unroll(storage.site, storage.address(storage.site.leaves))
+        sites = dict.fromkeys(indexer.sites[tensor] for tensor in buffers.accumulators)
+        self._collectives = {x: Collective(Accumulation(self._computations[x])) for x in sites}
+        batches = (batch for x in self._collectives.values() for batch, _ in x.batches)
+        self._slots = Slots(batches, indexer.sizes)
+        buffers.slots += self._slots.buffers.values()
+        buffers.exchanged.update(buffers.slots)
+        self._allocated[None] += map(Allocate, buffers.slots)
 
     def body(self) -> Block:
         return self._block(self.indexer.loops.nest.body, (), unswitched=False)
@@ -78,15 +86,13 @@ class Nests:
             self._loop(item, around, unswitched) if isinstance(item, Loop) else self._tensor(item)
         )
         members = item.members if isinstance(item, Loop) else (item,)
-        for site in dict.fromkeys(
-            self.indexer.sites[t] for t in members if t in self.buffers.accumulators
-        ):
-            if site.fold_depth == len(around):
-                accumulation = Accumulation(self._computations[site])
+        for collective in self._reductions(members):
+            if (accumulation := collective.accumulation).depth == len(around):
                 block = (
                     *accumulation.start(),
                     *block,
-                    *Collective(accumulation).emit(),
+                    *accumulation.settle(),
+                    *collective.emit(self._slots),
                     *accumulation.finish(),
                 )
         storage = self.indexer.storage.get(members[0])
@@ -101,11 +107,18 @@ class Nests:
         own = len(members) == 1 and (not around or len(around[-1].members) > 1)
         return (*block, *_waits(block)) if own else block
 
+    def _reductions(self, members: Iterable[Tensor]) -> list[Collective]:
+        sites = dict.fromkeys(self.indexer.sites[tensor] for tensor in members)
+        return [self._collectives[site] for site in sites if site in self._collectives]
+
     def _loop(self, current: Loop, around: tuple[Loop, ...], unswitched: bool) -> Block:
         indexer, kind = self.indexer, current.parallel
         variable, extent = indexer.loops.variables[current], indexer.extents[current]
         hoists = kind is ParallelType.Unswitch or (kind is ParallelType.Unroll and not unswitched)
         block = self._block(current.body, (*around, current), unswitched=unswitched or hoists)
+        for accumulation in (x.accumulation for x in self._reductions(current.members)):
+            if (carry := accumulation.computation.carry) and carry.position == current.depth:
+                block = preceded(variable, accumulation.carry(), block)
         prologue: Block = ()
         if current in self._prefetched:
             prologue, block = self._pipelined(current, block)

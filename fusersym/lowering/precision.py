@@ -1,41 +1,56 @@
-"""When float32 is too narrow for a running sum.
+"""Where a running sum carries, so that its error does not grow with its length.
 
-Each addition rounds to the size of the total so far, so the error grows with the number of terms
-that one accumulator takes in turn: 2**24 ones are as far as it can count. NumPy adds in a tree. A
-kernel's order is its schedule's, so a call with a long run takes float64 accumulators instead.
+Each addition rounds to the size of the sum so far, and one float32 stops counting ones at 2**24.
+So an accumulator takes only a short run of terms. Then it *carries*: it is added to a total, and
+starts the next run with what that addition rounded off. This is Kahan's summation, a run at a
+time, which needs no wider type and few more instructions.
 """
 
-from collections.abc import Iterator
+from typing import NamedTuple
 
-import numpy as np
-from sympy import Mul
+from sympy import S
 
 from fusersym.indexing import Indexer
-from fusersym.ir import Fusion, Reduction, Tensor, compute_type
-from fusersym.symbolic import CeilDiv, Expr
+from fusersym.indexing.sites import Site
+from fusersym.ir import ParallelType
+from fusersym.lowering.vectors import vector_position
+from fusersym.symbolic import Condition, Expr, Mod, all_of, less
 
-#: So many terms are off by 3e-5 of their absolute sum at worst, and by under 1e-5 in practice.
-LONGEST_RUN = 512
-WIDE = np.dtype(np.float64)
-
-
-def is_running_sum(fusion: Fusion, tensor: Tensor) -> bool:
-    """Whether a tensor is a float32 result of a fold that adds."""
-    operation = fusion.definition(tensor)
-    if not isinstance(operation.core, Reduction) or compute_type(tensor.dtype) != np.float32:
-        return False
-    return any(
-        tensor in operation.outputs[kept] and fold.merging.function in ("add", "welford_merge")
-        for fold, _, kept in operation.core.parts()
-        if fold.function != "mma"
-    )
+#: How many terms are added in turn. NumPy's pairwise sum has runs of 16.
+RUN = 8
 
 
-def runs(indexer: Indexer) -> Iterator[Expr]:
-    """For each running sum, the terms that a thread adds: its own, and then those of blocks."""
-    for tensor, site in indexer.sites.items():
-        if is_running_sum(indexer.fusion, tensor):
-            loops = [(site.loops[k].parallel, indexer.extents[site.loops[k]]) for k in site.folded]
-            yield Mul(*(n for kind, n in loops if not kind.is_hardware))
-            blocks = Mul(*(n for kind, n in loops if kind.is_block))
-            yield CeilDiv(blocks, Mul(*(n for kind, n in loops if kind.is_thread)))
+class Carry(NamedTuple):
+    """Sums carry before those steps of the loop at ``position`` for which ``condition`` holds."""
+
+    position: int
+    condition: Condition
+
+
+def carry_of(indexer: Indexer, site: Site) -> Carry | None:
+    """The innermost folded loop that is too long for a run, if any. A vector is never cut."""
+    if any(loop.parallel is ParallelType.Mma for loop in site.loops):
+        return None
+    steps = {
+        k: indexer.extents[site.loops[k]]
+        for k in site.folded
+        if not site.loops[k].parallel.is_hardware and site.variables[k] != 0
+    }
+    lanes = vector_position(indexer, site)
+    terms = S.One if lanes is None else steps.pop(lanes, S.One)
+    for position, extent in reversed(steps.items()):
+        if not is_one_run(terms * extent):
+            step = site.variables[position]
+            has_terms = less(0, step) if position == min(steps) else S.true
+            return Carry(position, all_of(has_terms, starts_a_run(step, int(terms))))
+        terms *= extent
+    return None
+
+
+def is_one_run(terms: Expr) -> bool:
+    return bool(terms.is_Integer and terms <= RUN)
+
+
+def starts_a_run(step: Expr, terms: int = 1) -> Condition:
+    """Whether a new run starts at this step of a loop, each of which adds so many terms."""
+    return less(Mod(step, max(RUN // terms, 1)), 1)

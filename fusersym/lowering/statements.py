@@ -6,11 +6,13 @@ from functools import cached_property
 
 from fusersym.indexing import Indexer, guards
 from fusersym.indexing.sites import Element, Site
-from fusersym.ir import MemoryType, Reduction, Tensor
+from fusersym.indexing.storage import Storage
+from fusersym.ir import DType, MemoryType, Reduction, Tensor
 from fusersym.lowering.blocks import guarded
-from fusersym.lowering.buffers import Buffers, Place, load
-from fusersym.lowering.folds import fold_in
+from fusersym.lowering.buffers import Buffers, Place, load, local
+from fusersym.lowering.folds import Accumulator
 from fusersym.lowering.operands import Operands
+from fusersym.lowering.precision import Carry, carry_of
 from fusersym.lowering.program import Block, Store, Value
 from fusersym.lowering.values import evaluate
 from fusersym.symbolic import Condition, all_of, conjuncts
@@ -44,7 +46,11 @@ class Computation:
         reader = Operands(self.indexer, self.buffers, site, staged)
         operands = reader.of(step)
         if isinstance(step.operation, Reduction):
-            return (*reader.block, *fold_in(step.operation, self.accumulators, operands))
+            parts = zip(self.accumulators, step.operation.parts(), strict=True)
+            return (
+                *reader.block,
+                *(s for x, (_, read, _) in parts for s in x.take(operands[read])),
+            )
         value = evaluate(step, operands, site.context.simplify)
         keep: Block = ()
         if place := self.on_chip(site.tensor, MemoryType.Local):
@@ -70,8 +76,33 @@ class Computation:
         return buffer, self.site.context.simplify(self.indexer.write_address(tensor))
 
     @cached_property
-    def accumulators(self) -> list[Place]:
+    def results(self) -> list[Place]:
+        """Where a reduction builds each of its outputs."""
         outputs = self.indexer.fusion.definition(self.site.tensor).outputs
         found = (self.buffers.accumulators[tensor] for tensor in outputs)
         simplify = self.site.context.simplify
         return [(buffer, simplify(storage.address(self.site.leaves))) for buffer, storage in found]
+
+    @cached_property
+    def carry(self) -> Carry | None:
+        return carry_of(self.indexer, self.site)
+
+    @cached_property
+    def accumulators(self) -> list[Accumulator]:
+        """One for each fold of a reduction."""
+        reduction, found = self.indexer.fusion.definition(self.site.tensor).core, []
+        assert isinstance(reduction, Reduction)
+        for fold, _, kept in reduction.parts():
+            places = self.results[kept]
+            if fold.partial.arity != fold.arity:
+                mean = places[0][0]
+                places.append(self.beside(f"{mean.name}_residue", mean.dtype))
+            accumulator = Accumulator(fold, places)
+            found.append(accumulator.with_totals(self.beside) if self.carry else accumulator)
+        return found
+
+    def beside(self, name: str, dtype: DType) -> Place:
+        """One more register for each accumulator of the slice."""
+        storage = Storage(self.site, MemoryType.Local, self.site.fold_depth)
+        size, address = self.indexer.sizes.simplify(storage.size), storage.address(self.site.leaves)
+        return local(name, dtype, size), self.site.context.simplify(address)

@@ -45,7 +45,7 @@ def multiply(computation: Computation) -> Block:
     site, ranges = computation.site, computation.indexer.ranges
     repeated = _repeated_loops(computation)
     operands = _operands(computation)
-    [(accumulator, address)] = computation.accumulators
+    [(accumulator, address)] = computation.results
     _, h, e, _ = site.variables[-4:]
     loads: list[Statement] = []
     clears: list[Statement] = []

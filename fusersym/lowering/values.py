@@ -126,15 +126,11 @@ def _operand_types(operation: Operation) -> Sequence[DType]:
         case Unpack():
             return (operation.producers[0].dtype,)
         case Reduction():
-            # A fold reads its first output's type, unless it merges partial results like its own.
+            # A fold reads its first output's type, but for the count of a partial Welford.
             return [
-                dtype
+                INT64 if (fold.function, k) == ("welford_merge", 2) else outputs[written.start]
                 for fold, _, written in operation.parts()
-                for dtype in (
-                    outputs[written]
-                    if len(set(fold.arity)) == 1
-                    else outputs[written][:1] * fold.arity[0]
-                )
+                for k in range(fold.arity[0])
             ]
     return outputs * len(operation.operands)
 

@@ -75,16 +75,34 @@ def _variance(
     source: Tensor, axis: Any, result: DType, ddof: Any, keepdims: bool, where: Any
 ) -> Tensor:
     wide = compute_type(result)
+    freedom = _count(source, axis, keepdims, where)
     if where is True:
         squares = _welford(source, axis, keepdims, wide)[1]
     else:  # a fold sees every element, so a mask takes two passes
-        deviations = source - mean(source, axis, wide, None, True, where=where)
-        squares = sum_(np.square(deviations), axis, wide, None, keepdims, where=where)
-    freedom = _count(source, axis, keepdims, where)
+        centre = mean(source, axis, wide, None, True, where=where)
+        squares = about(centre, source, axis, keepdims, np.maximum(freedom, 1), where)[1]
     if type(ddof) is not int or ddof:
         freedom = freedom - operands_of(ddof)[0]
         freedom = np.maximum(freedom, 0) if where is not True else on_host(max, freedom, 0.0)
     return _quotient(squares, freedom, result)
+
+
+def about(
+    centre: Any, source: Any, axis: Any, keepdims: bool, count: Any, where: Any = True
+) -> tuple[Any, Any]:
+    """How far the mean is from ``centre``, its estimate, and the squared deviations from the mean.
+
+    The estimate's error would count as spread, and for a large mean it may be most of that.
+    """
+    deviations = source.astype(centre.dtype) - centre
+    first, second = (
+        np.sum(x, axis, keepdims=keepdims, where=where) for x in (deviations, np.square(deviations))
+    )
+    error = np.divide(first, count, dtype=centre.dtype)
+    finite = np.isfinite(second)
+    return np.where(finite, error, 0), np.where(
+        finite, np.maximum(second - first * error, 0), second
+    )
 
 
 def _result_type(source: Tensor, dtype: Any) -> DType:

@@ -62,10 +62,9 @@ class Kernel(Explained):
         schedule: Schedule,
         reason: str = "",
         _guards: Mapping[Tensor, Condition] | None = None,
-        _wide_sums: bool = False,
     ) -> None:
         with PREPARING:
-            super().__init__(schedule, _guards, _wide_sums)
+            super().__init__(schedule, _guards)
             self._programs = {32: self._program, 64: self._program.widened()}
         self.reason = reason
         self._plans: Bounded[Hashable, Plan] = Bounded()
@@ -171,7 +170,7 @@ class Kernel(Explained):
         else:
             require(self._program.sizes, sizes | dict.fromkeys(DIMENSIONS.values(), 0))
             tensors = *fusion.input_tensors, *fusion.outputs
-            stages = [self._fitted(sizes)._stage(tensors, sizes, placement, checked)]
+            stages = [self._stage(tensors, sizes, placement, checked)]
         sources = [(reading[0], layout) for reading, layout in zip(readings, layouts, strict=True)]
         return Plan(fusion, stages, sizes, sources, placement, checked=checked)
 
@@ -185,14 +184,6 @@ class Kernel(Explained):
                 raise LaunchError(f"The kernel has no size called {size}. It has {names}.")
             if value < 1 and size not in fusion.size_symbols | fusion.stride_symbols:
                 raise LaunchError(f"A size is at least 1, but {size} = {value}.")
-
-    def _fitted(self, sizes: Sizes) -> Self:
-        """This kernel, or its twin with float64 accumulators if a sum is long at these sizes."""
-        return self._with_wide_sums if self._has_long_sum(self._launch_sizes(sizes)) else self
-
-    @cached_property
-    def _with_wide_sums(self) -> Self:
-        return type(self)(self.schedule, self.reason, self._indexer.own_guards, True)
 
     def _stage(
         self, tensors: Sequence[Tensor], bound: Sizes, placement: Placement, checked: bool
@@ -218,7 +209,7 @@ class Kernel(Explained):
         return shown
 
     def __reduce__(self) -> tuple[Any, ...]:
-        arguments = self.schedule, self.reason, self._indexer.own_guards, self._wide_sums
+        arguments = self.schedule, self.reason, self._indexer.own_guards
         return type(self), arguments, {"_decisions": self._decisions}
 
     def __repr__(self) -> str:
@@ -258,7 +249,6 @@ class Automatic:
             if (kernel := self._kernels.get(key)) is None:
                 schedule = chooser.schedule(part, parameters)
                 kernel = self._kernels.add(key, Kernel(schedule, cut_reason(part)))
-            kernel = kernel._fitted(sizes)
             tensors = [originals.get(x, x) for x in (*part.input_tensors, *part.outputs)]
             stage = kernel._stage(tensors, sizes, placement, checked)
             program = kernel._program if placement.gpu is None else stage.program

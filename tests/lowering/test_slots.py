@@ -1,0 +1,87 @@
+"""Automatic schedules fit the shared memory of every GPU, since exchanges reuse their slots."""
+
+import numpy as np
+import pytest
+
+import fusersym as fs
+from fusersym.backends.cuda.compiler import compile_for_gpu
+from fusersym.backends.limits import check_block
+from fusersym.backends.printing.storage import shared_arena
+from tests.support import run
+
+#: The most that a block may ask for, by compute capability.
+SHARED_BYTES = {(7, 5): 65_536, (8, 6): 101_376, (9, 0): 232_448}
+TYPES = "?", "i1", "u2", "i4", "f4", "i8", "u8", "f8"
+
+
+def data(*shape, dtype):
+    return np.random.default_rng(0).integers(0, 200, shape).astype(dtype)
+
+
+def clipping(x, rounds=6):
+    """Mean and spread, each time without what lay far from the last."""
+    keep = x >= 0
+    for _ in range(rounds):
+        mean, spread = x.mean(0, where=keep), x.std(0, where=keep)
+        keep = abs(x - mean) <= 1.6 * spread
+    return mean, spread
+
+
+def mixed(x):
+    """More values than there are slots, of every width."""
+    extremes = ((x + k).astype(t).max(0) for t in TYPES for k in (1, 2))
+    return *extremes, x.var(0), x.astype("f8").var(0)
+
+
+def fitting(f, *arrays):
+    kernels = fs.fuse(f).kernels(*arrays, device="cuda")
+    for k in kernels:
+        for limit in SHARED_BYTES.values():
+            check_block([int(n) for n in k._program.block], shared_arena(k._program).size, limit)
+    return kernels
+
+
+def agrees(kernel, f, x, device):
+    """On the CPU, the checked mode fails on a race."""
+    for got, want in zip(run(kernel, x, device=device), f(x), strict=True):
+        np.testing.assert_allclose(got, want, rtol=1e-5)
+
+
+def test_six_rounds_take_no_more_slots_than_one(device):
+    x = data(1000, 64, dtype="u2")
+    [one], kernels = fitting(lambda x: clipping(x, 1), x), fitting(clipping, x)
+    assert max(shared_arena(k._program).size for k in kernels) <= shared_arena(one._program).size
+    if device == "cuda":
+        np.testing.assert_allclose(fs.fuse(clipping)(x, device=device), clipping(x), rtol=1e-12)
+
+
+def test_reuse_has_no_race_and_is_proved(device):
+    x = data(200, 6, dtype="u2")
+    [k] = fitting(lambda x: clipping(x, 1), x)
+    agrees(k, lambda x: clipping(x, 1), x, device)
+    assert k.verify().ok
+
+
+def test_grouped_reductions_take_turns(device):
+    x = data(70, 2, dtype="f4") / 2
+    [k] = fitting(lambda x: mixed(x), big := np.tile(x, (30, 1)))
+    agrees(k, mixed, big, device)
+
+
+@pytest.mark.parametrize(
+    ("f", "dtype"),
+    [(lambda x: x.sum(0), "u1"), (lambda x: x.var(0), "f2"), (lambda x: x.T + (x * 2).T, "f8")],
+)
+def test_wide_vectors_and_tiles_fit(f, dtype):
+    assert fitting(f, np.empty((8192, 1024), dtype))
+
+
+def test_many_transposed_operands_fit():
+    assert fitting(lambda a, b, c: a.T + b.T + c.T, *np.empty((3, 256, 256)))
+
+
+@pytest.mark.parametrize("capability", SHARED_BYTES)
+def test_ptx_builds(capability):
+    pytest.importorskip("numba_cuda")
+    [k] = fitting(lambda x: x.sum(0), np.empty((8192, 1024), "u1"))
+    assert ".target sm_{}{}".format(*capability) in compile_for_gpu(k.source(), capability).ptx()
