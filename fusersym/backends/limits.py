@@ -1,33 +1,56 @@
 """What CUDA allows a launch to ask for."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from math import prod
+from typing import NamedTuple
+
+from sympy import Mul, S
 
 from fusersym.errors import LaunchError
 from fusersym.ir import BLOCK_TYPES, THREAD_TYPES
 from fusersym.lowering.program import MAX_THREADS, WARP
+from fusersym.symbolic import Condition, Expr, formula, less_equal
 
 _MAX_BLOCK = (1024, 1024, 64)
 _MAX_GRID = (2**31 - 1, 65535, 65535)
 _MAX_PARAMETER_BYTES = 32764
 
 
+class BlockLimit(NamedTuple):
+    """What the extents of a block must meet, and what to say if they do not."""
+
+    condition: Condition
+    message: str
+
+
+def block_limits(block: Sequence[Expr]) -> Iterator[BlockLimit]:
+    for kind, extent, limit in zip(THREAD_TYPES, block, _MAX_BLOCK, strict=True):
+        yield BlockLimit(
+            less_equal(extent, limit),
+            f"The axis on {kind.name} has extent {formula(extent)}, but CUDA allows at most "
+            f"{limit} threads along it. Split that axis by {limit} or less, and put only the inner "
+            f"part on {kind.name}.",
+        )
+    axes = [f"{k.name} = {formula(n)}" for k, n in zip(THREAD_TYPES, block, strict=True) if n != 1]
+    yield BlockLimit(
+        less_equal(Mul(*block), MAX_THREADS),
+        f"A block has {formula(Mul(*block))} threads ({', '.join(axes)}), but CUDA allows at most "
+        f"{MAX_THREADS}. Split one of those axes, and leave its outer part serial or put it on "
+        "blocks.",
+    )
+
+
+@lru_cache(maxsize=256)
+def check_threads(block: tuple[int, ...]) -> None:
+    for limit in block_limits([S(n) for n in block]):
+        if limit.condition is S.false:
+            raise LaunchError(limit.message)
+
+
 def check_block(block: Sequence[int], shared_bytes: int, max_shared_bytes: int) -> None:
     """Refuses a block with too many threads, or with too much shared memory."""
-    for kind, extent, limit in zip(THREAD_TYPES, block, _MAX_BLOCK, strict=True):
-        if extent > limit:
-            raise LaunchError(
-                f"The axis on {kind.name} has extent {extent}, but CUDA allows at most {limit} "
-                f"threads along it. Split that axis by {limit} or less, and put only the inner "
-                f"part on {kind.name}."
-            )
-    if prod(block) > MAX_THREADS:
-        axes = [f"{k.name} = {n}" for k, n in zip(THREAD_TYPES, block, strict=True) if n > 1]
-        raise LaunchError(
-            f"A block has {prod(block)} threads ({', '.join(axes)}), but CUDA allows at most "
-            f"{MAX_THREADS}. Split one of those axes, and leave its outer part serial or put it "
-            "on blocks."
-        )
+    check_threads(tuple(block))
     if shared_bytes > max_shared_bytes:
         raise LaunchError(
             f"A block needs {shared_bytes} bytes of shared memory, but the GPU allows at most "

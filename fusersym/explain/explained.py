@@ -1,8 +1,11 @@
 """The questions that a kernel answers with a report or a picture."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+
+from sympy import Symbol
 
 from fusersym.autoschedule.problem import Decision
+from fusersym.backends.limits import check_threads
 from fusersym.explain.banks import bank_grids
 from fusersym.explain.indices import explain_index
 from fusersym.explain.inlining import explain_inlining
@@ -14,6 +17,7 @@ from fusersym.explain.threads import thread_grids
 from fusersym.explain.widths import explain_vector_width
 from fusersym.ir import TensorRef
 from fusersym.lowering import Lowered
+from fusersym.symbolic import evaluate
 
 
 class Explained(Lowered):
@@ -85,6 +89,18 @@ class Explained(Lowered):
 
     def _summary(self) -> Summary:
         return Summary(self, self._indexer, self._buffers)
+
+    def _bound(self, sizes: Mapping[str, int], *, partial: bool = False) -> dict[Symbol, int]:
+        """No report or picture is of a block that a GPU cannot run."""
+        bound = super()._bound(sizes, partial=partial)
+        self._check_threads(bound)
+        return bound
+
+    def _check_threads(self, sizes: Mapping[Symbol, int]) -> None:
+        """An extent that the sizes leave open is at least 1."""
+        named, block = {size.name: value for size, value in sizes.items()}, self._program.block
+        known = (evaluate(n, **named) if n.free_symbols <= sizes.keys() else 1 for n in block)
+        check_threads(tuple(map(int, known)))
 
     def _named(self, sizes: dict[str, int]) -> dict[str, int]:
         """A picture needs only the sizes that its formulas name."""

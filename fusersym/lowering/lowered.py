@@ -19,10 +19,12 @@ from fusersym.lowering.questions import Question
 from fusersym.lowering.touches import touches
 from fusersym.schedule import Schedule
 from fusersym.schedule.launch import DIMENSIONS
-from fusersym.symbolic import Condition, Expr, compile_expressions, evaluate
+from fusersym.symbolic import Condition, Expr, compile_expressions, evaluate, less_equal
 
 #: A launch dimension that nothing else sets, along x, y and z.
 DEFAULT_DIMENSIONS = dict(zip(DIMENSIONS.values(), (128, 4, 2) * 2, strict=True))
+#: The least number that a 32-bit index cannot hold.
+_WIDE = 2**31
 
 
 class Lowered:
@@ -132,7 +134,12 @@ class Lowered:
     def _index_bits(self, sizes: Mapping[Symbol, int]) -> int:
         """32 if that is enough for every tensor and loop at these sizes, and else 64."""
         values = [sizes[size] for size in self._program.sizes]
-        return 32 if max((*self._peak_values(*values), *map(abs, values), 0)) < 2**31 else 64
+        return 32 if max((*self._peak_values(*values), *map(abs, values), 0)) < _WIDE else 64
+
+    def _is_always_wide(self) -> bool:
+        """Whether it is proved that 32 bits are too few for every call."""
+        values = *self._peaks, *self._program.sizes
+        return any(self._indexer.sizes.proves(less_equal(_WIDE, value)) for value in values)
 
     @cached_property
     def _peak_values(self) -> Callable[..., tuple[int, ...]]:

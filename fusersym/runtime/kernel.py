@@ -1,6 +1,7 @@
 """A lowered schedule that can be called, and the automatic way from a fusion to such kernels."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -12,7 +13,8 @@ from fusersym.autoschedule import scheduler
 from fusersym.autoschedule.problem import Decision, decisions
 from fusersym.autoschedule.segments import cut_reason
 from fusersym.backends.exclusion import PREPARING
-from fusersym.errors import LaunchError
+from fusersym.backends.limits import block_limits
+from fusersym.errors import LaunchError, ScheduleError
 from fusersym.explain.cute import CuteLayout
 from fusersym.explain.explained import Explained
 from fusersym.explain.layouts import fit_layout
@@ -43,7 +45,12 @@ from fusersym.runtime.placement import Placement, checked_device, place
 from fusersym.runtime.plan import Plan, Stage
 from fusersym.schedule import Schedule
 from fusersym.schedule.launch import DIMENSIONS
-from fusersym.symbolic import Condition, formula, symbol
+from fusersym.symbolic import Condition, formula, negate, symbol
+
+_NARROW = (
+    "These 32-bit indices serve each call whose addresses, extents and guards stay below 2**31.",
+    "A larger call runs the same code with 64-bit indices.",
+)
 
 
 def lower(schedule: Schedule) -> "Kernel":
@@ -62,13 +69,27 @@ class Kernel(Explained):
         schedule: Schedule,
         reason: str = "",
         _guards: Mapping[Tensor, Condition] | None = None,
+        _wide: bool = False,
     ) -> None:
         with PREPARING:
             super().__init__(schedule, _guards)
-            self._programs = {32: self._program, 64: self._program.widened()}
+            self._block_facts = tuple(self._checked_block())
+        self._widened = self._program.widened()
+        if _wide:
+            self._program = self._widened
         self.reason = reason
         self._plans: Bounded[Hashable, Plan] = Bounded()
         self._fallback = Automatic(schedule.fusion, "auto")
+
+    def _checked_block(self) -> Iterator[Condition]:
+        """Refuse a block that is too large at all sizes. Gives the limits that sizes decide."""
+        sizes = self._indexer.sizes
+        for condition, message in block_limits(self._program.block):
+            if sizes.proves(negate(condition)):
+                raise ScheduleError(message)
+            if not sizes.proves(condition):
+                sizes = sizes.assuming(condition)
+                yield condition
 
     @property
     def inputs(self) -> tuple[Tensor | Scalar, ...]:
@@ -80,19 +101,28 @@ class Kernel(Explained):
 
     def source(self, device: str = "cuda") -> str:
         """The numba source for ``"cuda"`` or ``"cpu"``."""
-        cpu = checked_device(device) == "cpu"
-        return backends.source(self._programs[64] if cpu else self._program, device or "cuda")
+        if checked_device(device) == "cpu":
+            return backends.source(self._widened, "cpu")
+        return self._for_gpu("#", lambda program: backends.source(program, "cuda"))
 
     def ptx(self) -> str:
         """The compiled GPU code. This needs the ``cuda`` extra, but no GPU."""
-        return backends.ptx(self._program)
+        return self._for_gpu("//", backends.ptx)
+
+    def _for_gpu(self, comment: str, code: Callable[[Program], str]) -> str:
+        """The code that calls run. If their sizes decide that, it says which calls it serves."""
+        with PREPARING:
+            program = self._widened if self._is_always_wide() else self._program
+        remarks = _NARROW if program.index_bits == 32 and program.sizes else ()
+        return "".join(f"{comment} {line}\n" for line in remarks) + code(program)
 
     def verify(self) -> Verification:
         """Prove, for all sizes, that accesses are in bounds and output elements written once.
 
         The report has ``ok``, and a ``counterexample`` if one was found.
         """
-        return verify(self._program, self._indexer, self._buffers.external)
+        proof = verify(self._program, self._indexer, self._buffers.external)
+        return replace(proof, assumptions=(*proof.assumptions, *map(formula, self._block_facts)))
 
     def with_guard(self, tensor: TensorRef, condition: Any) -> Self:
         """This kernel with another test that a tensor's indices are in range; True for none.
@@ -102,7 +132,7 @@ class Kernel(Explained):
         tensor, indexer = self.schedule.fusion[tensor], self._indexer
         guard = own_guard(indexer, self._program.sizes, tensor, condition)
         guards = indexer.own_guards | {indexer.sites[tensor].tensor: guard}
-        return type(self)(self.schedule, self.reason, guards)
+        return type(self)(self.schedule, self.reason, guards, self._program.index_bits == 64)
 
     def traffic(self, tensor: TensorRef | None = None, /, **sizes: int) -> Traffic:
         """The sectors or bank conflicts of each access to a tensor, or to any, at these sizes."""
@@ -198,18 +228,20 @@ class Kernel(Explained):
                     f"{formula(condition)} does not hold{where(condition, sizes)}. "
                     f"{requirement.reason}"
                 )
-        narrow = checked or placement.gpu is not None
-        program = self._programs[self._index_bits(sizes) if narrow else 64]
-        return Stage(program, tensors, sizes)
+        if self._buffers.slots:  # The CPU can run a larger block, unless its threads fold.
+            self._check_threads(sizes)
+        narrow = (checked or placement.gpu is not None) and self._index_bits(sizes) == 32
+        return Stage(self._program if narrow else self._widened, tensors, sizes)
 
     def _showing(self, program: Program, chosen: Sequence[Decision]) -> Self:
-        """The same kernel as one call sees it, with that call's index width and reasons."""
+        """The same kernel with one call's reasons. If that call's indices are wide, all are."""
         shown = object.__new__(type(self))
-        vars(shown).update(vars(self), _program=program, _decisions=chosen)
+        vars(shown).update(vars(self), _program=program, _decisions=chosen, _plans=Bounded())
         return shown
 
     def __reduce__(self) -> tuple[Any, ...]:
-        arguments = self.schedule, self.reason, self._indexer.own_guards
+        wide = self._program.index_bits == 64
+        arguments = self.schedule, self.reason, self._indexer.own_guards, wide
         return type(self), arguments, {"_decisions": self._decisions}
 
     def __repr__(self) -> str:
