@@ -19,7 +19,7 @@ from fusersym.lowering.questions import Question
 from fusersym.lowering.touches import touches
 from fusersym.schedule import Schedule
 from fusersym.schedule.launch import DIMENSIONS
-from fusersym.symbolic import Condition, Expr, compile_expressions, evaluate, less_equal
+from fusersym.symbolic import Condition, Expr, compile_expressions, evaluate, less_equal, size_facts
 
 #: A launch dimension that nothing else sets, along x, y and z.
 DEFAULT_DIMENSIONS = dict(zip(DIMENSIONS.values(), (128, 4, 2) * 2, strict=True))
@@ -59,7 +59,8 @@ class Lowered:
     @property
     def facts(self) -> tuple[Condition, ...]:
         """What the formulas assume about sizes and strides."""
-        return self._indexer.facts
+        facts = self._indexer.facts
+        return *facts, *size_facts(self._program.sizes, self.ranges, facts)
 
     def index(self, tensor: TensorRef, at: TensorRef | None = None, simplify: bool = True) -> Expr:
         """The offset at which a tensor is written, or at which the consumer ``at`` reads it.

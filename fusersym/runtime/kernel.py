@@ -45,7 +45,7 @@ from fusersym.runtime.placement import Placement, checked_device, place
 from fusersym.runtime.plan import Plan, Stage
 from fusersym.schedule import Schedule
 from fusersym.schedule.launch import DIMENSIONS
-from fusersym.symbolic import Condition, formula, negate, symbol
+from fusersym.symbolic import Condition, formula, matched_by_name, negate
 
 _NARROW = (
     "These 32-bit indices serve each call whose addresses, extents and guards stay below 2**31.",
@@ -171,11 +171,12 @@ class Kernel(Explained):
     def _factor_inputs(self) -> list[tuple[Symbol, int]]:
         """The split factors that are scalar inputs, and their places among the arguments."""
         steps = (step for domain in self.schedule.domains.values() for step in domain.transforms)
-        free = {x.factor for x in steps if isinstance(x, Split)} - self.schedule.fusion.size_symbols
+        factors = {x.factor for x in steps if isinstance(x, Split)}
+        free = {x.name: x for x in factors - self.schedule.fusion.size_symbols if x.is_Symbol}
         return [
-            (symbol(x.name), position)
+            (free[x.name], position)
             for position, x in enumerate(self.inputs)
-            if isinstance(x, Scalar) and np.dtype(x.kind).kind in "iu" and symbol(x.name) in free
+            if isinstance(x, Scalar) and np.dtype(x.kind).kind in "iu" and x.name in free
         ]
 
     def _plan(self, arguments: Arguments, given: Sizes, device: str | None, checked: bool) -> Plan:
@@ -190,7 +191,7 @@ class Kernel(Explained):
                 f"This kernel has a replaced guard, and {fault}. Mend the guard, or run it on the "
                 "CPU with checked=True."
             )
-        self._check_given(given)
+        given = self._checked_sizes(given)
         sizes = bind(fusion, layouts, given)
         check_byte_order(fusion, layouts)
         if empty_extents(fusion, sizes):
@@ -204,16 +205,19 @@ class Kernel(Explained):
         sources = [(reading[0], layout) for reading, layout in zip(readings, layouts, strict=True)]
         return Plan(fusion, stages, sizes, sources, placement, checked=checked)
 
-    def _check_given(self, given: Sizes) -> None:
+    def _checked_sizes(self, given: Sizes) -> Sizes:
+        """The given sizes, under the kernel's own symbols of those names."""
         fusion = self.schedule.fusion
         known = {*self._program.sizes, *fusion.size_symbols, *DIMENSIONS.values()}
         known = known.union(*(r.condition.free_symbols for r in self._requirements))
+        given = {matched_by_name(size, known): value for size, value in given.items()}
         for size, value in given.items():
             if size not in known:
                 names = ", ".join(sorted(s.name for s in self._program.sizes)) or "none"
                 raise LaunchError(f"The kernel has no size called {size}. It has {names}.")
             if value < 1 and size not in fusion.size_symbols | fusion.stride_symbols:
                 raise LaunchError(f"A size is at least 1, but {size} = {value}.")
+        return given
 
     def _stage(
         self, tensors: Sequence[Tensor], bound: Sizes, placement: Placement, checked: bool
