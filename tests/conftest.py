@@ -1,10 +1,33 @@
 """Tests that need a GPU are marked ``gpu``, and skipped where there is none."""
 
 from collections.abc import Iterator
+from pathlib import Path
 
 import pytest
 
 from fusersym.backends import cuda_available
+
+OURS = "fusersym", "tests", "papers"
+
+
+class OptionalModule(pytest.Module):
+    """Tests that are skipped if they import a package that is not installed."""
+
+    def collect(self):
+        try:
+            return super().collect()
+        except self.CollectError as error:
+            missing = error.__cause__
+            if type(missing) is ModuleNotFoundError and not missing.name.startswith(OURS):
+                pytest.skip(f"needs {missing.name}", allow_module_level=True)
+            raise
+
+
+def pytest_pycollect_makemodule(module_path: Path, parent: pytest.Collector):
+    """A machine with a GPU need not have every extra. Any other run does."""
+    if parent.config.option.markexpr == "gpu":
+        return OptionalModule.from_parent(parent, path=module_path)
+    return None
 
 
 def pytest_runtest_setup(item: pytest.Item) -> None:

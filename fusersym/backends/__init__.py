@@ -3,8 +3,12 @@
 from fusersym.backends.api import load, ptx, source
 from fusersym.backends.cache import cache_directory
 from fusersym.backends.cpu.checked import CheckError
-from fusersym.backends.cuda.driver import cuda_available
-from fusersym.backends.cuda.properties import GpuProperties, gpu_properties
+from fusersym.backends.cuda.properties import (
+    GpuProperties,
+    cuda_available,
+    gpu_properties,
+    require_gpu,
+)
 from fusersym.backends.executable import Executable, Launch
 
 __all__ = [
@@ -17,5 +21,6 @@ __all__ = [
     "gpu_properties",
     "load",
     "ptx",
+    "require_gpu",
     "source",
 ]

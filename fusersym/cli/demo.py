@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 import fusersym as fs
-from fusersym.backends import cuda_available
+from fusersym.backends import require_gpu
 
 SHAPES = ((1024, 4096), (300, 1000), (37, 501))
 
@@ -18,12 +18,12 @@ def bias_relu(x: Any, b: Any) -> Any:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--device", choices=("cpu", "cuda"), help="by default the GPU, if there is one"
+        "--device", choices=("cpu", "cuda"), help="by default the GPU, if kernels can run on it"
     )
 
 
 def run(args: argparse.Namespace) -> int:
-    device = args.device or ("cuda" if cuda_available() else "cpu")
+    device, why_not = (args.device, "") if args.device else _best_device()
     _section(
         "1. Plain NumPy: add a row to each row of a matrix, and clip at zero",
         "@fs.fuse\ndef bias_relu(x, b):\n    return np.maximum(x + b, 0)",
@@ -42,7 +42,18 @@ def run(args: argparse.Namespace) -> int:
         right &= equal
     where = "GPU" if device == "cuda" else "CPU, which gets a schedule of its own"
     _section(f"4. Run on the {where}", "\n".join(lines))
+    if why_not:
+        print(f"The GPU was not used. {why_not}")
     return 0 if right else 1
+
+
+def _best_device() -> tuple[str, str]:
+    """The GPU, or else the CPU and the reason."""
+    try:
+        require_gpu(0)
+    except fs.FusersymError as error:
+        return "cpu", str(error)
+    return "cuda", ""
 
 
 def _inputs(rows: int, columns: int) -> tuple[Any, Any]:

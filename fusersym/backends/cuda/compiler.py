@@ -1,11 +1,12 @@
 """From source to PTX and to a cubin. Neither needs a GPU."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import Any
 
 from fusersym.backends.cache import cached
-from fusersym.backends.cuda.extra import numba_cuda, toolchain
+from fusersym.backends.cuda.extra import numba_cuda
+from fusersym.backends.cuda.toolchain import identity, link, require_compilers
 from fusersym.backends.exclusion import compiler_task
 from fusersym.backends.language.definition import read
 from fusersym.backends.language.target import Capability
@@ -22,26 +23,23 @@ class Compiled:
 
     @compiler_task
     def ptx(self) -> str:
-        def build() -> bytes:
-            return self._library.get_asm_str(cc=self.capability).encode()
-
-        return cached(("ptx", self.source, self.capability, toolchain()), build).decode()
+        return self._cached("ptx", lambda: self._ptx).decode()
 
     @compiler_task
     def cubin(self) -> bytes:
         """Machine code, which a driver can load even if it is too old to read this PTX."""
+        return self._cached("cubin", lambda: link(self._ptx, self.capability))
 
-        def build() -> bytes:
-            return bytes(self._library.get_cubin(cc=self.capability).code)
-
-        return cached(("cubin", self.source, self.capability, toolchain()), build)
+    def _cached(self, kind: str, build: Callable[[], bytes]) -> bytes:
+        require_compilers(self.capability)
+        return cached((kind, self.source, self.capability, identity()), build)
 
     @cached_property
-    def _library(self) -> Any:
+    def _ptx(self) -> bytes:
         numba_cuda()
-        from fusersym.backends.cuda.nvvm import build_library
+        from fusersym.backends.cuda.nvvm import build_ptx
 
-        return build_library(read(self.source), KERNEL_NAME, self.capability)
+        return build_ptx(read(self.source), KERNEL_NAME, self.capability)
 
 
 @compiler_task

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
-from fusersym.backends.cuda.extra import driver, is_installed
+from fusersym.backends.cuda.extra import driver
 from fusersym.backends.out_of_memory import OutOfMemoryError
 from fusersym.errors import LaunchError
 
@@ -16,6 +16,7 @@ _STICKY = tuple(
 )
 _ADVICE: dict[str | tuple[str, ...], str] = {
     "CUDA_ERROR_NOT_INITIALIZED": _FORK,
+    ("CUDA_ERROR_SYSTEM", "CUDA_ERROR_STUB"): " Reinstall the NVIDIA driver, and restart.",
     "CUDA_ERROR_STREAM_CAPTURE": " To capture a call, pass torch, CuPy or numba GPU arrays.",
     _STICKY: " An earlier kernel failed, and CUDA stays unusable until the process restarts.",
 }
@@ -30,37 +31,30 @@ def call(name: str, *arguments: Any) -> Any:
 
 
 def failure(name: str, status: Any) -> LaunchError:
-    _, description = driver().cuGetErrorString(status)
+    description = driver().cuGetErrorString(status)[1] or b"no description"
     advice = next((text for start, text in _ADVICE.items() if status.name.startswith(start)), "")
     kind = OutOfMemoryError if status.name == "CUDA_ERROR_OUT_OF_MEMORY" else LaunchError
     return kind(f"CUDA's {name} failed with {status.name}: {description.decode()}.{advice}")
 
 
 @cache
-def device_count() -> int:
-    if not is_installed():
-        return 0
-    try:
-        (status,) = driver().cuInit(0)
-    except RuntimeError:  # how the bindings say that the machine has no driver
-        return 0
-    return 0 if status else call("cuDeviceGetCount")
-
-
-def cuda_available() -> bool:
-    """Whether there is a GPU, with its driver and the ``cuda`` extra."""
-    return device_count() > 0
-
-
-@cache
 def device(ordinal: int) -> Any:
-    driver()
-    if not 0 <= ordinal < device_count():
+    """The driver's handle of a GPU."""
+    bindings = driver()
+    try:
+        (status,) = bindings.cuInit(0)
+    except RuntimeError:  # how the bindings say that the machine has no driver that they can use
         raise LaunchError(
-            f"There is no CUDA device {ordinal}: this process can use {device_count()} of them. "
-            'Check the NVIDIA driver and CUDA_VISIBLE_DEVICES, or run with device="cpu".'
-            + _FORK
-            * (device_count() == 0)
+            "There is no GPU here with an NVIDIA driver for CUDA 12 or later. Install the driver, "
+            'or run with device="cpu".'
+        ) from None
+    if status not in (0, bindings.CUresult.CUDA_ERROR_NO_DEVICE):
+        raise failure("cuInit", status)
+    count = 0 if status else call("cuDeviceGetCount")
+    if not 0 <= ordinal < count:
+        raise LaunchError(
+            f"There is no GPU {ordinal}: this process can use {count} of them. "
+            'Check CUDA_VISIBLE_DEVICES, or run with device="cpu".'
         )
     return call("cuDeviceGet", ordinal)
 

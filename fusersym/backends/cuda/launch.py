@@ -12,7 +12,7 @@ from sympy import Symbol
 from fusersym.backends.cuda.compiler import KERNEL_NAME, Compiled, compile_for_gpu
 from fusersym.backends.cuda.driver import call, failure, on_device, primary_context
 from fusersym.backends.cuda.extra import driver
-from fusersym.backends.cuda.properties import gpu_properties
+from fusersym.backends.cuda.properties import gpu_properties, require_gpu
 from fusersym.backends.executable import Executable, Launch, Shape
 from fusersym.backends.limits import check_block, check_grid, check_parameters
 from fusersym.backends.printing import Listing
@@ -45,8 +45,8 @@ class CudaExecutable(Executable):
         # A count of zero adds no field, but does pad to the alignment of one.
         self.offsets = [struct.calcsize(f"{codes[:n]}0{code}") for n, code in enumerate(codes)]
 
+        capability = require_gpu(ordinal).capability
         self.ordinal, self.context = ordinal, primary_context(ordinal)
-        capability = gpu_properties(ordinal).capability
         self.function = _load(compile_for_gpu(listing.text, capability), ordinal)
 
     def bind(self, sizes: Mapping[Symbol, int]) -> Launch:

@@ -11,9 +11,10 @@ from numba.cuda import compiler, lowering, utils
 from numba.cuda.core import ir
 from numba.cuda.core.analysis import compute_use_defs, must_use_alloca
 from numba.cuda.core.compiler_machinery import register_pass
-from numba.cuda.cudadrv.nvvm import set_launch_bounds
+from numba.cuda.cudadrv.nvvm import compile_ir, set_launch_bounds
 from numba.cuda.descriptor import cuda_target
 
+from fusersym.backends.cuda.toolchain import architecture
 from fusersym.backends.language.definition import Definition
 from fusersym.backends.language.loops import request_unrolling
 from fusersym.backends.language.target import Capability, Target, compiling_for
@@ -43,11 +44,10 @@ class _Lowering(compiler.CUDANativeLowering):
 _COMPILER = shortened(compiler.CUDACompiler, {compiler.CUDANativeLowering: _Lowering})
 
 
-def build_library(definition: Definition, name: str, capability: Capability) -> Any:
-    """Numba's code library for one kernel called ``name``, from which come PTX and cubins."""
+def build_ptx(definition: Definition, name: str, capability: Capability) -> bytes:
+    """The PTX of one kernel called ``name``."""
     flags = configured(compiler.CUDAFlags())
     flags.compute_capability = capability
-    flags.nvvm_options = {"opt": 3, "fma": 0}
     with compiling_for(Target(definition.index_bits, capability)), utils.numba_target_override():
         result = compiler.compile_extra(
             cuda_target.typing_context,
@@ -73,4 +73,6 @@ def build_library(definition: Definition, name: str, capability: Capability) -> 
         if parameter.type.is_pointer:
             # NVVM may then move loads above stores, and read inputs through the read-only cache.
             parameter.add_attribute("noalias")
-    return result.library
+    # The library's own get_asm_str would let NUMBA_FORCE_CUDA_CC choose the architecture.
+    arch = f"compute_{architecture(capability)}"
+    return compile_ir(result.library.llvm_strs, arch=arch, opt=3, fma=0).strip(b"\0").strip()

@@ -165,6 +165,8 @@ def call(name: str, *operands: Number) -> Number:
 
 # Those that LLVM can turn into the CPU's vector instructions.
 _INSTRUCTIONS = {"fabs", "copysign", "sqrt", "floor", "ceil", "trunc", "rint"}
+# Microsoft's C runtime has the float versions of these only in its headers.
+_ONLY_DOUBLE = {"hypot", "ldexp"}
 
 
 def math(name: str, *operands: Number) -> Number:
@@ -172,6 +174,9 @@ def math(name: str, *operands: Number) -> Number:
     width = operands[0].width
     if name in _INSTRUCTIONS and not target().is_gpu:
         return call(f"llvm.{name}.f{width}", *operands)
+    if name in _ONLY_DOUBLE and width == 32 and not target().is_gpu:
+        wide = (x.cast(np.float64) if x.is_float else x for x in operands)
+        return math(name, *wide).cast(np.float32)
     prefix = "__nv_" if target().is_gpu else ""
     return call(f"{prefix}{name}{'f' if width == 32 else ''}", *operands)
 
