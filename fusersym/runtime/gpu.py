@@ -1,16 +1,11 @@
 """The few things that the runtime asks of CUDA itself, for arrays that no library looks after."""
 
-import threading
-from contextlib import nullcontext
 from typing import Any, Self
 
-from fusersym.backends.cuda.driver import call, device, failure, on_device, outside_capture
-from fusersym.backends.cuda.extra import driver, numba_cuda
-from fusersym.backends.out_of_memory import out_of_memory
-from fusersym.ir import DType
-from fusersym.runtime.layout import BYTE
+from fusersym.backends.cuda.driver import call, device, on_device, outside_capture
+from fusersym.backends.cuda.extra import driver
+from fusersym.runtime.gpu_memory import allocate
 
-_NUMBA_LOCK = threading.Lock()  # numba lists its devices at first use, which threads must not share
 _LEGACY_STREAM, _PER_THREAD_STREAM = 1, 2
 _used_by_graphs: dict[int, Any] = {}
 
@@ -41,7 +36,7 @@ def owner(address: int) -> int:
 
 def need_ordering(stream: int, producer: int, device: int) -> bool:
     """Whether work on ``stream`` needs events to keep its place among that on another."""
-    if _is_capturing(stream) and not _is_capturing(producer):
+    if is_capturing(stream) and not is_capturing(producer):
         return False  # a graph cannot depend on work outside it
     if stream and producer:
         return True
@@ -75,37 +70,12 @@ def finish(device: int) -> None:
 
 def keep_if_captured(memory: Any, stream: int) -> None:
     """A graph may be replayed at any time, so what only it can reach is never freed."""
-    if _is_capturing(stream):
+    if is_capturing(stream):
         _used_by_graphs[id(memory)] = memory
 
 
-def _is_capturing(stream: int) -> bool:
+def is_capturing(stream: int) -> bool:
     return bool(stream and driver().cuStreamIsCapturing(stream)[1])
-
-
-def allocate(shape: tuple[int, ...], dtype: DType, device: int, stream: int) -> tuple[Any, int]:
-    """A numba array that names ``stream`` as its own, and its address."""
-    cuda = numba_cuda()
-    mode = outside_capture() if _is_capturing(stream) else nullcontext()
-    with _NUMBA_LOCK, on_device(device), mode:
-        try:
-            array = cuda.device_array(shape, dtype, stream=_numba_stream(stream))
-        except cuda.cudadrv.driver.CudaAPIError as error:
-            exhausted = error.code == driver().CUresult.CUDA_ERROR_OUT_OF_MEMORY
-            raise out_of_memory(error) if exhausted else failure("cuMemAlloc", error.code) from None
-    return array, array.device_ctypes_pointer.value or 0
-
-
-def _numba_stream(stream: int) -> Any:
-    """An array must keep alive the stream that it names."""
-    cuda, keeper = numba_cuda(), getattr(stream, "keeper", None)
-    if not stream:
-        return 0
-    if isinstance(keeper, cuda.cudadrv.driver.Stream):
-        return keeper
-    external = cuda.external_stream(stream)
-    external.keeper = keeper
-    return external
 
 
 def zero(address: int, count: int, device: int, stream: int) -> None:
@@ -118,7 +88,7 @@ def upload(source: int, count: int, padding: int, device: int) -> tuple[Any, int
     """A copy of host bytes, after some padding, and its address. Any stream may read it at once."""
     # The default stream would wait for other streams, which is an error if one is being captured.
     with on_device(device), outside_capture():
-        memory, start = allocate((padding + count,), BYTE, device, 0)
+        memory, start = allocate(padding + count, device)
         call("cuMemcpyHtoDAsync", start + padding, source, count, _PER_THREAD_STREAM)
         call("cuStreamSynchronize", _PER_THREAD_STREAM)
     return memory, start

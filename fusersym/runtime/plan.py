@@ -18,7 +18,7 @@ from fusersym.runtime import gpu
 from fusersym.runtime.arguments import Arguments
 from fusersym.runtime.binding import Sizes, shape_of
 from fusersym.runtime.layout import BYTE, Layout
-from fusersym.runtime.libraries import NUMBA, NUMPY, Allocator, Library
+from fusersym.runtime.libraries import NUMBA, NUMPY, Allocator, Checker, Library
 from fusersym.runtime.numbers import Calculator, convert
 from fusersym.runtime.placement import Constant, Placement, relocate
 from fusersym.runtime.streams import borrowing
@@ -64,11 +64,8 @@ class Plan:
         constants: Sequence[Constant] = (),
         checked: bool = False,
     ) -> None:
-        if placement.staged and not backends.cuda_available():
-            raise LaunchError(
-                'The device is "cuda", but there is no GPU here that numba can use. That needs a '
-                "driver, the cuda extra, and a process that was not forked after CUDA started."
-            )
+        if placement.gpu is not None:
+            backends.require_gpu(placement.gpu)
         self._gpu, self._staged, self._checked = placement.gpu, placement.staged, checked
         self._libraries = libraries = [library for library, _ in sources]
         self._home = libraries[0] if sources else NUMPY
@@ -76,7 +73,8 @@ class Plan:
         self._constants = list(constants)  # to keep them alive
         self._fixed = [constant.address(self._gpu) for constant in constants]
         self._shapes = [(shape_of(y, sizes), y.dtype) for y in fusion.outputs]
-        self._outputs = [self._allocator(y, sizes) for y in fusion.outputs]
+        make = self._worker.temporary if self._staged else self._worker.allocator
+        self._outputs = [self._allocator(y, sizes, make) for y in fusion.outputs]
         self._count = len(fusion.outputs)
         self._steps = list(self._arranged(fusion, stages, sizes, placement.device))
 
@@ -87,18 +85,28 @@ class Plan:
         self._same_numbers = self._numbers([0] * len(inputs)) if constant else None
 
         self._moved = _arrays_to_copy(fusion, stages, [x for _, x in sources], placement)
+        self._check = _checker(sources)
+        self._bytes = sum(len(layout.span) for _, layout in sources if not layout.empty)
         #: Gives the one stream that the arguments are ready on, if there is nothing more to do.
         self._only_stream: Callable[[], int] | None = None
-        if len(set(libraries)) == 1 and not (self._moved or self._staged):
+        if len(set(libraries)) == 1 and not (
+            self._moved or self._staged or self._home.checks_results
+        ):
             self._only_stream = int if self._gpu is None else self._home.current_stream(self._gpu)
+        #: The commonest call needs no table: it is one kernel, from the arguments to one output.
+        self._simplest: tuple[Allocator, Callable[..., None]] | None = None
+        if len(stages) == self._count == 1 and not (constants or self._steps[0].allocators):
+            in_order = [*map(id, fusion.input_tensors + fusion.outputs)]
+            if [*map(id, stages[0].tensors)] == in_order:
+                self._simplest = self._outputs[0], self._steps[0].launch.__call__
 
-    def _allocator(self, tensor: Tensor, sizes: Sizes) -> Allocator:
+    def _allocator(self, tensor: Tensor, sizes: Sizes, make: Callable[..., Allocator]) -> Allocator:
         """No kernel writes a tensor's invalid positions, so they are zeroed beforehand."""
         shape, device = shape_of(tensor, sizes), self._gpu
         count = math.prod(shape) * tensor.itemsize
         if count > sys.maxsize:
             raise OutOfMemoryError(f"No memory can hold an array of shape {shape}.")
-        allocate = self._worker.allocator(shape, tensor.dtype, device)
+        allocate = make(shape, tensor.dtype, device)
         partial = any(axis.start or axis.stop for axis in tensor.domain.shown)
         if not (count and (partial or self._checked)):
             return allocate
@@ -131,13 +139,14 @@ class Plan:
         """Give each tensor its slot in the table, and each temporary one its lifetime."""
         slots: dict[Any, int] = {t: k for k, t in enumerate(fusion.input_tensors + fusion.outputs)}
         inputs, lasting = len(fusion.input_tensors), len(slots)
+        make = self._worker.temporary
         last_use = {tensor: n for n, stage in enumerate(stages) for tensor in stage.tensors}
         for number, (program, tensors, values) in enumerate(stages):
             launch = _load(program, device, self._checked, self._gpu or 0).bind(values)
             new: dict[Any, Allocator]
-            new = {t: self._allocator(t, sizes) for t in tensors if t not in slots}
+            new = {t: self._allocator(t, sizes, make) for t in tensors if t not in slots}
             if launch.scratch_bytes:  # last in the table, where the launch looks for it
-                new[launch] = self._worker.allocator((launch.scratch_bytes,), BYTE, self._gpu)
+                new[launch] = make((launch.scratch_bytes,), BYTE, self._gpu)
             slots.update(zip(new, itertools.count(len(slots)), strict=False))
             done = {slots[x] for x in (*tensors, *new) if last_use.get(x, number) == number}
             finished = [slot - inputs for slot in done if slot >= lasting]
@@ -146,11 +155,19 @@ class Plan:
 
     def run(self, arguments: Arguments, stream: Any = None) -> list[Any]:
         """The outputs. On a GPU, they are ready once the stream reaches this point."""
-        numbers = self._same_numbers or self._numbers(arguments.numbers)
+        numbers, given = self._same_numbers or self._numbers(arguments.numbers), arguments.addresses
+        owned = self._check is None or self._check(arguments.arrays, given)
         try:
-            if stream is None and self._only_stream:
-                return self._launch(arguments.addresses, numbers, self._only_stream())
-            return self._move_and_launch(arguments, numbers, stream)
+            if not (owned and stream is None and self._only_stream):
+                results = self._move_and_launch(arguments, numbers, stream)
+                self._home.check_results(results)
+                return results
+            if self._simplest is None:
+                return self._launch(given, numbers, self._only_stream())
+            allocate, launch = self._simplest
+            array, address = allocate(stream := self._only_stream())
+            launch([*given, address], numbers[0], stream)
+            return [array]
         except Exception as error:
             if self._home.ran_out(error):
                 raise out_of_memory(error) from None
@@ -167,7 +184,7 @@ class Plan:
                 raise LaunchError('A stream is for the GPU. Pass GPU arrays, or device="cuda".')
             return self._launch(arguments.addresses, numbers, 0)
         arrays = [] if self._staged else list(zip(self._libraries, arguments.arrays, strict=True))
-        with borrowing(arrays, stream, self._worker, self._gpu) as handle:
+        with borrowing(arrays, self._bytes, stream, self._worker, self._gpu) as handle:
             return self._launch(arguments.addresses, numbers, handle)
 
     def _numbers(self, given: list[Any]) -> Sequence[Sequence[Any]]:
@@ -203,6 +220,17 @@ class Plan:
                 gpu.download(target, source, count, self._gpu or 0, stream)
             results.append(result)
         return results
+
+
+def _checker(sources: Sequence[tuple[Library, Layout]]) -> Checker | None:
+    """All that the libraries check on each call."""
+    places: dict[Library, dict[int, Layout]] = {}
+    for slot, (library, layout) in enumerate(sources):
+        places.setdefault(library, {})[slot] = layout
+    checks = [check for library, own in places.items() if (check := library.checker(own))]
+    if len(checks) < 2:
+        return next(iter(checks), None)
+    return lambda *call: sum(check(*call) for check in checks) == len(checks)
 
 
 def _picker(slots: list[int]) -> Callable[[list[int]], Sequence[int]]:

@@ -5,21 +5,24 @@ from contextlib import contextmanager, nullcontext
 from typing import Any
 
 from fusersym.errors import LaunchError
-from fusersym.runtime import gpu
+from fusersym.runtime import gpu, gpu_memory
 from fusersym.runtime.libraries import Library
 
 
 @contextmanager
 def borrowing(
-    arrays: Sequence[tuple[Library, Any]], asked: Any, worker: Library, device: int
+    arrays: Sequence[tuple[Library, Any]], count: int, asked: Any, worker: Library, device: int
 ) -> Iterator[int]:
     """Gives the stream to run on: the one that was asked for, or else the first array's.
 
     It waits for the streams of all the arrays. Afterwards they wait for it, so that their later
-    work cannot change or reuse an array too soon. ``worker`` allocates for that stream meanwhile.
+    work cannot change an array too soon. ``worker`` allocates for that stream meanwhile.
+
+    The arrays, of ``count`` bytes, are held until the kernels are done, and the stream with them,
+    unless their libraries see to it that the memory is not reused.
     """
     producers = [library.stream(array, device) for library, array in arrays]
-    stream = next(iter(producers), 0) if asked is None else _stream(asked)
+    stream = _stream(next(iter(producers), 0) if asked is None else asked)
     others = {p for p in producers if p != stream and gpu.need_ordering(stream, p, device)}
     for producer in others:
         gpu.wait(stream, producer, device)
@@ -27,12 +30,19 @@ def borrowing(
         with nullcontext() if asked is None else worker.working_on(stream, device):
             yield stream
     finally:
-        held = {
-            producer
-            for (library, array), producer in zip(arrays, producers, strict=True)
-            if producer in others and (asked is None or not library.lend(array, stream, device))
-        }
-        for producer in held:
+        capturing, waiting, held = gpu.is_capturing(stream), set(), []
+        for (library, array), producer in zip(arrays, producers, strict=True):
+            safe = library.owns(array) and (
+                producer == stream or library.lend(array, stream, device)
+            )
+            if not safe:
+                held.append(library.keeper(array))
+            # Nothing can be held for a graph, so there only the order of streams protects memory.
+            if asked is None or library.waits_for_others or (capturing and not safe):
+                waiting.add(producer)
+        if held and not capturing:
+            gpu_memory.hold([*held, stream], count, stream, device)
+        for producer in waiting & others:
             gpu.wait(producer, stream, device)
         for library in {library for library, _ in arrays}:
             library.release(stream, device)
@@ -40,6 +50,8 @@ def borrowing(
 
 def _stream(given: Any) -> gpu.Stream:
     """A torch, CuPy or numba stream, or a raw handle."""
+    if isinstance(given, gpu.Stream):
+        return given
     if hasattr(given, "__cuda_stream__") and not isinstance(given, type):
         return gpu.Stream(int(given.__cuda_stream__()[1]), given)
     for handle in (given, getattr(given, "cuda_stream", None), getattr(given, "ptr", None)):

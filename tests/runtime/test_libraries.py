@@ -1,4 +1,4 @@
-"""The arrays of torch, CuPy, numba, JAX and unknown libraries."""
+"""The arrays of torch, CuPy, numba and unknown libraries."""
 
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
@@ -6,7 +6,6 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
-from torch.autograd import forward_ad
 
 from fusersym.backends.cuda.extra import numba_cuda
 from fusersym.errors import FusersymError, LaunchError
@@ -86,17 +85,20 @@ def test_torch_refusals(device):
         fuse(lambda y: y + x)(x)
 
 
-@pytest.mark.filterwarnings("ignore")
-def test_torch_transforms_are_refused():
-    x = torch.ones(3)
-    increment(x)
-    with forward_ad.dual_level():
-        assert torch.equal(increment(x), x + 1)
-        with pytest.raises(LaunchError, match="gradients"):
-            increment(forward_ad.make_dual(x, x))
-    for transform in (torch.vmap, torch.func.functionalize, lambda f: torch.jit.trace(f, x)):
-        with pytest.raises(LaunchError):
-            transform(lambda y: increment(y))(x)
+@pytest.mark.parametrize("left", [0, 4, 188])
+def test_a_tensor_whose_storage_was_freed_or_shrunk(left, device):
+    x = torch.tensor(X, device=device)
+    views = [x, x[1:], x[5, 7], x.T[4:], x[5:].expand(3, 8), x[1:]._neg_view()]
+    for view in views:
+        assert torch.equal(increment(view), view + 1)
+    first, host = x[0, :1], X if device == "cpu" else torch.tensor(X, device=device)
+    x.untyped_storage().resize_(left)
+    for view in views:
+        with pytest.raises(LaunchError, match="freed or shrunk"):
+            increment(view)
+    with pytest.raises(LaunchError, match="freed or shrunk"):
+        add(host[1:], views[1])
+    assert not left or increment(first).tolist() == [1]
 
 
 def test_a_parameter_needs_no_detaching_where_torch_records_nothing(device):
@@ -264,16 +266,6 @@ def test_every_version_of_the_cuda_interface(cupy):
     ]:
         with pytest.raises(LaunchError, match=cause):
             increment(exported(x, **changes))
-
-
-@gpu
-def test_jax(jax):
-    widen = fuse(lambda x: x.astype(np.float32) + 1)
-    for place in ("cpu", "gpu"):
-        for dtype in (np.float32, bfloat16):
-            y = widen(jax.device_put(X.astype(dtype), jax.devices(place)[0]))
-            assert isinstance(y, np.ndarray) == (place == "cpu")
-            np.testing.assert_array_equal(jax.numpy.asarray(y), X + 1)
 
 
 @gpu

@@ -11,6 +11,7 @@ import torch
 import fusersym as fs
 from fusersym.backends.cuda.extra import numba_cuda
 from fusersym.errors import LaunchError
+from fusersym.runtime.gpu_memory import settle
 
 pytestmark = pytest.mark.gpu
 increment, add = fs.fuse(lambda x: x + 1), fs.fuse(lambda x, y: x + y)
@@ -173,11 +174,13 @@ def test_a_graph_outlives_the_function(library, warm, cupy):
     if warm:
         f(array)
         assert len(f.kernels(array)) > 1
-    with numba_cuda().defer_cleanup(), torch.cuda.graph(graph):
+    gc.collect()
+    numba_cuda().current_context().deallocations.clear()  # other tests' arrays
+    with torch.cuda.graph(graph):
         y = f(array, stream=None if library == "torch" else torch.cuda.current_stream())
     del f
     gc.collect()
-    numba_cuda().current_context().deallocations.clear()
+    settle()
     squatters = [numba_cuda().to_device(np.full(n, -7)) for n in (200, 200, 3000, 3000)]
     for seed in range(3):
         x.copy_(torch.from_numpy(integers(seed)))

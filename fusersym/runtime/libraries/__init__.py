@@ -8,16 +8,18 @@ from typing import Any
 import numpy as np
 
 from fusersym.runtime.layout import Layout
-from fusersym.runtime.libraries.base import Allocator, Library, Reader, Reading
+from fusersym.runtime.libraries.base import Allocator, Checker, Library, Reader, Reading
 from fusersym.runtime.libraries.cupy_arrays import CuPy
 from fusersym.runtime.libraries.foreign import FOREIGN, NUMBA, may_be_on_a_gpu
+from fusersym.runtime.libraries.jax_arrays import Jax
 from fusersym.runtime.libraries.numpy_arrays import NUMPY, is_array_like
-from fusersym.runtime.libraries.torch_tensors import torch_reader
+from fusersym.runtime.libraries.torch_tensors import PROXIES, torch_reader
 
 __all__ = [
     "NUMBA",
     "NUMPY",
     "Allocator",
+    "Checker",
     "Library",
     "Reading",
     "layout_of",
@@ -25,15 +27,19 @@ __all__ = [
     "reader_of",
 ]
 
-_cupy = functools.cache(CuPy)
+_cupy, _jax = functools.cache(CuPy), functools.cache(Jax)
 
 
 def _library_of(kind: type) -> Reader | None:
     """What reads arrays of this type. A library that the user has not imported is not imported."""
     if "torch" in sys.modules and issubclass(kind, sys.modules["torch"].Tensor):
         return torch_reader(kind)
+    if "torch.fx" in sys.modules and issubclass(kind, sys.modules["torch.fx"].Proxy):
+        return PROXIES
     if "cupy" in sys.modules and issubclass(kind, sys.modules["cupy"].ndarray):
         return _cupy()
+    if (jax := sys.modules.get("jax")) and issubclass(kind, (jax.Array, jax.core.Tracer)):
+        return _jax()
     if issubclass(kind, np.ndarray) and not hasattr(kind, "__cuda_array_interface__"):
         return NUMPY
     return FOREIGN if may_be_on_a_gpu(kind) else None

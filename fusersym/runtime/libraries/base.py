@@ -1,12 +1,12 @@
 """What a call needs of a library: to look at its arrays, find their stream, and allocate.
 
-``read``, and what ``allocator`` and ``current_stream`` return, run on every call, so they do as
-little as they can. Checks belong in ``layout``, which runs once for each distinct ``Reading``.
+``read``, and what ``checker``, ``allocator`` and ``current_stream`` return, run on every call, so
+they do little. Checks belong in ``layout``, which runs once for each distinct ``Reading``.
 """
 
 import contextlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -14,6 +14,7 @@ from fusersym.errors import DefinitionError, LaunchError
 from fusersym.ir import DType
 from fusersym.ir.dtypes import bfloat16
 from fusersym.ops.kinds import supported
+from fusersym.runtime.gpu import Stream
 from fusersym.runtime.layout import MAX_ALIGNMENT, Layout, dense_strides
 
 #: The library; then, in its own terms, device, dtype, shape and strides; then the address
@@ -22,6 +23,10 @@ Reading = tuple["Library", Any, Any, Any, Any, int]
 
 #: Given the stream that will write it, makes an array and gives its address too.
 Allocator = Callable[[int], tuple[Any, int]]
+
+#: Given the arrays of a call and their addresses, refuses what a reading cannot show to be wrong.
+#: It then says whether the library ``owns`` all of its own among them.
+Checker = Callable[[list[Any], list[int]], bool]
 
 
 class Reader(ABC):
@@ -33,10 +38,25 @@ class Reader(ABC):
 class Library(Reader):
     #: Whether memory that is allocated during the capture of a CUDA graph stays with the graph.
     knows_graphs = False
+    #: Whether the stream of its arrays waits for a call that was sent to another with ``stream=``.
+    waits_for_others = True
+    #: Whether it has a ``check_results`` that must be called.
+    checks_results = False
+
+    def checker(self, layouts: Mapping[int, Layout]) -> Checker | None:
+        """For calls that have its arrays in these places."""
+        return None
+
+    def check_results(self, results: list[Any]) -> None:
+        """Refuse outputs that the library would misread."""
 
     @abstractmethod
     def allocator(self, shape: tuple[int, ...], dtype: DType, device: int | None) -> Allocator:
         """Makes C-contiguous arrays, aligned for the widest access."""
+
+    def temporary(self, shape: tuple[int, ...], dtype: DType, device: int | None) -> Allocator:
+        """The same, for memory that the caller never sees, and that is dropped while in use."""
+        return self.allocator(shape, dtype, device)
 
     def ran_out(self, error: Exception) -> bool:
         """Whether an allocator means by this that there is no memory."""
@@ -51,14 +71,22 @@ class Library(Reader):
         """What gives the stream of all its arrays, unless each array names its own."""
         return None
 
-    def lend(self, array: Any, stream: int, device: int) -> bool:
-        """Keep an array's memory from being reused until another stream is done, if it can."""
+    def owns(self, array: Any) -> bool:
+        """Whether a GPU array's memory is reused only after the work on its ``stream``."""
         return False
+
+    def lend(self, array: Any, stream: Stream, device: int) -> bool:
+        """Keep memory that it owns from being reused until another stream is done, if it can."""
+        return False
+
+    def keeper(self, array: Any) -> Any:
+        """What keeps an array's memory alive, whatever becomes of the array."""
+        return array
 
     def release(self, stream: int, device: int) -> None:
         """Called when the kernels that read its arrays have been queued on ``stream``."""
 
-    def working_on(self, stream: int, device: int) -> AbstractContextManager[Any]:
+    def working_on(self, stream: Stream, device: int) -> AbstractContextManager[Any]:
         """Makes ``stream`` current, so that a memory pool knows who uses what it hands out."""
         return contextlib.nullcontext()
 

@@ -2,24 +2,39 @@
 
 import contextlib
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from types import SimpleNamespace
 from typing import Any
 
 from fusersym.ir import DType
-from fusersym.runtime.layout import MAX_ALIGNMENT
-from fusersym.runtime.libraries.base import Allocator, Library, Reading
+from fusersym.runtime.layout import MAX_ALIGNMENT, Layout
+from fusersym.runtime.libraries.base import Allocator, Checker, Library, Reading
 
 
 class CuPy(Library):
     def __init__(self) -> None:
         self.cupy = sys.modules["cupy"]
+        self._pooled = self.cupy.cuda.memory.PooledMemory
 
     def read(self, value: Any) -> tuple[Any, int, Reading]:
         memory = value.data
         offset = memory.ptr % MAX_ALIGNMENT
         reading = self, memory.device_id, value.dtype, value.shape, value.strides, offset
         return value, memory.ptr, reading
+
+    def checker(self, layouts: Mapping[int, Layout]) -> Checker:
+        slots = [slot for slot, layout in layouts.items() if not layout.empty]
+
+        def check(arrays: list[Any], addresses: list[int]) -> bool:
+            for slot in slots:  # noqa: SIM110  (a generator would take longer than the test)
+                if not self.owns(arrays[slot]):
+                    return False
+            return True
+
+        return check
+
+    def owns(self, array: Any) -> bool:
+        return type(array.data.mem) is self._pooled
 
     def allocator(self, shape: tuple[int, ...], dtype: DType, device: int | None) -> Allocator:
         def allocate(stream: int) -> tuple[Any, int]:

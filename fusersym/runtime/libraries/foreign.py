@@ -4,19 +4,26 @@ Their outputs are NumPy's on the host, and numba's on a GPU.
 """
 
 import functools
+import math
+import threading
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from fusersym.backends.cuda.driver import on_device
+from fusersym.backends.cuda.extra import driver, numba_cuda
+from fusersym.backends.out_of_memory import OutOfMemoryError, out_of_memory
 from fusersym.errors import FusersymError, LaunchError
 from fusersym.ir import DType
 from fusersym.ir.dtypes import bfloat16
-from fusersym.runtime import gpu
+from fusersym.runtime import gpu, gpu_memory
 from fusersym.runtime.layout import MAX_ALIGNMENT
 from fusersym.runtime.libraries import dlpack
 from fusersym.runtime.libraries.base import Allocator, Library, Reader, Reading
 from fusersym.runtime.libraries.numpy_arrays import NUMPY
+
+_NUMBA_LOCK = threading.Lock()  # numba lists its devices at first use, which threads must not share
 
 
 class _Exported(NamedTuple):
@@ -27,7 +34,7 @@ class _Exported(NamedTuple):
 
 
 class Numba(Library):
-    def read(self, value: _Exported) -> tuple[Any, int, Reading]:
+    def read(self, value: Any) -> tuple[Any, int, Reading]:
         owner, interface = value
         if interface.get("mask") is not None:
             raise LaunchError("Masked arrays are not supported. Pass the mask as an argument.")
@@ -42,7 +49,26 @@ class Numba(Library):
         return value, address, (self, device, dtype, shape, strides, address % MAX_ALIGNMENT)
 
     def allocator(self, shape: tuple[int, ...], dtype: DType, device: int | None) -> Allocator:
-        return functools.partial(gpu.allocate, shape, dtype, device or 0)
+        """Numba's arrays over memory of our own, as numba's frees would spoil a graph's capture."""
+        cuda, bare = numba_cuda(), self.temporary(shape, dtype, device)
+
+        def allocate(stream: int) -> tuple[Any, int]:
+            try:
+                memory, address = bare(stream)
+            except OutOfMemoryError as error:  # in the class that numba's users catch
+                code = driver().CUresult.CUDA_ERROR_OUT_OF_MEMORY
+                raise out_of_memory(cuda.cudadrv.driver.CudaAPIError(code, str(error))) from None
+            interface = {"shape": shape, "typestr": dtype, "data": (address, False), "version": 3}
+            with _NUMBA_LOCK, on_device(device or 0):
+                array = cuda.from_cuda_array_interface(interface, owner=memory)
+                array.stream = _numba_stream(stream)
+            return array, address
+
+        return allocate
+
+    def temporary(self, shape: tuple[int, ...], dtype: DType, device: int | None) -> Allocator:
+        count = math.prod(shape) * dtype.itemsize
+        return functools.partial(gpu_memory.allocate, count, device or 0)
 
     def stream(self, array: _Exported, device: int) -> int:
         # Numba names no stream for the default one, and nor does any interface before version 3.
@@ -51,14 +77,20 @@ class Numba(Library):
         return gpu.Stream(interface.get("stream") or 0, keeper)
 
 
-class _Borrowed(Numba):
+class Borrowed(Numba):
     """Arrays in DLPack capsules, whose producers cannot be told to wait for a stream."""
+
+    def owns(self, array: Any) -> bool:
+        return True  # in that the call outlasts its kernels
+
+    def lend(self, array: Any, stream: int, device: int) -> bool:
+        return True
 
     def release(self, stream: int, device: int) -> None:
         gpu.synchronize(stream, device)
 
 
-NUMBA, _BORROWED = Numba(), _Borrowed()
+NUMBA, _BORROWED = Numba(), Borrowed()
 
 
 class _Foreign(Reader):
@@ -100,6 +132,18 @@ def _opened(value: Any) -> tuple[Library, Any]:
     capsule, interface = dlpack.export(value, on_gpu=False)  # np.from_dlpack lacks bfloat16
     array = np.asarray(SimpleNamespace(__array_interface__=interface, capsule=capsule))
     return NUMPY, array.view(bfloat16) if array.dtype == "V2" else array
+
+
+def _numba_stream(stream: int) -> Any:
+    """An array must keep alive the stream that it names."""
+    cuda, keeper = numba_cuda(), getattr(stream, "keeper", None)
+    if not stream:
+        return 0
+    if isinstance(keeper, cuda.cudadrv.driver.Stream):
+        return keeper
+    external = cuda.external_stream(int(stream))
+    external.keeper = keeper
+    return external
 
 
 def _is_numba(owner: Any) -> bool:

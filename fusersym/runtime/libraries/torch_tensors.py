@@ -1,60 +1,97 @@
 """Torch's tensors, on the CPU or a GPU."""
 
 import functools
+import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from typing import Any, NoReturn
 
 from fusersym.errors import LaunchError
 from fusersym.ir import DType
 from fusersym.ir.dtypes import bfloat16
+from fusersym.runtime.gpu import Stream
 from fusersym.runtime.layout import MAX_ALIGNMENT, Layout, dense_strides
-from fusersym.runtime.libraries.base import Allocator, Library, Reader, Reading, element_type
+from fusersym.runtime.libraries.base import (
+    Allocator,
+    Checker,
+    Library,
+    Reader,
+    Reading,
+    element_type,
+)
+from fusersym.runtime.libraries.torch_modes import refuse_recording
+
+#: Torch's allocator, unless it is configured, never touches the stream that a block was made for.
+_CONFIGURED = "PYTORCH_ALLOC_CONF", "PYTORCH_CUDA_ALLOC_CONF"
+_GRADIENTS = "A tensor requires gradients, and a fused kernel records none. Pass .detach()."
 
 
 class Torch(Library):
-    knows_graphs = True
+    knows_graphs, waits_for_others = True, False
 
     def __init__(self) -> None:
         self.torch = sys.modules["torch"]
-        self._forward = self.torch.autograd.forward_ad
+        self._known_to_allocator: dict[int, Any] = {}  # streams, which are never let go
 
     def read(self, value: Any) -> tuple[Any, int, Reading]:
-        # The level is what unpack_dual looks at first, without the cost of the call.
-        if value.requires_grad or self._forward._current_level >= 0:
-            self._check_gradients(value)
-        if value.is_neg():  # the other lazy flag, is_conj, is only for complex numbers
-            value = value.resolve_neg()
+        if value.requires_grad and self.torch.is_grad_enabled():
+            raise LaunchError(_GRADIENTS)
         try:
             address, strides = value.data_ptr(), value.stride()
         except RuntimeError as error:
-            raise LaunchError(f"Only dense, strided tensors are supported: {error}") from None
-        if not address and value.numel():
             raise LaunchError(
-                f"A tensor on the device {value.device} has no data: its storage was freed, or it "
-                "stands for another in one of torch's transforms. Pass a real tensor."
-            )
-        reading = self, value.device, value.dtype, value.shape, strides, address % MAX_ALIGNMENT
+                "Only dense, strided tensors are supported, outside torch's transforms such as "
+                f"vmap and grad: {error}"
+            ) from None
+        # An ordinal or None is quicker to make and to hash than a device.
+        place = value.get_device() if value.is_cuda else None if value.is_cpu else value.device
+        reading = self, place, value.dtype, value.shape, strides, address % MAX_ALIGNMENT
+        if value.is_neg():  # the other lazy flag, is_conj, is only for complex numbers
+            self.checker({0: self.layout(*reading[1:])})([value], [address])
+            return self.read(value.resolve_neg())
         return value, address, reading
 
-    def _check_gradients(self, value: Any) -> None:
-        backward = value.requires_grad and self.torch.is_grad_enabled()
-        if backward or self._forward.unpack_dual(value).tangent is not None:
-            raise LaunchError(
-                "A tensor requires gradients, and a fused kernel records none. Pass .detach()."
-            )
+    def checker(self, layouts: Mapping[int, Layout]) -> Checker:
+        forward = self.torch.autograd.forward_ad
+        dispatch_modes = self.torch._C._len_torch_dispatch_stack
+        function_modes = self.torch._C._len_torch_function_stack
+        # Under jit.trace, sizes are tensors, so only a reading with no sizes can come twice.
+        sizeless = not any(layout.shape for layout in layouts.values())
+        on_gpu = any(layout.gpu is not None for layout in layouts.values())
+        spans = [(k, x.dtype.itemsize, x.span.stop) for k, x in layouts.items() if not x.empty]
+
+        def check(tensors: list[Any], addresses: list[int]) -> bool:
+            if sizeless or dispatch_modes() or function_modes():
+                refuse_recording()
+            # The level is what unpack_dual looks at first, without the cost of the call.
+            if forward._current_level >= 0 and any(
+                forward.unpack_dual(tensors[slot]).tangent is not None for slot in layouts
+            ):
+                raise LaunchError(_GRADIENTS)
+            owned = True
+            for slot, width, reach in spans:
+                tensor = tensors[slot]
+                storage, start = tensor.untyped_storage(), tensor.storage_offset() * width
+                if storage.nbytes() < start + reach or addresses[slot] == start:
+                    raise LaunchError(
+                        "A tensor has no data for its elements: its storage was freed or shrunk, "
+                        "or it stands for another in one of torch's transforms. Pass a real tensor."
+                    )
+                if on_gpu and not storage.resizable():
+                    owned = False
+            return owned
+
+        return check
 
     def layout(self, device: Any, dtype: Any, shape: Any, strides: Any, offset: int) -> Layout:
-        if device.type not in ("cpu", "cuda"):
+        if not isinstance(device, int | None):
             raise LaunchError(f"A tensor is on the device {device}. Move it to cpu or cuda.")
-        if self.torch.jit.is_tracing():  # where sizes are tensors, so that no reading comes twice
-            raise LaunchError("torch.jit.trace cannot record a kernel. Trace the plain function.")
+        refuse_recording()
         name = str(dtype).removeprefix("torch.")
         element = element_type(bfloat16 if name == "bfloat16" else name)
-        ordinal = device.index if device.type == "cuda" else None
         in_bytes = [stride * element.itemsize for stride in strides]
-        return super().layout(ordinal, element, shape, in_bytes, offset)
+        return super().layout(device, element, shape, in_bytes, offset)
 
     def allocator(self, shape: tuple[int, ...], dtype: DType, device: int | None) -> Allocator:
         # With the strides given, torch takes a microsecond less.
@@ -89,12 +126,27 @@ class Torch(Library):
         # What Triton calls. The public current_stream() builds an object, and takes microseconds.
         return functools.partial(self.torch._C._cuda_getCurrentRawStream, device)
 
-    def lend(self, array: Any, stream: int, device: int) -> bool:
-        array.record_stream(self._wrapped(stream, device))
-        return True
+    def owns(self, array: Any) -> bool:
+        return array.untyped_storage().resizable()  # which memory from another library is not
 
-    def working_on(self, stream: int, device: int) -> AbstractContextManager[Any]:
+    def lend(self, array: Any, stream: Stream, device: int) -> bool:
+        """Torch will use the stream when the tensor is freed, so it must be one that lasts."""
+        if lasting := self._lasts(stream):
+            array.record_stream(self._wrapped(stream, device))
+        return lasting
+
+    def keeper(self, array: Any) -> Any:
+        return array.untyped_storage()
+
+    def working_on(self, stream: Stream, device: int) -> AbstractContextManager[Any]:
+        if not self._lasts(stream) and any(map(os.environ.get, _CONFIGURED)):
+            self._known_to_allocator[id(stream.keeper)] = stream.keeper
         return self.torch.cuda.stream(self._wrapped(stream, device))
+
+    def _lasts(self, stream: Stream) -> bool:
+        """Torch never destroys the streams of its pool. Any other has its handle for an id."""
+        given = stream.keeper
+        return not stream or (isinstance(given, self.torch.Stream) and given.stream_id != stream)
 
     def _wrapped(self, stream: int, device: int) -> Any:
         cuda = self.torch.cuda
@@ -111,6 +163,15 @@ class _Redefined(Reader):
         )
 
 
+class _Proxies(Reader):
+    def read(self, value: Any) -> NoReturn:
+        raise LaunchError(
+            "torch.fx cannot record a kernel. Call the fused function from a function that "
+            "torch.fx.wrap marks as a leaf."
+        )
+
+
+PROXIES = _Proxies()
 _torch = functools.cache(Torch)
 
 

@@ -1,0 +1,79 @@
+"""JAX's arrays, on the CPU or a GPU."""
+
+import contextlib
+import sys
+from typing import Any
+
+import numpy as np
+
+from fusersym.errors import LaunchError
+from fusersym.ir import DType
+from fusersym.runtime.libraries.base import Allocator, Reading
+from fusersym.runtime.libraries.foreign import FOREIGN, NUMBA, Borrowed
+from fusersym.runtime.libraries.numpy_arrays import NUMPY
+
+
+class Jax(Borrowed):
+    """JAX allocates the outputs, and a call has filled them by the time that it returns."""
+
+    checks_results = True
+
+    def __init__(self) -> None:
+        self.jax = sys.modules["jax"]
+
+    def read(self, value: Any) -> tuple[Any, int, Reading]:
+        if isinstance(value, self.jax.core.Tracer):
+            raise LaunchError(
+                "jax.jit, jax.vmap, jax.grad and JAX's other transforms cannot record a kernel. "
+                "Call the fused function outside them, or through jax.pure_callback."
+            )
+        array, address, (_, *details) = FOREIGN.read(value)
+        return array, address, (self, *details)  # type: ignore[return-value]
+
+    def allocator(self, shape: tuple[int, ...], dtype: DType, device: int | None) -> Allocator:
+        jax = self.jax
+        places = jax.local_devices(backend="cpu" if device is None else "cuda")
+        place = next(p for p in places if device in (None, p.local_hardware_id))
+        # An array that is committed to a device cannot meet one that is on another.
+        committed = None if place == jax.local_devices()[0] else place
+
+        def allocate(stream: int) -> tuple[Any, int]:
+            with self._eagerly(dtype), jax.default_device(place):
+                if device is None or not shape:  # JAX could share a constant with no axes
+                    array = jax.device_put(np.empty(shape, dtype), committed)
+                else:
+                    array = jax.numpy.empty(shape, dtype, device=committed)
+            return array, array.block_until_ready().unsafe_buffer_pointer()
+
+        return allocate
+
+    def temporary(self, shape: tuple[int, ...], dtype: DType, device: int | None) -> Allocator:
+        """JAX would hand its memory out again while our kernels are still queued."""
+        return (NUMPY if device is None else NUMBA).temporary(shape, dtype, device)
+
+    def ran_out(self, error: Exception) -> bool:
+        return super().ran_out(error) or "RESOURCE_EXHAUSTED" in str(error)
+
+    def check_results(self, results: list[Any]) -> None:
+        """Unless 64 bits are enabled, JAX's next operation keeps only the low 32 of an integer."""
+        for y in results if not self.jax.config.jax_enable_x64 else ():
+            if y.dtype.kind in "iu" and y.dtype.itemsize == 8 and y.size:
+                narrow = np.iinfo(f"{y.dtype.kind}4")
+                with self._eagerly(y.dtype):
+                    values = np.asarray(y) if y.device.platform == "cpu" else y
+                    fits = narrow.min <= int(values.min()) and int(values.max()) <= narrow.max
+                if not fits:
+                    raise LaunchError(
+                        f"A result has {y.dtype} values that JAX would wrap to {narrow.dtype}. "
+                        'Call jax.config.update("jax_enable_x64", True), or convert the result '
+                        "with astype."
+                    )
+
+    def _eagerly(self, dtype: DType) -> contextlib.ExitStack:
+        """Makes JAX compute at once, even while it traces, and keep the width of ``dtype``."""
+        stack = contextlib.ExitStack()
+        stack.enter_context(self.jax.ensure_compile_time_eval())
+        stack.enter_context(self.jax.transfer_guard("allow"))
+        if dtype.itemsize == 8:
+            stack.enter_context(self.jax.enable_x64(True))
+        return stack
