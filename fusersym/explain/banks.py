@@ -5,17 +5,20 @@ from dataclasses import replace
 
 import numpy as np
 
-from fusersym.errors import ScheduleError
+from fusersym.errors import LaunchError, ScheduleError
 from fusersym.explain import grids
+from fusersym.explain.coverage import ROW
 from fusersym.explain.grids import OUTSIDE, Grids
 from fusersym.explain.iterations import Iterations
-from fusersym.explain.threads import ONE_AXIS, ROW
+from fusersym.explain.threads import ONE_AXIS
 from fusersym.indexing import Indexer
 from fusersym.ir import Tensor
 from fusersym.lowering.vectors import stored_type
 from fusersym.symbolic import evaluate
 
 BANKS, BANK_BYTES = 32, 4
+#: Elements. This is far more than any GPU has room for.
+LARGEST_TILE = 1 << 22
 
 
 def bank_grids(indexer: Indexer, tensor: Tensor, sizes: Mapping[str, int]) -> Grids:
@@ -31,6 +34,11 @@ def bank_grids(indexer: Indexer, tensor: Tensor, sizes: Mapping[str, int]) -> Gr
     spanned = {site.variables[k]: site.domain.leaves[k].extent for k in storage.spanned}
     spanned = {i: indexer.sizes.simplify(extent) for i, extent in spanned.items() if i != 0}
     space = Iterations.of(spanned, {**sizes, **{i.name: 0 for i in indexer.variables}})
+    if space.count > LARGEST_TILE:
+        raise LaunchError(
+            f"At these sizes a tile of {name} has {space.count:,} elements, and at most "
+            f"{LARGEST_TILE:,} can be drawn. Use smaller sizes."
+        )
 
     simplify = site.context.simplify
     at = [space[simplify(site.index[axis])] for axis in site.domain.shown if not axis.is_trivial]
@@ -56,7 +64,7 @@ def bank_grids(indexer: Indexer, tensor: Tensor, sizes: Mapping[str, int]) -> Gr
 
     elements = evaluate(indexer.sizes.simplify(storage.size), **sizes)
     notes = [f"A buffer of {elements:,} elements of {itemsize} bytes, in {BANKS} banks."]
-    notes += [] if shown.all() and space.count == space.total else ["Only a corner is drawn."]
+    notes += [] if shown.all() else ["Only a corner is drawn."]
     labels, step = (("row of the tile", "column"), 1) if len(at) > 1 else (ONE_AXIS, ROW)
     title = f"Shared-memory banks of {name}"
     return Grids(panels, *labels, row_step=step, cycle=BANKS, title=title, notes=notes)

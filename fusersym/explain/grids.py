@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 from fusersym.explain.picture import DPI, PALETTE, Picture, extra, legible
 
 #: Cells without a number: one that nothing touches, one that only guarded-off iterations reach,
-#: and one that is not part of the tensor.
-UNTOUCHED, GUARDED, OUTSIDE = -1, -2, -3
-_SPECIAL = {UNTOUCHED: "#f0f0f0", GUARDED: "#b8b8b8", OUTSIDE: "#ffffff"}
+#: one that is not part of the tensor, and one for which the search was given up.
+UNTOUCHED, GUARDED, OUTSIDE, UNKNOWN = -1, -2, -3, -4
+_SPECIAL = {UNTOUCHED: "#f0f0f0", GUARDED: "#b8b8b8", OUTSIDE: "#ffffff", UNKNOWN: "#808080"}
+_MARKS = {GUARDED: "\N{MULTIPLICATION SIGN}", UNKNOWN: "?"}
 
 #: A larger grid shows its top left corner.
 MAX_ROWS, MAX_COLUMNS = 128, 256
@@ -105,8 +106,8 @@ class Grids:
         # One outline for each number, stamped wherever it occurs, is far quicker than many texts.
         outlines, transforms = extra("matplotlib.textpath"), extra("matplotlib.transforms")
         points = transforms.Affine2D().scale(1 / 72) + axes.figure.dpi_scale_trans
-        for value in np.unique(cells[(cells >= 0) | (cells == GUARDED)]):
-            text = str(value) if value >= 0 else "\N{MULTIPLICATION SIGN}"
+        for value in np.unique(cells[(cells >= 0) | np.isin(cells, [*_MARKS])]):
+            text = _MARKS.get(value, str(value))
             outline = outlines.TextPath((-0.32 * size * len(text), -0.36 * size), text, size=size)
             stamps = extra("matplotlib.collections").PathCollection(
                 [outline],

@@ -1,54 +1,96 @@
-"""The iterations of one access at given sizes, as arrays."""
+"""The iterations of one access at given sizes, as arrays, a box of them at a time."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass, replace
-from math import prod
-from typing import Any
+from math import gcd, prod
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from sympy import Basic, Symbol
+from sympy import Basic, Symbol, false
 
-from fusersym.symbolic import evaluate
-
-#: Beyond this many iterations, the outer loops are cut short.
-MAX_ITERATIONS = 1 << 18
+from fusersym.symbolic import Condition, Expr, conjuncts, evaluate
+from fusersym.symbolic.bridge import expand, read
+from fusersym.symbolic.intervals import Interval, Intervals
+from fusersym.symbolic.terms import Atom, constant, walk
 
 
 @dataclass(frozen=True)
 class Iterations:
-    """Every combination of some variables, the first being slowest, or a corner of them all.
+    """Every combination of some variables' values, the first variable being slowest."""
 
-    Attributes:
-        total: how many combinations there are, of which ``count`` are listed.
-    """
-
-    values: Mapping[str, Any]
-    extents: Mapping[Symbol, int]
-    count: int
-    total: int
+    ranges: Mapping[Symbol, range]
+    fixed: Mapping[str, int]
 
     @classmethod
-    def of(cls, ranges: Mapping[Symbol, Basic], fixed: Mapping[str, int]) -> "Iterations":
-        extents = {variable: evaluate(extent, **fixed) for variable, extent in ranges.items()}
-        shape = list(extents.values())
-        while prod(shape) > MAX_ITERATIONS:
-            longest = shape.index(max(shape))
-            shape[longest] = (shape[longest] + 1) // 2
-        grid = np.indices(shape).reshape(len(shape), prod(shape))
-        values = {variable.name: row for variable, row in zip(extents, grid, strict=True)}
-        return cls({**fixed, **values}, extents, prod(shape), prod(extents.values()))
+    def of(cls, extents: Mapping[Symbol, Basic], fixed: Mapping[str, int]) -> Self:
+        return cls({i: range(evaluate(extent, **fixed)) for i, extent in extents.items()}, fixed)
+
+    @property
+    def count(self) -> int:
+        return prod(values.stop - values.start for values in self.ranges.values())
 
     def __getitem__(self, formula: Basic) -> NDArray[Any]:
         """The value of a formula in each iteration."""
-        return np.broadcast_to(evaluate(formula, **self.values), self.count)
+        axes = np.ix_(*(np.arange(x.start, x.stop) for x in self.ranges.values()))
+        values = {i.name: axis for i, axis in zip(self.ranges, axes, strict=True)}
+        shape = tuple(map(len, self.ranges.values()))
+        return np.broadcast_to(evaluate(formula, **{**self.fixed, **values}), shape).ravel()
 
-    def binding(self, name: Symbol, values: NDArray[Any]) -> "Iterations":
-        return replace(self, values={**self.values, name.name: values})
+    def corner(self, most: int) -> Self:
+        """At most so many of the iterations. The longest loops are cut short."""
+        box = self
+        while box.count > most:
+            box = box._cut(max(box.ranges, key=lambda i: box.ranges[i].stop))[0]
+        return box
 
-    def number(self, variables: list[Symbol]) -> NDArray[Any]:
-        """One number for each combination of these variables, the first being slowest."""
-        number = np.zeros(self.count, np.int64)
-        for variable in variables:
-            number = number * self.extents[variable] + self[variable]
-        return number
+    def halves(self, preferred: Container[Symbol]) -> tuple[Self, Self]:
+        """The halves of the slowest loop that has several steps, a preferred one if possible."""
+        long = [i for i, x in self.ranges.items() if x.start + 1 < x.stop]
+        return self._cut(next((i for i in long if i in preferred), long[0]))
+
+    def bounds(self, formula: Expr) -> Interval:
+        """Numbers that a formula stays between. They need not be reached."""
+        return self._intervals(formula).of(read(formula))
+
+    def among(self, formula: Expr, values: range) -> NDArray[np.int64]:
+        """Those of the values that a formula may take, by its bounds and its stride."""
+        (low, high), x = self.bounds(formula), read(formula)
+        stride = gcd(*(c for m, c in x.terms.items() if m)) or 1
+        first = values.start if low is None else max(low, values.start)
+        stop = values.stop if high is None else min(high + 1, values.stop)
+        return np.array(range(first + (x.offset - first) % stride, stop, stride), np.int64)
+
+    def never(self, condition: Condition) -> bool:
+        """Whether the bounds show that a condition fails in every iteration."""
+        intervals = self._intervals(condition)
+        tests = (expand(read(test)).atom for test in conjuncts(condition))
+        highs = (intervals.of(x.args[1])[1] for x in tests if x and x.op in ("<=", "=="))
+        return condition is false or any(high is not None and high < 0 for high in highs)
+
+    def _cut(self, variable: Symbol) -> tuple[Self, Self]:
+        whole = self.ranges[variable]
+        middle = (whole.start + whole.stop + 1) // 2
+        first, second = range(whole.start, middle), range(middle, whole.stop)
+        return (
+            replace(self, ranges={**self.ranges, variable: first}),
+            replace(self, ranges={**self.ranges, variable: second}),
+        )
+
+    def _intervals(self, formula: Basic) -> Intervals:
+        ends = {name: (value, value) for name, value in self.fixed.items()}
+        ends |= {i.name: (x.start, x.stop - 1) for i, x in self.ranges.items()}
+        names = (atom for atom in walk(read(formula)) if atom.op == "symbol")
+        known = {atom: ends[atom.source.name] for atom in names}
+        return _Narrow({x: (constant(a), constant(b)) for x, (a, b) in known.items()}, ())
+
+
+class _Narrow(Intervals):
+    """Also bounds a remainder whose dividend does not wrap, as in a small box it seldom does."""
+
+    def _derive(self, atom: Atom) -> Interval:
+        if atom.op == "%":
+            (low, high), (d, same) = map(self.of, atom.args)
+            if d and d == same and low is not None and high is not None and low // d == high // d:
+                return low % d, high % d
+        return super()._derive(atom)

@@ -4,8 +4,10 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
+import numpy as np
 from sympy import Dummy, Symbol
 
+from fusersym.lowering.accesses import Rows
 from fusersym.lowering.program import (
     Block,
     For,
@@ -16,6 +18,7 @@ from fusersym.lowering.program import (
     Ticket,
     UDiv,
     UMod,
+    walk,
 )
 from fusersym.lowering.touches import Touch, touches
 from fusersym.symbolic import Condition, Div, Expr, Mod, negate
@@ -80,6 +83,21 @@ def memory_accesses(program: Program) -> Iterator[tuple[Touch, Scope, Statement]
     for statement, scope in statements(program):
         for touch in touches(statement):
             yield touch._replace(index=scope.spelled_out(touch.index)), scope, statement
+
+
+def iterations(program: Program, scope: Scope, sizes: Mapping[Symbol, int]) -> Rows:
+    """Those of a scope at these sizes, if the blocks take their tickets in launch order."""
+    rows, pending = Rows(np.zeros(1, np.int64), (), {}, sizes), list(scope.conditions)
+    tickets = [s for s in walk(program.body) if isinstance(s, Ticket) and s.symbol in scope.tickets]
+    for variable, extent in scope.loops.items():
+        rows, number = rows.repeat(rows.value(extent))
+        rows = rows.bind(variable, number)
+        for ticket in tickets if variable == program.hardware[-1] else ():
+            rows = rows.bind(ticket.symbol, rows.value(ticket.in_order))
+        for condition in [c for c in pending if c.free_symbols <= {*sizes, *rows.variables}]:
+            pending.remove(condition)
+            rows = rows.take(rows.value(condition))
+    return rows
 
 
 def _statements(block: Block, scope: Scope) -> Iterator[tuple[Statement, Scope]]:

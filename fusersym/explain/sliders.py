@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from html import escape
+from traceback import format_exception_only
 from typing import Any
 
 from sympy import Basic
@@ -14,7 +15,7 @@ from fusersym.explain.report import Report
 def explore(function: Callable[..., object], /, **choices: Iterable[Any]) -> "Explorer":
     """A slider for each keyword, over its values, above the result of ``function`` for them.
 
-    Each slider starts at its middle value. A refused schedule shows its error.
+    Each slider starts at its middle value. If the function raises, the error is shown.
     """
     values = {
         name: list(given) if isinstance(given, Iterable) else [given]
@@ -48,10 +49,17 @@ class Explorer:
         self._update()
 
     def _update(self, change: object = None) -> None:
+        """A widget would swallow an error, and leave the last result under the new values."""
         try:
-            result = self._function(**{name: s.value for name, s in self.sliders.items()})
+            self._show(self._function(**{name: s.value for name, s in self.sliders.items()}))
         except FusersymError as error:
-            result = Report("Refused", str(error))
+            self._show(Report("Refused", str(error)))
+        except BaseException as error:
+            self._show(Report("Failed", "".join(format_exception_only(error)).strip()))
+            if not isinstance(error, Exception):
+                raise
+
+    def _show(self, result: object) -> None:
         self.output.value = f'<div class="jp-RenderedHTMLCommon">{_html(result)}</div>'
         self._text = str(result)
 

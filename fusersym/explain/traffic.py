@@ -13,11 +13,11 @@ from numpy.typing import NDArray
 from sympy import Symbol
 
 from fusersym.errors import ScheduleError
-from fusersym.explain.scopes import Scope, memory_accesses
+from fusersym.explain.scopes import Scope, iterations, memory_accesses
 from fusersym.ir import MemoryType
-from fusersym.lowering.accesses import Column, Rows
+from fusersym.lowering.accesses import Column
 from fusersym.lowering.instructions import MatrixLoad
-from fusersym.lowering.program import Buffer, Program, Statement, Ticket, walk
+from fusersym.lowering.program import Buffer, Program, Statement, Ticket
 from fusersym.lowering.touches import Touch
 from fusersym.symbolic import Expr, formula
 
@@ -118,7 +118,7 @@ def traffic(program: Program, buffer: Buffer | None, sizes: Mapping[Symbol, int]
 def _cost(
     program: Program, touch: Touch, scope: Scope, statement: Statement, sizes: Mapping[Symbol, int]
 ) -> AccessCost:
-    rows = _iterations(program, scope, sizes)
+    rows = iterations(program, scope, sizes)
     bx, by, bz, tx, ty, tz = (rows.variables[i] for i in program.hardware)
     width, height, _ = map(rows.value, program.block)
     warp, lane = np.divmod(tx + width * (ty + height * tz), WARP)
@@ -143,21 +143,6 @@ def _cost(
     turns = queues.reshape(-1, BANKS).max(axis=1, initial=0)
     wavefronts, ways = int(turns.sum()), int(turns.max(initial=0))
     return AccessCost(*known, wavefronts=wavefronts, conflicts=wavefronts - len(turns), ways=ways)
-
-
-def _iterations(program: Program, scope: Scope, sizes: Mapping[Symbol, int]) -> Rows:
-    """Those of a scope, if the blocks take their tickets in the order of the launch."""
-    rows, pending = Rows(np.zeros(1, np.int64), (), {}, sizes), list(scope.conditions)
-    tickets = [s for s in walk(program.body) if isinstance(s, Ticket) and s.symbol in scope.tickets]
-    for variable, extent in scope.loops.items():
-        rows, number = rows.repeat(rows.value(extent))
-        rows = rows.bind(variable, number)
-        for ticket in tickets if variable == program.hardware[-1] else ():
-            rows = rows.bind(ticket.symbol, rows.value(ticket.in_order))
-        for condition in [c for c in pending if c.free_symbols <= {*sizes, *rows.variables}]:
-            pending.remove(condition)
-            rows = rows.take(rows.value(condition))
-    return rows
 
 
 def _groups(columns: Iterable[Column]) -> Column:

@@ -1,14 +1,16 @@
 """Guards that a user puts in place of those that indexing would choose."""
 
 from collections.abc import Collection
+from dataclasses import replace
 from typing import Any
 
 from sympy import Symbol
 
 from fusersym.errors import ScheduleError
-from fusersym.indexing import Indexer
-from fusersym.ir import Tensor
-from fusersym.symbolic import Condition, to_condition
+from fusersym.indexing import Indexer, guards
+from fusersym.indexing.sites import Site
+from fusersym.ir import ParallelType, Tensor
+from fusersym.symbolic import Condition, all_of, conjuncts, to_condition
 from fusersym.symbolic.conditions import replaced
 
 
@@ -28,4 +30,18 @@ def own_guard(
             f"The guard of {name} cannot use {', '.join(unknown)}. "
             f"The names known there are {', '.join(known) or 'none'}."
         )
-    return replaced(guard, {s: known[s.name] for s in guard.free_symbols})
+    guard = replaced(guard, {s: known[s.name] for s in guard.free_symbols})
+    if is_taken_apart(site := indexer.sites[tensor]):
+        usual = {site.context.simplify(test): test for test in usual_tests(site)}
+        guard = all_of(*(usual.get(site.context.simplify(x), x) for x in conjuncts(guard)))
+    return guard
+
+
+def usual_tests(site: Site) -> list[Condition]:
+    """The tests that a user's guard replaces."""
+    return list(guards.in_range(replace(site, guard=None)))
+
+
+def is_taken_apart(site: Site) -> bool:
+    """Tensor cores apply some tests to each operand, and know them by their form."""
+    return any(loop.parallel is ParallelType.Mma for loop in site.loops)

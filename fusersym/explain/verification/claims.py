@@ -9,11 +9,13 @@ from fusersym.explain.verification import faults
 from fusersym.explain.verification.bounds import division_goals, in_bounds
 from fusersym.explain.verification.once import WrittenOnce
 from fusersym.explain.verification.prover import Goal, Prover
+from fusersym.explain.verification.replaced import SameWork
 from fusersym.explain.verification.report import Claim, Verification
 from fusersym.explain.verification.search import Check, search
 from fusersym.explain.verification.tickets import Tickets
 from fusersym.indexing import Indexer
 from fusersym.ir import MemoryType, Tensor
+from fusersym.lowering.own_guards import is_taken_apart
 from fusersym.lowering.program import Buffer, Program
 from fusersym.symbolic import formula
 
@@ -42,6 +44,13 @@ def verify(program: Program, indexer: Indexer, external: Mapping[Tensor, Buffer]
         tasks.append(("no index divides by zero, or has an unsigned operand below 0", goals, None))
     if tickets.counts:
         tasks.append(("the blocks of each reduction have their own counter", tickets.goals(), None))
+    for tensor, guard in indexer.own_guards.items():
+        same = SameWork(indexer, program, indexer.sites[tensor], guard)
+        statement = f"the new guard of {fusion.names[tensor]} lets through the same work"
+        tasks.append((statement, same.goals(), same.difference))
+        if is_taken_apart(same.site):
+            statement = f"the tensor cores of {fusion.names[tensor]} can use each test of its guard"
+            tasks.append((statement, same.separable(), None))
 
     def judge(statement: str, goals: Iterable[Goal], check: Check | None) -> Claim:
         if (unproved := next((goal for goal in goals if not prover.proves(goal)), None)) is None:
