@@ -6,8 +6,6 @@ import re
 import sys
 from pathlib import Path
 
-import typst
-
 from fusersym.symbolic.rules import RULES
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -89,6 +87,8 @@ def tables(docs: Path = ROOT / "docs") -> dict[str, list[list[str]]]:
 
 def build(docs: Path = ROOT / "docs", format: str = "pdf") -> bytes | list[bytes]:
     """The paper; as pictures, one for each page. It needs only the fonts in Typst's wheel."""
+    import typst  # The tables above need no typesetter.
+
     return typst.compile(
         str(ROOT / "papers" / "indexing.typ"),
         root=str(ROOT),

@@ -118,15 +118,12 @@ def test_questions(names):
 
 
 def test_proofs(names):
-    pytest.importorskip("z3")
     k = kernel(names)
     assert k.verify().ok
     assert not k.with_guard(names[5], True).verify().ok
 
 
 def test_pictures(names, tmp_path):
-    for module in ("pygraphviz", "matplotlib", "ipywidgets"):
-        pytest.importorskip(module)
     x = tensor(names[0], *sizes_called(names))
     s = schedule([x], [(x + 1).named(names[1])])
     s = parallelize(s, names[1], "BIDx", "TIDx").propagate(names[1])

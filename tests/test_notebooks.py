@@ -1,12 +1,11 @@
 """Each notebook runs without a GPU, and is committed with small, portable outputs."""
 
 import re
+from pathlib import Path
 
-import nbformat
 import pytest
 
-from notebooks.refresh import FOLDER, run
-
+FOLDER = Path(__file__).resolve().parents[1] / "notebooks"
 NOTEBOOKS = sorted(FOLDER.glob("*.ipynb"))
 each_notebook = pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
 
@@ -21,6 +20,10 @@ def printed(cell):
 
 @each_notebook
 def test_runs_and_prints_what_is_committed(path, monkeypatch):
+    import nbformat
+
+    from notebooks.refresh import run
+
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     committed, fresh = nbformat.read(path, as_version=4), run(path)
     for old, new in zip(code_cells(committed), code_cells(fresh), strict=True):
@@ -29,6 +32,8 @@ def test_runs_and_prints_what_is_committed(path, monkeypatch):
 
 @each_notebook
 def test_is_committed_with_small_outputs_from_one_run(path):
+    import nbformat
+
     text = path.read_text(encoding="utf-8")
     cells = code_cells(nbformat.reads(text, as_version=4))
     assert [cell.execution_count for cell in cells] == list(range(1, len(cells) + 1))

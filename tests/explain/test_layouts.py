@@ -6,7 +6,6 @@ from math import prod
 
 import numpy as np
 import pytest
-import tensor_layouts as reference
 
 import fusersym as fs
 from fusersym import examples
@@ -14,6 +13,8 @@ from tests.support import ar, check, parallelize, schedule, tensor
 
 
 def independent(layout):
+    import tensor_layouts as reference
+
     plain = reference.Layout(layout.shape, layout.stride)
     swizzle = reference.Swizzle(*layout.swizzle) if layout.swizzle else int
     return lambda *coordinates: swizzle(layout.offset + plain(*coordinates))
@@ -43,6 +44,8 @@ def doubling(*shape):
 
 @pytest.mark.parametrize("seed", range(20))
 def test_a_layout_becomes_transforms_and_comes_back(seed):
+    import tensor_layouts as reference
+
     layout = random_layout(random.Random(seed))
     kernel = fs.lower(fs.apply_layout(doubling(*fs.sizes("M N")), "y", str(layout)))
     assert_describes(layout, kernel, "y", True, M=1, N=layout.size)

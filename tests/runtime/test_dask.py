@@ -2,9 +2,7 @@
 
 import json
 
-import dask.array as da
 import numpy as np
-from dask.base import tokenize
 
 import fusersym as fs
 from tests.runtime.scripts import run_script
@@ -72,6 +70,8 @@ def test_each_worker_compiles_and_lowers_a_kernel_once(tmp_path):
 
 
 def test_the_type_of_the_result_is_found():
+    import dask.array as da
+
     f = fs.fuse(lambda x: x > 0)
     blocks = da.from_array(ar(4, 4), 2)
     assert type(blocks.map_blocks(f, dtype=bool)._meta) is np.ndarray
@@ -80,6 +80,8 @@ def test_the_type_of_the_result_is_found():
 
 
 def test_a_token_follows_the_function_and_not_its_caches():
+    from dask.base import tokenize
+
     def shifted(by):
         return fs.fuse(lambda x: x + by)
 
@@ -90,6 +92,8 @@ def test_a_token_follows_the_function_and_not_its_caches():
 
 
 def test_a_function_is_told_of_its_block_if_it_asks():
+    import dask.array as da
+
     blocks = da.from_array(ar(8, 4), (2, 4))
     by_id = fs.fuse(lambda x, block_id=None: x + block_id[0])
     by_info = fs.fuse(lambda x, block_info=None: x + block_info[0]["chunk-location"][0])

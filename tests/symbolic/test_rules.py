@@ -1,7 +1,6 @@
 """Every rule is proved over all integers, from the text that the simplifier applies."""
 
 import pytest
-import z3
 
 from fusersym.explain.verification.encoding import Encoding
 from fusersym.symbolic import derive
@@ -12,6 +11,7 @@ from fusersym.symbolic.rules import RULES, Rule
 def search(rule, refuting=True):
     """Look for integers where the rule applies and, if `refuting`, goes wrong."""
     encoding = Encoding()
+    z3 = encoding.z3
     lhs, rhs, when = map(to_formula, (rule.lhs, rule.rhs, rule.when))
     applies = encoding.defined(lhs), encoding.read(when)
     right = z3.And(encoding.defined(rhs), encoding.read(lhs) == encoding.read(rhs))
@@ -19,13 +19,13 @@ def search(rule, refuting=True):
     solver.add(*applies)
     if refuting:
         solver.add(z3.Not(right))
-    return solver.check()
+    return str(solver.check())
 
 
 @pytest.mark.parametrize("name", RULES)
 def test_rule_holds_for_all_integers(name):
-    assert search(RULES[name]) == z3.unsat
-    assert search(RULES[name], refuting=False) == z3.sat
+    assert search(RULES[name]) == "unsat"
+    assert search(RULES[name], refuting=False) == "sat"
 
 
 @pytest.mark.parametrize(
@@ -40,7 +40,7 @@ def test_rule_holds_for_all_integers(name):
     ids=lambda rule: rule.name,
 )
 def test_false_rule_is_caught(rule):
-    assert search(rule) == z3.sat
+    assert search(rule) == "sat"
 
 
 def test_the_statement_is_what_is_applied_and_cited(monkeypatch):
