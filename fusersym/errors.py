@@ -1,8 +1,18 @@
 """The errors that a user can cause. Each message names the cause and, where there is one, a fix."""
 
+from contextvars import ContextVar
+
+#: While a function is traced, the errors that were made. It must not carry on after a refusal.
+RAISED: ContextVar[list["FusersymError"] | None] = ContextVar("raised", default=None)
+
 
 class FusersymError(Exception):
     """The base of every error that a user can cause."""
+
+    def __init__(self, *args: object) -> None:
+        super().__init__(*args)
+        if (raised := RAISED.get()) is not None:
+            raised.append(self)
 
 
 class FormulaError(FusersymError):

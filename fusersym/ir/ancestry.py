@@ -1,6 +1,7 @@
 """Walking, pickling and copying a long chain of definitions without recursion."""
 
 from collections.abc import Container, Iterable
+from copy import deepcopy
 from typing import Any, Self, TypeVar
 from weakref import WeakValueDictionary
 
@@ -20,6 +21,11 @@ class Derived:
 
     def __setstate__(self, state: tuple["_Ancestry", dict[str, Any]]) -> None:
         vars(self).update(state[1])
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        memo[id(self)] = other = object.__new__(type(self))
+        other.__setstate__(deepcopy(self.__getstate__(), memo))
+        return other
 
 
 AnyDerived = TypeVar("AnyDerived", bound=Derived)

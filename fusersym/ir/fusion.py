@@ -20,7 +20,7 @@ from fusersym.ir.operations import UNNUMBERED, Operation, Random, copy_into, def
 from fusersym.ir.printing import describe
 from fusersym.ir.scalar import Scalar
 from fusersym.ir.tensor import Tensor
-from fusersym.symbolic import Condition, Context, Expr, less, symbol, to_condition
+from fusersym.symbolic import Condition, Context, Expr, less, matched_by_name, symbol, to_condition
 from fusersym.symbolic.names import unused_names
 
 #: A tensor, or its name in the fusion.
@@ -55,7 +55,7 @@ class Fusion(Displayed):
         self.inputs, self.outputs = tuple(inputs), tuple(results)
         self.operations = _numbered(_operations(self.inputs, self.outputs))
         limits.OPERATIONS.check(len(self.operations))
-        self.facts = tuple(map(to_condition, facts))
+        self.facts = tuple(matched_by_name(to_condition(x), self.size_symbols) for x in facts)
         for fact in strongest(fact for op in self.operations for fact in op.facts):
             self.facts += () if Context({}, self.facts).proves(fact) else (fact,)
         self.names = _unique_names(self.tensors, self.inputs)
@@ -182,7 +182,7 @@ class Fusion(Displayed):
 
     def _stride_symbol(self, tensor: Tensor, position: int) -> Symbol:
         name = f"{self.names[tensor]}_s{position}"
-        while symbol(name) in self.size_symbols:
+        while any(size.name == name for size in self.size_symbols):
             name += "_"
         return symbol(name)
 

@@ -1,6 +1,5 @@
 """Numbers that are passed to a kernel by value."""
 
-import math
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -11,7 +10,8 @@ import numpy as np
 
 from fusersym.ir import limits
 from fusersym.ir.ancestry import Derived
-from fusersym.symbolic import Witness
+from fusersym.ir.witness import Witness
+from fusersym.symbolic.size import Operators
 
 
 def _ops() -> ModuleType:
@@ -21,16 +21,8 @@ def _ops() -> ModuleType:
     return fusersym.ops
 
 
-def _forward(function: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda *operands: _ops().arithmetic(function, *operands)
-
-
-def _both_ways(function: Callable[..., Any]) -> tuple[Callable[..., Any], Callable[..., Any]]:
-    return _forward(function), lambda right, left: _ops().arithmetic(function, left, right)
-
-
 @dataclass(frozen=True, eq=False, repr=False)
-class Scalar(Derived):
+class Scalar(Operators, Derived):
     """A number that the host knows at each call: an argument, or a function of other numbers.
 
     ``kind`` is a NumPy dtype, or Python's ``bool``, ``int`` or ``float``, which adapt to the
@@ -53,28 +45,8 @@ class Scalar(Derived):
     def _sources(self) -> list["Scalar"]:
         return [x for x in self.operands if type(x) is Scalar]
 
-    __add__, __radd__ = _both_ways(operator.add)
-    __sub__, __rsub__ = _both_ways(operator.sub)
-    __mul__, __rmul__ = _both_ways(operator.mul)
-    __truediv__, __rtruediv__ = _both_ways(operator.truediv)
-    __floordiv__, __rfloordiv__ = _both_ways(operator.floordiv)
-    __mod__, __rmod__ = _both_ways(operator.mod)
-    __pow__, __rpow__ = _both_ways(operator.pow)
-    __and__, __rand__ = _both_ways(operator.and_)
-    __or__, __ror__ = _both_ways(operator.or_)
-    __xor__, __rxor__ = _both_ways(operator.xor)
-    __lshift__, __rlshift__ = _both_ways(operator.lshift)
-    __rshift__, __rrshift__ = _both_ways(operator.rshift)
-    __lt__, __le__ = _forward(operator.lt), _forward(operator.le)
-    __gt__, __ge__ = _forward(operator.gt), _forward(operator.ge)
-    __eq__, __ne__ = _forward(operator.eq), _forward(operator.ne)
-    __neg__, __pos__ = _forward(operator.neg), _forward(operator.pos)
-    __abs__, __invert__ = _forward(operator.abs), _forward(operator.invert)
-    __floor__, __ceil__ = _forward(math.floor), _forward(math.ceil)
-    __trunc__, __round__ = _forward(math.trunc), _forward(round)
-
-    def __divmod__(self, other: Any) -> tuple[Any, Any]:
-        return self // other, self % other
+    def _apply(self, function: Callable[..., Any], *operands: Any) -> Any:
+        return _ops().arithmetic(function, *operands)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
         return _ops().call_ufunc(ufunc, method, args, kwargs)
@@ -99,8 +71,8 @@ class Scalar(Derived):
 
     @property
     def _traced(self) -> bool:
-        """In a trace it passes for the number itself, so that no test of it quietly differs."""
-        return self._witness is not None and _ops().trace_of(self) is not None
+        """Whether it passes for the number itself, as it does except while its fusion is built."""
+        return self._witness is not None and (self._witness.closed or not self._witness.finished)
 
     def __hash__(self) -> int:
         return hash(_ops().value_of(self)) if self._traced else object.__hash__(self)
@@ -112,7 +84,18 @@ class Scalar(Derived):
         return format(self)
 
     def __repr__(self) -> str:
-        return self.name
+        return repr(_ops().value_of(self)) if self._traced else self.name
+
+    def __copy__(self) -> "Scalar":
+        return self
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Scalar":
+        return self if self._traced else super().__deepcopy__(memo)
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        if self._traced:
+            return operator.itemgetter(0), ((_ops().value_of(self),),)
+        return super().__reduce_ex__(protocol)
 
     if not TYPE_CHECKING:
 

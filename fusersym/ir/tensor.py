@@ -11,7 +11,8 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from fusersym.errors import DefinitionError
 from fusersym.ir.ancestry import Derived
 from fusersym.ir.domain import TensorDomain
-from fusersym.symbolic import Condition, Expr, Witness, formula
+from fusersym.ir.witness import Witness
+from fusersym.symbolic import Condition, Expr, formula
 
 if TYPE_CHECKING:
     from fusersym.ir.operations import Operation
@@ -30,7 +31,11 @@ def _method(function: Callable[..., Any]) -> Callable[..., "Tensor"]:
 
 
 class _MissingMethodError(DefinitionError, AttributeError):
-    """Also an AttributeError, so that ``hasattr`` works."""
+    """Also an AttributeError, so that ``hasattr`` works on a hand-built tensor."""
+
+
+#: What can be assigned to on an array.
+_SETTABLE = frozenset({"data", "dtype", "flat", "imag", "real", "shape", "strides"})
 
 
 class Tensor(NDArrayOperatorsMixin, Derived):
@@ -96,6 +101,12 @@ class Tensor(NDArrayOperatorsMixin, Derived):
 
     def copy(self, order: str = "C") -> "Tensor":
         return _ops().copy(self)
+
+    def __copy__(self) -> "Tensor":
+        return self.copy()
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Tensor":
+        return self.copy() if self._traced else super().__deepcopy__(memo)
 
     def view(self, dtype: Any = None) -> "Tensor":
         return _ops().view(self, dtype)
@@ -172,18 +183,37 @@ class Tensor(NDArrayOperatorsMixin, Derived):
 
     __float__ = __int__ = __index__ = item
 
+    @property
+    def _traced(self) -> bool:
+        """Whether it stands for an array in a function that is running."""
+        witness = vars(self).get("_witness")
+        return witness is not None and not witness.finished
+
     if not TYPE_CHECKING:
 
         @property
         def __class__(self):
             """What ``isinstance`` tries after the real type. A trace must take NumPy's branch."""
-            witness = self.__dict__.get("_witness")
-            return type(self) if witness is None or witness.finished else np.ndarray
+            return np.ndarray if self._traced else type(self)
 
         def __getattr__(self, name):
             if name.startswith("_") or not hasattr(np.ndarray, name):
                 raise AttributeError(f"A symbolic tensor has no attribute {name!r}.")
-            raise _MissingMethodError(f".{name} is not supported on symbolic tensors.")
+            cause = f".{name} is not supported on symbolic tensors."
+            if not self._traced:
+                raise _MissingMethodError(cause)
+
+            def refuse(*args, **kwargs):
+                raise DefinitionError(cause)
+
+            # To hasattr, a traced tensor must have all that an array has.
+            return refuse if callable(getattr(np.ndarray, name)) else refuse()
+
+        def __setattr__(self, name, value):
+            if name in _SETTABLE and (name != "dtype" or self._traced):
+                _ops().set_attribute(self, name, value)
+            else:
+                object.__setattr__(self, name, value)
 
     def __repr__(self) -> str:
         shape = ", ".join(formula(size) for size in self.extents)

@@ -14,7 +14,7 @@ from fusersym.ops.scalars import arithmetic, value_of
 from fusersym.ops.slicing import getitem
 from fusersym.ops.statistics import welford
 from fusersym.ops.trace import Trace, trace_of
-from fusersym.ops.writes import setitem
+from fusersym.ops.writes import set_attribute, setitem
 
 __all__ = [
     "Trace",
@@ -36,6 +36,7 @@ __all__ = [
     "random_like",
     "reduce_together",
     "scalar",
+    "set_attribute",
     "setitem",
     "shape",
     "shift",

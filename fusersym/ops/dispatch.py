@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 
 from fusersym.errors import DefinitionError
-from fusersym.ir import Tensor
+from fusersym.ir import Scalar, Tensor
 from fusersym.ops.elementwise import apply_ufunc
 from fusersym.ops.generators import CREATORS
 from fusersym.ops.reductions import reduce
 from fusersym.ops.registry import FUNCTIONS
-from fusersym.ops.scalars import Number, derived, value_of
+from fusersym.ops.scalars import Number, derived, plain, value_of
 from fusersym.ops.writes import store
+from fusersym.symbolic import Size
 
 _UNSUPPORTED_UFUNCS = (np.spacing, np.isnat)
 _signature = functools.cache(inspect.signature)
@@ -22,7 +23,13 @@ _signature = functools.cache(inspect.signature)
 
 def call_ufunc(ufunc: np.ufunc, method: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     """``__array_ufunc__``."""
-    name = ufunc.__name__
+    # To compare one of its scalars, NumPy first makes an array of it.
+    args = [x[()] if type(x) is np.ndarray and not x.ndim else plain(x) for x in args]
+    name, given = ufunc.__name__, (*args, *kwargs.get("out", ()), kwargs.get("where"))
+    if not any(isinstance(x, Tensor) for x in given):
+        stays_symbolic = method == "__call__" and ufunc.nout == 1 and "out" not in kwargs
+        if not (stays_symbolic and any(isinstance(x, Scalar | Size) for x in args)):
+            return getattr(ufunc, method)(*_values(args), **_values(kwargs))
     if method == "reduce" and isinstance(args[0], Tensor):
         (out,) = kwargs.get("out", (None,))
         result = reduce(ufunc, *args, **kwargs)
@@ -31,7 +38,7 @@ def call_ufunc(ufunc: np.ufunc, method: str, args: Sequence[Any], kwargs: Mappin
         raise _unsupported(f"np.{name}.{method}")
     if ufunc in FUNCTIONS and not kwargs:
         return FUNCTIONS[ufunc](*args)
-    if ufunc.nout == 1 and "out" not in kwargs and all(isinstance(x, Number) for x in args):
+    if "out" not in kwargs and all(isinstance(x, Number) for x in args):
         return derived(functools.partial(ufunc, **kwargs) if kwargs else ufunc, *args)
     if name == "clip" and not kwargs:  # what ndarray.clip calls
         return FUNCTIONS[np.clip](*args)
@@ -69,13 +76,18 @@ def _without_tensors(
     function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]
 ) -> Any:
     """A function of scalars is a scalar if it is elementwise. Any other needs their values."""
-    numbers = all(isinstance(x, Number) for x in args)
+    args = [*map(plain, args)]
+    numbers = all(isinstance(x, Number) for x in args) and any(
+        isinstance(x, Scalar | Size) for x in args
+    )
     if function in (np.where, np.clip, np.round) and numbers and not kwargs:
         return derived(function, *args)
-    return function(*_values(args), **{key: _values(value) for key, value in kwargs.items()})
+    return function(*_values(args), **_values(kwargs))
 
 
 def _values(value: Any) -> Any:
+    if type(value) is dict:
+        return {key: _values(item) for key, item in value.items()}
     return type(value)(map(_values, value)) if type(value) in (list, tuple) else value_of(value)
 
 

@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from graphlib import TopologicalSorter
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,22 @@ import sympy
 
 from fusersym.errors import DefinitionError, LaunchError
 from fusersym.ir import Scalar
+from fusersym.ir.ancestry import ancestry
 from fusersym.symbolic import compile_expressions
+
+
+class NumberError(LaunchError):
+    """An error in arithmetic on numbers, which the plain function would meet as well."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return NumberError, self.args
+
+
+@functools.cache
+def _also(kind: type[Exception]) -> type[NumberError]:
+    """An error that is of Python's class too, so that the function's own handlers catch it."""
+    builtin = next(base for base in kind.__mro__ if base.__module__ == "builtins")
+    return type(builtin.__name__, (NumberError, builtin), {"__module__": __name__})
 
 
 def compute(scalar: Scalar, operands: Sequence[Any]) -> Any:
@@ -20,7 +34,8 @@ def compute(scalar: Scalar, operands: Sequence[Any]) -> Any:
         value = scalar.function(*operands)
     except (ArithmeticError, TypeError, ValueError) as error:
         values = ", ".join(map(repr, operands))
-        raise LaunchError(f"Cannot compute {scalar.name} from {values}: {error}") from None
+        kind: Any = type(error)
+        raise _also(kind)(f"Cannot compute {scalar.name} from {values}: {error}") from None
     return value[()] if isinstance(value, np.ndarray) else value
 
 
@@ -43,16 +58,14 @@ def _compiled(formula: sympy.Basic) -> tuple[list[sympy.Symbol], Callable[..., t
 
 def derivation(scalars: Iterable[Scalar], inputs: Iterable[Any]) -> list[Scalar]:
     """The derived scalars that lead from ``inputs`` to ``scalars``, each after its operands."""
-    given, pending = set(inputs), list(scalars)
-    operands: dict[Scalar, list[Scalar]] = {}
-    while pending:
-        scalar = pending.pop()
-        if scalar.function is None and scalar not in given:
-            raise DefinitionError(
-                f"The outputs depend on the scalar {scalar.name}, which is not an input. "
-                "Add it to the fusion's inputs."
-            )
-        if scalar not in given and scalar not in operands:
-            operands[scalar] = [x for x in scalar.operands if isinstance(x, Scalar)]
-            pending += operands[scalar]
-    return [x for x in TopologicalSorter(operands).static_order() if x not in given]
+    known, steps = set(map(id, inputs)), []
+    for scalar in scalars:
+        for step in () if id(scalar) in known else ancestry(scalar, known):
+            if step.function is None:
+                raise DefinitionError(
+                    f"The outputs depend on the scalar {step.name}, which is not an input. "
+                    "Add it to the fusion's inputs."
+                )
+            known.add(id(step))
+            steps.append(step)
+    return steps

@@ -47,22 +47,26 @@ def compare(ufunc: np.ufunc, tensor: Tensor, other: Any) -> Any:
 
 def truth(value: Tensor | Scalar) -> bool:
     """``bool(value)``."""
-    if trace := trace_of(value):
-        if isinstance(value, Scalar):
-            return trace.ask(value, bool)
-    else:
+    if isinstance(value, Scalar) and value._traced:
+        return value._witness.ask(value, bool)  # type: ignore[union-attr]
+    if not trace_of(value):
         match value._origin if isinstance(value, Tensor) else value:
             case (
                 Elementwise(
                     function=test, operands=(Tensor() | Scalar() as a, Tensor() | Scalar() as b)
                 )
                 | Scalar(function=test, operands=(Scalar() as a, Scalar() as b))
-            ) if test in _SAME:
+            ) if test in _SAME and (a is b or (_is_handle(a) and _is_handle(b))):
                 return (a is b) == _SAME[test]
     raise DefinitionError(
         f"Cannot branch on the value of {value!r}, which is not known until the kernel runs. "
         "Use np.where for if, np.maximum for max, and & and | for and and or."
     )
+
+
+def _is_handle(value: Tensor | Scalar) -> bool:
+    """Whether a fusion could list it, as it does its tensors and the scalars among its inputs."""
+    return isinstance(value, Tensor) or value.function is None
 
 
 _SAME: dict[Any, bool] = {"equal": True, operator.eq: True, "not_equal": False, operator.ne: False}

@@ -136,7 +136,7 @@ def _lead(shift: Any, size: Expr, sizing: Sizing) -> Expr:
     """How far ahead a roll reads. The host wraps a run-time shift, so one kernel serves all."""
     if not (isinstance(shift, Scalar) and sizing.trace):
         return -sizing.integer(shift)
-    return sizing.integer(derived(_wrapped, shift, Size(size, sizing.trace)))
+    return sizing.integer(derived(_wrapped, shift, Size(size)))
 
 
 def _wrapped(shift: Any, size: int) -> int:

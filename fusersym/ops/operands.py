@@ -11,10 +11,10 @@ from fusersym.errors import DefinitionError
 from fusersym.ir import DType, IterDomain, Scalar, Tensor, TensorDomain
 from fusersym.ops.arrays import plain_array
 from fusersym.ops.kinds import kind_of
-from fusersym.ops.scalars import derived
+from fusersym.ops.scalars import derived, plain
 from fusersym.ops.sizing import Shape, Sizing
 from fusersym.ops.trace import Trace, trace_of
-from fusersym.symbolic import Expr, Size
+from fusersym.symbolic import Expr, Size, formula
 from fusersym.symbolic.size import Comparison
 
 
@@ -25,15 +25,14 @@ def operands_of(*values: Any, trace: Trace | None = None) -> list[Any]:
 
 
 def operand_of(value: Any, trace: Trace | None) -> Any:
-    if isinstance(value, Tensor):
+    if isinstance(value := plain(value), Tensor):
         return trace.current(value) if trace else value
     if isinstance(value, Size | sympy.Expr):
-        size = value if isinstance(value, Size) else Size(value, trace)
+        size = value if isinstance(value, Size) else Size(value)
+        kind = bool if type(size) is Comparison else operator.index
         if size.expr.is_Integer:
-            return int(size)
-        return derived(operator.index, size, name=repr(size))
-    if isinstance(value, Comparison):
-        return bool(value)
+            return kind(size)
+        return derived(kind, size, name=formula(size._sympy_()), trace=trace)
     if isinstance(value, Scalar | int | float | complex | np.generic):
         kind_of(value)
         return value

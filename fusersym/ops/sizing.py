@@ -15,7 +15,7 @@ from fusersym.errors import DefinitionError
 from fusersym.ir import Scalar, Tensor, limits
 from fusersym.ir.facts import strongest
 from fusersym.ir.operations import inherited_facts
-from fusersym.ops.scalars import value_of
+from fusersym.ops.scalars import plain, value_of
 from fusersym.ops.trace import trace_of
 from fusersym.symbolic import (
     Condition,
@@ -80,9 +80,11 @@ class Sizing:
 
     def integer(self, value: Any) -> Expr:
         """A whole number, a size or a scalar, as a formula."""
+        if isinstance(value := plain(value), Size):
+            return value.expr
         if isinstance(value, Scalar) and self.trace and np.dtype(value.kind).kind in "iu":
             return self.trace.size(value)
-        return to_expr(value if isinstance(value, Size | sympy.Expr) else whole(value))
+        return to_expr(value if isinstance(value, sympy.Expr) else whole(value))
 
     def extent(self, size: Expr) -> Expr:
         """A size that is not negative, simplified. A trace writes a 0 or a 1 as that number."""

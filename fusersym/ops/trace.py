@@ -1,13 +1,15 @@
 """What is known, and what has been assumed, while a function runs on symbolic arguments."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from sympy import Integer, Symbol
 
-from fusersym.errors import DefinitionError
+from fusersym.errors import RAISED, DefinitionError, FusersymError
 from fusersym.ir import (
     Broadcast,
     DType,
@@ -22,7 +24,7 @@ from fusersym.ir import (
     Unpack,
     limits,
 )
-from fusersym.ops.host import size_value
+from fusersym.ops.host import NumberError, size_value
 from fusersym.ops.kinds import kind_of, supported
 from fusersym.symbolic import Condition, Expr, equal, negate, symbol
 
@@ -40,10 +42,18 @@ class Guard:
     size: Symbol | None = None
 
 
-class Trace:
-    """The witness of one call. Its tensors and scalars refer to it, so it is not global."""
+#: The innermost trace of this thread. To it, the numbers of any other are plain ones.
+_RUNNING: ContextVar["Trace | None"] = ContextVar("trace", default=None)
 
-    def __init__(self) -> None:
+
+class Trace:
+    """The witness of one call, to which its tensors, scalars and sizes refer.
+
+    With ``plain_numbers``, the function gets real numbers for its sizes and scalars.
+    """
+
+    def __init__(self, *, plain_numbers: bool = False) -> None:
+        self.plain_numbers = plain_numbers
         #: The arguments, then the constants.
         self.inputs: list[Tensor | Scalar] = []
         self.sizes: dict[Symbol, int] = {}
@@ -55,11 +65,33 @@ class Trace:
         self.constants: dict[Tensor, np.ndarray[Any, Any]] = {}
         #: What each tensor became when it was written to. None makes a later use an error.
         self.writes: dict[Tensor, Tensor | None] = {}
-        self.finished = False
+        self.finished = self.closed = False
         self._operations = 0
         #: After how many writes each view was last seen untouched, so that a chain is walked once.
         self._intact: dict[Tensor, int] = {}
         self._numbers: dict[int, tuple[Scalar, Any]] = {}
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """The time in which the function runs. It may not catch an error that is only ours."""
+        raised: list[FusersymError] = []
+        tokens = _RUNNING.set(self), RAISED.set(raised)
+        try:
+            yield
+        finally:
+            _RUNNING.reset(tokens[0])
+            RAISED.reset(tokens[1])
+            self.finished = True
+        for error in raised:
+            if not isinstance(error, NumberError) and (place := _caught_outside(error)):
+                raise DefinitionError(
+                    f"{place} caught an error that NumPy may not raise, so the function could take "
+                    f"another path than it does on arrays. The error was: {error}"
+                ) from error
+
+    @property
+    def is_running(self) -> bool:
+        return _RUNNING.get() is self and not self.finished
 
     def tensor(
         self, name: str, shape: tuple[int, ...], dtype: DType, contiguity: Any = None
@@ -121,7 +153,8 @@ class Trace:
     def ask(self, scalar: Scalar, question: Callable[[Any], Any]) -> Any:
         """The answer for this call. A call with another answer is traced anew."""
         answer = question(self.peek(scalar))
-        self.guards.append(Guard(scalar, question, answer))
+        if not self.finished:
+            self.guards.append(Guard(scalar, question, answer))
         return answer
 
     def size(self, scalar: Scalar) -> Expr:
@@ -142,7 +175,8 @@ class Trace:
 
     def value(self, expr: Expr) -> int:
         value = int(self.peek(expr))
-        self.facts.append(equal(expr, value))
+        if not self.finished:
+            self.facts.append(equal(expr, value))
         return value
 
     def unify(self, a: Expr, b: Expr) -> bool:
@@ -177,6 +211,14 @@ class Trace:
         return tensor
 
 
+def _caught_outside(error: Exception) -> str:
+    """The line whose error was caught, unless this package caught it. A traceback starts there."""
+    trail = error.__traceback__
+    if trail is None or str(trail.tb_frame.f_globals.get("__name__")).startswith("fusersym."):
+        return ""
+    return f"Line {trail.tb_lineno} of {trail.tb_frame.f_code.co_name}"
+
+
 def _clipped(value: Any) -> int:
     return max(-2, min(int(value), 2))
 
@@ -186,6 +228,10 @@ def is_view(tensor: Tensor) -> bool:
     if isinstance(tensor._origin, Remap | Elementwise):
         return tensor._origin.function in ("slice", "flip", "byteswap")
     return isinstance(tensor._origin, Broadcast | Expand | Rearrange | Unpack)
+
+
+def is_tracing() -> bool:
+    return _RUNNING.get() is not None
 
 
 def trace_of(*values: Any) -> Trace | None:

@@ -11,7 +11,7 @@ from sympy import S
 
 from fusersym.errors import DefinitionError
 from fusersym.ir import Tensor
-from fusersym.ops.elementwise import elementwise
+from fusersym.ops.elementwise import as_tensor, elementwise
 from fusersym.ops.kinds import BOOL
 from fusersym.ops.operands import operands_of, stretches
 from fusersym.ops.remap import Choice, coordinates, remap, within
@@ -54,6 +54,20 @@ def setitem(tensor: Tensor, index: Any, value: Any) -> None:
         _replace(target, _patched(target, index, value), trace)
         return
     _replace(target, _merged(target, value, mask, trace), trace)
+
+
+def set_attribute(tensor: Tensor, name: str, value: Any) -> None:
+    """``tensor.flat = value`` and ``tensor.real = value``. Other attributes change its layout."""
+    if name not in ("flat", "real"):
+        raise DefinitionError(
+            f"Cannot set .{name} of a symbolic tensor. Use reshape or view, and keep the result."
+        )
+    if name == "flat" and np.ndim(value):  # NumPy repeats the values until the array is full
+        values: Any = np.ravel(as_tensor(value, tensor))
+        if not values.size:
+            return
+        value = np.tile(values, -(-tensor.size // values.size))[: tensor.size].reshape(tensor.shape)
+    setitem(tensor, ..., value)
 
 
 def _patched(target: Tensor, index: Any, value: Any) -> Tensor:

@@ -16,7 +16,7 @@ from fusersym.ops.host import size_value
 from fusersym.runtime.arguments import Arguments, only_numbers
 from fusersym.runtime.layout import Layout
 from fusersym.runtime.libraries import NUMPY, layout_of, reader_of
-from fusersym.symbolic import Expr, formula, symbol, to_expr
+from fusersym.symbolic import Expr, formula, matched_by_name, symbol, to_expr
 from fusersym.symbolic.limits import brief
 
 Sizes = dict[Symbol, int]
@@ -44,7 +44,7 @@ def read_inputs(fusion: Fusion, values: Sequence[Any]) -> Arguments:
         raise LaunchError(
             f"The kernel takes {len(names)} arguments ({', '.join(names)}), not {len(values)}."
         )
-    return Arguments(map(_argument, fusion.inputs, values))
+    return Arguments(list(map(_argument, fusion.inputs, values)))
 
 
 def _argument(parameter: Tensor | Scalar, value: Any) -> Any:
@@ -111,7 +111,7 @@ def bind(fusion: Fusion, layouts: Sequence[Layout], given: Sizes | None = None) 
     pairs = list(zip(fusion.input_tensors, layouts, strict=True))
     for tensor, layout in pairs:
         _check_type(fusion.names[tensor], tensor, layout)
-    sizes = dict(given or {})
+    sizes = {matched_by_name(s, fusion.size_symbols): n for s, n in (given or {}).items()}
 
     shapes = [
         _Equation(extent, layout.shape[axis], tensor, axis)

@@ -4,12 +4,14 @@
 2. Their types and contiguity lead to traces, each of which knows the sizes that it holds for.
 3. A trace's fusion and the scheduler's parameters lead to a kernel.
 
-A trace, and each plan made from it, holds only while its watch finds nothing changed.
+A trace, and each plan made from it, holds only while its watch finds nothing changed. A function
+that no watch can vouch for is traced on every call, and has only the last cache.
 """
 
 import functools
 import sys
 from collections.abc import Callable, Hashable
+from contextlib import ExitStack
 from types import FunctionType, MethodType
 from typing import Any, NamedTuple, overload
 
@@ -17,16 +19,20 @@ from fusersym import autoschedule, backends
 from fusersym.backends.exclusion import PREPARING
 from fusersym.errors import DefinitionError
 from fusersym.lowering.program import Program
+from fusersym.ops.trace import is_tracing
 from fusersym.runtime.arguments import Arguments, Symbolic
 from fusersym.runtime.binding import Sizes, bind
 from fusersym.runtime.caches import Bounded
 from fusersym.runtime.kernel import Automatic, Kernel
 from fusersym.runtime.layout import Layout
 from fusersym.runtime.libraries import layout_of
+from fusersym.runtime.libraries.torch_modes import is_compiling, uncompiled
+from fusersym.runtime.literals import without_literals
 from fusersym.runtime.parameters import Parameters
 from fusersym.runtime.pickling import digest
 from fusersym.runtime.placement import Placement, checked_device, place
 from fusersym.runtime.plan import Plan, Stage
+from fusersym.runtime.search import Search, Wrapper
 from fusersym.runtime.tracing import Match, Result, Test, Traced, trace_key
 from fusersym.runtime.watch import Watch
 
@@ -62,12 +68,15 @@ def _source_hash(program: Program, device: str) -> int:
 
 
 class _Version(NamedTuple):
-    watch: Watch
+    """A trace and its kernels, which take ``literals`` after the call's own numbers."""
+
+    watch: Watch | None
     traced: Traced
     automatic: Automatic
+    literals: list[Any]
 
 
-_Ready = tuple[Watch, Test | None, Plan, Result]
+_Ready = tuple[Watch, Test | None, Plan, list[Any], Result]
 
 
 class _Choice(NamedTuple):
@@ -80,7 +89,7 @@ class _Choice(NamedTuple):
     stages: list[Stage]
 
 
-class Fused:
+class Fused(Wrapper):
     """A fused function. A call also takes ``device=`` and ``stream=``, if the function does not."""
 
     def __init__(self, function: Callable[..., Any], scheduler: str, device: str | None) -> None:
@@ -94,13 +103,21 @@ class Fused:
         self._versions: Bounded[Hashable, tuple[_Version, ...]] = Bounded()
         self._automatics: Bounded[Hashable, Automatic] = Bounded(_VARIANTS)
         self._sources: set[int] = set()
+        self._doubt = ""
 
     @property
     def compilations(self) -> int:
         """How many distinct kernels it has needed so far."""
         return len(self._sources)
 
+    @property
+    def retrace_reason(self) -> str:
+        """Why its latest trace could serve only one call. It is empty if traces are reused."""
+        return self._doubt and f"It is traced on every call, because it {self._doubt}."
+
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if "torch._dynamo" in sys.modules and is_compiling():
+            return uncompiled(self.__call__)(*args, **kwargs)
         if kwargs or len(args) not in self._parameters.enough:
             device, stream = self._options(kwargs)
             values, keywords = self._parameters.complete(args, kwargs)
@@ -108,24 +125,26 @@ class Fused:
             device, stream, values, keywords = self._device, None, args, ()
         arguments = Arguments(values)
         key = arguments.outlines, keywords, device
-        for watch, test, plan, result in self._plans.get(key, ()):
-            if watch.unchanged() and (test is None or test(arguments.numbers)):
+        ready = self._plans.get(key, ())
+        if arguments.objects:  # those made for the very same objects are the likeliest
+            ready = self._plans.get((key, *map(id, arguments.objects)), ()) + ready
+        for watch, test, plan, literals, result in ready:
+            if watch.holds(self._function, arguments) and (test is None or test(arguments)):
+                arguments.numbers += literals
                 return result(plan.run(arguments, stream))
-        if any(isinstance(value, Symbolic) for value in arguments.statics):
-            return self._function(*args, **kwargs)  # part of a larger fusion
+        if self._is_inside_a_fusion(arguments):
+            return self._function(*args, **kwargs)
 
         layouts = [layout_of(reading) for reading in arguments.readings]
         placement = place(layouts, device)
-        with PREPARING:
-            choice = self._choose(arguments, keywords, layouts, placement)
-            (watch, traced, automatic), test, sizes, _, stages = choice
-            sources = [(r[0], x) for r, x in zip(arguments.readings, layouts, strict=True)]
-            plan = Plan(
-                automatic.fusion, stages, sizes, sources, placement, constants=traced.constants
-            )
-            variants = (watch, test, plan, traced.result), *self._plans.get(key, ())
-            self._plans.add(key, variants[:_VARIANTS])
-        return traced.result(plan.run(arguments, stream))
+        with ExitStack() as failure:
+            with PREPARING:
+                choice = self._choose(arguments, keywords, layouts, placement, failure)
+                plan = self._plan(choice, arguments, layouts, placement, key)
+            arguments.numbers += choice.version.literals
+            outputs = plan.run(arguments, stream)
+            failure.pop_all()
+        return choice.version.traced.result(outputs)
 
     def kernels(self, /, *args: Any, **kwargs: Any) -> list[Kernel]:
         """The kernels that this call would run, in order. ``device="cuda"`` needs no GPU."""
@@ -134,8 +153,15 @@ class Fused:
         arguments = Arguments(values)
         layouts = [layout_of(reading) for reading in arguments.readings]
         placement = Placement(None) if device == "cpu" else place(layouts, device)
-        with PREPARING:
-            return self._choose(arguments, keywords, layouts, placement).kernels
+        with PREPARING, ExitStack() as no_launch:
+            return self._choose(arguments, keywords, layouts, placement, no_launch).kernels
+
+    def _is_inside_a_fusion(self, arguments: Arguments) -> bool:
+        """Whether the function would meet the symbolic values of a larger one."""
+        values = arguments.objects
+        if is_tracing():
+            values = Search(self._function, [("", x) for x in values]).values
+        return any(issubclass(type(value), Symbolic) for value in values)
 
     def _options(self, kwargs: dict[str, Any]) -> tuple[str | None, Any]:
         """Take out the keywords that are not the function's."""
@@ -149,48 +175,99 @@ class Fused:
         keywords: tuple[str, ...],
         layouts: list[Layout],
         placement: Placement,
+        no_launch: ExitStack,
     ) -> _Choice:
-        version, (given, test) = self._version(arguments, keywords, layouts)
-        _, traced, automatic = version
-        layouts = layouts + [constant.layout for constant in traced.constants]
-        sizes = bind(automatic.fusion, layouts, given)
-        chosen = automatic.choose(sizes, layouts, placement)
+        """``no_launch`` is told how to take back what the function has stored."""
+        version, (given, test) = self._version(arguments, keywords, layouts, no_launch)
+        layouts = layouts + [constant.layout for constant in version.traced.constants]
+        sizes = bind(version.automatic.fusion, layouts, given)
+        chosen = version.automatic.choose(sizes, layouts, placement)
         kernels, stages = [kernel for kernel, _ in chosen], [stage for _, stage in chosen]
         self._sources.update(_source_hash(stage.program, placement.device) for stage in stages)
         return _Choice(version, test, sizes, kernels, stages)
 
+    def _plan(
+        self,
+        choice: _Choice,
+        arguments: Arguments,
+        layouts: list[Layout],
+        placement: Placement,
+        key: Hashable,
+    ) -> Plan:
+        (watch, traced, automatic, literals), test, sizes, _, stages = choice
+        sources = [(r[0], x) for r, x in zip(arguments.readings, layouts, strict=True)]
+        plan = Plan(automatic.fusion, stages, sizes, sources, placement, constants=traced.constants)
+        if watch is not None:
+            ready = watch, test, plan, literals, traced.result
+            for entry in {key, (key, *map(id, arguments.objects)) if arguments.objects else key}:
+                self._plans.add(entry, (ready, *self._plans.get(entry, ()))[:_VARIANTS])
+        return plan
+
     def _version(
-        self, arguments: Arguments, keywords: tuple[str, ...], layouts: list[Layout]
+        self,
+        arguments: Arguments,
+        keywords: tuple[str, ...],
+        layouts: list[Layout],
+        no_launch: ExitStack,
     ) -> tuple[_Version, Match]:
         """A trace that holds for this call, made now if there is none."""
         key = tuple(map(trace_key, arguments.outlines)), keywords
-        known = self._versions.get(key, ())
-        for version in known:
-            if match := version.traced.match(layouts, arguments.numbers):
-                if version.watch.unchanged():
+        varies = False
+        for version in self._versions.get(key, ()):
+            assert version.watch is not None
+            if match := version.traced.match(layouts, arguments):
+                holds = version.watch.holds(self._function, arguments)
+                if holds and version.traced.has_lists(arguments):
                     return version, match
-                # The others most likely hold the same old state, and copies of its arrays.
-                self._plans.clear()
-                self._versions.clear()
-                known = ()
-                break
+                varies = True
+        self._forget_waste(arguments)
 
-        names = self._parameters.label(arguments.outlines, keywords)
-        call = functools.partial(self._parameters.call, keywords)
+        names = self._parameters.label(arguments.values, keywords)
         # Before the trace, to notice a change that the function or another thread makes during it.
-        watch = Watch(self._function, arguments.statics)
-        traced = Traced(call, names, arguments.outlines, arguments.numbers)
-        version = _Version(watch, traced, self._automatic(traced))
-        self._versions.add(key, (version, *known)[:_VARIANTS])
-        match = traced.match(layouts, arguments.numbers)
+        search = Search(self._function, _labelled(names, arguments))
+        traced = Traced(
+            functools.partial(self._parameters.call, keywords), names, arguments, search
+        )
+        no_launch.callback(traced.undo)
+        self._doubt = search.doubt or traced.doubt
+        watch = None if self._doubt else Watch(search, arguments, traced.constant_bytes)
+        if watch and not watch.holds(self._function, arguments):
+            self._doubt, watch = f"changes {search.changed()}", None
+
+        varies = varies or watch is None or bool(traced.lists)
+        version = _Version(watch, traced, *self._kernels_of(traced, varies))
+        if watch:
+            self._versions.add(key, (version, *self._versions.get(key, ()))[:_VARIANTS])
+        match = traced.match(layouts, arguments)
         assert match is not None
         return version, match
 
-    def _automatic(self, traced: Traced) -> Automatic:
-        """A trace that comes to the same fusion as an earlier one takes over its kernels."""
+    def _forget_waste(self, arguments: Arguments) -> None:
+        """Drop the traces that keep large copies of state that will not come again."""
+        caches: list[Any] = [self._versions, self._plans]
+        watches = {entry[0] for cache in caches for entries in cache.values() for entry in entries}
+        if waste := {watch for watch in watches if watch.is_waste(self._function, arguments)}:
+            for cache in caches:
+                cache.update(
+                    {k: tuple(x for x in xs if x[0] not in waste) for k, xs in cache.items()}
+                )
+
+    def _kernels_of(self, traced: Traced, varies: bool) -> tuple[Automatic, list[Any]]:
+        """Those of an earlier trace that came to the same fusion, or to one with other numbers.
+
+        Numbers are compiled in, unless it is likely that the next trace ``varies`` in them.
+        """
         key = digest(traced.fusion), self._scheduler
+        if known := self._automatics.get(key):
+            return known, []
+        fusion, literals = traced.fusion, list[Any]()
+        if varies or self._automatics:
+            general, numbers = without_literals(fusion)
+            other = digest(general), self._scheduler
+            if varies or other in self._automatics:
+                key, fusion, literals = other, general, numbers
         known = self._automatics.get(key)
-        return known or self._automatics.add(key, Automatic(traced.fusion, self._scheduler))
+        return known or self._automatics.add(key, Automatic(fusion, self._scheduler)), literals
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         return self if instance is None else MethodType(self, instance)
@@ -210,7 +287,14 @@ class Fused:
         return _restored, (function, self._scheduler, self._device)
 
     def __repr__(self) -> str:
-        return f"<fused {getattr(self, '__name__', self._function)}>"
+        path = self._doubt and f", traced on every call because it {self._doubt}"
+        return f"<fused {getattr(self, '__name__', self._function)}{path}>"
+
+
+def _labelled(names: list[str], arguments: Arguments) -> list[tuple[str, Any]]:
+    """Each object with the name of its parameter, for messages."""
+    known = dict(zip(map(id, arguments.values), names, strict=True))
+    return [(known.get(id(x), "an argument"), x) for x in arguments.objects]
 
 
 def _named(module: str, path: str) -> Any:

@@ -1,46 +1,77 @@
-"""The names that a function's bytecode reads."""
+"""What a function's bytecode names, and the constructs in it that matter to a trace."""
 
 import dis
 import functools
-from collections.abc import Iterator
+import itertools
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from types import CodeType
 from typing import NamedTuple
 
-_GLOBAL = ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS")
-_CELL = ("LOAD_DEREF", "LOAD_CLASSDEREF", "LOAD_FROM_DICT_OR_DEREF")
-_ATTRIBUTE = ("LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR", "IMPORT_FROM")
-_DISCARDS = ("POP_TOP", "JUMP_IF_TRUE_OR_POP", "COPY")  # after a statement, or the left of an `or`
-_REFLECTION = {"getattr", "hasattr", "vars", "__dict__", "attrgetter", "asdict", "astuple"}
+#: The attributes that follow a name, as ``("linalg", "norm")`` in ``np.linalg.norm``.
+Path = tuple[str, ...]
+
+_GLOBAL = ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS", "STORE_GLOBAL", "DELETE_GLOBAL")
+_CELL = ("LOAD_DEREF", "LOAD_CLASSDEREF", "LOAD_FROM_DICT_OR_DEREF", "STORE_DEREF", "DELETE_DEREF")
+_LOOKUP = ("LOAD_ATTR", "LOAD_METHOD")
+_ATTRIBUTE = (*_LOOKUP, "LOAD_SUPER_ATTR", "IMPORT_FROM", "STORE_ATTR", "DELETE_ATTR")
+_REFLECTION = {"__dict__", "__class__", "__getattribute__", "format", "format_map", "_asdict"}
 
 
 class Names(NamedTuple):
-    """``modules`` are those imported, with leading dots. ``reflects`` on attributes by strings."""
+    """What some code mentions, with the functions, classes and comprehensions inside it.
 
-    globals: frozenset[str]
-    cells: frozenset[str]
+    Attributes:
+        globals, cells: each variable, with the paths that are taken from it.
+        modules: those that it imports, with leading dots.
+        reflects: whether it may read attributes that it does not name, as formatting does.
+        catches: whether it has a handler for exceptions.
+        identifies: whether it uses ``is`` on anything but a constant.
+        types_numbers: whether it may compare a ``type()`` with ``int`` or ``float``.
+        types_arrays: the line, if any, in which it compares one with ``ndarray``.
+    """
+
+    globals: Mapping[str, set[Path]]
+    cells: Mapping[str, set[Path]]
     attributes: frozenset[str]
     modules: frozenset[str]
     reflects: bool
+    catches: bool
+    identifies: bool
+    types_numbers: bool
+    types_arrays: int | None
 
 
 @functools.lru_cache(maxsize=1024)
-def names_read(code: CodeType) -> Names:
-    """What this code reads, with the functions, classes and comprehensions inside it."""
-    listings = [list(dis.get_instructions(part)) for part in _parts(code)]
-    steps = [step for listing in listings for step in _without_tallies(listing)]
-    names, cells, attributes = (
-        frozenset(step.argval for step in steps if step.opname in kind)
-        for kind in (_GLOBAL, _CELL, _ATTRIBUTE)
-    )
+def names_in(code: CodeType) -> Names:
+    listings = map(dis.get_instructions, _parts(code))
+    steps = [step for listing in listings for step in listing if step.opname != "EXTENDED_ARG"]
+    pairs = {(a.opname, b.opname) for a, b in itertools.pairwise(steps)}
+    attributes = frozenset(step.argval for step in steps if step.opname in _ATTRIBUTE)
     modules = frozenset(
         "." * level.argval + step.argval
         for level, step in zip(steps, steps[2:], strict=False)
         if step.opname == "IMPORT_NAME"
     )
-    matches = any(step.opname == "MATCH_CLASS" for step in steps)
-    if reflects := matches or bool(_REFLECTION & (names | attributes)):
-        attributes |= {x for part in _parts(code) for x in part.co_consts if isinstance(x, str)}
-    return Names(names, cells, attributes, modules, reflects)
+    variables = _paths(steps, _GLOBAL)
+    compared = (
+        step.positions and step.positions.lineno
+        for step, after in itertools.pairwise(steps)
+        if step.argval == "ndarray" and after.opname in ("IS_OP", "COMPARE_OP")
+    )
+    return Names(
+        variables,
+        _paths(steps, _CELL),
+        attributes,
+        modules,
+        reflects=bool(attributes & _REFLECTION) or any(map(_reflects, steps)),
+        # A with statement has a handler too, but only its manager's __exit__ can end an exception.
+        catches=code.co_name == "__exit__"
+        or any(a == "PUSH_EXC_INFO" and b != "WITH_EXCEPT_START" for a, b in pairs),
+        identifies=any(b == "IS_OP" and a != "LOAD_CONST" for a, b in pairs),
+        types_numbers="type" in variables and not variables.keys().isdisjoint({"int", "float"}),
+        types_arrays=next(compared, None) if "type" in variables else None,
+    )
 
 
 def _parts(code: CodeType) -> Iterator[CodeType]:
@@ -50,25 +81,17 @@ def _parts(code: CodeType) -> Iterator[CodeType]:
             yield from _parts(constant)
 
 
-def _without_tallies(listing: list[dis.Instruction]) -> list[dis.Instruction]:
-    """Less the targets of ``calls += 1`` and ``log.append(x)``, which no result can depend on.
+def _paths(steps: Sequence[dis.Instruction], kinds: Sequence[str]) -> dict[str, set[Path]]:
+    found = defaultdict(set)
+    for start, step in enumerate(steps):
+        if step.opname in kinds:
+            later = (steps[n] for n in range(start + 1, len(steps)))
+            lookups = itertools.takewhile(lambda step: step.opname in _LOOKUP, later)
+            found[step.argval].add(tuple(lookup.argval for lookup in lookups))
+    return dict(found)
 
-    A target's instructions are those that start where its statement does in the source.
-    """
-    steps = [step for step in listing if step.opname != "EXTENDED_ARG"]
-    chains: dict[tuple[int | None, int], list[int]] = {}
-    for number, step in enumerate(steps):
-        if step.positions and step.positions.col_offset is not None:
-            chains.setdefault((step.positions.lineno, step.positions.col_offset), []).append(number)
-    targets = set()
-    for chain in chains.values():
-        loads = [n for n in chain if steps[n].opname in _GLOBAL + _CELL + _ATTRIBUTE]
-        calls = [n for n in chain if steps[n].opname == "CALL"]
-        adds = any((steps[n].opname, steps[n].argrepr) == ("BINARY_OP", "+=") for n in chain)
-        appends = any(steps[n].argval in ("append", "extend") for n in loads[-1:])
-        discarded = len(calls) == 1 and steps[calls[0] + 1].opname in _DISCARDS
-        if adds and not calls:
-            targets.update(loads)
-        elif appends and discarded:
-            targets.update(loads[:-1])
-    return [step for number, step in enumerate(steps) if number not in targets]
+
+def _reflects(step: dis.Instruction) -> bool:
+    if step.opname == "LOAD_CONST" and isinstance(step.argval, str):
+        return any(field in step.argval for field in ("%s", "%r", "%a", "%("))
+    return step.opname.startswith(("FORMAT_", "MATCH_CLASS"))

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from fusersym.errors import LaunchError
-from fusersym.runtime.arguments import Static
 
 _POSITIONAL = (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)
 _BY_KEYWORD = (Parameter.POSITIONAL_OR_KEYWORD, Parameter.KEYWORD_ONLY)
@@ -40,11 +39,12 @@ class Parameters:
         named = defaults | kwargs
         return (*args, *named.values()), tuple(named)
 
-    def label(self, outlines: Sequence[Any], keywords: tuple[str, ...]) -> list[str]:
+    def label(self, values: Sequence[Any], keywords: tuple[str, ...]) -> list[str]:
         """A name for each value of a completed call, once it is known to fit the signature."""
-        count = len(outlines) - len(keywords)
-        missing = Static(Parameter.empty)
-        given = [k for k, x in zip(keywords, outlines[count:], strict=True) if x != missing]
+        count = len(values) - len(keywords)
+        given = [
+            k for k, x in zip(keywords, values[count:], strict=True) if x is not Parameter.empty
+        ]
         try:
             self._signature.bind(*range(count), **dict.fromkeys(given))
         except TypeError as error:

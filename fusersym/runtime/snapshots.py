@@ -1,54 +1,73 @@
-"""Recording what a value holds now, and telling later whether it holds the same."""
+"""Reading what a value holds now, with none of its own code, and comparing two such readings."""
 
 import operator
-import pickle
-import random
-from array import array
-from collections import deque
-from collections.abc import Callable, MappingView
-from contextvars import ContextVar
-from functools import partial
-from mmap import mmap
-from types import MappingProxyType
+from collections import OrderedDict, deque
+from collections.abc import Callable
+from types import CellType, MappingProxyType, MemberDescriptorType
 from typing import Any
-from weakref import ref
 
 import numpy as np
 
+from fusersym.runtime.trust import is_atom
 
-def contents(value: Any) -> Callable[[], tuple[Any, ...]] | None:
-    """How to read a container that can change in place, as a tuple that cannot."""
-    kind = type(value)
-    if issubclass(kind, list | set | deque | MappingView):
-        return partial(tuple, value)
-    if issubclass(kind, dict | MappingProxyType):
-        return lambda: (*value, *value.values())
-    if issubclass(kind, np.ndarray | np.void):
-        if value.dtype.kind == "O":
-            return lambda: (value.shape, *value.flat)
-        return lambda: (value.dtype, value.shape, np.asarray(value).tobytes())
-    if issubclass(kind, bytearray | array | memoryview | mmap):
-        return lambda: (bytes(value),)
-    if issubclass(kind, np.random.Generator | np.random.RandomState | random.Random):
-        return lambda: (pickle.dumps(value),)
-    if issubclass(kind, ContextVar):
-        return lambda: (value.get(value),)
-    return (lambda: (value(),)) if issubclass(kind, ref) else None
+#: What a variable, an attribute or an item holds if there is none.
+ABSENT = object()
+
+_SEQUENCES = tuple, list, deque, set, frozenset
+_MAPPINGS = OrderedDict, dict, MappingProxyType
 
 
-def same(a: Any, b: Any, depth: int = 8) -> bool:
-    """Whether no trace could tell two values apart. ``depth`` ends a cycle of containers."""
+def items_reader(kind: type) -> Callable[[Any], tuple[Any, ...]] | None:
+    """What gives the items of a container. Those of a mapping are its keys, and then its values."""
+    base: Any = next((base for base in _SEQUENCES + _MAPPINGS if issubclass(kind, base)), None)
+    if base in _MAPPINGS:
+        return lambda value: (*base.keys(value), *base.values(value))
+    if base is not None:
+        return tuple if kind is base else lambda value: tuple(base.__iter__(value))
+    return None
+
+
+def array_bytes(array: Any) -> tuple[Any, ...]:
+    values = np.asarray(array)
+    return values.dtype, values.shape, values.tobytes()
+
+
+def namespace(value: Any) -> Any:
+    """The ``__dict__`` of an object, with no resort to its ``__getattribute__``."""
+    return object.__getattribute__(value, "__dict__")
+
+
+def cell_value(cell: CellType) -> Any:
+    try:
+        return cell.cell_contents
+    except ValueError:
+        return ABSENT
+
+
+def slots(kind: type) -> dict[str, Any]:
+    """The descriptor of each attribute that is kept outside a ``__dict__``."""
+    bases = [vars(base) for base in reversed(kind.__mro__) if "__slots__" in vars(base)]
+    return {
+        name: x for base in bases for name, x in base.items() if type(x) is MemberDescriptorType
+    }
+
+
+def slot_value(slot: Any, owner: Any) -> Any:
+    try:
+        return slot.__get__(owner)
+    except AttributeError:
+        return ABSENT
+
+
+def same(a: Any, b: Any) -> bool:
+    """Whether no trace could tell apart two atoms, or two tuples or lists of them."""
     kind = type(a)
-    if a is b or kind is not type(b) or not depth:
+    if a is b or kind is not type(b):
         return a is b
-    if kind is tuple:
-        return len(a) == len(b) and (
-            all(map(operator.is_, a, b)) or all(map(partial(same, depth=depth - 1), a, b))
-        )
-    if kind in (list, dict, np.ndarray) and (one := contents(a)) and (other := contents(b)):
-        return same(one(), other(), depth - 1)
-    if kind is float:
-        return a.hex() == b.hex()
-    if issubclass(kind, np.number):
-        return a.tobytes() == b.tobytes()
-    return (kind in (int, str, bytes) or issubclass(kind, np.dtype)) and a == b
+    if kind is tuple or kind is list:
+        return len(a) == len(b) and (all(map(operator.is_, a, b)) or all(map(same, a, b)))
+    if kind in (float, complex, range):  # where == misses a NaN, a sign or the bounds
+        return repr(a) == repr(b)
+    if issubclass(kind, np.generic):
+        return a.dtype == b.dtype and a.tobytes() == b.tobytes()
+    return is_atom(kind) and a == b

@@ -1,7 +1,9 @@
 """Running a function on symbolic arguments, to get a fusion and the calls that it holds for."""
 
 import itertools
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections import OrderedDict
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from functools import partial
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -16,17 +18,22 @@ from fusersym.ir.substitution import substitute_in_fusion
 from fusersym.ops import Trace, as_tensor
 from fusersym.ops.byte_order import in_order, make_native
 from fusersym.ops.host import size_value
+from fusersym.ops.scalars import plain
 from fusersym.ops.trace import Guard
-from fusersym.runtime.arguments import Group, Outline, Static, Symbolic, as_group
+from fusersym.runtime.arguments import Arguments, Group, Listed, Symbolic, as_group
+from fusersym.runtime.escapes import Escapes
 from fusersym.runtime.layout import Layout
 from fusersym.runtime.libraries import layout_of
 from fusersym.runtime.numbers import Calculator
 from fusersym.runtime.placement import Constant
+from fusersym.runtime.search import Search
+from fusersym.runtime.snapshots import same
+from fusersym.runtime.stand_ins import StandIns
 from fusersym.symbolic import equal, symbol
 
 _SIZE_NAMES = "MNKLPQRSTUVW"
 
-Test = Callable[[list[Any]], bool]
+Test = Callable[[Arguments], bool]
 Result = Callable[[list[Any]], Any]
 
 
@@ -37,57 +44,79 @@ class Match(NamedTuple):
     test: Test | None
 
 
-def trace_key(outline: Outline) -> Hashable:
+def trace_key(outline: Any) -> Hashable:
     """What a trace takes for granted of an argument, before it has asked anything."""
     if isinstance(outline, Group):
         return outline._replace(items=tuple(map(trace_key, outline.items)))
-    if not isinstance(outline, tuple):
+    if isinstance(outline, Listed):
+        return list, trace_key(outline.reading)
+    if type(outline) is not tuple:
         return outline
     layout = layout_of(outline)
     return layout.own_dtype, tuple(min(size, 2) for size in layout.shape), layout.contiguity
 
 
 class Traced:
-    """One run of a function, on arguments with these names, outlines and numbers."""
+    """One run of a function, on stand-ins for these arguments, which have these names.
+
+    Attributes:
+        doubt: why it holds for no other call, whatever the search found. It is usually empty.
+        result: puts the outputs where the function returned or stored them, and gives its result.
+        undo: takes back what the function stored, if no outputs will come.
+    """
 
     def __init__(
         self,
         call: Callable[[list[Any]], Any],
         names: Sequence[str],
-        outlines: Sequence[Outline],
-        numbers: Sequence[Any],
+        arguments: Arguments,
+        search: Search,
     ) -> None:
-        trace, values = Trace(), iter(numbers)
-        outputs: list[Tensor] = []
+        trace = Trace(plain_numbers=search.types_numbers)
+        stand_ins = StandIns(trace, search.places, search.identifies)
+        given = list(map(stand_ins.make, names, arguments.outlines, arguments.values))
+        escapes = Escapes(trace, search.holders.values(), stand_ins)
+        self.undo = escapes.undo
         try:
-            pairs = zip(names, outlines, strict=True)
-            result = call([_symbolic(trace, name, outline, values) for name, outline in pairs])
-            structure = _structure(result, trace, outputs)
+            self._run(trace, partial(call, given), stand_ins, escapes)
+        except BaseException:
+            escapes.undo()
+            raise
         finally:
-            trace.finished = True
+            trace.closed = True
+
+    def _run(
+        self, trace: Trace, call: Callable[[], Any], stand_ins: StandIns, escapes: Escapes
+    ) -> None:
+        outputs: list[Tensor] = []
+        with trace.running():
+            structure = _structure(call(), trace, outputs)
+            writes = escapes.collect() or any(x.is_changed for x in stand_ins.lists)
+            stored = {key: _position(t, trace, outputs) for key, t in escapes.tensors.items()}
         if not outputs:
             raise DefinitionError("A fused function must return an array, or several.")
+        self.doubt = stand_ins.doubt or "writes to a list or a dict that it is given" * writes
+        self.result = _arranging(structure, outputs, escapes if escapes.found else None, stored)
+        if not escapes.found:
+            self.undo = _nothing  # so that a trace that is kept refers to no argument
 
-        #: Puts the outputs in the structure that the function returned.
-        self.result: Result = (
-            itemgetter(0) if structure is Tensor else lambda ys: _filled(structure, iter(ys))
-        )
-        if swapped := {k: y.dtype for k, y in enumerate(outputs) if not y.dtype.isnative}:
-            arrange = self.result
-            self.result = lambda ys: arrange(in_order(ys, swapped))
         make_native([*trace.inputs, *outputs])
         facts = strongest(fact.xreplace(trace.aliases) for fact in trace.facts)
         draft = Fusion(trace.inputs, outputs, facts=facts)
         self._names = _short_names(draft, trace)
         self.fusion = _tidied(draft, trace, self._names)
         self.constants = [Constant(array) for array in trace.constants.values()]
+        self.constant_bytes = sum(array.nbytes for array in trace.constants.values())
         self._tensors = [x for x in trace.inputs if isinstance(x, Tensor)]
         self._scalars = [x for x in trace.inputs if isinstance(x, Scalar)]
         self._facts = [*itertools.starmap(equal, trace.aliases.items()), *facts]
         self._guards = list({(id(g.scalar), g.question): g for g in trace.guards}.values())
+        #: The numbers of each list that was used as one, by its place among the lists.
+        self.lists = {n: x.seen for n, x in enumerate(stand_ins.lists) if x.seen is not None}
 
-    def match(self, layouts: Sequence[Layout], numbers: list[Any]) -> Match | None:
+    def match(self, layouts: Sequence[Layout], arguments: Arguments) -> Match | None:
         """How a call's arguments fit this trace, if they do."""
+        numbers = arguments.numbers
         shapes = [x.shape for x in (*layouts, *(c.layout for c in self.constants))]
         sizes = {
             extent: size
@@ -110,35 +139,57 @@ class Traced:
         except FusersymError:  # such as a division by zero, which these sizes may never reach
             return None
 
-        def passes(numbers: list[Any]) -> bool:
+        def passes(arguments: Arguments) -> bool:
             for calculate, guard in tests:
-                if guard.question(calculate(numbers)[0]) != guard.answer:
+                if guard.question(calculate(arguments.numbers)[0]) != guard.answer:
                     return False
-            return True
+            return not self.lists or self.has_lists(arguments)
 
         named = {name: sizes[size] for size, name in self._names.items()}
-        return Match(named, passes if tests else None)
+        return Match(named, passes if tests or self.lists else None)
+
+    def has_lists(self, arguments: Arguments) -> bool:
+        """Whether the lists that the function read as lists have the numbers that they had."""
+        given = arguments.lists if self.lists else []
+        return all(same(given[n], numbers) for n, numbers in self.lists.items())
 
 
-def _symbolic(trace: Trace, name: str, outline: Outline, numbers: Iterator[Any]) -> Any:
-    if isinstance(outline, Static):
-        return outline.value
-    if isinstance(outline, Group):
-        labels = outline.keys or range(len(outline.items))
-        items = zip(labels, outline.items, strict=True)
-        return outline.rebuild([_symbolic(trace, f"{name}_{k}", x, numbers) for k, x in items])
-    if isinstance(outline, type):
-        return trace.scalar(name, next(numbers))
-    layout = layout_of(outline)
-    return trace.tensor(name, layout.shape, layout.own_dtype, layout.contiguity)
+def _nothing() -> None:
+    pass
+
+
+def _position(tensor: Tensor, trace: Trace, outputs: list[Tensor]) -> int:
+    """The place of a stored tensor among the outputs. It is added unless it is returned too."""
+    tensor = trace.current(tensor)
+    if not any(tensor is y for y in outputs):
+        outputs.append(tensor)
+    return [tensor is y for y in outputs].index(True)
+
+
+def _arranging(
+    structure: Any, outputs: Sequence[Tensor], escapes: Escapes | None, stored: Mapping[int, int]
+) -> Result:
+    swapped = {k: y.dtype for k, y in enumerate(outputs) if not y.dtype.isnative}
+    if structure is Tensor and not (swapped or escapes):
+        return itemgetter(0)
+
+    def result(arrays: list[Any]) -> Any:
+        arrays = in_order(arrays, swapped) if swapped else arrays
+        if escapes:
+            escapes.deliver({key: arrays[position] for key, position in stored.items()})
+        return _filled(structure, iter(arrays))
+
+    return result
 
 
 def _structure(value: Any, trace: Trace, outputs: list[Tensor], depth: int = 1) -> Any:
     """The returned value with the class Tensor in the place of each output."""
-    if value is None:
+    if (value := plain(value)) is None:
         return None
     group = Group(list, (), tuple(value)) if isinstance(value, list) else as_group(value)
     if group:
+        if issubclass(group.kind, dict) and group.kind is not OrderedDict:
+            group = group._replace(kind=dict)
         NESTING.check(depth)
         items = (_structure(x, trace, outputs, depth + 1) for x in group.items)
         return group._replace(items=tuple(items))

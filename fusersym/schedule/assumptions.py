@@ -8,10 +8,11 @@ from fusersym.errors import ScheduleError
 from fusersym.ir import Composite, Operation, Remap
 from fusersym.schedule.launch import DIMENSIONS
 from fusersym.schedule.state import AnyState, State, changed
-from fusersym.symbolic import Condition, Context, conjuncts, formula, negate
+from fusersym.symbolic import Condition, Context, conjuncts, formula, matched_by_name, negate
 
 
 def assume(state: AnyState, condition: Condition) -> AnyState:
+    condition = matched_by_name(condition, known_symbols(state))
     _check_symbols(state, condition)
     facts = list(state.facts)
     for fact in conjuncts(condition):
@@ -21,11 +22,20 @@ def assume(state: AnyState, condition: Condition) -> AnyState:
     return changed(state, facts=tuple(facts))
 
 
-def _check_symbols(state: State, condition: Condition) -> None:
+def known_symbols(state: State) -> list[Symbol]:
+    """The launch dimensions, strides and sizes of a schedule."""
     extents = {axis.extent for domain in state.domains.values() for axis in domain.leaves}
-    known = state.fusion.size_symbols | state.fusion.stride_symbols | set(DIMENSIONS.values())
-    known = known.union(*(extent.free_symbols for extent in extents))
-    known = known.union(_offsets(state.fusion.operations))
+    return [
+        *DIMENSIONS.values(),
+        *state.fusion.stride_symbols,
+        *(s for x in (*state.facts, *extents) for s in x.free_symbols),
+        *_offsets(state.fusion.operations),
+        *state.fusion.size_symbols,
+    ]
+
+
+def _check_symbols(state: State, condition: Condition) -> None:
+    known = set(known_symbols(state))
     if unknown := sorted(map(str, condition.free_symbols - known)):
         raise ScheduleError(
             f"Cannot assume {formula(condition)}: this schedule has no size {unknown[0]}. "

@@ -20,8 +20,9 @@ from fusersym.ir import (
     SwizzleType,
     Tensor,
 )
+from fusersym.schedule.assumptions import known_symbols
 from fusersym.schedule.state import AnyState, State, changed, locked, with_domains, wrap
-from fusersym.symbolic import Context, formula, less, symbol, to_expr
+from fusersym.symbolic import Context, formula, less, matched_by_name, symbol, to_expr
 
 _CONSTANT = (ParallelType.Unroll, ParallelType.Group, ParallelType.Mma)
 
@@ -36,6 +37,8 @@ def split(
     except FormulaError as error:
         name = state.fusion.names[tensor]
         raise ScheduleError(f"Cannot split axis {axis} of {name}. {error}") from None
+    if factor.free_symbols:
+        factor = matched_by_name(factor, known_symbols(state))
     if not (factor > 0 if factor.is_Integer else Context({}, state.facts).proves(less(0, factor))):
         raise ScheduleError(
             f"Cannot split axis {axis} of {state.fusion.names[tensor]} by {formula(factor)}: "
@@ -50,7 +53,8 @@ def _size_of(state: State, factor: Any) -> Any:
     """An integer input is the size of the same name, which each call binds to its value."""
     if not isinstance(factor, Scalar) or all(factor is not x for x in state.fusion.inputs):
         return factor
-    if np.dtype(factor.kind).kind not in "iu" or symbol(factor.name) in state.fusion.size_symbols:
+    taken = {size.name for size in state.fusion.size_symbols}
+    if np.dtype(factor.kind).kind not in "iu" or factor.name in taken:
         raise FormulaError(f"The scalar {factor.name} must be an integer, and not a size's name.")
     return symbol(factor.name)
 

@@ -18,7 +18,7 @@ from fusersym.symbolic.functions import CeilDiv, Div, Expr, Max, Min, Mod, Xor, 
 from fusersym.symbolic.naming import name_subexpressions
 from fusersym.symbolic.printer import Code, Level, Printer
 from fusersym.symbolic.problem import simplify, size_facts
-from fusersym.symbolic.size import Size, Witness, sizes
+from fusersym.symbolic.size import Size, sizes
 from fusersym.symbolic.styles import formula
 
 __all__ = [
@@ -36,7 +36,6 @@ __all__ = [
     "Printer",
     "Size",
     "Step",
-    "Witness",
     "Xor",
     "all_of",
     "compile_expressions",

@@ -1,141 +1,115 @@
-"""Sizes as users compute with them: Python's integer operators, with their integer meaning."""
+"""Sizes as users compute with them. A size behaves as the integer that it stands for, or raises."""
 
 from __future__ import annotations
 
+import math
 import numbers
 import operator
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, NoReturn
 
 import sympy
 
 from fusersym.errors import FormulaError
-from fusersym.symbolic.conditions import COMPARISONS, Condition
-from fusersym.symbolic.convert import raised, to_expr
-from fusersym.symbolic.functions import Div, Expr, Max, Mod, size_symbol
+from fusersym.symbolic.conditions import Condition, all_of, any_of, equal, negate
+from fusersym.symbolic.context import Context
+from fusersym.symbolic.convert import to_expr
+from fusersym.symbolic.functions import Expr, size_symbol
 from fusersym.symbolic.names import split_names
+from fusersym.symbolic.operators import RELATIONS, as_formula, indicator
 from fusersym.symbolic.styles import formula
 
-
-class Witness(Protocol):
-    """Knows the sizes of one call, and can record what was asked about them."""
-
-    finished: bool
-
-    def decide(self, condition: Condition) -> bool:
-        """Whether `condition` holds."""
-
-    def value(self, expr: Expr) -> int:
-        """The value of `expr`."""
-
-    def count_operation(self) -> None:
-        """Told of each operation that is defined, so that it can refuse an endless loop."""
+Function = Callable[..., Any]
 
 
-@dataclass(frozen=True, slots=True, repr=False)
-class Comparison:
-    """The result of comparing sizes: a fact to assume, or something to branch on."""
-
-    condition: Condition
-    _witness: Witness | None = None
-
-    def __bool__(self) -> bool:
-        if self.condition is sympy.true or self.condition is sympy.false:
-            return bool(self.condition)
-        if self._witness is not None:
-            return self._witness.decide(self.condition)
-        if self.condition.rel_op in ("==", "!="):  # the two sides are different formulas
-            return self.condition.rel_op == "!="
-        raise FormulaError(f"Cannot tell whether {self}: the sizes are symbolic.")
-
-    def _sympy_(self) -> Condition:
-        return self.condition
-
-    def __repr__(self) -> str:
-        return formula(self.condition)
+def _forward(function: Function) -> Function:
+    return lambda size, *others: size._apply(function, size, *others)
 
 
-def _arithmetic(
-    symbolic: Callable[[Expr, Expr], Expr] | None, real: Callable[[Any, Any], Any]
-) -> tuple[Callable[[Size, Any], Any], Callable[[Size, Any], Any]]:
-    """An operator and its reflection: `symbolic` for integers, and `real` for all else."""
-
-    def apply(size: Size, other: Any, order: int) -> Any:
-        if symbolic and (expr := _integer(other)) is not None:
-            return Size(symbolic(*(size.expr, expr)[::order]), _witness_of(size, other))
-        if isinstance(other, Size | numbers.Number):
-            return real(*(int(size), int(other) if isinstance(other, Size) else other)[::order])
-        return NotImplemented
-
-    return lambda size, other: apply(size, other, 1), lambda size, other: apply(size, other, -1)
+def _both_ways(function: Function) -> tuple[Function, Function]:
+    return _forward(function), lambda size, other: size._apply(function, other, size)
 
 
-def _comparison(sign: str, real: Callable[[Any, Any], Any]) -> Callable[[Size, Any], Any]:
-    def compare(size: Size, other: Any) -> Any:
-        if (expr := _integer(other)) is not None:
-            return Comparison(COMPARISONS[sign](size.expr, expr), _witness_of(size, other))
-        known = size.expr.is_Integer or size._witness is not None
-        if isinstance(other, numbers.Real) and (known or sign not in ("==", "!=")):
-            return real(int(size), other)
-        return NotImplemented
+class Operators:
+    """Python's operators on numbers, each of which calls ``_apply`` with its function."""
 
-    return compare
+    __slots__ = ()
 
+    def _apply(self, function: Function, *operands: Any) -> Any:
+        raise NotImplementedError
 
-class Size:
-    """A symbolic integer. SymPy's own ``//``, ``%`` and ``==`` would not mean what they should."""
+    __add__, __radd__ = _both_ways(operator.add)
+    __sub__, __rsub__ = _both_ways(operator.sub)
+    __mul__, __rmul__ = _both_ways(operator.mul)
+    __truediv__, __rtruediv__ = _both_ways(operator.truediv)
+    __floordiv__, __rfloordiv__ = _both_ways(operator.floordiv)
+    __mod__, __rmod__ = _both_ways(operator.mod)
+    __and__, __rand__ = _both_ways(operator.and_)
+    __or__, __ror__ = _both_ways(operator.or_)
+    __xor__, __rxor__ = _both_ways(operator.xor)
+    __lshift__, __rlshift__ = _both_ways(operator.lshift)
+    __rshift__, __rrshift__ = _both_ways(operator.rshift)
+    __lt__, __le__ = _forward(operator.lt), _forward(operator.le)
+    __gt__, __ge__ = _forward(operator.gt), _forward(operator.ge)
+    __eq__, __ne__ = _forward(operator.eq), _forward(operator.ne)
+    __neg__, __pos__ = _forward(operator.neg), _forward(operator.pos)
+    __abs__, __invert__ = _forward(operator.abs), _forward(operator.invert)
+    __floor__, __ceil__ = _forward(math.floor), _forward(math.ceil)
+    __trunc__, __round__ = _forward(math.trunc), _forward(round)
 
-    __slots__ = ("_witness", "expr")
-    __array_priority__ = 1.0  # so that NumPy's scalars leave an operation with a size to us
+    def __pow__(self, exponent: Any, modulus: Any = None) -> Any:
+        if modulus is None:
+            return self._apply(operator.pow, self, exponent)
+        return self._apply(pow, self, exponent, modulus)
 
-    def __init__(self, expr: Any, witness: Witness | None = None) -> None:
-        self.expr: Expr = to_expr(expr)
-        self._witness = witness
-
-    __add__, __radd__ = _arithmetic(operator.add, operator.add)
-    __sub__, __rsub__ = _arithmetic(operator.sub, operator.sub)
-    __mul__, __rmul__ = _arithmetic(operator.mul, operator.mul)
-    __floordiv__, __rfloordiv__ = _arithmetic(Div, operator.floordiv)
-    __mod__, __rmod__ = _arithmetic(Mod, operator.mod)
-    __truediv__, __rtruediv__ = _arithmetic(None, operator.truediv)
-    _real_power, __rpow__ = _arithmetic(None, operator.pow)
-
-    __lt__ = _comparison("<", operator.lt)
-    __le__ = _comparison("<=", operator.le)
-    __gt__ = _comparison(">", operator.gt)
-    __ge__ = _comparison(">=", operator.ge)
-    __eq__ = _comparison("==", operator.eq)
-    __ne__ = _comparison("!=", operator.ne)
-
-    def __pow__(self, exponent: Any) -> Any:
-        if isinstance(exponent, Size | numbers.Integral) and int(exponent) >= 0:
-            return Size(raised(self.expr, int(exponent)), _witness_of(self, exponent))
-        return self._real_power(exponent)
+    def __rpow__(self, base: Any) -> Any:
+        return self._apply(operator.pow, base, self)
 
     def __divmod__(self, other: Any) -> tuple[Any, Any]:
         return self // other, self % other
 
-    def __neg__(self) -> Size:
-        return Size(-self.expr, self._witness)
+    def __rdivmod__(self, other: Any) -> tuple[Any, Any]:
+        return other // self, other % self
 
-    def __pos__(self) -> Size:
-        return self
 
-    def __abs__(self) -> Size:
-        return Size(Max(self.expr, -self.expr), self._witness)
+class Size(Operators):
+    """A symbolic integer. SymPy's own ``//``, ``%`` and ``==`` would not mean what they should."""
+
+    __slots__ = ("_expr",)
+    __array_priority__ = 1.0  # so that NumPy's scalars leave an operation with a size to us
+
+    def __init__(self, expr: Any) -> None:
+        self._expr = to_expr(expr)
+
+    @property
+    def expr(self) -> Expr:
+        return self._expr
+
+    def _apply(self, function: Function, *operands: Any) -> Any:
+        """A formula if there is one. Any other operation on numbers needs their values."""
+        if not all(isinstance(x, Size | sympy.Expr | numbers.Number) for x in operands):
+            return NotImplemented
+        result = symbolic_result(function, *operands)
+        if result is None:
+            return function(*(int(x) if isinstance(x, Size) else x for x in operands))
+        return Size(result) if isinstance(result, sympy.Expr) else Comparison(result)
 
     def __bool__(self) -> bool:
         return bool(self != 0)
 
     def __index__(self) -> int:
-        if self.expr.is_Integer:
-            return int(self.expr)
-        if self._witness is None:
-            raise FormulaError(f"The size {self} is symbolic, so it has no numeric value.")
-        return self._witness.value(self.expr)
+        if not self.expr.is_Integer:
+            self._refuse_value()
+        return int(self.expr)
 
-    __int__ = __index__
+    def _refuse_value(self) -> NoReturn:
+        raise FormulaError(
+            f"The size {self} is symbolic, so it has no numeric value. Use // and the other "
+            "integer operators on it, or write a function for fs.fuse, which knows its sizes."
+        )
+
+    def __int__(self) -> int:
+        return self.__index__()
 
     def __float__(self) -> float:
         return float(int(self))
@@ -143,14 +117,76 @@ class Size:
     def __hash__(self) -> int:
         return hash(self.expr)
 
+    def __format__(self, style: str) -> str:
+        return format(int(self), style) if style else repr(self)
+
     def _sympy_(self) -> Expr:
         return self.expr
 
     def __repr__(self) -> str:
-        return formula(self.expr)
+        return formula(self._sympy_())
 
     def _repr_latex_(self) -> str:
-        return f"${formula(self.expr, 'latex')}$"
+        return f"${formula(self._sympy_(), 'latex')}$"
+
+
+class Comparison(Size):
+    """The result of comparing sizes: a fact to assume or, as a bool is, the integer 0 or 1."""
+
+    __slots__ = ("condition",)
+
+    def __init__(self, condition: Condition) -> None:
+        self.condition = condition
+
+    @property
+    def expr(self) -> Expr:
+        return indicator(self.condition)
+
+    def __bool__(self) -> bool:
+        """What holds for every value of the sizes, 0 included, as an array may be empty."""
+        context = Context(dict.fromkeys(self.condition.free_symbols, (sympy.S.Zero, None)))
+        for answer, claim in ((True, self.condition), (False, negate(self.condition))):
+            if context.proves(claim):
+                return answer
+        raise FormulaError(
+            f"Cannot tell whether {self}: the sizes are symbolic, and may be any from 0 up. "
+            "To branch on sizes, write a function for fs.fuse. To compare formulas, use .expr."
+        )
+
+    def __index__(self) -> int:
+        return int(bool(self))
+
+    def __hash__(self) -> int:
+        return hash(bool(self))
+
+    def _sympy_(self) -> Condition:
+        return self.condition
+
+
+_CONNECTIVES: dict[Function, Function] = {operator.and_: all_of, operator.or_: any_of}
+
+
+def symbolic_result(function: Function, *operands: Any) -> Expr | Condition | None:
+    """An operator on sizes and numbers as a formula or a condition, if there is one."""
+    if all(type(x) is Comparison or type(x) is bool for x in operands):
+        conditions = [x if type(x) is bool else x.condition for x in operands]
+        if function in _CONNECTIVES:
+            return _CONNECTIVES[function](*conditions)
+        if function is operator.xor:
+            return negate(equal(*(indicator(all_of(c)) for c in conditions)))
+    if function in RELATIONS and not isinstance(bound := operands[1], Size | sympy.Expr):
+        if not isinstance(bound, numbers.Real):
+            return None
+        if bound != bound or abs(bound) == math.inf:  # every integer compares as 0 does
+            return sympy.true if function(0, bound) else sympy.false
+        # Twice a fraction lies on the same side of each even number as the odd one nearest to it.
+        below: Any = math.floor(bound)
+        if below != bound:
+            return as_formula(function, 2 * operands[0].expr, to_expr(2 * below + 1))
+        operands = operands[0], below
+    if not all(isinstance(x, Size | sympy.Expr | numbers.Integral) for x in operands):
+        return None
+    return as_formula(function, *(x.expr if isinstance(x, Size) else to_expr(x) for x in operands))
 
 
 def sizes(names: str) -> Any:
@@ -163,15 +199,3 @@ def sizes(names: str) -> Any:
         raise FormulaError(f'Name the sizes in one string, as in sizes("M N"), not {names!r}.')
     made = tuple(Size(size_symbol(word)) for word in words)
     return made if len(made) > 1 else made[0]
-
-
-def _integer(value: Any) -> Expr | None:
-    if isinstance(value, Size):
-        return value.expr
-    if isinstance(value, sympy.Expr):
-        return to_expr(value)
-    return to_expr(int(value)) if isinstance(value, numbers.Integral) else None
-
-
-def _witness_of(size: Size, other: Any) -> Witness | None:
-    return other._witness if size._witness is None and isinstance(other, Size) else size._witness

@@ -6,6 +6,7 @@ import pytest
 import fusersym as fs
 from fusersym.runtime.arguments import Arguments
 from fusersym.runtime.libraries import layout_of
+from fusersym.runtime.search import Search
 from fusersym.runtime.tracing import Traced
 
 
@@ -16,8 +17,8 @@ def _tuple(value):
 def _traced(function, *values):
     arguments = Arguments(values)
     names = [f"x{n}" for n in range(len(values))]
-    traced = Traced(lambda xs: function(*xs), names, arguments.outlines, arguments.numbers)
-    sizes = traced.match([layout_of(r) for r in arguments.readings], arguments.numbers).sizes
+    traced = Traced(lambda xs: function(*xs), names, arguments, Search(abs, ()))
+    sizes = traced.match([layout_of(r) for r in arguments.readings], arguments).sizes
     kernel = fs.lower(fs.Schedule(traced.fusion))
     used = {*kernel._program.sizes, *traced.fusion.size_symbols}
     used = used.union(*(fact.free_symbols for fact in traced.fusion.facts))

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from fusersym.runtime import fuse
+from fusersym.runtime import fuse, fused
 
 
 @pytest.fixture
@@ -27,6 +27,14 @@ def agrees(device):
         return fused
 
     return check
+
+
+@pytest.fixture
+def traces(monkeypatch):
+    """A list that grows with each trace. A counter in the function would be a write to repeat."""
+    made, traced = [], fused.Traced
+    monkeypatch.setattr(fused, "Traced", lambda *parts: made.append(None) or traced(*parts))
+    return made
 
 
 @pytest.fixture

@@ -144,12 +144,6 @@ def test_a_list_of_more_than_numbers_stays_a_list(agrees):
     agrees(layers, ar(3, dtype=np.int8), pairs, [np.negative, {"shift": ar(3)}, ["a", None]])
 
 
-def test_a_list_of_axes_is_refused_with_the_fix(agrees):
-    f = agrees(lambda x, axes: x.transpose(axes), ar(2, 3), (1, 0))
-    with pytest.raises(FusersymError, match="or a tuple"):
-        f(ar(2, 3), [1, 0])
-
-
 def test_keywords_and_defaults(agrees):
     def affine(x, w=THREE, /, b=[1, 2, 3], *rest, scale=0.5, **named):  # noqa: B006
         return (x * w + b) * scale + sum(rest) - named.get("first", 0) * named.get("second", 1)

@@ -31,17 +31,11 @@ def test_sizes_that_meet_are_one_and_others_stay_distinct():
     assert all(t.name and t._witness is None for t in (*k.inputs, *k.outputs))
 
 
-def test_one_trace_serves_every_shape_that_broadcasts_alike():
-    calls = []
-
-    @fuse
-    def f(x, b):
-        calls.append(x.ndim)
-        return x - b
-
+def test_one_trace_serves_every_shape_that_broadcasts_alike(traces):
+    f = fuse(lambda x, b: x - b)
     for m, n in [(4, 4), (3, 5), (1, 5), (7, 2), (1, 9)]:
         np.testing.assert_array_equal(f(ar(m, n), ar(n)), ar(m, n) - ar(n))
-    assert len(calls) == 2
+    assert len(traces) == 2
     with pytest.raises(FusersymError, match=r"x \(3, 5\) and b \(4,\) do not broadcast"):
         f(ar(3, 5), ar(4))
 

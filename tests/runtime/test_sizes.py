@@ -14,17 +14,6 @@ def ar(*shape):
     return np.arange(np.prod(shape), dtype=np.float32).reshape(shape)
 
 
-def counted(function):
-    """The function, and a list that grows each time it is traced."""
-    traces = []
-
-    def counting(*args):
-        traces.extend([0] * (type(args[0]) is fs.Tensor))
-        return function(*args)
-
-    return counting, traces
-
-
 @pytest.mark.parametrize(
     ("function", "calls", "count"),
     [
@@ -37,9 +26,8 @@ def counted(function):
         (lambda x, n: fs.arange(n) if type(x) is fs.Tensor else np.arange(n), [(2, 5), (2, 8)], 1),
     ],
 )
-def test_a_trace_holds_for_all_sizes_that_clamp_alike(device, function, calls, count):
-    counting, traces = counted(function)
-    fused = fs.fuse(counting, device=device)
+def test_a_trace_holds_for_all_sizes_that_clamp_alike(device, traces, function, calls, count):
+    fused = fs.fuse(function, device=device)
     for size, *numbers in calls * 2:
         found = fused(ar(size), *numbers)
         np.testing.assert_array_equal(found, function(ar(size), *numbers), strict=True)

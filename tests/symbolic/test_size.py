@@ -1,25 +1,13 @@
+import itertools
 import pickle
 
 import numpy as np
 import pytest
 
 from fusersym.errors import FormulaError
-from fusersym.symbolic import Size, evaluate, formula, sizes, symbol, to_condition
+from fusersym.symbolic import Size, evaluate, formula, sizes, to_condition
 
 M, N = sizes("M N")
-
-
-class Recorder:
-    """A witness for which N is 6."""
-
-    def __init__(self):
-        self.asked = []
-
-    def decide(self, condition):
-        self.asked.append(formula(condition))
-        return evaluate(condition, N=6)
-
-    value = decide
 
 
 def test_arithmetic_is_pythons():
@@ -29,26 +17,37 @@ def test_arithmetic_is_pythons():
     assert evaluate(compute(M, N), M=5, N=3) == compute(5, 3)
 
 
-def test_comparisons_without_a_witness():
+def test_what_is_proved_has_a_truth():
     assert (M, N * 2) == (M, N + N)
-    assert M != N
-    assert Size(4) == 4
+    assert M != M + 1 and M < M + N + 1 and 2 * N % 2 == 0 and N % 4 < 4.5 and N != 0.5
+    assert Size(4) == 4 == Size(4) == 4.0
     assert {M: 1}[sizes("M")] == 1
-    assert formula(to_condition(N % 4 == 0)) == "N % 4 == 0"
+    assert formula(to_condition((N % 4 == 0) & (M > 1))) == "1 < M and N % 4 == 0"
     assert pickle.loads(pickle.dumps(M // 2)) == M // 2
-    with pytest.raises(FormulaError, match="M < N"):
-        bool(M < N)
+
+
+@pytest.mark.parametrize(
+    "ask",
+    [
+        *(lambda: N % 2 == 0, lambda: M != N, lambda: M < N, lambda: N % 2, lambda: N == 4.0),
+        *(lambda: N % 2 or M, lambda: N in (3, 4), lambda: (M, N) == (N, M), lambda: max(M, N)),
+        *(lambda: N, lambda: N > 0),  # an array may be empty
+        *(lambda: range(N), lambda: N / 2, lambda: 2**N, lambda: f"{N:d}", lambda: int(N > 3)),
+    ],
+)
+def test_what_is_not_proved_is_an_error(ask):
     with pytest.raises(FormulaError, match="symbolic"):
-        range(N)
+        bool(ask())
 
 
-def test_a_witness_is_inherited_and_asked():
-    witness = Recorder()
-    n = Size(symbol("N"), witness)
-    assert (n + 2) % 4 == 0
-    assert not 2 * n < 5
-    assert (1 / n, n * 0.5, len(range(n - 1))) == (1 / 6, 3.0, 5)
-    assert witness.asked == ["(N + 2) % 4 == 0", "2*N < 5", "N", "N", "N - 1"]
+def test_bits_and_comparisons_stay_symbolic():
+    def compute(m, n):
+        bits = n & 31, n << 1, n ^ m, n | m, n & m, ~n & -12, 37 | n, -n >> 2, 0b101101 & n
+        flags = n // 3 + (n % 3 > 0), ((n > 3) & (m > 1)) * 2, ((n == m) ^ (m <= 2)) + 0, ~(n != 2)
+        return *bits, *flags, (n > 2.5) - (m < float("inf")), *divmod(17, n + 1), round(n)
+
+    for m, n in itertools.product(range(5), (0, 1, 2, 3, 4, 37, 100)):
+        assert tuple(evaluate(x, M=m, N=n) for x in compute(M, N)) == compute(m, n)
 
 
 def test_other_operands_get_their_turn():
