@@ -27,7 +27,13 @@ def test_results_own_their_memory(jax, put):
         assert isinstance(increment(put(x - x)), jax.Array) and y.device == put(X).device
         np.testing.assert_array_equal(y, x + x.dtype.type(1), strict=True)
         np.testing.assert_array_equal(y * 2, 2 * x + 2)
-    assert jax.numpy.zeros(()) == jax.numpy.empty(()) * 0 == 0
+    assert jax.numpy.zeros(()) == 0 and not jax.numpy.zeros(X.shape).any()
+
+
+def test_a_deleted_array(put):
+    (x := put(X)).delete()
+    with pytest.raises(LaunchError, match="deleted"):
+        increment(x)
 
 
 def test_several_kernels(put):

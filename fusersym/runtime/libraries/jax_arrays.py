@@ -1,6 +1,7 @@
 """JAX's arrays, on the CPU or a GPU."""
 
 import contextlib
+import math
 import sys
 from typing import Any
 
@@ -11,6 +12,8 @@ from fusersym.ir import DType
 from fusersym.runtime.libraries.base import Allocator, Reading
 from fusersym.runtime.libraries.foreign import FOREIGN, NUMBA, Borrowed
 from fusersym.runtime.libraries.numpy_arrays import NUMPY
+
+_ALIGNMENT = 64  # of a host array that JAX takes over with no copy
 
 
 class Jax(Borrowed):
@@ -27,6 +30,8 @@ class Jax(Borrowed):
                 "jax.jit, jax.vmap, jax.grad and JAX's other transforms cannot record a kernel. "
                 "Call the fused function outside them, or through jax.pure_callback."
             )
+        if value.is_deleted():
+            raise LaunchError("A JAX array was deleted, or donated to a call. Pass a live one.")
         array, address, (_, *details) = FOREIGN.read(value)
         return array, address, (self, *details)  # type: ignore[return-value]
 
@@ -40,9 +45,9 @@ class Jax(Borrowed):
         def allocate(stream: int) -> tuple[Any, int]:
             with self._eagerly(dtype), jax.default_device(place):
                 if device is None or not shape:  # JAX could share a constant with no axes
-                    array = jax.device_put(np.empty(shape, dtype), committed)
+                    array = jax.device_put(_aligned(shape, dtype), committed)
                 else:
-                    array = jax.numpy.empty(shape, dtype, device=committed)
+                    array = jax.numpy.zeros(shape, dtype, device=committed)
             return array, array.block_until_ready().unsafe_buffer_pointer()
 
         return allocate
@@ -77,3 +82,8 @@ class Jax(Borrowed):
         if dtype.itemsize == 8:
             stack.enter_context(self.jax.enable_x64(True))
         return stack
+
+
+def _aligned(shape: tuple[int, ...], dtype: DType) -> np.ndarray[Any, Any]:
+    memory = np.empty(math.prod(shape) * dtype.itemsize + _ALIGNMENT, np.uint8)
+    return np.ndarray(shape, dtype, memory, offset=-memory.ctypes.data % _ALIGNMENT)
