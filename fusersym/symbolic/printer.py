@@ -54,7 +54,7 @@ class Printer:
     Each hook takes printed operands. It returns `Code`, or plain text if that never needs
     parentheses, as a name or a call does not. `loop_variables` are the symbols that change from
     one iteration to the next; they decide the grouping of sums, and never the value. Without
-    them, every name that does not begin with a capital is taken for one.
+    them, every name but a size is taken for one.
     """
 
     def __init__(self, loop_variables: Iterable[sympy.Symbol] | None = None) -> None:

@@ -7,7 +7,7 @@ from collections import Counter
 from dataclasses import dataclass, replace
 
 import fusersym as fs
-from tests.symbolic.problems import Problem, Writer, disagreement, scheduled, wild
+from tests.symbolic.problems import Problem, Writer, disagreement, loosened, scheduled, wild
 
 
 @dataclass(frozen=True)
@@ -15,9 +15,10 @@ class Expression:
     text: str
     ranges: tuple
     facts: tuple
+    free: tuple = ()
 
     def check(self):
-        points = _points(self.ranges, self.facts)
+        points = _points(self.ranges, self.facts, self.free)
         try:
             answer = fs.formula(fs.simplify(self.text, dict(self.ranges), self.facts))
         except fs.FusersymError:
@@ -55,8 +56,8 @@ def _is_condition(node):
 
 
 @functools.lru_cache(maxsize=8)
-def _points(ranges, facts):
-    return list(Problem("0", dict(ranges), list(facts)).points(random.Random(0), 8, 30))
+def _points(ranges, facts, free):
+    return list(Problem("0", dict(ranges), list(facts), free).points(random.Random(0), 8, 30))
 
 
 def draw(seed):
@@ -65,5 +66,7 @@ def draw(seed):
     nest, problems = wild(rng), [scheduled(rng) for _ in range(3)]
     texts = dict.fromkeys(Writer(rng).formula(rng.choice([2, 2, 2, 3, 3, 4])) for _ in range(100))
     problems += [replace(nest, expr=text) for text in texts]
-    found = [Expression(p.expr, tuple(p.ranges.items()), tuple(p.facts)) for p in problems]
-    return [x for x in found if _points(x.ranges, x.facts)]
+    if seed % 2:  # Each of the nest's formulas is loosened in the same way.
+        problems = [loosened(p, random.Random(f"names {seed}")) for p in problems]
+    found = [Expression(p.expr, tuple(p.ranges.items()), tuple(p.facts), p.free) for p in problems]
+    return [x for x in found if _points(x.ranges, x.facts, x.free)]

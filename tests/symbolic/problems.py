@@ -3,6 +3,7 @@
 import ast
 import itertools
 import random
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -30,6 +31,8 @@ class Problem:
     expr: str
     ranges: dict[str, tuple]
     facts: list[str] = field(default_factory=list)
+    free: tuple[str, ...] = ()
+    """The names with no range that are not sizes, and so may be zero or negative."""
 
     def points(self, rng, settings=6, each=40) -> Iterator[dict[str, int]]:
         """For several sizes that fit the facts, every point of the loops or else a sample."""
@@ -38,6 +41,7 @@ class Problem:
         for _ in range(40 * settings):
             choices = rng.choice([(1, 1, 2, 3), range(1, 9), (1, 2, 4, 6, 8, 12, 16, 24, 33)])
             fixed = {name: rng.choice(choices) for name in SIZES} | {STRIDE: rng.randint(-4, 8)}
+            fixed |= {name: rng.choice([0, 0, -1, 1, rng.randint(-9, 12)]) for name in self.free}
             found = False
             for point in _nest(fixed, loops, rng, each):
                 if _holds(facts, point):
@@ -168,6 +172,26 @@ def wild(rng: random.Random) -> Problem:
     ]  # fmt: skip
     facts = rng.sample(known, rng.choice([0, 0, 1, 1, 2, 3]))
     return Problem(writer.formula(rng.randint(2, 4)), ranges, facts)
+
+
+def loosened(problem: Problem, rng: random.Random) -> Problem:
+    """The problem with some sizes freed, by a small letter or by a bound of their own."""
+    small = {"K": "p", "M": "m", "N": "n"}
+    renamed = {name: small[name] for name in SIZES if rng.random() < 0.5}
+    bounded = [name for name in SIZES if name not in renamed and rng.random() < 0.4]
+
+    def spelled(x):
+        return re.sub(r"\b[KMN]\b", lambda name: renamed.get(name[0], name[0]), str(x))
+
+    ranges = {v: tuple(x and spelled(x) for x in ends) for v, ends in problem.ranges.items()}
+    facts, free = list(map(spelled, problem.facts)), [*renamed.values(), *bounded]
+    bounds = ["{} >= 0", "{} > -3", "0 <= {} < 9", "{} < 1", "{} // 2 >= -1", "{0}*{0} < 50"]
+    facts += [rng.choice(bounds).format(name) for name in bounded]
+    if "k" in ranges and rng.random() < 0.6:
+        facts += ["{} <= k < {}".format(*ranges["k"])] * rng.randint(0, 1)
+        free.append("k")
+        del ranges["k"]
+    return Problem(spelled(problem.expr), ranges, facts, tuple(free))
 
 
 def scheduled(rng: random.Random) -> Problem:
