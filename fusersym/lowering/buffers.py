@@ -7,6 +7,7 @@ from sympy import Add, S
 from fusersym.indexing import Indexer
 from fusersym.indexing.storage import Storage
 from fusersym.ir import Composite, DType, MemoryType, Reduction, Tensor, compute_type
+from fusersym.lowering.precision import accumulator_type
 from fusersym.lowering.program import VECTOR_BYTES, Buffer, Load
 from fusersym.lowering.vectors import stored_type, vector_accesses
 from fusersym.symbolic import Expr, Max, Min
@@ -62,12 +63,13 @@ class Buffers:
             if not isinstance(fusion.definition(tensor).core, Reduction):
                 continue
             # Accumulators are reset without a guard, and a swizzle permutes only what is in range.
-            own = indexer.storage.get(tensor)
-            if own and own.memory is MemoryType.Local and not own.swizzles:
+            own, dtype = indexer.storage.get(tensor), accumulator_type(fusion, tensor)
+            is_plain = own and own.memory is MemoryType.Local and not own.swizzles
+            if own and is_plain and dtype == self.on_chip[tensor].dtype:
                 self.accumulators[tensor] = self.on_chip[tensor], own
             else:
                 storage = Storage(site, MemoryType.Local, site.fold_depth)
-                registers = self.registers(tensor, "_acc", simplify(storage.size))
+                registers = local(f"{self.names[tensor]}_acc", dtype, simplify(storage.size))
                 self.accumulators[tensor] = registers, storage
 
     def of(self, tensor: Tensor) -> Buffer:

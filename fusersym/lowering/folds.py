@@ -58,7 +58,8 @@ class Accumulator:
             return self._welford_merge(*partials)
         function, [place] = self.fold.merging.function, self.places
         function = {"maximum": "larger", "minimum": "smaller"}.get(function, function)
-        return (Store(*place, apply(function, load(*place), *partials)),)
+        other = converted(partials[0], place[0].dtype)
+        return (Store(*place, apply(function, load(*place), other)),)
 
     def carry(self) -> Block:
         """End a run."""

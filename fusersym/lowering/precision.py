@@ -8,11 +8,12 @@ time, which needs no wider type and few more instructions.
 
 from typing import NamedTuple
 
+import numpy as np
 from sympy import S
 
 from fusersym.indexing import Indexer
 from fusersym.indexing.sites import Site
-from fusersym.ir import ParallelType
+from fusersym.ir import DType, Fusion, ParallelType, Reduction, Tensor, compute_type
 from fusersym.lowering.vectors import vector_position
 from fusersym.symbolic import Condition, Expr, Mod, all_of, less
 
@@ -45,6 +46,17 @@ def carry_of(indexer: Indexer, site: Site) -> Carry | None:
             return Carry(position, all_of(has_terms, starts_a_run(step, int(terms))))
         terms *= extent
     return None
+
+
+def accumulator_type(fusion: Fusion, tensor: Tensor) -> DType:
+    """The type that an output of a reduction is computed in, but float64 for a float product.
+
+    No order of multiplication rounds less often, and partial products near 1 all round one way.
+    """
+    operation, dtype = fusion.definition(tensor), compute_type(tensor.dtype)
+    assert isinstance(operation.core, Reduction)
+    fold = next(f for f, _, kept in operation.core.parts() if tensor in operation.outputs[kept])
+    return np.dtype(np.float64) if fold.function == "multiply" and dtype.kind == "f" else dtype
 
 
 def is_one_run(terms: Expr) -> bool:

@@ -7,11 +7,12 @@ from functools import cached_property
 from sympy import Mul, S
 
 from fusersym.indexing import guards
-from fusersym.ir import MemoryType, ParallelType
+from fusersym.ir import MemoryType, ParallelType, compute_type
 from fusersym.lowering.blocks import guarded, loop, sequence
 from fusersym.lowering.buffers import load
 from fusersym.lowering.program import Allocate, Block, Statement, Store
 from fusersym.lowering.statements import Computation
+from fusersym.lowering.values import converted
 from fusersym.lowering.vectors import vector_position
 from fusersym.symbolic import Condition, Expr
 from fusersym.symbolic.conditions import replaced
@@ -82,10 +83,11 @@ class Accumulation:
         for tensor, place in zip(self.outputs, computation.results, strict=True):
             once = self._of_slice(self.indexer.writes_once(tensor))
             kept = computation.on_chip(tensor, MemoryType.Local)
+            result = converted(load(*place), compute_type(tensor.dtype))
             if kept and kept[0] is not place[0]:
-                writes += self._where_inside([Store(*kept, load(*place))])
+                writes += self._where_inside([Store(*kept, result)])
             tests = computation.simplified(self._inside + once)
-            writes += computation.publish(tensor, load(*place), tests)
+            writes += computation.publish(tensor, result, tests)
         return self.each(sequence(writes))
 
     def _where_inside(self, body: Iterable[Statement]) -> Block:

@@ -123,6 +123,13 @@ def test_a_sum_that_overflows_is_infinite(device):
     assert fs.fuse(lambda x: x.sum())(np.full(300, 3e37, np.float32), device=device) == np.inf
 
 
+def test_a_product_of_factors_near_one_does_not_drift(device):
+    x = (1 + 1e-4 * np.random.default_rng(0).standard_normal((8, 200_000))).astype(np.float32)
+    exact = x.astype(float).prod(1)
+    got = fs.fuse(lambda x: x.prod(1))(x, device=device)
+    assert abs(got / exact - 1).max() <= abs(x.prod(1) / exact - 1).max()
+
+
 def test_float32_needs_no_float64():
     f = fs.fuse(lambda x: statistics(x, 0))
     [k] = f.kernels(np.ones((300_000, 4), np.float32), device="cuda")
