@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import Any
 
 from llvmlite import binding as llvm
-from numba.core import compiler, config, types
+from numba.core import compiler, types
 from numba.core.registry import cpu_target
 
 from fusersym.backends.cache import cached
@@ -15,8 +15,6 @@ from fusersym.backends.language.target import Target, compiling_for
 from fusersym.backends.pipeline import configured, shortened
 
 _COMPILER = shortened(compiler.Compiler)
-# Those of numba's settings that change the code.
-_SETTINGS = "OPT", "LOOP_VECTORIZE", "SLP_VECTORIZE", "USING_SVML"
 
 
 @dataclass(frozen=True)
@@ -35,8 +33,7 @@ class Compiled:
 def compile_for_cpu(source: str, optimize: bool) -> Compiled:
     """The bare function, with no wrapper for Python to call."""
     processor = cpu_target.target_context.codegen().magic_tuple()
-    settings = [getattr(config, name) for name in _SETTINGS]
-    entry = cached((source, optimize, processor, settings), lambda: _object(source, optimize))
+    entry = cached((source, optimize, processor), lambda: _object(source, optimize))
     name, code = entry.split(b"\0", 1)
 
     # An engine apiece, since kernels from different processes may have the same name.
