@@ -1,5 +1,6 @@
 """A lowered schedule that can be called, and the automatic way from a fusion to such kernels."""
 
+import sys
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -41,6 +42,7 @@ from fusersym.runtime.caches import Bounded
 from fusersym.runtime.empties import without_empties
 from fusersym.runtime.layout import Layout
 from fusersym.runtime.libraries import layout_of
+from fusersym.runtime.libraries.torch_modes import is_compiling, uncompiled
 from fusersym.runtime.placement import Placement, checked_device, place
 from fusersym.runtime.plan import Plan, Stage
 from fusersym.schedule import Schedule
@@ -156,6 +158,9 @@ class Kernel(Explained):
         ``sizes`` binds the symbols that the arrays do not. ``checked`` runs on the CPU, slowly,
         and raises on an access out of bounds or a result that depends on the order of threads.
         """
+        if "torch._dynamo" in sys.modules and is_compiling():
+            call = uncompiled(self.__call__)
+            return call(*arrays, sizes=sizes, device=device, stream=stream, checked=checked)
         arguments = read_inputs(self.schedule.fusion, arrays)
         given = {} if sizes is None else given_sizes(sizes)
         for size, position in self._factor_inputs:
