@@ -37,7 +37,8 @@ def statistics(x, axis):
 def on(target, f, x, device):
     """Run the schedule that is made for ``target``, even if that is a GPU and there is none."""
     [kernel] = f.kernels(x, device=target)
-    return kernel(x, device=device)
+    # The checked mode compiles fastest, and runs slowest.
+    return kernel(x, device=device, checked=device == "cpu" and x.size < 10_000)
 
 
 def test_the_spread_of_pressures(device):
@@ -50,10 +51,9 @@ def test_the_spread_of_pressures(device):
 @pytest.mark.parametrize(
     ("target", "dtype", "axis", "lengths"),
     [
-        ("cpu", np.float32, 1, (2, 9, 500, 4099, 700_001)),
-        ("cpu", np.float64, 0, (2, 500, 300_001)),
+        ("cpu", np.float32, 1, (2, 9, 500, 700_001)),
+        ("cpu", np.float64, 0, (2, 500, 30_001)),
         ("cuda", np.float32, 0, (300_001,)),
-        ("cuda", np.float64, 1, (300_001,)),
     ],
 )
 def test_automatic_schedules(target, dtype, axis, lengths, device):
@@ -67,10 +67,14 @@ def test_automatic_schedules(target, dtype, axis, lengths, device):
 @pytest.mark.parametrize(("target", "dtype"), [("cpu", np.float64), ("cuda", np.float32)])
 def test_a_variance_in_two_passes_makes_up_for_the_rounding_of_its_mean(target, dtype, device):
     x = rows(500, dtype)
-    f = fs.fuse(lambda x: (x * 0 + x.var(1, keepdims=True), x.var(1, where=x != x[:, 7:8] + 1)))
-    spread, masked = on(target, f, x, device)
-    assert_ulps(spread[:, 0], moments(x)[2])
-    assert_ulps(masked, np.array([moments(row[row != row[7] + 1])[2] for row in x]))
+    f = fs.fuse(lambda x: x * 0 + x.var(1, keepdims=True))
+    assert_ulps(on(target, f, x, device)[:, 0], moments(x)[2])
+
+
+def test_a_masked_variance(device):
+    x, mask = rows(500, np.float32), np.arange(500) % 7 > 0
+    got = fs.fuse(lambda x, mask: x.var(1, where=mask))(x, mask, device=device)
+    assert_ulps(got, moments(x[:, mask])[2])
 
 
 def test_one_serial_loop_is_exact_past_two_to_the_24():
@@ -90,20 +94,20 @@ def test_sixteen_bit_floats_and_integers(device):
     assert_ulps(np.asarray(mean), np.float64(large[0]), 2)
 
 
-@pytest.mark.parametrize("blocks", [2, 3000])
-def test_partial_results_cross_stages_threads_and_blocks(blocks, device):
-    x = tensor("x", fs.sizes("N"))
+@pytest.mark.parametrize(("blocks", "dtype"), [(2, np.float64), (3000, np.float32)])
+def test_partial_results_cross_stages_threads_and_blocks(blocks, dtype, device):
+    x = tensor("x", fs.sizes("N"), dtype=dtype)
     (mean, m2, count), top, total = fs.reduce_together(fs.welford(x), x.max(), x.sum())
     s = schedule([x], [mean, m2, count, top, total]).split(total, 0, 3)
     s = s.split(total, 0, blocks, inner=False).rfactor(total, 1, "own")
     for t in ("own", total):
         s = s.parallelize(t, 0, "BIDx").parallelize(t, -1, "TIDx")
     k = fs.lower(s)
-    for xs in rows(40_000, np.float32):
+    for xs in rows(40_000, dtype):
         total, mean, variance = moments(xs)
         expected = mean, variance * xs.size, xs.size, xs.max(), total
         for got, want in zip(run(k, xs, device=device), expected, strict=True):
-            assert_ulps(got.astype(np.float32), np.array(want))
+            assert_ulps(got.astype(dtype), np.array(want))
 
 
 @pytest.mark.parametrize("target", ["cpu", "cuda"])

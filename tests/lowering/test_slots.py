@@ -7,7 +7,8 @@ import fusersym as fs
 from fusersym.backends.cuda.compiler import compile_for_gpu
 from fusersym.backends.limits import check_block
 from fusersym.backends.printing.storage import shared_arena
-from tests.support import run
+from fusersym.ir import Reduction
+from tests.support import run, schedule, tensor
 
 #: The most that a block may ask for, by compute capability.
 SHARED_BYTES = {(7, 5): 65_536, (8, 6): 101_376, (9, 0): 232_448}
@@ -33,6 +34,10 @@ def mixed(x):
     return *extremes, x.var(0), x.astype("f8").var(0)
 
 
+def column_sum(x):
+    return x.sum(0)
+
+
 def fitting(f, *arrays):
     kernels = fs.fuse(f).kernels(*arrays, device="cuda")
     for k in kernels:
@@ -56,21 +61,37 @@ def test_six_rounds_take_no_more_slots_than_one(device):
 
 
 def test_reuse_has_no_race_and_is_proved(device):
-    x = data(200, 6, dtype="u2")
-    [k] = fitting(lambda x: clipping(x, 1), x)
-    agrees(k, lambda x: clipping(x, 1), x, device)
+    def f(x):
+        return ((x - (x - x.max(0)).sum(0)).astype("i4").min(0),)
+
+    x = data(200, 6, dtype="f4")
+    [k] = fitting(f, x)
+    agrees(k, f, x, device)
     assert k.verify().ok
 
 
-def test_grouped_reductions_take_turns(device):
-    x = data(70, 2, dtype="f4") / 2
-    [k] = fitting(lambda x: mixed(x), big := np.tile(x, (30, 1)))
-    agrees(k, mixed, big, device)
+def test_any_number_of_grouped_reductions_fits():
+    assert len(fitting(mixed, data(2100, 2, dtype="f4"))) == 1
+
+
+def test_values_of_every_width_take_turns(device):
+    def f(x):
+        wide = x.astype("f8")
+        return (x > 198).any(), x.astype("u2").max(), x.max(), x.astype("i8").sum(), wide.var()
+
+    x = tensor("x", fs.sizes("N"))
+    s = schedule([x], f(x))
+    first, *others = (op.outputs[0] for op in s.fusion.operations if isinstance(op, Reduction))
+    s = s.group(first, *others).split(first, 0, 1024).parallelize(first, 1, "TIDy")
+    s = s.recompute(*dict.fromkeys(p for p in s.fusion.producers(first) if p is not x))
+    k = fs.lower(s)
+    assert shared_arena(k._program).size <= 48 * 1024
+    agrees(k, f, data(1500, dtype="f4"), device)
 
 
 @pytest.mark.parametrize(
     ("f", "dtype"),
-    [(lambda x: x.sum(0), "u1"), (lambda x: x.var(0), "f2"), (lambda x: x.T + (x * 2).T, "f8")],
+    [(column_sum, "u1"), (lambda x: x.var(0), "f2"), (lambda x: x.T + (x * 2).T, "f8")],
 )
 def test_wide_vectors_and_tiles_fit(f, dtype):
     assert fitting(f, np.empty((8192, 1024), dtype))
@@ -83,5 +104,5 @@ def test_many_transposed_operands_fit():
 @pytest.mark.parametrize("capability", SHARED_BYTES)
 def test_ptx_builds(capability):
     pytest.importorskip("numba_cuda")
-    [k] = fitting(lambda x: x.sum(0), np.empty((8192, 1024), "u1"))
+    [k] = fitting(column_sum, np.empty((8192, 1024), "u1"))
     assert ".target sm_{}{}".format(*capability) in compile_for_gpu(k.source(), capability).ptx()
