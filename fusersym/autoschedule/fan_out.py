@@ -2,7 +2,7 @@
 
 from functools import lru_cache
 
-from sympy import Function
+from sympy import Dummy, Function
 
 from fusersym.autoschedule.segments import Segment, reading, store
 from fusersym.ir import Elementwise, Fusion, Merge, Operation, Rearrange, Reduction, Remap, Tensor
@@ -67,8 +67,9 @@ def _too_dear(fusion: Fusion) -> dict[Tensor, str]:
 
 
 def _growth(operation: Operation) -> int:
-    """Roughly, how many times as long a view's divisions make an index."""
+    """Roughly, how many times as long a view makes an index, by dividing it or repeating it."""
     if isinstance(operation, Rearrange):
         return 1 + sum(isinstance(step, Merge) for step in operation.outputs[0].domain.frozen)
     sources = operation.sources if isinstance(operation, Remap) else ()
-    return 1 + any(index.has(Function) for source in sources for index in source.coordinates)
+    nonlinear = [i for source in sources for i in source.coordinates if i.has(Function)]
+    return max((max(2, index.count(Dummy)) for index in nonlinear), default=1)

@@ -12,13 +12,14 @@ from fusersym.indexing.guards import validity
 from fusersym.indexing.sites import Element, Site, backward
 from fusersym.ir import Composite, Operation, Rearrange, Remap, Tensor
 from fusersym.ir.remap import coordinate
-from fusersym.symbolic import Condition, Context, Expr, all_of, negate
+from fusersym.symbolic import Condition, Context, Expr, all_of, conjuncts, negate
 from fusersym.symbolic.bridge import read
 from fusersym.symbolic.conditions import replaced
 from fusersym.symbolic.limits import MAX_DEPTH
 
 #: An index that views have made this long is simplified. One that stays so long is refused.
 _LONG, _TOO_LONG = 1000, 200_000
+_SEVERAL = 4
 
 
 @dataclass(frozen=True)
@@ -121,7 +122,11 @@ def _remapped(
     choices: tuple[Condition, ...],
     context: Context,
 ) -> Iterator[Element | None]:
-    """An operand is read only where it is the one that is chosen."""
+    """An operand is read only where it is the one that is chosen.
+
+    One that is read in place is in bounds anyway. It takes no more conditions once it has several,
+    or each of a long run of assignments would have to test all the later ones.
+    """
     shape = operation.outputs[0].extents
     for k, (operand, source) in enumerate(zip(operation.operands, operation.sources, strict=True)):
         if not isinstance(operand, Tensor):
@@ -129,8 +134,11 @@ def _remapped(
             continue
         same = {(coordinate(j), size): result.axes[j] for j, size in enumerate(shape)}
         pairs = list(zip(source.coordinates, operand.extents, strict=True))
-        unchosen = map(negate, choices[operation.rivals(k)])
-        valid = context.simplify(all_of(result.valid, choices[k], *unchosen))
+        in_place = all(size == 1 or (index, size) in same for index, size in pairs)
+        valid = result.valid
+        if not (in_place and len(conjuncts(valid)) >= _SEVERAL and k == len(choices) - 1):
+            unchosen = map(negate, choices[operation.rivals(k)])
+            valid = context.simplify(all_of(valid, choices[k], *unchosen))
         coordinates = (S.Zero if size == 1 else index.xreplace(at) for index, size in pairs)
         axes = (None if size == 1 else same.get((index, size)) for index, size in pairs)
         yield _masked(Element(operand, tuple(coordinates), tuple(axes), valid))

@@ -47,7 +47,8 @@ class Sizing:
     @property
     def context(self) -> Context:
         if self.trace:
-            return Context({}, map(self.canonical, strongest(self.trace.facts)))
+            self.trace.facts[:] = strongest(self.trace.facts)  # so that a long chain stays cheap
+            return Context({}, map(self.canonical, self.trace.facts))
         tensors = (x for x in self._arguments if isinstance(x, Tensor))
         return Context({}, inherited_facts(tensors) + self.facts)
 

@@ -195,8 +195,11 @@ class Trace:
 
     def current(self, tensor: Tensor) -> Tensor:
         """What ``tensor`` holds now, after any writes to it."""
+        first = tensor
         while (later := self.writes.get(tensor)) is not None:
             tensor = later
+        if tensor is not first:
+            self.writes[first] = tensor  # so that the next use does not walk every write again
         base = tensor
         while base not in self.writes and is_view(base):
             if self._intact.get(base) == len(self.writes):

@@ -11,7 +11,7 @@ from fusersym.analysis.loops import Agreement, LoopNest
 from fusersym.analysis.promotion import Promotion
 from fusersym.analysis.swizzles import checked_swizzles
 from fusersym.errors import ScheduleError
-from fusersym.ir import Fusion, ParallelType, SwizzleMode, Tensor
+from fusersym.ir import Fusion, Operation, ParallelType, SwizzleMode, Tensor
 from fusersym.schedule.propagation import copy_transforms
 from fusersym.schedule.state import AnyState, with_domains
 
@@ -26,10 +26,17 @@ class Inliner(Generic[AnyState]):
         self.state, self.fusion = state, state.fusion
         self.agreement = Agreement(state)
         self.positions = {tensor: domain.position for tensor, domain in state.domains.items()}
+        self._limits: dict[tuple[Operation, bool], tuple[int, str]] = {}
         self._order = {tensor: number for number, tensor in enumerate(self.fusion.tensors)}
 
     def limit(self, tensor: Tensor, *, best_effort: bool) -> tuple[int, str]:
         """The deepest position that the tensor and its consumers allow, and what stops it."""
+        key = self.fusion.definition(tensor), best_effort  # Siblings share their loops.
+        if key not in self._limits:
+            self._limits[key] = self._limit(tensor, best_effort)
+        return self._limits[key]
+
+    def _limit(self, tensor: Tensor, best_effort: bool) -> tuple[int, str]:
         fusion, domains = self.fusion, self.state.domains
         domain, consumers = domains[tensor], _readers(fusion, tensor)
         data = [s for s in domain.swizzles if s.mode is SwizzleMode.Data]
@@ -84,7 +91,8 @@ class Inliner(Generic[AnyState]):
         """Go as far towards these positions as is legal, consumers first."""
         goals = []
         for tensor in reversed(self.fusion.computed):
-            if tensor in wanted and _readers(self.fusion, tensor):
+            outputs = self.fusion.definition(tensor).outputs
+            if tensor in wanted and any(map(self.fusion.consumers, outputs)):
                 goal = min(wanted[tensor], self.limit(tensor, best_effort=True)[0])
                 goals.append((tensor, min([goal, *self._mismatches_between_readers(tensor)])))
         self._try(goals)

@@ -35,7 +35,7 @@ def copy_transforms(
     result = changed(state, domains=domains)
     images = {reference: {leaf: leaf for leaf in domains[reference].leaves[:position]}}
     for known, new in spanning_tree(state, reference, position, within):
-        if new in fusion.siblings(known):
+        if any(new is sibling for sibling in fusion.siblings(known)):
             domains[new], images[new] = domains[known], images[known]
             continue
         upwards = fusion.graph.has_edge(new, known)
