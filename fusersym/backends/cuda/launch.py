@@ -97,5 +97,6 @@ class CudaLaunch(Launch):
             raise LaunchError(f"This launch needs {self.scratch_bytes} bytes of scratch memory.")
         if self._counters and (status := self._fill(scratch, 0, self._counters, stream)[0]):
             raise failure("cuMemsetD32Async", status)
-        if status := self._launch(*self._configuration, stream, table, 0)[0]:
+        # The bindings take longer to convert a 0 than a None.
+        if status := self._launch(*self._configuration, stream or None, table, 0)[0]:
             raise failure("cuLaunchKernel", status)
