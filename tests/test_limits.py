@@ -10,7 +10,7 @@ import sympy
 
 import fusersym as fs
 from fusersym.ir import limits
-from fusersym.symbolic import Div
+from fusersym.symbolic import Div, conjuncts
 from tests.support import ar, parallelize, run, schedule, tensor
 
 M, N = fs.sizes("M N")
@@ -200,6 +200,27 @@ def test_a_long_chain_is_fused(chain, length, device):
 def test_a_chain_of_views_is_cut_before_its_index_is_too_long():
     first, *others = fs.fuse(lambda x: rolls(x, 1, 70)).kernels(ar(5, 4), device="cuda")
     assert others and "too many views" in first.reason
+
+
+@pytest.mark.parametrize("mode", ["reflect", "symmetric", "edge", "wrap"])
+def test_a_chain_of_pads_is_cut_in_time(mode):
+    def f(u):
+        return repeated(lambda u: np.pad(u, 1, mode)[2:], u, 12)
+
+    np.testing.assert_array_equal(fs.fuse(f)(ar(9)), f(ar(9)))
+
+
+def test_a_run_of_writes_needs_no_longer_guards_as_it_grows(device):
+    def f(x):
+        y = -x
+        for i in range(30):
+            y[i : i + 2, i % 3 :: 4] = x[i, 0] * i
+        return y
+
+    fused, x = fs.fuse(f, device=device), ar(33, 9)
+    np.testing.assert_array_equal(fused(x), f(x))
+    [recipe] = (r for r in fused.kernels(x)[0]._indexer.recipes.values() if r.steps[1:])
+    assert max(len(conjuncts(load.valid)) for load in recipe.loads) < 12
 
 
 def test_a_chain_of_reductions_is_cut_before_each_recomputes_it_all(device):

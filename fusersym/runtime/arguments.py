@@ -2,7 +2,6 @@
 
 from collections import OrderedDict, defaultdict, deque
 from collections.abc import Hashable, Iterable, Iterator, Sequence
-from enum import Enum
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -227,5 +226,4 @@ def only_numbers(value: Any) -> bool:
 def _is_number(value: Any) -> bool:
     if isinstance(value, complex | np.complexfloating):
         raise LaunchError(f"The argument {value} is complex, and kernels hold only real numbers.")
-    special = isinstance(value, bool | str | bytes | Enum)
-    return isinstance(value, int | float | np.generic) and not special
+    return isinstance(value, np.generic) and not isinstance(value, str | bytes)

@@ -32,8 +32,9 @@ from fusersym.runtime.parameters import Parameters
 from fusersym.runtime.pickling import digest
 from fusersym.runtime.placement import Placement, checked_device, place
 from fusersym.runtime.plan import Plan, Stage
+from fusersym.runtime.premises import Match
 from fusersym.runtime.search import Search, Wrapper
-from fusersym.runtime.tracing import Match, Result, Test, Traced, trace_key
+from fusersym.runtime.tracing import Result, Traced, trace_key
 from fusersym.runtime.watch import Watch
 
 #: How many traces, or plans, are kept for calls that differ only in what the function asked.
@@ -76,6 +77,7 @@ class _Version(NamedTuple):
     literals: list[Any]
 
 
+Test = Callable[[Arguments], bool]
 _Ready = tuple[Watch, Test | None, Plan, list[Any], Result]
 
 
@@ -178,13 +180,13 @@ class Fused(Wrapper):
         no_launch: ExitStack,
     ) -> _Choice:
         """``no_launch`` is told how to take back what the function has stored."""
-        version, (given, test) = self._version(arguments, keywords, layouts, no_launch)
+        version, (given, passes) = self._version(arguments, keywords, layouts, no_launch)
         layouts = layouts + [constant.layout for constant in version.traced.constants]
         sizes = bind(version.automatic.fusion, layouts, given)
         chosen = version.automatic.choose(sizes, layouts, placement)
         kernels, stages = [kernel for kernel, _ in chosen], [stage for _, stage in chosen]
         self._sources.update(_source_hash(stage.program, placement.device) for stage in stages)
-        return _Choice(version, test, sizes, kernels, stages)
+        return _Choice(version, _test(version.traced, passes), sizes, kernels, stages)
 
     def _plan(
         self,
@@ -289,6 +291,13 @@ class Fused(Wrapper):
     def __repr__(self) -> str:
         path = self._doubt and f", traced on every call because it {self._doubt}"
         return f"<fused {getattr(self, '__name__', self._function)}{path}>"
+
+
+def _test(traced: Traced, passes: Callable[[list[Any]], bool] | None) -> Test | None:
+    """What the numbers and the lists of a later call must pass, if anything."""
+    if not (passes or traced.lists):
+        return None
+    return lambda given: (not passes or passes(given.numbers)) and traced.has_lists(given)
 
 
 def _labelled(names: list[str], arguments: Arguments) -> list[tuple[str, Any]]:

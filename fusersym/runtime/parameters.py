@@ -2,7 +2,10 @@
 
 import inspect
 from collections.abc import Callable, Sequence
+from functools import partial
 from inspect import Parameter
+from operator import is_not
+from types import FunctionType, MethodType
 from typing import Any
 
 import numpy as np
@@ -16,7 +19,11 @@ _BY_KEYWORD = (Parameter.POSITIONAL_OR_KEYWORD, Parameter.KEYWORD_ONLY)
 class Parameters:
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
-        self._signature = _signature(function)
+        self._read()
+
+    def _read(self) -> None:
+        self._sources = _sources(self._function)
+        self._signature = _signature(self._function)
         self.names = self._signature.parameters
         every = list(self.names.values())
         self._positional = [p.name for p in every if p.kind in _POSITIONAL]
@@ -33,6 +40,9 @@ class Parameters:
         self, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> tuple[tuple[Any, ...], tuple[str, ...]]:
         """All the values, defaults included, and the keywords of those at the end."""
+        sources = _sources(self._function)
+        if len(sources) != len(self._sources) or any(map(is_not, sources, self._sources)):
+            self._read()
         defaults = self._defaults[len(args) if len(args) < len(self._defaults) else -1]
         if not (defaults or kwargs):
             return args, ()
@@ -56,6 +66,18 @@ class Parameters:
     def call(self, keywords: tuple[str, ...], values: Sequence[Any]) -> Any:
         count = len(values) - len(keywords)
         return self._function(*values[:count], **dict(zip(keywords, values[count:], strict=True)))
+
+
+def _sources(function: Any) -> tuple[Any, ...]:
+    """What a signature is made from. A notebook's reload replaces defaults in place."""
+    kind = type(function)
+    if kind is FunctionType:
+        return function.__code__, function.__defaults__, *(function.__kwdefaults__ or {}).values()
+    if kind is MethodType:
+        return _sources(function.__func__)
+    if kind is partial:
+        return *function.keywords.values(), *_sources(function.func)
+    return _sources(kind.__call__) if type(kind.__call__) is FunctionType else ()
 
 
 def _signature(function: Callable[..., Any]) -> inspect.Signature:

@@ -66,6 +66,7 @@ _PARTS = {
     slice: ("start", "stop", "step"),
     defaultdict: ("default_factory",),
 }
+_HIDDEN = "uses {}, whose state cannot be compared"
 _ANYWHERE: Collection[Path] = ((),)
 
 
@@ -100,7 +101,8 @@ class Search:
     """
 
     def __init__(self, function: Callable[..., Any], objects: Iterable[tuple[str, Any]]) -> None:
-        labels, roots = zip(("self", function), *objects, strict=True)
+        name = function.__name__ if type(function) is FunctionType else "self"
+        labels, roots = zip((name, function), *objects, strict=True)
         self.values = list(roots)
         self.readings: list[Reading] = []
         self.doubt, self.identifies, self.types_numbers = "", False, False
@@ -113,7 +115,8 @@ class Search:
         while isinstance(inner, partial | MethodType):
             inner = inner.func if isinstance(inner, partial) else inner.__func__
         self._package = trust.package_of(trust.module_of(inner))
-        self._attributes, self._reflects = {"keys"}, False  # `**options` calls keys
+        # Python and NumPy read these two unasked, for `**options` and for `dtype=`.
+        self._attributes, self._reflects = {"keys", "dtype"}, False
         self._labels: dict[int, str] = {}
         self._pending = deque[tuple[str, int]]()
         #: The objects, classes and modules that have attributes, with the names already tried.
@@ -136,6 +139,10 @@ class Search:
                     self._read_attributes(*owner)
         if self._is_full:
             self._doubt(f"reaches more than {MAX_READINGS:,} values, which are too many to compare")
+        if "base" in self._attributes and any(
+            np.asarray(x).base is not None for _, x in self.arrays
+        ):
+            self._doubt("may read the .base of an array")
         if not self.doubt:
             for number, array in self.arrays:
                 self._expect(number, array_bytes, array_bytes(array))
@@ -217,15 +224,15 @@ class Search:
         if trust.is_pure(kind):
             self._reflects |= trust.is_reflective(kind)
         elif kind not in trust.TRANSPARENT:
-            self._class(f"uses {label}, a class", kind)
+            self._class(label, kind)
 
-    def _class(self, use: str, kind: type) -> None:
+    def _class(self, label: str, kind: type) -> None:
         """Go on to the user's classes among these. Any other must hide nothing."""
         for base in (*kind.__mro__, *type(kind).__mro__):
             if base in trust.TRANSPARENT or (base in trust.ATOMS and issubclass(kind, Enum)):
                 continue
             if not trust.is_users(base, self._package):
-                self._doubt(f"{use} of {trust.package_of(trust.module_of(base))}'s")
+                self._doubt(_HIDDEN.format(label))
                 return
             self._owners.setdefault(id(base), (base.__name__, 0, base, set()))
             self.holders[id(base)] = base
@@ -240,9 +247,9 @@ class Search:
         if kind is FunctionType:
             self._code(label, number, value)
         elif kind is BuiltinMethodType and not _is_method(value):
-            self._doubt(f"calls {label}, which may depend on more than its arguments")
+            self._doubt(_HIDDEN.format(label))
         else:
-            self._class(f"uses {label}, an object", kind)
+            self._class(label, kind)
         self.holders[id(value)] = value
         if kind not in trust.TRANSPARENT and id(kind) not in self._owners:
             return
@@ -278,7 +285,7 @@ class Search:
         if trust.is_users(function, self._package):
             cells = self._variables(label, number, function)
         elif not trust.is_pure(function):
-            self._doubt(f"calls {label}, which may depend on more than its arguments")
+            self._doubt(_HIDDEN.format(label))
         # The cells of a library's decorator lead to the user's code.
         for position, cell in enumerate(function.__closure__ or ()):
             if (name := code.co_freevars[position]) in cells:
@@ -308,7 +315,7 @@ class Search:
             self._read(name, number, _global(name), paths)
         for module in _imported(names.modules, scope.get("__package__")):
             self._read(module, 0, _item(sys.modules, module))
-        # The fused function's own defaults are arguments of each call, but may be replaced.
+        # The fused function's own defaults are arguments of each call.
         for part in ("__defaults__", "__kwdefaults__"):
             if getattr(function, part) and function is not self._function:
                 self._read(f"a default of {label}", number, attrgetter(part))
@@ -321,6 +328,8 @@ class Search:
             return
         fields = {} if issubclass(kind, type | ModuleType) else slots(kind)
         scope = vars(owner) if issubclass(kind, type) else _own(owner)
+        if "__array_interface__" in scope:  # which is an address
+            self._doubt(_HIDDEN.format(label))
         for name in [name for name in (*scope, *fields) if name not in tried]:
             if not self._is_wanted(owner, name):
                 continue

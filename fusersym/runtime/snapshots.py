@@ -29,7 +29,7 @@ def items_reader(kind: type) -> Callable[[Any], tuple[Any, ...]] | None:
 
 def array_bytes(array: Any) -> tuple[Any, ...]:
     values = np.asarray(array)
-    return values.dtype, values.shape, values.tobytes()
+    return values.dtype, values.shape, values.strides, values.tobytes()
 
 
 def namespace(value: Any) -> Any:

@@ -5,43 +5,33 @@ from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from functools import partial
 from operator import itemgetter
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from sympy import Symbol
 
-from fusersym.errors import DefinitionError, FusersymError
-from fusersym.ir import Fusion, Scalar, Tensor
+from fusersym.errors import DefinitionError
+from fusersym.ir import Fusion, Tensor
 from fusersym.ir.facts import strongest
 from fusersym.ir.limits import NESTING
 from fusersym.ir.substitution import substitute_in_fusion
 from fusersym.ops import Trace, as_tensor
 from fusersym.ops.byte_order import in_order, make_native
-from fusersym.ops.host import size_value
 from fusersym.ops.scalars import plain
-from fusersym.ops.trace import Guard
 from fusersym.runtime.arguments import Arguments, Group, Listed, Symbolic, as_group
 from fusersym.runtime.escapes import Escapes
 from fusersym.runtime.layout import Layout
 from fusersym.runtime.libraries import layout_of
-from fusersym.runtime.numbers import Calculator
 from fusersym.runtime.placement import Constant
+from fusersym.runtime.premises import Match, Premises
 from fusersym.runtime.search import Search
 from fusersym.runtime.snapshots import same
 from fusersym.runtime.stand_ins import StandIns
-from fusersym.symbolic import equal, symbol
+from fusersym.symbolic import symbol
 
 _SIZE_NAMES = "MNKLPQRSTUVW"
 
-Test = Callable[[Arguments], bool]
 Result = Callable[[list[Any]], Any]
-
-
-class Match(NamedTuple):
-    """The sizes of a call, and what other numbers must pass to run in the same way, if anything."""
-
-    sizes: dict[Symbol, int]
-    test: Test | None
 
 
 def trace_key(outline: Any) -> Hashable:
@@ -103,50 +93,17 @@ class Traced:
         make_native([*trace.inputs, *outputs])
         facts = strongest(fact.xreplace(trace.aliases) for fact in trace.facts)
         draft = Fusion(trace.inputs, outputs, facts=facts)
-        self._names = _short_names(draft, trace)
-        self.fusion = _tidied(draft, trace, self._names)
+        names = _short_names(draft, trace)
+        self.fusion, self.premises = _tidied(draft, trace, names), Premises(trace, facts, names)
         self.constants = [Constant(array) for array in trace.constants.values()]
         self.constant_bytes = sum(array.nbytes for array in trace.constants.values())
-        self._tensors = [x for x in trace.inputs if isinstance(x, Tensor)]
-        self._scalars = [x for x in trace.inputs if isinstance(x, Scalar)]
-        self._facts = [*itertools.starmap(equal, trace.aliases.items()), *facts]
-        self._guards = list({(id(g.scalar), g.question): g for g in trace.guards}.values())
         #: The numbers of each list that was used as one, by its place among the lists.
         self.lists = {n: x.seen for n, x in enumerate(stand_ins.lists) if x.seen is not None}
 
     def match(self, layouts: Sequence[Layout], arguments: Arguments) -> Match | None:
         """How a call's arguments fit this trace, if they do."""
-        numbers = arguments.numbers
         shapes = [x.shape for x in (*layouts, *(c.layout for c in self.constants))]
-        sizes = {
-            extent: size
-            for tensor, shape in zip(self._tensors, shapes, strict=True)
-            for extent, size in zip(tensor.extents, shape, strict=True)
-        }
-        tests = []
-        try:
-            for guard in self._guards:  # in order, as one may protect the next from an error
-                calculate = Calculator(self._scalars, [guard.scalar], sizes)
-                [value] = calculate(numbers)
-                if guard.question(value) != guard.answer:
-                    return None
-                if guard.size is not None:
-                    sizes[guard.size] = abs(int(value))
-                    guard = Guard(guard.scalar, int, int(value))
-                tests.append((calculate, guard))
-            if not all(size_value(fact, sizes) for fact in self._facts):
-                return None
-        except FusersymError:  # such as a division by zero, which these sizes may never reach
-            return None
-
-        def passes(arguments: Arguments) -> bool:
-            for calculate, guard in tests:
-                if guard.question(calculate(arguments.numbers)[0]) != guard.answer:
-                    return False
-            return not self.lists or self.has_lists(arguments)
-
-        named = {name: sizes[size] for size, name in self._names.items()}
-        return Match(named, passes if tests or self.lists else None)
+        return self.premises.match(shapes, arguments.numbers)
 
     def has_lists(self, arguments: Arguments) -> bool:
         """Whether the lists that the function read as lists have the numbers that they had."""

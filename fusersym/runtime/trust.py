@@ -31,9 +31,9 @@ _IMPURE_NAMES = re.compile(
     "|load.*|save.*|genfromtxt|from(file|regex)|(open_)?memmap|DataSource|datetime64|info"
     "|[gs]et(err.*|bufsize|_printoptions)|show_.*"
 )
-#: Attributes of values that are otherwise harmless: they write files, or lead to any variable.
+#: Attributes of values that are otherwise harmless: they lead to files, memory or any variable.
 IMPURE_ATTRIBUTES = frozenset(
-    {"tofile", "dump", "__globals__", "__closure__", "__builtins__", "__subclasses__"}
+    {"ctypes", "dump", "tofile", "__globals__", "__closure__", "__builtins__", "__subclasses__"}
 )
 
 #: Pure functions that read attributes which the code around them does not name.
@@ -50,7 +50,7 @@ ATOMS = frozenset(
     | {np.dtype(code).type for code in np.typecodes["All"] if code not in "OV"}
 )
 _INERT = (
-    *(object, np.finfo, np.iinfo, types.UnionType, types.GenericAlias, types.CodeType),
+    *(object, np.errstate, np.finfo, np.iinfo, types.UnionType, types.GenericAlias, types.CodeType),
     *(types.GetSetDescriptorType, types.MemberDescriptorType),
     *map(type, (np.ogrid, np.mgrid, np.r_, np.c_, np.s_)),
     type(vars(collections.namedtuple("_", "field"))["field"]),

@@ -121,6 +121,13 @@ CHANGES = [
     ("k = collections.namedtuple('P', 'a')([2])", "k.a[0]", "k.a[0] = 3"),
     ("k = collections.defaultdict(lambda: j); j = 2", "k.default_factory()", "j = 3"),
     ("k = 2\ndef g():\n with np.errstate(all='ignore'): return k", "g()", "k = 3"),
+    ("k = 2; g = np.errstate(all='ignore')(lambda: k)", "g()", "k = 3"),
+    (BASE + " def __len__(s): return s.k\na = A()", "len(a)", "a.k = 3"),
+    (
+        "k = 2\nclass M(type):\n def __call__(c): return k\nclass A(metaclass=M): pass",
+        "A()",
+        "k = 3",
+    ),
     # No search can vouch for these.
     ("import ipywidgets; k = ipywidgets.IntSlider(2)", "k.value", "k.value = 3"),
     (PARSER, "k.getint('s', 'a')", "k['s']['a'] = '3'"),
@@ -134,6 +141,8 @@ CHANGES = [
     ("k = iter([2, 2, 3])", "next(k)", ""),
     ("k = (n for n in [2, 2, 3])", "next(k)", ""),
     ("import io; k = io.StringIO('223')", "int(k.read(1))", ""),
+    ("j = np.full(1, 2); k = j[:0]", "k.base[0]", "j += 1"),
+    ("j = np.full(1, 2); k = NS(__array_interface__=j.__array_interface__)", "np.sum(k)", "j += 1"),
     ("import torch; k = torch.tensor(2)", "k.item()", "k += 1"),
 ]
 UNVOUCHED = (
@@ -148,7 +157,16 @@ UNVOUCHED = (
         "eval",
         "globals()",
     ),
-    *("chr(97)", "functools.cache(", "frompyfunc", "next(k)", "import io", "import torch"),
+    *(
+        "chr(97)",
+        "functools.cache(",
+        "frompyfunc",
+        "next(k)",
+        "import io",
+        "k.base",
+        "__array_interface__",
+        "import torch",
+    ),
 )
 
 
@@ -168,6 +186,16 @@ def test_a_change_is_seen(before, expression, change, monkeypatch, traces):
         assert len(traces) <= ("cached_property" in before)  # whose first call stores a value
     exec(change, scope)
     np.testing.assert_array_equal(f(X), X * 3)
+
+
+def test_the_fused_functions_own_defaults_are_read_on_each_call():
+    def f(x, a=2, *, b=1):
+        return x * a + b
+
+    fused = fuse(f)
+    np.testing.assert_array_equal(fused(X), X * 2 + 1)
+    f.__defaults__, f.__kwdefaults__["b"] = (3,), 5
+    np.testing.assert_array_equal(fused(X), X * 3 + 5)
 
 
 def test_equal_numbers_that_differ_are_told_apart():
@@ -406,6 +434,14 @@ def test_each_of_many_layers_keeps_its_trace(traces):
     layers, x = [Layer(n) for n in range(70)], np.ones(1 << 15, np.float32)
     assert [layer.forward(x)[0] for layer in layers * 2] == [*range(70)] * 2
     assert len(traces) == 70
+
+
+def test_a_number_of_a_class_with_operators_of_its_own():
+    class Percent(float):
+        def __mul__(self, other):
+            return float(self) / 100 * other
+
+    np.testing.assert_array_equal(fuse(lambda x, p: p * x)(X, Percent(50)), X / 2)
 
 
 def test_arguments_that_are_one_object():
