@@ -8,6 +8,7 @@ import numpy as np
 
 from fusersym.errors import DefinitionError
 from fusersym.ir import DType, Fold, Tensor, compute_type
+from fusersym.ir.dtypes import HALVES
 from fusersym.ops.elementwise import as_tensor, elementwise, on_host
 from fusersym.ops.kinds import BOOL, supported
 from fusersym.ops.operands import operands_of
@@ -92,17 +93,17 @@ def about(
 ) -> tuple[Any, Any]:
     """How far the mean is from ``centre``, its estimate, and the squared deviations from the mean.
 
-    The estimate's error would count as spread, and for a large mean it may be most of that.
+    The estimate's error would count as spread, and for a large mean it may be most of that. It is
+    negligible only beside the spacing of 16-bit floats.
     """
     deviations = source.astype(centre.dtype) - centre
-    first, second = (
-        np.sum(x, axis, keepdims=keepdims, where=where) for x in (deviations, np.square(deviations))
-    )
+    second = np.sum(np.square(deviations), axis, keepdims=keepdims, where=where)
+    if source.dtype in HALVES:
+        return 0, second
+    first = np.sum(deviations, axis, keepdims=keepdims, where=where)
     error = np.divide(first, count, dtype=centre.dtype)
-    finite = np.isfinite(second)
-    return np.where(finite, error, 0), np.where(
-        finite, np.maximum(second - first * error, 0), second
-    )
+    finite, spread = np.isfinite(second), np.maximum(second - first * error, 0)
+    return np.where(finite, error, 0), np.where(finite, spread, second)
 
 
 def _result_type(source: Tensor, dtype: Any) -> DType:
