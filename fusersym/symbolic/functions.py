@@ -29,8 +29,10 @@ def symbol(name: str) -> sympy.Symbol:
 
 
 def size_symbol(name: str) -> sympy.Symbol:
-    """The symbol for a size called `name`."""
-    return symbol(name)
+    """The symbol for a size called `name`, which `is_size` will know for one."""
+    if is_size(plain := symbol(name)):
+        return plain
+    return (_SizeSymbol if quoted(name) == name else _AwkwardSizeSymbol)(name, integer=True)
 
 
 def is_size(name: sympy.Symbol) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TypeAlias
 
 import sympy
@@ -134,22 +134,26 @@ def _positive_names(
     def custom(without: sympy.Symbol | None = None) -> list[Poly]:
         return [at_least_zero(read(s) - 1) for s in sizes if s in in_premises and s != without]
 
-    def about(s: sympy.Symbol, conditions: list[Poly]) -> list[Poly]:
-        return bearing_on(read(s).atoms[0], conditions + custom(without=s))
-
     def follows(s: sympy.Symbol) -> bool:
-        return contradictory(about(s, [*stated, at_least_zero(-read(s))]))
+        not_positive = at_least_zero(-read(s))
+        return contradictory(bearing_on(read(s).atoms[0], [*stated, *custom(s), not_positive]))
+
+    def is_bounded(s: sympy.Symbol, conditions: Iterable[Condition], given: list[Poly]) -> bool:
+        far_below = at_least_zero(-read(s) + _BELOW_ANY_BOUND)
+        question = [*map(read, conditions), *given, far_below]
+        return not possible(bearing_on(read(s).atoms[0], question))
 
     def has_own_bound(s: sympy.Symbol) -> bool:
         # To be in another name's range, as N is in (-1, N + 2), is not to have a bound.
-        others = (x for x in bounds if s not in symbols_in(x))
-        far_below = at_least_zero(-read(s) + _BELOW_ANY_BOUND)
-        return not possible(about(s, [*map(read, (*facts, *others)), far_below]))
+        known = [*facts, *(x for x in bounds if s not in symbols_in(x))]
+        # Sizes may vouch for each other, as in M == N, but not against a bound such as N >= 0.
+        alone = (x for x in known if {*symbols_in(x)} & {*sizes} <= {s})
+        return is_bounded(s, known, custom(s)) and (is_bounded(s, alone, []) or not follows(s))
 
     while may_conflict and contradictory([*stated, *custom()]):
         suspects = [(s, at_least_zero(read(s) - 1)) for s in sizes if s in in_premises]
         overruled = conflict(suspects, stated)
         sizes = [s for s in sizes if overruled and s not in overruled]
-    while bounded := [s for s in sizes if s in in_facts and has_own_bound(s) and not follows(s)]:
+    while bounded := [s for s in sizes if s in in_facts and has_own_bound(s)]:
         sizes = [s for s in sizes if s not in bounded]
     return {s for s in names if s in sizes or (s in in_premises and follows(s))}

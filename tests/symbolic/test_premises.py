@@ -53,6 +53,11 @@ def test_a_size_is_still_at_least_1(name, ranges, facts):
     assert fs.simplify(f"min({name}, 1)", ranges, facts) == 1
 
 
+def test_names_with_bounds_of_their_own_do_not_make_sizes_of_each_other():
+    result = fs.simplify("min(N, 1)", facts=["M == N", "M >= 0", "N >= 0"])
+    assert fs.evaluate(result, M=0, N=0) == 0
+
+
 @pytest.mark.parametrize("end", ["n + 2", "m*n", "m - n", "max(n, 1)"])
 def test_a_name_inside_an_upper_bound_is_not_a_size(end):
     assert fs.evaluate(fs.simplify("min(n, 1)", {"i": (0, end)}), n=-1) == -1
