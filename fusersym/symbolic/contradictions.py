@@ -8,7 +8,6 @@ is found to have few values.
 
 from __future__ import annotations
 
-import functools
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeVar
@@ -33,49 +32,54 @@ from fusersym.symbolic.terms import (
 T = TypeVar("T")
 
 _STEPS = 150_000
-"""Roughly, how many terms one question may visit."""
+"""Roughly, how many terms one solver may visit."""
 _FEW = 64
 """A factor that stays this close to zero is tried at each of its values."""
 
 
-def contradictory(conditions: Iterable[Poly]) -> bool:
-    """Whether it is proved that no integers meet all the conditions."""
-    return possible(conditions) is False
+class Solver:
+    """Answers questions until its budget is spent, so that no number of them can take long."""
+
+    def __init__(self) -> None:
+        self._budget = Budget(_STEPS)
+
+    def possible(self, conditions: Iterable[Poly], about: Atom | None = None) -> bool | None:
+        """False if no integers meet all the conditions, and None if the search was given up.
+
+        With `about`, those that have no bearing on that name are left out.
+        """
+        try:
+            self._budget.spend(1)
+            kept = [x for x in dict.fromkeys(conditions) if x != TRUE]
+            kept = _bearing_on(about, kept, self._budget) if about else kept
+            return _search(_with_meanings([*map(expand, kept)]), [], [], frozenset(), self._budget)
+        except (Undecided, RecursionError):
+            return None
+
+    def contradictory(self, conditions: Iterable[Poly], about: Atom | None = None) -> bool:
+        """Whether it is proved that no integers meet all the conditions."""
+        return self.possible(conditions, about) is False
+
+    def conflict(self, suspects: Sequence[tuple[T, Poly]], given: Sequence[Poly] = ()) -> list[T]:
+        """The labels of a few of the suspects that are, with `given`, still contradictory."""
+        needed = list(suspects)
+        for suspect in suspects:
+            others = [other for other in needed if other is not suspect]
+            if self.contradictory([*given, *(condition for _, condition in others)]):
+                needed = others
+        return [label for label, _ in needed]
 
 
-def possible(conditions: Iterable[Poly]) -> bool | None:
-    """False if no integers meet all the conditions, and None if the search was given up."""
-    return _possible(tuple(dict.fromkeys(x for x in conditions if x != TRUE)))
-
-
-def bearing_on(name: Atom, conditions: Iterable[Poly]) -> list[Poly]:
+def _bearing_on(name: Atom, conditions: list[Poly], budget: Budget) -> list[Poly]:
     """The conditions that are about `name`, or about another name of such a condition."""
     names = {x: {atom for atom in walk(x) if not atom.args} for x in conditions}
     reached: set[Atom] = set()
     fresh = {name}
     while fresh:
+        budget.spend(len(names))
         reached |= fresh
         fresh = set().union(*(used for used in names.values() if used & fresh)) - reached
     return [x for x, used in names.items() if used & reached]
-
-
-def conflict(suspects: Sequence[tuple[T, Poly]], given: Sequence[Poly] = ()) -> list[T]:
-    """The labels of a few of the suspects that are, with `given`, still contradictory."""
-    needed = list(suspects)
-    for suspect in suspects:
-        others = [other for other in needed if other is not suspect]
-        if contradictory([*given, *(condition for _, condition in others)]):
-            needed = others
-    return [label for label, _ in needed]
-
-
-@functools.lru_cache(maxsize=512)
-def _possible(conditions: tuple[Poly, ...]) -> bool | None:
-    plain = [expand(x) for x in conditions]
-    try:
-        return _search(_with_meanings(plain), [], [], frozenset(), Budget(_STEPS))
-    except (Undecided, RecursionError):
-        return None
 
 
 def _search(

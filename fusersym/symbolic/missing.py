@@ -12,7 +12,7 @@ from fusersym.symbolic.algebra import divide
 from fusersym.symbolic.bridge import read, symbols_in, write
 from fusersym.symbolic.conditions import Condition, all_of, equal, less, less_equal, negate
 from fusersym.symbolic.context import Context
-from fusersym.symbolic.contradictions import contradictory
+from fusersym.symbolic.contradictions import Solver
 from fusersym.symbolic.convert import to_expr
 from fusersym.symbolic.functions import Expr
 from fusersym.symbolic.premises import bounds_of
@@ -37,8 +37,9 @@ def missing_facts(formula: Expr | Condition, context: Context) -> tuple[MissingF
         better = context.assuming(fact).simplify(formula)
         then = context.simplifier.cost(better)
         gains = then.work < now.work or (not now.work and then.length < now.length)
-        return better if gains and not contradictory([*premises, read(fact)]) else None
+        return better if gains and not solver.contradictory([*premises, read(fact)]) else None
 
+    solver = Solver()
     premises = [read(x) for x in (*context.facts, *bounds_of(context.ranges))]
     unbounded = [s for s in symbols_in(result) if _lacks_lower_bound(s, context)]
     signs = [bound(0, s) for s in unbounded for bound in (less_equal, less)]

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain
 from typing import TypeAlias
 
 import sympy
 from sympy.core.facts import InconsistentAssumptions
 
 from fusersym.errors import FormulaError
-from fusersym.symbolic.bridge import read, symbols_in
+from fusersym.symbolic.bridge import expand, read, symbols_in
 from fusersym.symbolic.conditions import (
     Condition,
     all_of,
@@ -22,15 +23,26 @@ from fusersym.symbolic.conditions import (
     unequal,
 )
 from fusersym.symbolic.context import Context, Range
-from fusersym.symbolic.contradictions import bearing_on, conflict, contradictory, possible
+from fusersym.symbolic.contradictions import Solver
 from fusersym.symbolic.functions import Mod, is_size
 from fusersym.symbolic.limits import TOO_GREAT
 from fusersym.symbolic.printer import Printer
-from fusersym.symbolic.terms import TRUE, Poly, apply, at_least_zero, constant, transform
+from fusersym.symbolic.terms import (
+    RELATIONS,
+    TRUE,
+    Atom,
+    Poly,
+    apply,
+    at_least_zero,
+    constant,
+    transform,
+    walk,
+)
 
 Ranges: TypeAlias = Mapping[sympy.Symbol, Range]
 
 _BELOW_ANY_BOUND = -(TOO_GREAT**2)
+_MOST_NAMED = 6
 _ROUND_NUMBER = 2**10 * 3**2 * 5 * 7
 
 
@@ -112,8 +124,11 @@ def _refuse_contradiction(
         *((("the range's bound {}", x), read(x)) for x in bounds_of(ranges)),
         *((("the symbol's assumption {}", x), read(x)) for x in map(declared, symbols)),
     ]
-    if contradictory(condition for _, condition in premises):
-        culprits = [kind.format(Printer().print(x)) for kind, x in conflict(premises)]
+    premises = [premise for premise in premises if premise[1] != TRUE]
+    if Solver().contradictory(condition for _, condition in premises):
+        culprits = [kind.format(Printer().print(x)) for kind, x in Solver().conflict(premises)]
+        if len(culprits) > _MOST_NAMED + 1:
+            culprits[_MOST_NAMED:] = [f"{len(culprits) - _MOST_NAMED} more"]
         raise FormulaError(
             f"No integers satisfy {' and '.join(culprits)}, and any formula would follow from a "
             f"contradiction. Correct {'it' if len(culprits) == 1 else 'one'}, or leave it out."
@@ -127,33 +142,49 @@ def _positive_names(
     names = [s for s in symbols if s not in ranges]
     ends = {high for _, high in ranges.values()}
     sizes = [s for s in names if is_size(s) or s in ends]
-    bounds = list(bounds_of(ranges))
-    stated = [read(x) for x in (*facts, *bounds)]
-    in_facts, in_premises = set(symbols_in(*facts)), set(symbols_in(*facts, *bounds))
+    solver, bounds = Solver(), [read(x) for x in bounds_of(ranges)]
+    told = [read(x) for x in facts]
+    used = {x: {a.source for a in walk(x) if a.op == "symbol"} for x in (*told, *bounds)}
+    positive = {s: at_least_zero(read(s) - 1) for s in set().union(*used.values())}
 
-    def custom(without: sympy.Symbol | None = None) -> list[Poly]:
-        return [at_least_zero(read(s) - 1) for s in sizes if s in in_premises and s != without]
+    def custom(without: sympy.Symbol | None = None) -> Iterator[Poly]:
+        return (positive[s] for s in sizes if s in positive and s != without)
 
     def follows(s: sympy.Symbol) -> bool:
-        not_positive = at_least_zero(-read(s))
-        return contradictory(bearing_on(read(s).atoms[0], [*stated, *custom(s), not_positive]))
+        question = chain(used, custom(s), [at_least_zero(-read(s))])
+        return solver.contradictory(question, about=read(s).atom)
 
-    def is_bounded(s: sympy.Symbol, conditions: Iterable[Condition], given: list[Poly]) -> bool:
+    def is_bounded(s: sympy.Symbol, known: Iterable[Poly]) -> bool:
         far_below = at_least_zero(-read(s) + _BELOW_ANY_BOUND)
-        question = [*map(read, conditions), *given, far_below]
-        return not possible(bearing_on(read(s).atoms[0], question))
+        return not solver.possible(chain(known, [far_below]), about=read(s).atom)
 
     def has_own_bound(s: sympy.Symbol) -> bool:
+        if all(_leaves_unbounded(x, read(s).atoms[0]) for x in told if s in used[x]):
+            return False
         # To be in another name's range, as N is in (-1, N + 2), is not to have a bound.
-        known = [*facts, *(x for x in bounds if s not in symbols_in(x))]
+        known = [*told, *(x for x in bounds if s not in used[x])]
         # Sizes may vouch for each other, as in M == N, but not against a bound such as N >= 0.
-        alone = (x for x in known if {*symbols_in(x)} & {*sizes} <= {s})
-        return is_bounded(s, known, custom(s)) and (is_bounded(s, alone, []) or not follows(s))
+        alone = (x for x in known if used[x].intersection(sizes) <= {s})
+        return is_bounded(s, chain(known, custom(s))) and (is_bounded(s, alone) or not follows(s))
 
-    while may_conflict and contradictory([*stated, *custom()]):
-        suspects = [(s, at_least_zero(read(s) - 1)) for s in sizes if s in in_premises]
-        overruled = conflict(suspects, stated)
+    while may_conflict and Solver().contradictory(chain(used, custom())):
+        overruled = solver.conflict([(s, positive[s]) for s in sizes if s in positive], [*used])
         sizes = [s for s in sizes if overruled and s not in overruled]
-    while bounded := [s for s in sizes if s in in_facts and has_own_bound(s)]:
+    while bounded := set(filter(has_own_bound, sizes)):
         sizes = [s for s in sizes if s not in bounded]
-    return {s for s in names if s in sizes or (s in in_premises and follows(s))}
+    return {*sizes, *(s for s in names if s in positive and s not in sizes and follows(s))}
+
+
+def _leaves_unbounded(fact: Poly, name: Atom) -> bool:
+    """Whether a fact is plainly an upper bound on `name`, or is about its remainders alone."""
+    test = expand(fact).atom
+    if test is None or test.op not in RELATIONS:
+        return test is None
+    gap = test.args[1]
+    slope = gap.coefficient(name)
+    inside = (atom for atom in gap.atoms if atom.args and name in walk(atom.poly))
+    return (not slope or (test.op == "<=" and slope.is_constant and slope.offset < 0)) and all(
+        atom.op == "%"
+        and name not in walk(atom.args[1], *(x for a in atom.args[0].atoms for x in a.args))
+        for atom in inside
+    )

@@ -8,7 +8,7 @@ import sympy
 
 import fusersym as fs
 from fusersym.symbolic.bridge import read
-from fusersym.symbolic.contradictions import possible
+from fusersym.symbolic.contradictions import Solver
 from fusersym.symbolic.convert import to_formula
 from tests.symbolic.problems import disagreement, loosened, python, scheduled, wild
 
@@ -119,6 +119,13 @@ def test_a_contradiction_is_refused(ranges, facts):
             ask("N < 5", ranges=ranges, facts=facts)
 
 
+def test_very_many_facts_are_still_answered():
+    ring = [f"N{k} < N{(k + 1) % 100}" for k in range(100)]
+    assert fs.simplify("min(N0, 1)", facts=ring[:-1]) == 1
+    with pytest.raises(fs.FusersymError, match="and 94 more"):
+        fs.simplify("N0", facts=ring)
+
+
 def test_a_refusal_names_only_the_facts_that_conflict():
     with pytest.raises(fs.FusersymError, match="satisfy the fact N < 3 and the fact 7 < N, and"):
         fs.simplify("N", facts=["N % 2 == 0", "N < 3", "M < N", "N > 7"])
@@ -140,7 +147,7 @@ def test_contradictions_are_found_as_brute_force_finds_them(linear):
         text = " and ".join(fact() for _ in range(rng.randint(2, 4)))
         exists = disagreement(text, "False", points) is not None
         box = [f"-3 <= {name} <= 3" for name in "abc"]
-        verdict = possible([read(to_formula(x)) for x in (text, *box)])
+        verdict = Solver().possible([read(to_formula(x)) for x in (text, *box)])
         assert verdict == exists if linear else verdict is not False or not exists, text
         verdicts.append(verdict)
     assert min(verdicts.count(True), verdicts.count(False)) > 15
