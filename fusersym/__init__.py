@@ -2,12 +2,15 @@
 
 from fusersym.autoschedule import ClassicParameters, classic_schedule
 from fusersym.backends import cuda_available
+from fusersym.comparing import compare
 from fusersym.errors import FusersymError
 from fusersym.explain.cute import CuteLayout
 from fusersym.explain.export import python_function
 from fusersym.explain.layouts import apply_layout
 from fusersym.explain.sliders import explore
+from fusersym.fused import fuse
 from fusersym.ir import Fusion, ParallelType, Tensor
+from fusersym.kernel import Kernel, lower
 from fusersym.ops import (
     arange,
     eye,
@@ -23,7 +26,7 @@ from fusersym.ops import (
     view_as_scalar,
     welford,
 )
-from fusersym.runtime import Kernel, classic_parameters, compare, fuse, lower
+from fusersym.runtime.binding import classic_parameters
 from fusersym.schedule import Schedule, blockDim, gridDim
 from fusersym.symbolic import derive, evaluate, formula, simplify, sizes
 from fusersym.version import VERSION

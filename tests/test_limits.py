@@ -219,7 +219,7 @@ def test_a_run_of_writes_needs_no_longer_guards_as_it_grows(device):
 
     fused, x = fs.fuse(f, device=device), ar(33, 9)
     np.testing.assert_array_equal(fused(x), f(x))
-    [recipe] = (r for r in fused.kernels(x)[0]._indexer.recipes.values() if r.steps[1:])
+    [recipe] = (r for r in fused.kernels(x)[0]._lowered.indexer.recipes.values() if r.steps[1:])
     assert max(len(conjuncts(load.valid)) for load in recipe.loads) < 12
 
 

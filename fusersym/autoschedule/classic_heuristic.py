@@ -9,8 +9,8 @@ from fusersym.autoschedule.problem import Problem
 from fusersym.autoschedule.reference import Reference, find_reference, real_rank
 from fusersym.autoschedule.steps import ceildiv
 from fusersym.ir import Fusion, Tensor
-from fusersym.lowering.program import VECTOR_BYTES, WARP
 from fusersym.symbolic import Expr
+from fusersym.target import VECTOR_BYTES, WARP
 
 THREADS = 128
 MAX_GRID_Y = 65535

@@ -15,8 +15,8 @@ from fusersym.autoschedule.row_loops import arrange
 from fusersym.autoschedule.steps import cache_outputs, fresh_name, real_axes, tile
 from fusersym.autoschedule.transposes import Transposition
 from fusersym.ir import Fusion, Tensor
-from fusersym.lowering.program import VECTOR_BYTES
 from fusersym.schedule import Schedule
+from fusersym.target import VECTOR_BYTES
 
 THREADS = 128
 #: Two vectors a thread keep enough loads in flight to hide long arithmetic behind them.

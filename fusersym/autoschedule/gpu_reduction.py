@@ -13,9 +13,9 @@ from fusersym.autoschedule.problem import Problem, Reasons
 from fusersym.autoschedule.row_loops import Anchor, Measures, anchors, arrange, rows_of
 from fusersym.autoschedule.steps import ceildiv, power_of_two, tile
 from fusersym.ir import Fusion
-from fusersym.lowering.program import MAX_THREADS, VECTOR_BYTES
 from fusersym.schedule import Schedule
 from fusersym.symbolic import less_equal
+from fusersym.target import MAX_THREADS, VECTOR_BYTES
 
 THREADS = 256
 #: What a thread loads in one step, so that enough is in flight to hide the latency of memory.

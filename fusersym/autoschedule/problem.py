@@ -9,9 +9,9 @@ from typing import Any, NamedTuple, Protocol
 from sympy import Basic, Symbol
 
 from fusersym.ir import Fusion, Tensor
-from fusersym.lowering.program import VECTOR_BYTES
 from fusersym.schedule import Schedule
 from fusersym.symbolic import Condition, Expr, evaluate
+from fusersym.target import VECTOR_BYTES
 
 #: Why each field of some parameters has its value. It takes no part in their equality.
 Reasons = Mapping[str, str]

@@ -10,11 +10,11 @@ from fusersym.autoschedule.problem import Problem, Reasons
 from fusersym.indexing import Indexer
 from fusersym.indexing.lanes import Pattern
 from fusersym.ir import Tensor
-from fusersym.lowering.program import VECTOR_BYTES
 from fusersym.lowering.vectors import VectorAccess, vector_accesses
 from fusersym.schedule import Schedule
 from fusersym.schedule.printing import known_sizes
 from fusersym.symbolic import Condition
+from fusersym.target import VECTOR_BYTES
 
 Needs = tuple[Condition, ...]
 

@@ -9,12 +9,12 @@ import numpy as np
 from sympy import Symbol
 
 from fusersym.backends.language.indices import division_constants
-from fusersym.backends.limits import check_whole_warps
 from fusersym.backends.printing.listing import Listing, Passing
 from fusersym.backends.queries import needs_whole_warps
 from fusersym.errors import LaunchError
 from fusersym.lowering.program import Program, UDiv, UMod
 from fusersym.symbolic import Div, Expr, Mod, compile_expressions
+from fusersym.target import check_whole_warps
 
 
 class Launch(ABC):

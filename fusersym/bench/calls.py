@@ -19,7 +19,7 @@ from fusersym.bench.results import Cell, Options, Report, progress
 from fusersym.bench.tables import paragraphs, problems, table
 from fusersym.bench.timing import host_seconds
 from fusersym.bench.workloads import WORKLOADS, Workload
-from fusersym.runtime import fuse
+from fusersym.fused import fuse
 
 #: Few enough calls that the GPU's queue of launches never fills and makes the host wait.
 BATCH, BATCHES = 200, 25

@@ -7,7 +7,7 @@ from typing import Any
 
 from fusersym.bench.dialect import translated
 from fusersym.errors import FusersymError
-from fusersym.runtime import fuse
+from fusersym.fused import fuse
 
 Formula = Callable[..., Any]
 

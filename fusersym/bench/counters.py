@@ -15,7 +15,7 @@ from fusersym.bench.results import Cell, Options, Report
 from fusersym.bench.tables import markdown, paragraphs
 from fusersym.errors import FusersymError
 from fusersym.explain.traffic import Traffic
-from fusersym.runtime import lower
+from fusersym.kernel import lower
 
 METRICS = {
     "Load requests": "l1tex__t_requests_pipe_lsu_mem_global_op_ld.sum",

@@ -11,7 +11,7 @@ from fusersym.bench.results import Cell, Options, Report, attempt, duration, pro
 from fusersym.bench.tables import markdown, paragraphs, problems
 from fusersym.bench.timing import gpu_seconds, host_seconds
 from fusersym.bench.workloads import BF16, F32, Workload
-from fusersym.runtime import lower
+from fusersym.kernel import lower
 from fusersym.schedule import Schedule
 
 #: What makes each schedule, and the same computation as a formula.

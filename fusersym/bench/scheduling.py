@@ -13,7 +13,7 @@ from fusersym.bench.calls import BIAS_RELU, empty_cache
 from fusersym.bench.contenders import OURS
 from fusersym.bench.results import Cell, Options, Report, attempt, progress
 from fusersym.bench.tables import paragraphs, problems, table
-from fusersym.runtime import fuse
+from fusersym.fused import fuse
 
 CHAINS = (100, 1000)
 SHAPES = 50

@@ -10,8 +10,7 @@ from typing import Any
 import numpy as np
 
 from fusersym.errors import DefinitionError
-from fusersym.runtime import fuse
-from fusersym.runtime.fused import Fused
+from fusersym.fused import Fused, fuse
 
 _ARRAY = re.compile(r"(?P<dtype>[a-z]\w*)?\[(?P<shape>[\d,\s]*)\]|(?P<bare>\d+(x\d+)+)")
 

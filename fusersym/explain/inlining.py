@@ -7,11 +7,12 @@ from fusersym.schedule import Schedule
 from fusersym.schedule.inlining import Inliner
 
 
-def explain_inlining(schedule: Schedule, chosen: TensorRef | None) -> Report:
+def explain_inlining(schedule: Schedule, tensor: TensorRef | None = None) -> Report:
+    """Why a tensor, or each that is read, shares no more loops with its consumers."""
     fusion, inliner, rows = schedule.fusion, Inliner(schedule), []
-    for tensor in filter(fusion.consumers, fusion.computed) if chosen is None else [fusion[chosen]]:
-        name, domain = schedule.fusion.names[tensor], schedule.domains[tensor]
-        why = inliner.obstacle(tensor) or "nothing stops it: it was not asked to go deeper"
+    for t in filter(fusion.consumers, fusion.computed) if tensor is None else [fusion[tensor]]:
+        name, domain = schedule.fusion.names[t], schedule.domains[t]
+        why = inliner.obstacle(t) or "nothing stops it: it was not asked to go deeper"
         rows.append((name, phrases.loops(domain), str(domain.position), why))
     table = Table(("tensor", "loops", "position", "why no deeper"), rows)
     return Report("Inlining", table if rows else "No computed tensor is read by another.")

@@ -1,27 +1,31 @@
-"""A kernel at a glance, and several side by side."""
+"""A kernel at a glance, in full, and beside others."""
 
-from fusersym.explain.report import Line, Listing, Part, Table, joined
-from fusersym.indexing import Indexer
+from collections.abc import Mapping, Sequence
+
+from fusersym.autoschedule.problem import Decision
+from fusersym.explain.indices import explain_index
+from fusersym.explain.inlining import explain_inlining
+from fusersym.explain.predicates import explain_predicate
+from fusersym.explain.report import Line, Listing, Part, Report, Table, joined
+from fusersym.explain.widths import explain_vector_width
 from fusersym.indexing.sites import Site
-from fusersym.ir import MemoryType
+from fusersym.ir import MemoryType, Tensor
 from fusersym.lowering import Lowered
-from fusersym.lowering.buffers import Buffers
-from fusersym.lowering.questions import Question
 from fusersym.symbolic import Condition, Expr, all_of, conjuncts
 
 
 class Summary:
     """The launch, the formulas of each access to global or shared memory, and the buffers."""
 
-    def __init__(self, kernel: Lowered, indexer: Indexer, buffers: Buffers) -> None:
-        self._kernel, self._indexer, self._buffers = kernel, indexer, buffers
+    def __init__(self, kernel: Lowered) -> None:
+        self._kernel, indexer = kernel, kernel.indexer
         self._accesses: dict[str, dict[tuple[Expr, Condition], Site]] = {}
         self._widths: dict[str, int] = {}
         fusion = indexer.fusion
         for tensor in fusion.tensors:
             if kernel.schedule.memory_type(tensor) is MemoryType.Local:
                 continue
-            question = Question(indexer, buffers, tensor, None)
+            question = kernel.question(tensor, None)
             reads = [] if fusion.is_output(tensor) else indexer.reads(tensor)
             writes = [] if fusion.is_input(tensor) else [(indexer.sites[tensor], None)]
             for site, element in (*writes, *reads):
@@ -65,7 +69,7 @@ class Summary:
         }
 
     def _launch(self) -> dict[str, Line]:
-        program = self._kernel._program
+        program = self._kernel.program
         return {
             "grid": ("(", joined(program.grid), ")"),
             "block": ("(", joined(program.block), ")"),
@@ -73,9 +77,50 @@ class Summary:
         }
 
     def _allocations(self) -> dict[str, Line]:
-        buffers = self._buffers.on_chip.values()
+        buffers = self._kernel.buffers.on_chip.values()
         return {f"{buffer.name}, {buffer.memory.value}": buffer.size for buffer in buffers}
 
 
 def _guard(condition: Condition) -> Line:
     return condition if conjuncts(condition) else "none"
+
+
+def explain_kernel(kernel: Lowered, decisions: Sequence[Decision]) -> Report:
+    schedule, fusion = kernel.schedule, kernel.schedule.fusion
+    reasons = [explain_parameters(decisions)] if decisions else []
+    reasons += [explain_inlining(schedule)] if any(map(fusion.consumers, fusion.computed)) else []
+    return Report("Kernel", Listing(repr(schedule)), *Summary(kernel).parts(), *reasons)
+
+
+def explain_tensor(kernel: Lowered, tensor: Tensor) -> Report:
+    question, fusion = kernel.question(tensor, None), kernel.schedule.fusion
+    return Report(
+        f"Tensor {fusion.name(tensor)}",
+        *explain_index(question),
+        *explain_predicate(question, kernel.program),
+        explain_vector_width(kernel.indexer, tensor, kernel.vector_width(tensor)),
+        *([] if fusion.is_input(tensor) else [explain_inlining(kernel.schedule, tensor)]),
+    )
+
+
+def explain_parameters(decisions: Sequence[Decision]) -> Report:
+    rows = [(name, joined(values) or "none", why) for name, values, why in decisions]
+    table = Table(("parameter", "value", "why"), rows)
+    return Report("Scheduler's choices", table if rows else "This schedule was made by hand.")
+
+
+def side_by_side(summaries: Mapping[str, Summary], seconds: Mapping[str, float]) -> Report:
+    """A column for each named kernel, with its time if it was measured."""
+    columns, sections = [summary.aspects() for summary in summaries.values()], []
+    for topic in columns[0]:
+        labels = dict.fromkeys(label for column in columns for label in column[topic])
+        rows = [(x, *(column[topic].get(x, "") for column in columns)) for x in labels]
+        sections += [Report(topic, Table(("", *summaries), rows))] if rows else []
+    if seconds:
+        best = min(seconds.values())
+        rows = [
+            ("median", *(f"{1e6 * time:,.1f} \N{MICRO SIGN}s" for time in seconds.values())),
+            ("relative", *(f"{time / best:.2f}" for time in seconds.values())),
+        ]
+        sections.append(Report("Measured time of a call", Table(("", *summaries), rows)))
+    return Report(" against ".join(summaries), *sections)

@@ -8,9 +8,10 @@ from fusersym.indexing import Indexer
 from fusersym.indexing.storage import Storage
 from fusersym.ir import Composite, DType, MemoryType, Reduction, Tensor, compute_type
 from fusersym.lowering.precision import accumulator_type
-from fusersym.lowering.program import VECTOR_BYTES, Buffer, Load
+from fusersym.lowering.program import Buffer, Load
 from fusersym.lowering.vectors import stored_type, vector_accesses
 from fusersym.symbolic import Expr, Max, Min
+from fusersym.target import VECTOR_BYTES
 
 #: An element in memory.
 Place = tuple[Buffer, Expr]

@@ -18,8 +18,6 @@ from fusersym.lowering.buffers import Place, load, local
 from fusersym.lowering.folds import Accumulator
 from fusersym.lowering.precision import RUN, is_one_run, starts_a_run
 from fusersym.lowering.program import (
-    MAX_THREADS,
-    WARP,
     Allocate,
     Block,
     Buffer,
@@ -32,6 +30,7 @@ from fusersym.lowering.program import (
 from fusersym.lowering.reductions import Accumulation
 from fusersym.lowering.slots import Batch, Slots, batched, fits
 from fusersym.symbolic import CeilDiv, Div, Expr, Min, Mod, all_of, less
+from fusersym.target import MAX_THREADS, WARP
 
 
 @dataclass(frozen=True)

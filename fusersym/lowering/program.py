@@ -6,7 +6,7 @@ count elements. A value never has a 16-bit float type: loads widen, and stores r
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -17,10 +17,6 @@ from fusersym.lowering.instructions import AsyncCopy, AsyncWait, MatrixLoad, Mat
 from fusersym.symbolic import Condition, Expr, symbol
 
 HARDWARE = ("bx", "by", "bz", "tx", "ty", "tz")
-WARP = 32
-MAX_THREADS = 1024
-#: The widest access, and so the alignment of every local and shared buffer.
-VECTOR_BYTES = 16
 
 
 class UDiv(Function):
@@ -271,9 +267,6 @@ class Program:
     hardware: tuple[Symbol, ...] = tuple(map(symbol, HARDWARE))
     #: Global buffers that the launch provides. The int32 counters of a Ticket start at zero.
     workspaces: tuple[Buffer, ...] = ()
-
-    def widened(self) -> "Program":
-        return replace(self, index_bits=64)
 
 
 def walk(block: Block) -> Iterator[Statement]:

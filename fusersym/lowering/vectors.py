@@ -23,8 +23,8 @@ from fusersym.ir import (
     Tensor,
     compute_type,
 )
-from fusersym.lowering.program import VECTOR_BYTES
 from fusersym.symbolic import Condition, Expr, formula
+from fusersym.target import VECTOR_BYTES
 
 
 def only_moves(operation: Operation) -> bool:

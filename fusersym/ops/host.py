@@ -1,7 +1,7 @@
 """The values of scalars, which the host computes at each call."""
 
 import functools
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ import sympy
 from fusersym.errors import DefinitionError, LaunchError
 from fusersym.ir import Scalar
 from fusersym.ir.ancestry import ancestry
-from fusersym.symbolic import compile_expressions
+from fusersym.ir.sizes import size_value
 
 
 class NumberError(LaunchError):
@@ -39,23 +39,6 @@ def compute(scalar: Scalar, operands: Sequence[Any]) -> Any:
     return value[()] if isinstance(value, np.ndarray) else value
 
 
-def size_value(formula: sympy.Basic, sizes: Mapping[sympy.Symbol, int]) -> Any:
-    """The value of a formula or a condition."""
-    if formula in sizes:
-        return sizes[formula]
-    symbols, function = _compiled(formula)
-    try:
-        return function(*[sizes[size] for size in symbols])[0]
-    except KeyError as missing:
-        raise DefinitionError(f"The size {missing} has no value in this call.") from None
-
-
-@functools.lru_cache(maxsize=4096)
-def _compiled(formula: sympy.Basic) -> tuple[list[sympy.Symbol], Callable[..., tuple[Any, ...]]]:
-    symbols = list(formula.free_symbols)
-    return symbols, compile_expressions([formula], symbols)
-
-
 def derivation(scalars: Iterable[Scalar], inputs: Iterable[Any]) -> list[Scalar]:
     """The derived scalars that lead from ``inputs`` to ``scalars``, each after its operands."""
     known, steps = set(map(id, inputs)), []
@@ -69,3 +52,26 @@ def derivation(scalars: Iterable[Scalar], inputs: Iterable[Any]) -> list[Scalar]
             known.add(id(step))
             steps.append(step)
     return steps
+
+
+class Calculator:
+    """Computes ``wanted`` from the values of ``inputs``, for fixed sizes.
+
+    All values sit in one table: the inputs, the literals and sizes, then what is derived.
+    """
+
+    def __init__(
+        self, inputs: Sequence[Scalar], wanted: Sequence[Scalar], sizes: Mapping[sympy.Symbol, int]
+    ) -> None:
+        derived = derivation(wanted, inputs)
+        fixed = [x for scalar in derived for x in scalar.operands if not isinstance(x, Scalar)]
+        slots = {id(x): slot for slot, x in enumerate((*inputs, *fixed, *derived))}
+        self._fixed = [size_value(x, sizes) if isinstance(x, sympy.Basic) else x for x in fixed]
+        self._steps = [(scalar, [slots[id(x)] for x in scalar.operands]) for scalar in derived]
+        self._results = [slots[id(scalar)] for scalar in wanted]
+
+    def __call__(self, numbers: list[Any]) -> list[Any]:
+        table = numbers + self._fixed
+        for scalar, operands in self._steps:
+            table.append(compute(scalar, [table[slot] for slot in operands]))
+        return [table[slot] for slot in self._results]

@@ -24,7 +24,8 @@ from fusersym.ir import (
     Unpack,
     limits,
 )
-from fusersym.ops.host import NumberError, size_value
+from fusersym.ir.sizes import size_value
+from fusersym.ops.host import NumberError
 from fusersym.ops.kinds import kind_of, supported
 from fusersym.symbolic import Condition, Expr, equal, negate, symbol
 

@@ -1,8 +1,3 @@
-"""Running fusions: tracing, argument binding, the array libraries and the caches."""
+"""Running kernels: reading arrays of any library, binding their sizes, and launching."""
 
-from fusersym.runtime.binding import classic_parameters
-from fusersym.runtime.comparing import compare
-from fusersym.runtime.fused import Fused, fuse
-from fusersym.runtime.kernel import Kernel, lower
-
-__all__ = ["Fused", "Kernel", "classic_parameters", "compare", "fuse", "lower"]
+from fusersym.runtime import pickling  # noqa: F401  (importing it teaches pickle about fusions)

@@ -1,8 +1,7 @@
 """From the layouts of real arrays to the values of a fusion's sizes and strides."""
 
-import functools
 import numbers
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,16 +9,13 @@ from sympy import Integer, Symbol
 
 from fusersym.autoschedule import Problem, scheduler
 from fusersym.errors import LaunchError
-from fusersym.ir import Fusion, Reduction, Scalar, Tensor, Unpack
-from fusersym.ir.printing import statement
-from fusersym.ops.host import size_value
+from fusersym.ir import Fusion, Scalar, Tensor, Unpack
+from fusersym.ir.sizes import Sizes, extents_of, require, shape_of, size_value, where
 from fusersym.runtime.arguments import Arguments, only_numbers
 from fusersym.runtime.layout import Layout
 from fusersym.runtime.libraries import NUMPY, layout_of, reader_of
 from fusersym.symbolic import Expr, formula, matched_by_name, symbol, to_expr
 from fusersym.symbolic.limits import brief
-
-Sizes = dict[Symbol, int]
 
 
 class _Equation(NamedTuple):
@@ -33,7 +29,7 @@ def classic_parameters(fusion: Fusion, *arrays: Any, sizes: Mapping[Any, int] | 
     """What the classic scheduler chooses for a hand-built fusion on these arguments, and why."""
     layouts = [layout_of(reading) for reading in read_inputs(fusion, arrays).readings]
     bound = bind(fusion, layouts, given_sizes(sizes))
-    task = problem(bound, dict(zip(fusion.input_tensors, layouts, strict=True)))
+    task = Problem(bound, alignments(fusion, layouts))
     return scheduler("classic", "cuda").parameters(fusion, task)
 
 
@@ -144,52 +140,8 @@ def bind(fusion: Fusion, layouts: Sequence[Layout], given: Sizes | None = None) 
     return sizes
 
 
-def problem(sizes: Sizes, layouts: Mapping[Tensor, Layout], **hardware: int) -> Problem:
-    """What a scheduler may look at."""
-    return Problem(sizes, {x: layout.alignment for x, layout in layouts.items()}, **hardware)
-
-
-def empty_extents(fusion: Fusion, sizes: Sizes) -> frozenset[Expr]:
-    """The extents in a fusion, and the sizes that they are made of, that are 0 in this call."""
-    formulas = (*_extents(fusion), *fusion.size_symbols)
-    return frozenset(size for size in formulas if size_value(size, sizes) == 0)
-
-
-def check_operations(fusion: Fusion, sizes: Sizes) -> None:
-    """Check what the operations need, for a call that has no kernel to check it."""
-    for operation in fusion.operations:
-        for fact in operation.facts:
-            require(fact.free_symbols, sizes)
-            if not size_value(fact, sizes):
-                fix = " Give initial= to reduce no elements." * isinstance(operation, Reduction)
-                raise LaunchError(
-                    f"{statement(fusion, operation)} needs {formula(fact)}, which does not hold"
-                    f"{where(fact, sizes)}.{fix}"
-                )
-
-
-@functools.lru_cache(maxsize=256)
-def _extents(fusion: Fusion) -> dict[Expr, Tensor]:
-    """Each distinct extent, and the first tensor that has it."""
-    return {size: tensor for tensor in reversed(fusion.tensors) for size in tensor.extents}
-
-
-def shape_of(tensor: Tensor, sizes: Sizes) -> tuple[int, ...]:
-    return tuple(size_value(extent, sizes) for extent in tensor.extents)
-
-
-def require(symbols: Iterable[Symbol], sizes: Sizes) -> None:
-    if missing := sorted(s.name for s in symbols if s not in sizes):
-        raise LaunchError(
-            f"The arrays do not determine {', '.join(missing)}. "
-            f'Give each a value, as in sizes={{"{missing[0]}": 4}}.'
-        )
-
-
-def where(expr: Any, sizes: Sizes) -> str:
-    """The values that a formula was evaluated with, to end a sentence about it."""
-    values = sorted(f"{s.name} = {sizes[s]}" for s in expr.free_symbols)
-    return f", where {' and '.join(values)}" if values else ""
+def alignments(fusion: Fusion, layouts: Sequence[Layout]) -> dict[Tensor, int]:
+    return {x: layout.alignment for x, layout in zip(fusion.input_tensors, layouts, strict=True)}
 
 
 def _check_type(name: str, tensor: Tensor, layout: Layout) -> None:
@@ -207,7 +159,7 @@ def _check_type(name: str, tensor: Tensor, layout: Layout) -> None:
 
 def _check_sizes(fusion: Fusion, sizes: Sizes) -> None:
     """No extent is negative, and a size may be less than 1 only if that makes an input empty."""
-    wrong = [(size, t) for size, t in _extents(fusion).items() if size_value(size, sizes) < 0]
+    wrong = [(size, t) for size, t in extents_of(fusion).items() if size_value(size, sizes) < 0]
     if any(sizes[s] < 1 for s in fusion.size_symbols):
         full = [x for x in fusion.input_tensors if 0 not in shape_of(x, sizes)]
         wrong += [

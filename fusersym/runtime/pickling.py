@@ -4,9 +4,6 @@ Pickles carry internal objects, so they are for processes of one version, not fo
 """
 
 import copyreg
-import hashlib
-import pickle
-from collections.abc import Hashable
 from functools import cached_property
 from typing import Any
 
@@ -14,14 +11,6 @@ from fusersym.autoschedule.segments import Segment
 from fusersym.errors import FusersymError
 from fusersym.ir import Fusion
 from fusersym.version import VERSION
-
-
-def digest(fusion: Fusion) -> Hashable:
-    """Equal only for fusions that are the same in all but the identity of their objects."""
-    try:
-        return hashlib.sha256(pickle.dumps(fusion)).digest()
-    except pickle.PicklingError:  # a scalar goes through a ufunc that has no name to go by
-        return object()
 
 
 def check_version(version: str) -> None:

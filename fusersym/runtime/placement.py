@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 
 from fusersym import backends
+from fusersym.compile import Stage
 from fusersym.errors import LaunchError
+from fusersym.lowering.program import Program
 from fusersym.runtime import gpu
 from fusersym.runtime.layout import BYTE, MAX_ALIGNMENT, Layout, dense_strides
 from fusersym.runtime.libraries import NUMPY
@@ -27,12 +29,14 @@ class Placement:
     def device(self) -> str:
         return "cpu" if self.gpu is None else "cuda"
 
-    def hardware(self) -> dict[str, int]:
-        """What a scheduler should know of the GPU."""
-        if self.gpu is None:
-            return {}
-        properties = backends.gpu_properties(self.gpu)
-        return {"multiprocessors": properties.multiprocessors, "l2_bytes": properties.l2_bytes}
+    @property
+    def hardware(self) -> backends.GpuProperties | None:
+        return None if self.gpu is None else backends.gpu_properties(self.gpu)
+
+    def program(self, stage: Stage, checked: bool = False) -> Program:
+        """Indices have 32 bits on a GPU, and in checked mode, if the sizes allow. Else 64."""
+        narrow = (checked or self.gpu is not None) and stage.lowered.index_bits(stage.sizes) == 32
+        return (stage.lowered if narrow else stage.lowered.wide).program
 
 
 def checked_device(device: Any) -> str | None:

@@ -11,28 +11,22 @@ from typing import Any, NamedTuple
 
 from fusersym import backends
 from fusersym.backends.out_of_memory import OutOfMemoryError, out_of_memory
+from fusersym.compile import Stage
 from fusersym.errors import LaunchError
 from fusersym.ir import Fusion, Scalar, Tensor
-from fusersym.lowering.program import Program
+from fusersym.ir.sizes import Sizes, shape_of
+from fusersym.lowering.program import Argument
+from fusersym.ops.host import Calculator
 from fusersym.runtime import gpu
 from fusersym.runtime.arguments import Arguments
-from fusersym.runtime.binding import Sizes, shape_of
 from fusersym.runtime.layout import BYTE, Layout
 from fusersym.runtime.libraries import NUMBA, NUMPY, Allocator, Checker, Library
-from fusersym.runtime.numbers import Calculator, convert
 from fusersym.runtime.placement import Constant, Placement, relocate
 from fusersym.runtime.streams import borrowing
+from fusersym.symbolic.limits import brief
 
 _POISON = 0xFF  # NaN in every float type
 _load = functools.lru_cache(maxsize=256)(backends.load)  # to print each program only once
-
-
-class Stage(NamedTuple):
-    """One kernel of a call. ``tensors`` stand for the program's buffers."""
-
-    program: Program
-    tensors: Sequence[Tensor]
-    sizes: Sizes
 
 
 class _Step(NamedTuple):
@@ -76,10 +70,10 @@ class Plan:
         make = self._worker.temporary if self._staged else self._worker.allocator
         self._outputs = [self._allocator(y, sizes, make) for y in fusion.outputs]
         self._count = len(fusion.outputs)
-        self._steps = list(self._arranged(fusion, stages, sizes, placement.device))
+        self._steps = list(self._arranged(fusion, stages, sizes, placement))
 
         inputs = [x for x in fusion.inputs if isinstance(x, Scalar)]
-        wanted = [stage.program.arguments for stage in stages]
+        wanted = [stage.lowered.program.arguments for stage in stages]
         self._scalars = [(w, Calculator(inputs, [x.scalar for x in w], sizes)) for w in wanted]
         constant = not (inputs and any(wanted))
         self._same_numbers = self._numbers([0] * len(inputs)) if constant else None
@@ -134,15 +128,18 @@ class Plan:
         return kept
 
     def _arranged(
-        self, fusion: Fusion, stages: Sequence[Stage], sizes: Sizes, device: str
+        self, fusion: Fusion, stages: Sequence[Stage], sizes: Sizes, placement: Placement
     ) -> Iterator[_Step]:
         """Give each tensor its slot in the table, and each temporary one its lifetime."""
         slots: dict[Any, int] = {t: k for k, t in enumerate(fusion.input_tensors + fusion.outputs)}
         inputs, lasting = len(fusion.input_tensors), len(slots)
         make = self._worker.temporary
         last_use = {tensor: n for n, stage in enumerate(stages) for tensor in stage.tensors}
-        for number, (program, tensors, values) in enumerate(stages):
-            launch = _load(program, device, self._checked, self._gpu or 0).bind(values)
+        for number, stage in enumerate(stages):
+            program, tensors = placement.program(stage, self._checked), stage.tensors
+            launch = _load(program, placement.device, self._checked, self._gpu or 0).bind(
+                stage.sizes
+            )
             new: dict[Any, Allocator]
             new = {t: self._allocator(t, sizes, make) for t in tensors if t not in slots}
             if launch.scratch_bytes:  # last in the table, where the launch looks for it
@@ -189,7 +186,7 @@ class Plan:
 
     def _numbers(self, given: list[Any]) -> Sequence[Sequence[Any]]:
         return [
-            list(map(convert, arguments, calculate(given)))
+            list(map(_converted, arguments, calculate(given)))
             for arguments, calculate in self._scalars
         ]
 
@@ -244,7 +241,7 @@ def _arrays_to_copy(
     """The arguments that must go to the GPU, or to a better aligned address."""
     needs: dict[Tensor, int] = {}
     for stage in stages:
-        for tensor, buffer in zip(stage.tensors, stage.program.buffers, strict=True):
+        for tensor, buffer in zip(stage.tensors, stage.lowered.program.buffers, strict=True):
             needs[tensor] = max(needs.get(tensor, 1), buffer.alignment)
     copies = []
     for slot, (tensor, layout) in enumerate(zip(fusion.input_tensors, layouts, strict=False)):
@@ -258,3 +255,17 @@ def _arrays_to_copy(
         if misaligned or (placement.staged and not layout.empty):
             copies.append((slot, layout))
     return copies
+
+
+def _converted(argument: Argument, value: Any) -> Any:
+    """A scalar's value, in the type in which a kernel takes it."""
+    scalar, dtype = argument.scalar, argument.dtype
+    if scalar.kind is int and not isinstance(value, int):
+        raise LaunchError(f"{scalar.name} was taken to be an integer, but it is {value}.")
+    try:
+        return dtype.type(value)
+    except (OverflowError, TypeError, ValueError):
+        raise LaunchError(
+            f"{scalar.name} is {brief(value)}, which is out of range for {dtype}. "
+            "Convert the tensor beside it to a wider type with astype."
+        ) from None

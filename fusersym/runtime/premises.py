@@ -8,11 +8,11 @@ from sympy import Symbol
 
 from fusersym.errors import FusersymError, LaunchError
 from fusersym.ir import Scalar, Tensor
+from fusersym.ir.sizes import size_value
 from fusersym.ir.substitution import substitute
 from fusersym.ops import Trace
-from fusersym.ops.host import size_value
+from fusersym.ops.host import Calculator
 from fusersym.ops.trace import Guard
-from fusersym.runtime.numbers import Calculator
 from fusersym.symbolic import Condition, equal
 
 Shape = tuple[int, ...]
@@ -38,6 +38,11 @@ class Premises:
         scalars = tuple(x for x in trace.inputs if isinstance(x, Scalar))
         guards = tuple({(id(g.scalar), g.question, g.size): g for g in trace.guards}.values())
         self._scalars, self.guards = substitute((scalars, guards), {trace: None})
+
+    @property
+    def symbols(self) -> Iterable[Symbol]:
+        """The sizes, as the fusion names them."""
+        return self._names.values()
 
     def match(self, shapes: Sequence[Shape], numbers: list[Any]) -> Match | None:
         """How a call's arguments fit the trace, if they do."""

@@ -7,10 +7,10 @@ import pytest
 from sympy import S
 
 from fusersym.backends import CheckError, load
-from fusersym.backends.limits import check_grid
 from fusersym.errors import LaunchError
 from fusersym.lowering.program import Allocate, Barrier, Exchange, If, VectorLoad
 from fusersym.symbolic import less, symbol
+from fusersym.target import check_grid
 from tests.backends.programs import (
     M,
     N,

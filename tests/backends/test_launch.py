@@ -14,10 +14,10 @@ from numba.core.event import install_recorder
 from fusersym.backends import cuda_available, gpu_properties, load, source
 from fusersym.backends.cpu.workers import CORES
 from fusersym.backends.cuda.driver import call
-from fusersym.backends.limits import check_parameters
 from fusersym.errors import LaunchError
 from fusersym.ir import Scalar
 from fusersym.lowering.program import Allocate, Argument, Literal
+from fusersym.target import check_parameters
 from tests.backends.programs import (
     M,
     N,

@@ -27,6 +27,6 @@ def test_answers_agree_with_the_kernel(family):
     for t in k.schedule.fusion.computed:
         assert f"Vector width of {k.schedule.fusion.names[t]}" in str(k.explain(t))
     for y in k.outputs:
-        grids, made = thread_grids(k._question(y, None), sizes), k.accesses(y, **sizes)
+        grids, made = thread_grids(k._lowered.question(y, None), sizes), k.accesses(y, **sizes)
         owned, written = (next(iter(grids.panels.values())) >= 0).sum(), made["write"].sum()
         assert owned <= written if "corner" in str(grids.notes) else owned == written

@@ -12,7 +12,7 @@ from tests.support import parallelize, schedule, tensor
 
 
 def owners(s, name, **sizes):
-    return thread_grids(fs.lower(s)._question(name, None), sizes)
+    return thread_grids(fs.lower(s)._lowered.question(name, None), sizes)
 
 
 def drawn_text(picture, folder):
@@ -73,7 +73,7 @@ def test_bad_sizes_are_refused():
 
 def test_banks_before_and_after_a_swizzle():
     k = fs.lower(examples.transpose())
-    before, after = bank_grids(k._indexer, k.schedule.fusion["tile"], {}).panels.values()
+    before, after = bank_grids(k._lowered.indexer, k.schedule.fusion["tile"], {}).panels.values()
     row, column = np.indices((32, 32))
     assert (before == column).all()
     assert (after == 4 * ((row // 4) ^ (column // 4)) + column % 4).all()
@@ -84,7 +84,7 @@ def test_banks_before_and_after_a_swizzle():
 def test_two_halves_share_a_bank():
     x = tensor("x", 128, dtype=np.float16)
     k = fs.lower(schedule([x], [x + 1]).cache_after(x, "tile").memory("tile", "shared"))
-    [banks] = bank_grids(k._indexer, k.schedule.fusion["tile"], {}).panels.values()
+    [banks] = bank_grids(k._lowered.indexer, k.schedule.fusion["tile"], {}).panels.values()
     assert (banks.ravel() == np.arange(128) // 2 % 32).all()
 
 

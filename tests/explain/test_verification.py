@@ -74,7 +74,8 @@ def planted(kernel, old, *new):
     def edit(block):
         return tuple(s for x in block for s in (new if x is old else [with_children(x, edit)]))
 
-    return kernel._showing(replace(kernel._program, body=edit(kernel._program.body)), ())
+    program = replace(kernel._program, body=edit(kernel._program.body))
+    return fs.Kernel(replace(kernel._lowered, program=program))
 
 
 def stores(kernel):

@@ -35,7 +35,7 @@ def imitating_a_gpu():
     """``fs.fuse`` schedules as it would for a GPU, and runs the kernels in checked mode."""
     with (
         patch.dict(TUNED, cpu=TUNED["cuda"]),
-        patch("fusersym.runtime.fused.Plan", partial(Plan, checked=True)),
+        patch("fusersym.fused.Plan", partial(Plan, checked=True)),
     ):
         yield
 

@@ -25,15 +25,15 @@ def test_ptx_has_vectors_and_nothing_slow(scheduler, columns):
 
 @pytest.mark.parametrize(("n", "bits"), [(1000, 32), (2**31 - 2**21, 32), (2**31 + 1, 64)])
 def test_the_width_covers_the_size(n, bits):
-    assert fs.lower(copying(N).split("y", 0, 128))._index_bits({N.expr: n}) == bits
+    assert fs.lower(copying(N).split("y", 0, 128))._lowered.index_bits({N.expr: n}) == bits
 
 
 def test_the_width_covers_iterations_that_the_guard_rejects():
-    assert fs.lower(copying(N).split("y", 0, 1000))._index_bits({N.expr: 2**31 - 5}) == 64
+    assert fs.lower(copying(N).split("y", 0, 1000))._lowered.index_bits({N.expr: 2**31 - 5}) == 64
 
 
 @pytest.mark.parametrize("stride", [2**22, -(2**22)])
 def test_the_width_covers_strides(stride):
     k = fs.lower(copying(N, contiguous=False))
     [symbol] = k.schedule.fusion.stride_symbols
-    assert [k._index_bits({N.expr: n, symbol: stride}) for n in (100, 1000)] == [32, 64]
+    assert [k._lowered.index_bits({N.expr: n, symbol: stride}) for n in (100, 1000)] == [32, 64]

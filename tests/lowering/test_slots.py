@@ -5,9 +5,9 @@ import pytest
 
 import fusersym as fs
 from fusersym.backends.cuda.compiler import compile_for_gpu
-from fusersym.backends.limits import check_block
 from fusersym.backends.printing.storage import shared_arena
 from fusersym.ir import Reduction
+from fusersym.target import check_block
 from tests.support import run, schedule, tensor
 
 #: The most that a block may ask for, by compute capability.

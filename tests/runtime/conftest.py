@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from fusersym.runtime import fuse, fused
+from fusersym import fused
+from fusersym.fused import fuse
 
 
 @pytest.fixture

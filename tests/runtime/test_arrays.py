@@ -11,7 +11,8 @@ import numpy as np
 import pytest
 
 from fusersym.errors import FusersymError, LaunchError
-from fusersym.runtime import fuse, lower
+from fusersym.fused import fuse
+from fusersym.kernel import lower
 from fusersym.runtime.layout import Layout
 from fusersym.runtime.placement import place
 from tests.support import ar, copying

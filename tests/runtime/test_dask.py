@@ -26,7 +26,7 @@ smooth = fs.fuse(lambda x: np.roll(x, 1, 0) + x + np.roll(x, -1, 1))
 
 def count():
     from fusersym.backends.cpu import compiler
-    from fusersym.runtime import kernel
+    from fusersym import kernel
 
     def counted(function, name):
         return lambda *args: fs.counts.append(name) or function(*args)

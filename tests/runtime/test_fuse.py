@@ -9,8 +9,9 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from fusersym import caches
 from fusersym.errors import FusersymError, LaunchError
-from fusersym.runtime import caches, fuse
+from fusersym.fused import fuse
 
 X = np.arange(12, dtype=np.float32).reshape(3, 4)
 W = 2

@@ -11,9 +11,9 @@ import numpy as np
 import pytest
 
 import fusersym as fs
+from fusersym.ir.sizes import size_value
 from fusersym.ops import Trace
-from fusersym.ops.host import size_value
-from fusersym.runtime.numbers import Calculator
+from fusersym.ops.host import Calculator
 from tests.support import ar
 
 SCOPE = {"np": np, "math": math, "copy": copy, "pickle": pickle, "Fraction": Fraction}

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import fusersym as fs
+from fusersym.compile import Stage
 from fusersym.errors import LaunchError, ScheduleError
 from fusersym.runtime.placement import Placement
 from tests.support import ar, copying, parallelize, schedule, tensor
@@ -22,7 +23,7 @@ def flat(*shape):
 
 
 def launched_bits(k, **sizes):
-    return k._stage((), k._bound(sizes), Placement(0), False).program.index_bits
+    return Placement(0).program(Stage(k._lowered, (), k._lowered.bound(sizes))).index_bits
 
 
 @pytest.mark.parametrize(
@@ -40,7 +41,7 @@ def test_ptx_is_wide_if_every_call_is():
     from fusersym import backends
 
     k = fs.lower(flat(LONG))
-    assert k.ptx() == backends.ptx(k._stage((), {}, Placement(0), False).program)
+    assert k.ptx() == backends.ptx(Placement(0).program(Stage(k._lowered, (), {})))
     assert fs.lower(flat(N)).ptx().startswith("// These 32-bit indices serve")
 
 

@@ -1,5 +1,7 @@
 """Views and reductions in fused functions: what is traced again, and what runs between kernels."""
 
+import math
+import pickle
 import weakref
 
 import numpy as np
@@ -88,3 +90,20 @@ def test_a_tensor_between_kernels_lives_only_while_it_is_needed(monkeypatch):
     x = ar(5, 7) / 9
     np.testing.assert_allclose(fs.fuse(alternating)(x), alternating(x), rtol=1e-5)
     assert max(alive) <= 3 < len(made)  # the output, what a kernel reads, and what it writes
+
+
+def test_a_kernel_takes_the_sizes_that_its_scalars_stand_for():
+    [k] = fs.fuse(lambda x, s: np.roll(x, s)).kernels(ar(7), 2)
+    for n, shift in [(7, 2), (7, -1), (12, 30)]:
+        np.testing.assert_array_equal(k(ar(n), shift), np.roll(ar(n), shift))
+    [k] = fs.fuse(lambda x, n: np.pad(x[n:], (0, n))).kernels(ar(7), 2)
+    for kernel in (k, pickle.loads(pickle.dumps(k))):
+        np.testing.assert_array_equal(kernel(ar(9), 4), np.pad(ar(9)[4:], (0, 4)))
+
+
+@pytest.mark.parametrize("f", [lambda x, a: x[a:], lambda x, a: x * math.exp(a) if a > 0 else -x])
+def test_a_kernel_refuses_a_scalar_that_its_trace_does_not_hold_for(f):
+    [k] = fs.fuse(f).kernels(ar(7), 2)
+    np.testing.assert_array_equal(k(ar(7), 2), f(ar(7), 2))
+    with pytest.raises(fs.FusersymError, match="traced for another value"):
+        k(ar(7), -2)

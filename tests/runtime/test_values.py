@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from fusersym.errors import DefinitionError, FusersymError
+from fusersym.fused import fuse
 from fusersym.ir.dtypes import bfloat16
-from fusersym.runtime import fuse
 
 X = np.arange(-6, 6, dtype=np.float32).reshape(3, 4) / 2
 EDGES = np.array([np.nan, np.inf, -np.inf, -2.5, -0.0, 0.125, 1.0, 1.000001, 2.5], np.float32)

@@ -25,7 +25,8 @@ import pytest
 import sympy
 
 import fusersym as fs
-from fusersym.runtime import fuse, search
+from fusersym.fused import fuse
+from fusersym.runtime import search
 from fusersym.runtime.names import names_in
 
 X = np.arange(4, dtype=np.float32)

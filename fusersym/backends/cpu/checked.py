@@ -12,10 +12,10 @@ from fusersym.backends.cpu.launch import CpuExecutable
 from fusersym.backends.cuda.properties import H100
 from fusersym.backends.executable import Launch, Shape
 from fusersym.backends.language.checks import Fault
-from fusersym.backends.limits import check_block
 from fusersym.backends.queries import touched
 from fusersym.errors import LaunchError
 from fusersym.lowering.program import Buffer
+from fusersym.target import check_block
 
 
 class CheckError(LaunchError):

@@ -14,10 +14,10 @@ from fusersym.backends.cuda.driver import call, failure, on_device, primary_cont
 from fusersym.backends.cuda.extra import driver
 from fusersym.backends.cuda.properties import gpu_properties, require_gpu
 from fusersym.backends.executable import Executable, Launch, Shape
-from fusersym.backends.limits import check_block, check_grid, check_parameters
 from fusersym.backends.printing import Listing
 from fusersym.errors import LaunchError
 from fusersym.lowering.program import Program
+from fusersym.target import check_block, check_grid, check_parameters
 
 
 @lru_cache(maxsize=512)

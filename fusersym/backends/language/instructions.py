@@ -21,7 +21,7 @@ from fusersym.backends.language.number import Number, effect
 from fusersym.backends.language.target import target
 from fusersym.backends.language.types import Pointer
 from fusersym.errors import LaunchError
-from fusersym.lowering.program import VECTOR_BYTES
+from fusersym.target import VECTOR_BYTES
 
 
 def _require_ampere(what: str) -> None:

@@ -21,7 +21,7 @@ from fusersym.backends.language.number import BOOL, Number, llvm_type
 from fusersym.backends.language.target import target
 from fusersym.backends.language.types import BYTES, Pointer, PointerType, named_dtype, number_type
 from fusersym.ir.dtypes import HALVES, DType, compute_type
-from fusersym.lowering.program import VECTOR_BYTES
+from fusersym.target import VECTOR_BYTES
 
 GLOBAL_SPACE, SHARED_SPACE = 1, 3  # NVVM's address spaces
 

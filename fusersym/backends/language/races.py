@@ -18,7 +18,7 @@ from fusersym.backends.language.checks import Fault, check, require
 from fusersym.backends.language.memory import address, load, statement, store
 from fusersym.backends.language.number import Number, iterate, select
 from fusersym.backends.language.types import Pointer, index_dtype
-from fusersym.lowering.program import MAX_THREADS
+from fusersym.target import MAX_THREADS
 
 
 class _History(IntEnum):

@@ -8,8 +8,9 @@ import numpy as np
 from sympy import S
 
 from fusersym.ir import MemoryType
-from fusersym.lowering.program import VECTOR_BYTES, Allocate, Buffer, Program, Ticket, walk
+from fusersym.lowering.program import Allocate, Buffer, Program, Ticket, walk
 from fusersym.symbolic import CeilDiv, Expr
+from fusersym.target import VECTOR_BYTES
 
 # 256 floats: a GPU thread has no more registers than that.
 _LARGEST_ON_STACK = 1024

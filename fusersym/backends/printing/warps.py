@@ -13,8 +13,6 @@ from sympy import Dummy, Integer, S
 from fusersym.ir import DType, MemoryType, compute_type
 from fusersym.lowering.instructions import MatrixLoad, MatrixMultiply
 from fusersym.lowering.program import (
-    VECTOR_BYTES,
-    WARP,
     Allocate,
     Apply,
     Barrier,
@@ -34,6 +32,7 @@ from fusersym.lowering.program import (
     VectorStore,
 )
 from fusersym.symbolic import Expr, Xor, less
+from fusersym.target import VECTOR_BYTES, WARP
 
 _ROW = 8  # elements in a row of the matrices that a MatrixLoad reads
 _DEPTH = 16  # terms in each sum of a MatrixMultiply

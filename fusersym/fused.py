@@ -17,22 +17,22 @@ from typing import Any, NamedTuple, overload
 
 from fusersym import autoschedule, backends
 from fusersym.backends.exclusion import PREPARING
+from fusersym.caches import Bounded
+from fusersym.compile import Compiler, Compilers, Stage
 from fusersym.errors import DefinitionError
+from fusersym.ir.sizes import Sizes
+from fusersym.kernel import Kernel
 from fusersym.lowering.program import Program
 from fusersym.ops.trace import is_tracing
 from fusersym.runtime.arguments import Arguments, Symbolic
-from fusersym.runtime.binding import Sizes, bind
-from fusersym.runtime.caches import Bounded
-from fusersym.runtime.kernel import Automatic, Kernel
+from fusersym.runtime.binding import alignments, bind
 from fusersym.runtime.layout import Layout
 from fusersym.runtime.libraries import layout_of
 from fusersym.runtime.libraries.torch_modes import is_compiling, uncompiled
-from fusersym.runtime.literals import without_literals
 from fusersym.runtime.parameters import Parameters
-from fusersym.runtime.pickling import digest
 from fusersym.runtime.placement import Placement, checked_device, place
-from fusersym.runtime.plan import Plan, Stage
-from fusersym.runtime.premises import Match
+from fusersym.runtime.plan import Plan
+from fusersym.runtime.premises import Match, Premises
 from fusersym.runtime.search import Search, Wrapper
 from fusersym.runtime.tracing import Result, Traced, trace_key
 from fusersym.runtime.watch import Watch
@@ -41,7 +41,7 @@ from fusersym.runtime.watch import Watch
 _VARIANTS = 64
 _WRAPPED = ".__wrapped__"
 #: The kernels of all unpickled functions. A cluster may send a new copy with every task.
-_RECEIVED: Bounded[Hashable, Automatic] = Bounded(256)
+_RECEIVED = Compilers(256)
 
 
 @overload
@@ -73,7 +73,7 @@ class _Version(NamedTuple):
 
     watch: Watch | None
     traced: Traced
-    automatic: Automatic
+    compiler: Compiler
     literals: list[Any]
 
 
@@ -87,7 +87,6 @@ class _Choice(NamedTuple):
     version: _Version
     test: Test | None
     sizes: Sizes
-    kernels: list[Kernel]
     stages: list[Stage]
 
 
@@ -103,7 +102,7 @@ class Fused(Wrapper):
         self._parameters = Parameters(function)
         self._plans: Bounded[Hashable, tuple[_Ready, ...]] = Bounded()
         self._versions: Bounded[Hashable, tuple[_Version, ...]] = Bounded()
-        self._automatics: Bounded[Hashable, Automatic] = Bounded(_VARIANTS)
+        self._compilers = Compilers(_VARIANTS)
         self._sources: set[int] = set()
         self._doubt = ""
 
@@ -156,7 +155,10 @@ class Fused(Wrapper):
         layouts = [layout_of(reading) for reading in arguments.readings]
         placement = Placement(None) if device == "cpu" else place(layouts, device)
         with PREPARING, ExitStack() as no_launch:
-            return self._choose(arguments, keywords, layouts, placement, no_launch).kernels
+            choice = self._choose(arguments, keywords, layouts, placement, no_launch)
+        return [
+            _kernel(stage, choice.version.traced.premises, placement) for stage in choice.stages
+        ]
 
     def _is_inside_a_fusion(self, arguments: Arguments) -> bool:
         """Whether the function would meet the symbolic values of a larger one."""
@@ -182,11 +184,13 @@ class Fused(Wrapper):
         """``no_launch`` is told how to take back what the function has stored."""
         version, (given, passes) = self._version(arguments, keywords, layouts, no_launch)
         layouts = layouts + [constant.layout for constant in version.traced.constants]
-        sizes = bind(version.automatic.fusion, layouts, given)
-        chosen = version.automatic.choose(sizes, layouts, placement)
-        kernels, stages = [kernel for kernel, _ in chosen], [stage for _, stage in chosen]
-        self._sources.update(_source_hash(stage.program, placement.device) for stage in stages)
-        return _Choice(version, _test(version.traced, passes), sizes, kernels, stages)
+        fusion = version.compiler.fusion
+        sizes = bind(fusion, layouts, given)
+        stages = list(
+            version.compiler.stages(sizes, alignments(fusion, layouts), placement.hardware)
+        )
+        self._sources.update(_source_hash(placement.program(x), placement.device) for x in stages)
+        return _Choice(version, _test(version.traced, passes), sizes, stages)
 
     def _plan(
         self,
@@ -196,9 +200,9 @@ class Fused(Wrapper):
         placement: Placement,
         key: Hashable,
     ) -> Plan:
-        (watch, traced, automatic, literals), test, sizes, _, stages = choice
+        (watch, traced, compiler, literals), test, sizes, stages = choice
         sources = [(r[0], x) for r, x in zip(arguments.readings, layouts, strict=True)]
-        plan = Plan(automatic.fusion, stages, sizes, sources, placement, constants=traced.constants)
+        plan = Plan(compiler.fusion, stages, sizes, sources, placement, constants=traced.constants)
         if watch is not None:
             ready = watch, test, plan, literals, traced.result
             for entry in {key, (key, *map(id, arguments.objects)) if arguments.objects else key}:
@@ -237,7 +241,9 @@ class Fused(Wrapper):
             self._doubt, watch = f"changes {search.changed()}", None
 
         varies = varies or watch is None or bool(traced.lists)
-        version = _Version(watch, traced, *self._kernels_of(traced, varies))
+        version = _Version(
+            watch, traced, *self._compilers.of(traced.fusion, self._scheduler, varies=varies)
+        )
         if watch:
             self._versions.add(key, (version, *self._versions.get(key, ()))[:_VARIANTS])
         match = traced.match(layouts, arguments)
@@ -253,23 +259,6 @@ class Fused(Wrapper):
                 cache.update(
                     {k: tuple(x for x in xs if x[0] not in waste) for k, xs in cache.items()}
                 )
-
-    def _kernels_of(self, traced: Traced, varies: bool) -> tuple[Automatic, list[Any]]:
-        """Those of an earlier trace that came to the same fusion, or to one with other numbers.
-
-        Numbers are compiled in, unless it is likely that the next trace ``varies`` in them.
-        """
-        key = digest(traced.fusion), self._scheduler
-        if known := self._automatics.get(key):
-            return known, []
-        fusion, literals = traced.fusion, list[Any]()
-        if varies or self._automatics:
-            general, numbers = without_literals(fusion)
-            other = digest(general), self._scheduler
-            if varies or other in self._automatics:
-                key, fusion, literals = other, general, numbers
-        known = self._automatics.get(key)
-        return known or self._automatics.add(key, Automatic(fusion, self._scheduler)), literals
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         return self if instance is None else MethodType(self, instance)
@@ -291,6 +280,16 @@ class Fused(Wrapper):
     def __repr__(self) -> str:
         path = self._doubt and f", traced on every call because it {self._doubt}"
         return f"<fused {getattr(self, '__name__', self._function)}{path}>"
+
+
+def _kernel(stage: Stage, premises: Premises, placement: Placement) -> Kernel:
+    """A stage as a user sees it. If its call needs wide indices on a GPU, it always has them."""
+    lowered = stage.lowered
+    if placement.gpu is not None and lowered.index_bits(stage.sizes) == 64:
+        lowered = lowered.wide
+    inputs = tuple(x.name for x in lowered.schedule.fusion.inputs)
+    checks = premises.guards and inputs[: len(premises.inputs)] == premises.inputs
+    return Kernel(lowered, stage.reason, stage.decisions, premises if checks else None)
 
 
 def _test(traced: Traced, passes: Callable[[list[Any]], bool] | None) -> Test | None:
@@ -321,5 +320,5 @@ def _restored(function: Callable[..., Any], scheduler: str, device: str | None) 
         if isinstance(known, Fused) and known._function is function:
             return known
     fused = Fused(function, scheduler, device)
-    fused._automatics = _RECEIVED
+    fused._compilers = _RECEIVED
     return fused

@@ -8,10 +8,10 @@ from typing import Any
 
 from fusersym.errors import ScheduleError
 from fusersym.explain import Report
-from fusersym.explain.comparison import side_by_side
+from fusersym.explain.summary import Summary, side_by_side
+from fusersym.kernel import Kernel, lower
 from fusersym.runtime import gpu
 from fusersym.runtime.binding import read_inputs
-from fusersym.runtime.kernel import Kernel
 from fusersym.runtime.libraries import layout_of
 from fusersym.runtime.placement import place
 from fusersym.schedule import Schedule
@@ -35,7 +35,7 @@ def compare(
     if len(schedules) < 2 or not len(schedules) == len(names) == len(set(names)):
         raise ScheduleError("Compare two or more schedules, and give each a name of its own.")
     kernels = {
-        name: s if isinstance(s, Kernel) else Kernel(s)
+        name: s if isinstance(s, Kernel) else lower(s)
         for name, s in zip(names, schedules, strict=True)
     }
     seconds = {}
@@ -44,7 +44,9 @@ def compare(
             readings = read_inputs(kernel.schedule.fusion, arrays).readings
             ordinal = place([layout_of(reading) for reading in readings], device).gpu
             seconds[name] = _seconds(partial(kernel, *arrays, sizes=sizes, device=device), ordinal)
-    return side_by_side({name: kernel._summary() for name, kernel in kernels.items()}, seconds)
+    return side_by_side(
+        {name: Summary(kernel._lowered) for name, kernel in kernels.items()}, seconds
+    )
 
 
 def _seconds(call: Callable[[], object], ordinal: int | None) -> float:

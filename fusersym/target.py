@@ -1,4 +1,4 @@
-"""What CUDA allows a launch to ask for."""
+"""What a device offers, and what CUDA allows a launch to ask for."""
 
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
@@ -8,10 +8,13 @@ from typing import NamedTuple
 from sympy import Mul, S
 
 from fusersym.errors import LaunchError
-from fusersym.ir import BLOCK_TYPES, THREAD_TYPES
-from fusersym.lowering.program import MAX_THREADS, WARP
 from fusersym.symbolic import Condition, Expr, formula, less_equal
 
+WARP = 32
+MAX_THREADS = 1024
+#: The widest access, and so the alignment of every local and shared buffer.
+VECTOR_BYTES = 16
+_THREADS, _BLOCKS = ("TIDx", "TIDy", "TIDz"), ("BIDx", "BIDy", "BIDz")
 _MAX_BLOCK = (1024, 1024, 64)
 _MAX_GRID = (2**31 - 1, 65535, 65535)
 _MAX_PARAMETER_BYTES = 32764
@@ -25,14 +28,14 @@ class BlockLimit(NamedTuple):
 
 
 def block_limits(block: Sequence[Expr]) -> Iterator[BlockLimit]:
-    for kind, extent, limit in zip(THREAD_TYPES, block, _MAX_BLOCK, strict=True):
+    for kind, extent, limit in zip(_THREADS, block, _MAX_BLOCK, strict=True):
         yield BlockLimit(
             less_equal(extent, limit),
-            f"The axis on {kind.name} has extent {formula(extent)}, but CUDA allows at most "
+            f"The axis on {kind} has extent {formula(extent)}, but CUDA allows at most "
             f"{limit} threads along it. Split that axis by {limit} or less, and put only the inner "
-            f"part on {kind.name}.",
+            f"part on {kind}.",
         )
-    axes = [f"{k.name} = {formula(n)}" for k, n in zip(THREAD_TYPES, block, strict=True) if n != 1]
+    axes = [f"{k} = {formula(n)}" for k, n in zip(_THREADS, block, strict=True) if n != 1]
     yield BlockLimit(
         less_equal(Mul(*block), MAX_THREADS),
         f"A block has {formula(Mul(*block))} threads ({', '.join(axes)}), but CUDA allows at most "
@@ -77,10 +80,10 @@ def check_parameters(count: int) -> None:
 
 def check_grid(grid: Sequence[int]) -> None:
     """Refuses a grid with too many blocks along an axis."""
-    for kind, extent, limit in zip(BLOCK_TYPES, grid, _MAX_GRID, strict=True):
+    for kind, extent, limit in zip(_BLOCKS, grid, _MAX_GRID, strict=True):
         if extent > limit:
-            other = "" if kind is BLOCK_TYPES[0] else "Put that axis on BIDx instead. "
+            other = "" if kind == "BIDx" else "Put that axis on BIDx instead. "
             raise LaunchError(
-                f"The axis on {kind.name} has extent {extent}, but CUDA allows at most {limit} "
+                f"The axis on {kind} has extent {extent}, but CUDA allows at most {limit} "
                 f"blocks along it. {other}An axis can also be split, with one part left serial."
             )

@@ -14,8 +14,29 @@ from fusersym.errors import LaunchError
 from fusersym.ir import Full, Fusion, Operation, Reduction, Remap, Tensor
 from fusersym.ir.fusion import like
 from fusersym.ir.operations import define
+from fusersym.ir.printing import statement
+from fusersym.ir.sizes import Sizes, extents_of, require, size_value, where
 from fusersym.ir.substitution import substitute_in_fusion, substitute_in_operation
-from fusersym.symbolic import Expr
+from fusersym.symbolic import Expr, formula
+
+
+def empty_extents(fusion: Fusion, sizes: Sizes) -> frozenset[Expr]:
+    """The extents in a fusion, and the sizes that they are made of, that are 0 in this call."""
+    formulas = (*extents_of(fusion), *fusion.size_symbols)
+    return frozenset(size for size in formulas if size_value(size, sizes) == 0)
+
+
+def check_operations(fusion: Fusion, sizes: Sizes) -> None:
+    """Check what the operations need, for a call that has no kernel to check it."""
+    for operation in fusion.operations:
+        for fact in operation.facts:
+            require(fact.free_symbols, sizes)
+            if not size_value(fact, sizes):
+                fix = " Give initial= to reduce no elements." * isinstance(operation, Reduction)
+                raise LaunchError(
+                    f"{statement(fusion, operation)} needs {formula(fact)}, which does not hold"
+                    f"{where(fact, sizes)}.{fix}"
+                )
 
 
 def without_empties(

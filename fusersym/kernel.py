@@ -1,0 +1,355 @@
+"""``Kernel``: a lowered schedule that can be read, proved and called."""
+
+import sys
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sympy import Symbol
+
+from fusersym import backends, lowering
+from fusersym.autoschedule.empties import empty_extents
+from fusersym.autoschedule.problem import Decision
+from fusersym.backends.exclusion import PREPARING
+from fusersym.caches import Bounded
+from fusersym.compile import Compiler, Stage
+from fusersym.errors import LaunchError, ScheduleError
+from fusersym.explain import Picture, Report
+from fusersym.explain.banks import bank_grids
+from fusersym.explain.cute import CuteLayout
+from fusersym.explain.indices import explain_index
+from fusersym.explain.inlining import explain_inlining
+from fusersym.explain.layouts import fit_layout
+from fusersym.explain.predicates import explain_predicate
+from fusersym.explain.summary import Summary, explain_kernel, explain_parameters, explain_tensor
+from fusersym.explain.threads import thread_grids
+from fusersym.explain.traffic import Traffic, traffic
+from fusersym.explain.verification import Verification, verify
+from fusersym.explain.widths import explain_vector_width
+from fusersym.ir import Scalar, Split, Tensor, TensorRef
+from fusersym.ir.sizes import Sizes, require
+from fusersym.lowering import Lowered
+from fusersym.lowering.accesses import accesses
+from fusersym.lowering.own_guards import own_guard
+from fusersym.lowering.program import Buffer, Program
+from fusersym.runtime.arguments import Arguments
+from fusersym.runtime.binding import alignments, bind, check_byte_order, given_sizes, read_inputs
+from fusersym.runtime.libraries import layout_of
+from fusersym.runtime.libraries.torch_modes import is_compiling, uncompiled
+from fusersym.runtime.placement import checked_device, place
+from fusersym.runtime.plan import Plan
+from fusersym.runtime.premises import Premises
+from fusersym.schedule import Schedule
+from fusersym.schedule.launch import DIMENSIONS
+from fusersym.symbolic import Condition, Expr, formula, matched_by_name
+
+_NARROW = (
+    "These 32-bit indices serve each call whose addresses, extents and guards stay below 2**31.",
+    "A larger call runs the same code with 64-bit indices.",
+)
+
+
+def lower(schedule: Schedule) -> "Kernel":
+    """Turn a schedule into loops, guards and addresses that can be read and run."""
+    if not isinstance(schedule, Schedule):
+        raise ScheduleError("Only a schedule can be lowered: lower(Schedule(fusion)).")
+    return Kernel(_lowered(schedule))
+
+
+def _lowered(
+    schedule: Schedule, guards: Mapping[Tensor, Condition] | None = None, bits: int = 32
+) -> Lowered:
+    with PREPARING:
+        lowered = lowering.lower(schedule, guards)
+    return lowered if bits == 32 else lowered.wide
+
+
+def _restored(parts: tuple[Any, ...], *rest: Any) -> "Kernel":
+    return Kernel(_lowered(*parts), *rest)
+
+
+class Kernel:
+    """One size-generic kernel. It is compiled for a device when it first runs there.
+
+    It holds the stages that made it, which answer all its questions. Indices count elements. If it
+    is one of several that a fusion was cut into, ``reason`` says why.
+    """
+
+    def __init__(
+        self,
+        lowered: Lowered,
+        reason: str = "",
+        decisions: Sequence[Decision] = (),
+        premises: Premises | None = None,
+    ) -> None:
+        self.schedule, self.reason = lowered.schedule, reason
+        self._lowered, self._program = lowered, lowered.program
+        self._decisions, self._premises = decisions, premises
+        self._plans: Bounded[Hashable, Plan] = Bounded()
+
+    # What it was made from.
+
+    @property
+    def inputs(self) -> tuple[Tensor | Scalar, ...]:
+        return self.schedule.fusion.inputs
+
+    @property
+    def outputs(self) -> tuple[Tensor, ...]:
+        return self.schedule.fusion.outputs
+
+    @property
+    def ranges(self) -> dict[str, tuple[Any, Any]]:
+        """The half-open range of each loop variable and stride, as ``simplify`` takes them."""
+        return self._lowered.ranges
+
+    @property
+    def facts(self) -> tuple[Condition, ...]:
+        """What the formulas assume about sizes and strides."""
+        return self._lowered.facts
+
+    # Formulas.
+
+    def index(self, tensor: TensorRef, at: TensorRef | None = None, simplify: bool = True) -> Expr:
+        """The offset at which a tensor is written, or at which the consumer ``at`` reads it.
+
+        An input is only read, so ``at`` may be left out if all its consumers agree.
+        """
+        return self._lowered.question(tensor, at).address(simplify)
+
+    def predicate(
+        self, tensor: TensorRef, at: TensorRef | None = None, simplify: bool = True
+    ) -> Condition:
+        """The guard under which a tensor is written, or under which it is read.
+
+        For a reduction, it is the guard under which an element is folded in.
+        """
+        return self._lowered.question(tensor, at).guard(simplify)
+
+    def allocation(self, tensor: TensorRef) -> Expr:
+        """How many elements a tensor takes: for each thread if local, each block if shared."""
+        return self._buffer(tensor).size
+
+    def vector_width(self, tensor: TensorRef) -> int:
+        """The widest access to an input or output, or else the widest made to compute a tensor."""
+        return self._lowered.vector_width(tensor)
+
+    def accesses(self, tensor: TensorRef, /, **sizes: int) -> NDArray[Any]:
+        """Every access to a tensor at these sizes: ``offset``, ``write``, and ``bx`` to ``tz``.
+
+        There is one row for each element, in program order within each thread.
+        """
+        buffer = self._buffer(tensor)
+        return accesses(self._program, buffer, self._lowered.bound(sizes))
+
+    def _buffer(self, tensor: TensorRef) -> Buffer:
+        return self._lowered.buffers.of(self.schedule.fusion[tensor])
+
+    # Reasons and pictures. Each reason is given by the code that made the decision.
+
+    def explain(self, tensor: TensorRef | None = None) -> Report:
+        """The loops, formulas and reasons of the kernel, or every answer about one tensor."""
+        if tensor is None:
+            return explain_kernel(self._lowered, self._decisions)
+        return explain_tensor(self._lowered, self.schedule.fusion[tensor])
+
+    def explain_index(self, tensor: TensorRef, at: TensorRef | None = None) -> Report:
+        """From the loop variables to ``index(tensor, at)``, by transforms and then by rules."""
+        first, *others = explain_index(self._lowered.question(tensor, at))
+        title = f"Indices of {self.schedule.fusion.name(tensor)}"
+        return Report(title, first, *others) if others else first
+
+    def explain_predicate(self, tensor: TensorRef, at: TensorRef | None = None) -> Report:
+        """What each test in ``predicate(tensor, at)`` is for, and what removed the others."""
+        first, *others = explain_predicate(self._lowered.question(tensor, at), self._program)
+        return Report(first.title, *first.parts, *others)
+
+    def explain_vector_width(self, tensor: TensorRef) -> Report:
+        """What limits ``vector_width(tensor)``, and what would widen it."""
+        width = self.vector_width(tensor)
+        return explain_vector_width(self._lowered.indexer, self.schedule.fusion[tensor], width)
+
+    def explain_inlining(self, tensor: TensorRef | None = None) -> Report:
+        """Why a tensor, or each that is read, shares no more loops with its consumers."""
+        return explain_inlining(self.schedule, tensor)
+
+    def explain_parameters(self) -> Report:
+        """What the automatic scheduler chose, and why."""
+        return explain_parameters(self._decisions)
+
+    def draw_threads(
+        self, tensor: TensorRef, at: TensorRef | None = None, /, **sizes: int
+    ) -> Picture:
+        """Which block, thread, step and lane writes each element, or reads it for ``at``."""
+        return thread_grids(self._lowered.question(tensor, at), self._named(sizes)).picture()
+
+    def draw_banks(self, tensor: TensorRef, /, **sizes: int) -> Picture:
+        """The bank of each element of a shared tensor, before and after its swizzles."""
+        indexer = self._lowered.indexer
+        return bank_grids(indexer, self.schedule.fusion[tensor], self._named(sizes)).picture()
+
+    def _named(self, sizes: dict[str, int]) -> dict[str, int]:
+        """A picture needs only the sizes that its formulas name."""
+        return {size.name: n for size, n in self._lowered.bound(sizes, partial=True).items()}
+
+    def _repr_html_(self) -> str:
+        return Report("Kernel", *Summary(self._lowered).parts()).html()
+
+    # Code, proofs and traffic.
+
+    def source(self, device: str = "cuda") -> str:
+        """The numba source for ``"cuda"`` or ``"cpu"``."""
+        if checked_device(device) == "cpu":
+            return backends.source(self._lowered.wide.program, "cpu")
+        return self._for_gpu("#", lambda program: backends.source(program, "cuda"))
+
+    def ptx(self) -> str:
+        """The compiled GPU code. This needs the ``cuda`` extra, but no GPU."""
+        return self._for_gpu("//", backends.ptx)
+
+    def _for_gpu(self, comment: str, code: Callable[[Program], str]) -> str:
+        """The code that calls run. If their sizes decide that, it says which calls it serves."""
+        with PREPARING:
+            program = (
+                self._lowered.wide.program if self._lowered.is_always_wide() else self._program
+            )
+        remarks = _NARROW if program.index_bits == 32 and program.sizes else ()
+        return "".join(f"{comment} {line}\n" for line in remarks) + code(program)
+
+    def verify(self) -> Verification:
+        """Prove, for all sizes, that accesses are in bounds and output elements written once.
+
+        The report has ``ok``, and a ``counterexample`` if one was found.
+        """
+        lowered = self._lowered
+        proof = verify(self._program, lowered.indexer, lowered.buffers.external)
+        return replace(proof, assumptions=(*proof.assumptions, *map(formula, lowered.block_facts)))
+
+    def with_guard(self, tensor: TensorRef, condition: Any) -> "Kernel":
+        """This kernel with another test that a tensor's indices are in range; True for none.
+
+        It runs only in checked mode, unless ``verify`` proves it.
+        """
+        tensor, indexer = self.schedule.fusion[tensor], self._lowered.indexer
+        guard = own_guard(indexer, self._program.sizes, tensor, condition)
+        guards = indexer.own_guards | {indexer.sites[tensor].tensor: guard}
+        lowered = _lowered(self.schedule, guards, self._program.index_bits)
+        return Kernel(lowered, self.reason, (), self._premises)
+
+    def traffic(self, tensor: TensorRef | None = None, /, **sizes: int) -> Traffic:
+        """The sectors or bank conflicts of each access to a tensor, or to any, at these sizes."""
+        buffer = None if tensor is None else self._buffer(tensor)
+        return traffic(self._program, buffer, self._lowered.bound(sizes))
+
+    def layout(self, tensor: TensorRef, /, at: TensorRef | None = None, **sizes: int) -> CuteLayout:
+        """``index(tensor, at)`` at these sizes, as a CuTe layout of (thread, value, block)."""
+        return fit_layout(
+            self._program, self._lowered.question(tensor, at), self._lowered.bound(sizes)
+        )
+
+    # Running.
+
+    def __call__(
+        self,
+        *arrays: Any,
+        sizes: Mapping[Any, int] | None = None,
+        device: str | None = None,
+        stream: Any = None,
+        checked: bool = False,
+    ) -> Any:
+        """Run on one argument for each input. Gives one array, or a tuple of several.
+
+        ``sizes`` binds the symbols that the arrays do not. ``checked`` runs on the CPU, slowly,
+        and raises on an access out of bounds or a result that depends on the order of threads.
+        """
+        if "torch._dynamo" in sys.modules and is_compiling():
+            call = uncompiled(self.__call__)
+            return call(*arrays, sizes=sizes, device=device, stream=stream, checked=checked)
+        arguments = read_inputs(self.schedule.fusion, arrays)
+        given = {} if sizes is None else given_sizes(sizes)
+        for size, position in self._factor_inputs:
+            given |= given_sizes({size: arrays[position]})
+        if self._premises:
+            shapes = [layout_of(reading).shape for reading in arguments.readings]
+            given = self._premises.sizes(shapes, arguments.numbers) | given
+        key = arguments.outlines, tuple(given.items()), checked_device(device), checked
+        if (plan := self._plans.get(key)) is None:
+            with PREPARING:
+                plan = self._plans.add(key, self._plan(arguments, given, device, checked))
+        outputs = plan.run(arguments, stream)
+        return outputs[0] if len(outputs) == 1 else tuple(outputs)
+
+    @cached_property
+    def _factor_inputs(self) -> list[tuple[Symbol, int]]:
+        """The split factors that are scalar inputs, and their places among the arguments."""
+        steps = (step for domain in self.schedule.domains.values() for step in domain.transforms)
+        factors = {x.factor for x in steps if isinstance(x, Split)}
+        free = {x.name: x for x in factors - self.schedule.fusion.size_symbols if x.is_Symbol}
+        return [
+            (free[x.name], position)
+            for position, x in enumerate(self.inputs)
+            if isinstance(x, Scalar) and np.dtype(x.kind).kind in "iu" and x.name in free
+        ]
+
+    def _plan(self, arguments: Arguments, given: Sizes, device: str | None, checked: bool) -> Plan:
+        fusion, readings = self.schedule.fusion, arguments.readings
+        layouts = [layout_of(reading) for reading in readings]
+        placement = place(layouts, device)
+        if checked and placement.gpu is not None:
+            raise LaunchError("Checked mode runs on the CPU. Pass NumPy arrays, and no device.")
+        if self._lowered.indexer.own_guards and not checked and not (report := self.verify()).ok:
+            fault = report.counterexample or "it could not be proved safe"
+            raise LaunchError(
+                f"This kernel has a replaced guard, and {fault}. Mend the guard, or run it on the "
+                "CPU with checked=True."
+            )
+        given = self._checked_sizes(given)
+        sizes = bind(fusion, layouts, given)
+        check_byte_order(fusion, layouts)
+        if empty_extents(fusion, sizes):
+            # The schedule relies on every size being positive, so it cannot run this call.
+            aligned = alignments(fusion, layouts)
+            stages = list(self._fallback.stages(sizes, aligned, placement.hardware))
+        else:
+            require(self._program.sizes, sizes | dict.fromkeys(DIMENSIONS.values(), 0))
+            tensors = *fusion.input_tensors, *fusion.outputs
+            stages = [Stage(self._lowered, tensors, self._lowered.checked(sizes))]
+        sources = [(reading[0], layout) for reading, layout in zip(readings, layouts, strict=True)]
+        return Plan(fusion, stages, sizes, sources, placement, checked=checked)
+
+    @cached_property
+    def _fallback(self) -> Compiler:
+        return Compiler(self.schedule.fusion, "auto")
+
+    def _checked_sizes(self, given: Sizes) -> Sizes:
+        """The given sizes, under the kernel's own symbols of those names."""
+        fusion = self.schedule.fusion
+        known = {*self._program.sizes, *fusion.size_symbols, *DIMENSIONS.values()}
+        known = known.union(*(r.condition.free_symbols for r in self._lowered.requirements))
+        known |= set(self._premises.symbols) if self._premises else set()
+        given = {matched_by_name(size, known): value for size, value in given.items()}
+        for size, value in given.items():
+            if size not in known:
+                names = ", ".join(sorted(s.name for s in self._program.sizes)) or "none"
+                raise LaunchError(f"The kernel has no size called {size}. It has {names}.")
+            if value < 1 and size not in fusion.size_symbols | fusion.stride_symbols:
+                raise LaunchError(f"A size is at least 1, but {size} = {value}.")
+        return given
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        parts = self.schedule, self._lowered.indexer.own_guards, self._program.index_bits
+        return _restored, (parts, self.reason, self._decisions, self._premises)
+
+    def __repr__(self) -> str:
+        fusion = self.schedule.fusion
+        inputs = ", ".join(
+            x.name if isinstance(x, Scalar) else fusion.names[x] for x in self.inputs
+        )
+        outputs = ", ".join(fusion.names[y] for y in self.outputs)
+        grid, block = (
+            ", ".join(map(formula, d)) for d in (self._program.grid, self._program.block)
+        )
+        cut = self.reason and f"; {self.reason}"
+        return f"<Kernel ({inputs}) -> {outputs}: grid ({grid}), block ({block}){cut}>"
