@@ -24,17 +24,18 @@ from fusersym.ir.sizes import Sizes
 from fusersym.kernel import Kernel
 from fusersym.lowering.program import Program
 from fusersym.ops.trace import is_tracing
-from fusersym.runtime.arguments import Arguments, Symbolic
+from fusersym.runtime.arguments import Arguments
 from fusersym.runtime.binding import alignments, bind
 from fusersym.runtime.layout import Layout
 from fusersym.runtime.libraries import layout_of
 from fusersym.runtime.libraries.torch_modes import is_compiling, uncompiled
+from fusersym.runtime.outlines import Group, Listed, Symbolic
 from fusersym.runtime.parameters import Parameters
-from fusersym.runtime.placement import Placement, checked_device, place
+from fusersym.runtime.placement import Constant, Placement, checked_device, place
 from fusersym.runtime.plan import Plan
 from fusersym.runtime.premises import Match, Premises
 from fusersym.runtime.search import Search, Wrapper
-from fusersym.runtime.tracing import Result, Traced, trace_key
+from fusersym.runtime.tracing import Result, Traced
 from fusersym.runtime.watch import Watch
 
 #: How many traces, or plans, are kept for calls that differ only in what the function asked.
@@ -75,6 +76,7 @@ class _Version(NamedTuple):
     traced: Traced
     compiler: Compiler
     literals: list[Any]
+    constants: list[Constant]
 
 
 Test = Callable[[Arguments], bool]
@@ -183,7 +185,7 @@ class Fused(Wrapper):
     ) -> _Choice:
         """``no_launch`` is told how to take back what the function has stored."""
         version, (given, passes) = self._version(arguments, keywords, layouts, no_launch)
-        layouts = layouts + [constant.layout for constant in version.traced.constants]
+        layouts = layouts + [constant.layout for constant in version.constants]
         fusion = version.compiler.fusion
         sizes = bind(fusion, layouts, given)
         stages = list(
@@ -200,9 +202,9 @@ class Fused(Wrapper):
         placement: Placement,
         key: Hashable,
     ) -> Plan:
-        (watch, traced, compiler, literals), test, sizes, stages = choice
+        (watch, traced, compiler, literals, constants), test, sizes, stages = choice
         sources = [(r[0], x) for r, x in zip(arguments.readings, layouts, strict=True)]
-        plan = Plan(compiler.fusion, stages, sizes, sources, placement, constants=traced.constants)
+        plan = Plan(compiler.fusion, stages, sizes, sources, placement, constants=constants)
         if watch is not None:
             ready = watch, test, plan, literals, traced.result
             for entry in {key, (key, *map(id, arguments.objects)) if arguments.objects else key}:
@@ -217,7 +219,7 @@ class Fused(Wrapper):
         no_launch: ExitStack,
     ) -> tuple[_Version, Match]:
         """A trace that holds for this call, made now if there is none."""
-        key = tuple(map(trace_key, arguments.outlines)), keywords
+        key = tuple(map(_trace_key, arguments.outlines)), keywords
         varies = False
         for version in self._versions.get(key, ()):
             assert version.watch is not None
@@ -232,18 +234,21 @@ class Fused(Wrapper):
         # Before the trace, to notice a change that the function or another thread makes during it.
         search = Search(self._function, _labelled(names, arguments))
         traced = Traced(
-            functools.partial(self._parameters.call, keywords), names, arguments, search
+            functools.partial(self._parameters.call, keywords), names, arguments, layouts, search
         )
         no_launch.callback(traced.undo)
         self._doubt = search.doubt or traced.doubt
-        watch = None if self._doubt else Watch(search, arguments, traced.constant_bytes)
+        watch = (
+            None
+            if self._doubt
+            else Watch(search, arguments, sum(x.nbytes for x in traced.constants))
+        )
         if watch and not watch.holds(self._function, arguments):
             self._doubt, watch = f"changes {search.changed()}", None
 
         varies = varies or watch is None or bool(traced.lists)
-        version = _Version(
-            watch, traced, *self._compilers.of(traced.fusion, self._scheduler, varies=varies)
-        )
+        compiler, literals = self._compilers.of(traced.fusion, self._scheduler, varies=varies)
+        version = _Version(watch, traced, compiler, literals, list(map(Constant, traced.constants)))
         if watch:
             self._versions.add(key, (version, *self._versions.get(key, ()))[:_VARIANTS])
         match = traced.match(layouts, arguments)
@@ -280,6 +285,18 @@ class Fused(Wrapper):
     def __repr__(self) -> str:
         path = self._doubt and f", traced on every call because it {self._doubt}"
         return f"<fused {getattr(self, '__name__', self._function)}{path}>"
+
+
+def _trace_key(outline: Any) -> Hashable:
+    """What a trace takes for granted of an argument, before it has asked anything."""
+    if isinstance(outline, Group):
+        return outline._replace(items=tuple(map(_trace_key, outline.items)))
+    if isinstance(outline, Listed):
+        return list, _trace_key(outline.reading)
+    if type(outline) is not tuple:
+        return outline
+    layout = layout_of(outline)
+    return layout.own_dtype, tuple(min(size, 2) for size in layout.shape), layout.contiguity
 
 
 def _kernel(stage: Stage, premises: Premises, placement: Placement) -> Kernel:

@@ -2,16 +2,12 @@
 
 from collections.abc import Iterable
 from functools import cached_property
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 from fusersym.analysis.partition import Partition
 from fusersym.analysis.roots import AxisMap, Scheduled, inverse, root_map
-from fusersym.display import Displayed
 from fusersym.errors import ScheduleError
 from fusersym.ir import Axes, IterDomain, Merge, TensorDomain, TensorRef, Transform
-
-if TYPE_CHECKING:
-    from fusersym.explain import Picture
 
 
 class Forwarding:
@@ -47,7 +43,7 @@ class Forwarding:
         return chain
 
 
-class BestEffortReplay(Displayed):
+class BestEffortReplay:
     """Matches the history of ``targets`` against that of ``replay``, and creates nothing.
 
     A target transform *matches* when the images of its inputs are, in order, the inputs of one
@@ -185,12 +181,6 @@ class BestEffortReplay(Displayed):
         if step in self.matches:
             return "match"
         return "no match" if step in self.mismatches else "forward"
-
-    def draw(self) -> "Picture":
-        """The two histories side by side, with matches, forwarding and the first mismatch."""
-        from fusersym.explain.graphs import draw_replay
-
-        return draw_replay(self)
 
     def _visit(self, step: Transform) -> None:
         if forwarded := [axis for axis in step.inputs if axis in self.target_forwarding.map]:

@@ -12,13 +12,12 @@ from fusersym.analysis.promotion import Promotion
 from fusersym.analysis.roots import Scheduled
 from fusersym.analysis.swizzles import checked_swizzles
 from fusersym.analysis.widening import Promoted
-from fusersym.display import Displayed
 from fusersym.ir import BLOCK_TYPES, THREAD_TYPES, IterDomain, ParallelType, Tensor, TensorRef
 from fusersym.symbolic import Expr, formula, symbol
 from fusersym.symbolic.names import unused_names
 
 
-class ComputeAtMap(Displayed):
+class ComputeAtMap:
     """The loop nest of a schedule, with each tensor promoted to the loops that it really runs.
 
     Building one refuses a schedule whose inlining cannot be honoured.

@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 from itertools import pairwise
 
-from fusersym.display import Displayed
 from fusersym.ir import Axes, IterDomain, Merge, TensorDomain
 
 
-class ContigIDs(Displayed):
+class ContigIDs:
     """The contiguous merges in a DAG.
 
     A merge is contiguous if merges alone build it from stored axes that follow each other in

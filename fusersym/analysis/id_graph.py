@@ -9,7 +9,6 @@ from fusersym.analysis.best_effort import BestEffortReplay
 from fusersym.analysis.loops import LoopNest
 from fusersym.analysis.partition import Partition
 from fusersym.analysis.roots import Scheduled, inverse, root_map
-from fusersym.display import Displayed
 from fusersym.ir import Axes, IterDomain, Tensor, TensorRef
 from fusersym.ir.axis import Choice
 
@@ -23,7 +22,7 @@ class MappingMode(Choice):
     LOOP = "loop"
 
 
-class IterDomainGraph(Displayed):
+class IterDomainGraph:
     """The EXACT, PERMISSIVE and LOOP partitions of all the axes in a schedule.
 
     An axis prints as ``y.2``: the third axis in the DAG of ``y``, counting roots first. Siblings

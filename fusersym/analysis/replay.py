@@ -3,12 +3,11 @@
 from collections.abc import Collection, Iterable
 
 from fusersym.analysis.roots import AxisMap
-from fusersym.display import Displayed
 from fusersym.errors import ScheduleError
 from fusersym.ir import Axes, IterDomain, Merge, Swizzle, TensorDomain, Transform
 
 
-class ReplayTransformations(Displayed):
+class ReplayTransformations:
     """Repeats, on their images, the transforms that lead from mapped axes to ``targets``.
 
     A merge with an unmapped broadcast, or with an axis in ``absent``, creates nothing: its

@@ -11,7 +11,7 @@ from fusersym.autoschedule.segments import Segment
 from fusersym.autoschedule.steps import real_axes
 from fusersym.errors import ScheduleError
 from fusersym.ir import Fusion, IterDomain, Tensor
-from fusersym.ir.operations import Placement
+from fusersym.ir.tensor import Placement
 from fusersym.schedule import Schedule
 
 

@@ -5,11 +5,12 @@ from collections.abc import Iterator
 from sympy import Basic
 
 from fusersym.lowering import blocks
-from fusersym.lowering.instructions import MatrixLoad, MatrixMultiply
 from fusersym.lowering.program import (
     Block,
     Buffer,
     Exchange,
+    MatrixLoad,
+    MatrixMultiply,
     walk,
 )
 from fusersym.lowering.touches import touches

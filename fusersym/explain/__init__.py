@@ -1,5 +1,6 @@
-"""Showing, explaining and proving what a schedule or a kernel does."""
+"""Reports and pictures of what a schedule or a kernel does."""
 
+from fusersym.explain import views  # noqa: F401  (importing it attaches the displays)
 from fusersym.explain.picture import Picture
 from fusersym.explain.report import Report
 

@@ -10,7 +10,7 @@ from fusersym.explain import phrases
 from fusersym.explain.dot import Panel, page
 from fusersym.explain.picture import PALETTE, Picture
 from fusersym.explain.report import plain
-from fusersym.ir import IterDomain, Tensor, TensorDomain, Transform
+from fusersym.ir import IterDomain, Tensor, TensorDomain, TensorRef, Transform
 from fusersym.schedule import Schedule
 from fusersym.schedule.printing import known_sizes
 from fusersym.symbolic import Code, Context, Level, Printer
@@ -31,9 +31,12 @@ class _Brackets(Printer):
         return f"\N{LEFT CEILING}{ratio}\N{RIGHT CEILING}"
 
 
-def draw_schedule(schedule: Schedule, tensor: Tensor | None, mode: MappingMode) -> Picture:
+def draw_schedule(
+    schedule: Schedule, tensor: TensorRef | None = None, mode: MappingMode | str = "exact"
+) -> Picture:
     """The DAG of one tensor or of all, with one colour and number for each class of axes."""
-    fusion, graph = schedule.fusion, IterDomainGraph(schedule)
+    fusion, graph, mode = schedule.fusion, IterDomainGraph(schedule), MappingMode.of(mode)
+    tensor = None if tensor is None else fusion[tensor]
     owners: dict[TensorDomain, list[Tensor]] = {}
     for t in fusion.tensors if tensor is None else (tensor,):
         owners.setdefault(schedule.domains[t], []).append(t)

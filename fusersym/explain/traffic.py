@@ -16,8 +16,7 @@ from fusersym.errors import ScheduleError
 from fusersym.explain.scopes import Scope, iterations, memory_accesses
 from fusersym.ir import MemoryType
 from fusersym.lowering.accesses import Column
-from fusersym.lowering.instructions import MatrixLoad
-from fusersym.lowering.program import Buffer, Program, Statement, Ticket
+from fusersym.lowering.program import Buffer, MatrixLoad, Program, Statement, Ticket
 from fusersym.lowering.touches import Touch
 from fusersym.symbolic import Expr, formula
 

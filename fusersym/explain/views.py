@@ -12,7 +12,10 @@ from fusersym.analysis import (
     MappingMode,
     ReplayTransformations,
 )
+from fusersym.attaching import attach
 from fusersym.explain import phrases
+from fusersym.explain.graphs import draw_replay, draw_schedule
+from fusersym.explain.inlining import explain_inlining
 from fusersym.explain.report import Line, Listing, Part, Report, Table, is_short, joined
 from fusersym.ir import Fusion
 from fusersym.schedule import Schedule
@@ -23,7 +26,7 @@ from fusersym.symbolic.missing import MissingFact
 @singledispatch
 def view(value: object) -> Report:
     """The report that stands for a value."""
-    return Report(type(value).__name__, Listing(repr(value)))
+    raise NotImplementedError
 
 
 @view.register
@@ -124,3 +127,19 @@ def _contiguity(found: ContigIDs) -> Report:
     rows = [(phrases.axis(merged), phrases.axes(run)) for merged, run in found.runs.items()]
     table = Table(("contiguous merge", "subsumes"), rows)
     return Report("ContigIDs", table if rows else "No merge is contiguous.")
+
+
+@attach(*(kind for kind in view.registry if kind is not object))
+class _Displayed:
+    def _repr_html_(self) -> str:
+        return view(self).html()
+
+
+@attach(Schedule)
+class _ExplainedSchedule:
+    draw, explain_inlining = draw_schedule, explain_inlining
+
+
+@attach(BestEffortReplay)
+class _DrawnReplay:
+    draw = draw_replay

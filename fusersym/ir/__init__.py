@@ -1,5 +1,6 @@
 """Axes, their transforms, tensors, operations and fusions."""
 
+from fusersym.ir import printing  # noqa: F401  (importing it gives a fusion its text)
 from fusersym.ir.axis import (
     BLOCK_TYPES,
     THREAD_TYPES,
@@ -19,8 +20,6 @@ from fusersym.ir.operations import (
     Expand,
     Full,
     LoadStore,
-    Operand,
-    Operation,
     Random,
     Rearrange,
     Unpack,
@@ -29,7 +28,7 @@ from fusersym.ir.reduction import Fold, Reduction
 from fusersym.ir.remap import Remap, Source
 from fusersym.ir.scalar import Scalar
 from fusersym.ir.swizzle import Swizzle, SwizzleMode, SwizzleType
-from fusersym.ir.tensor import Tensor
+from fusersym.ir.tensor import Operand, Operation, Tensor
 from fusersym.ir.transforms import Axes, Merge, Split, Transform
 
 __all__ = [

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
-from fusersym.ir.operations import Operation, Placement, Reach, Rearrange
+from fusersym.ir.operations import Rearrange
 from fusersym.ir.remap import Near, hull
-from fusersym.ir.tensor import Tensor
+from fusersym.ir.tensor import Operation, Placement, Reach, Tensor
 
 
 @dataclass(frozen=True, eq=False)

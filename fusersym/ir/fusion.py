@@ -10,16 +10,14 @@ from typing import Self
 import networkx as nx
 from sympy import Mul, S, Symbol
 
-from fusersym.display import Displayed
 from fusersym.errors import DefinitionError
 from fusersym.ir import limits
 from fusersym.ir.axis import IterDomain
 from fusersym.ir.domain import TensorDomain
 from fusersym.ir.facts import strongest
-from fusersym.ir.operations import UNNUMBERED, Operation, Random, copy_into, define
-from fusersym.ir.printing import describe
+from fusersym.ir.operations import UNNUMBERED, Random, copy_into, define
 from fusersym.ir.scalar import Scalar
-from fusersym.ir.tensor import Tensor
+from fusersym.ir.tensor import Operation, Tensor
 from fusersym.symbolic import Condition, Context, Expr, less, matched_by_name, symbol, to_condition
 from fusersym.symbolic.names import unused_names
 
@@ -27,7 +25,7 @@ from fusersym.symbolic.names import unused_names
 TensorRef = Tensor | str
 
 
-class Fusion(Displayed):
+class Fusion:
     """The operations that lead from ``inputs`` to ``outputs``. Immutable.
 
     An output that is an input, or that is listed twice, is replaced by a copy, so that every
@@ -203,9 +201,6 @@ class Fusion(Displayed):
     ) -> tuple[Tensor, ...]:
         found = {t for layer in nx.bfs_layers(graph, [self[t] for t in sources]) for t in layer}
         return tuple(tensor for tensor in self.tensors if tensor in found)
-
-    def __repr__(self) -> str:
-        return describe(self)
 
 
 def _check_signature(inputs: Sequence[Tensor | Scalar], outputs: Sequence[Tensor]) -> None:

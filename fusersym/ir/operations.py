@@ -1,56 +1,15 @@
 """The operations of a fusion. They are data; each pass matches on the kinds that it knows."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
-from typing import Any, Self, TypeVar
+from dataclasses import dataclass
+from typing import Any, TypeVar
 
 import numpy as np
 
 from fusersym.ir import limits
 from fusersym.ir.facts import strongest
-from fusersym.ir.scalar import Scalar
-from fusersym.ir.tensor import Tensor
+from fusersym.ir.tensor import Operation, Placement, Tensor
 from fusersym.symbolic import Condition
-
-#: A literal is a NumPy scalar, already of the type in which the operation computes with it.
-Operand = Tensor | Scalar | np.generic
-Placement = tuple[int | None, ...]
-Reach = tuple[tuple[int, int], ...]
-
-
-@dataclass(frozen=True, eq=False)
-class Operation:
-    """Computes ``outputs`` from ``operands``, for sizes that satisfy ``facts``."""
-
-    outputs: tuple[Tensor, ...]
-    operands: tuple[Operand, ...]
-    facts: tuple[Condition, ...] = field(default=(), kw_only=True)
-
-    @property
-    def producers(self) -> tuple[Tensor, ...]:
-        """The operands that are tensors, without repeats."""
-        return tuple(dict.fromkeys(x for x in self.operands if isinstance(x, Tensor)))
-
-    @property
-    def core(self) -> "Operation":
-        """The operation that gives the outputs, less any that were folded into it."""
-        return self
-
-    def reach(self, producer: Tensor) -> Reach:
-        """For each placed axis, the least and greatest offset at which the producer is read."""
-        return ((0, 0),) * len(producer.extents)
-
-    def reading(self, old: Tensor, new: Tensor) -> Self:
-        """The same operation on another operand of the same shape."""
-        return replace(self, operands=tuple(new if x is old else x for x in self.operands))
-
-    def placement(self, producer: Tensor) -> Placement:
-        """The root axis of the output that each of the producer's axes becomes, if any.
-
-        Unless an operation says otherwise, axes line up from the right, as in NumPy.
-        """
-        rank = len(self.outputs[0].extents)
-        return tuple(range(rank - len(producer.extents), rank))
 
 
 @dataclass(frozen=True, eq=False)

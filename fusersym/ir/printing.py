@@ -1,41 +1,31 @@
 """A fusion as text: one NumPy-like line for each operation."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
 
 from sympy import true
 
+from fusersym.attaching import attach
 from fusersym.ir.composite import Composite
-from fusersym.ir.operations import (
-    Broadcast,
-    Elementwise,
-    Expand,
-    LoadStore,
-    Operand,
-    Operation,
-    Rearrange,
-)
+from fusersym.ir.fusion import Fusion
+from fusersym.ir.operations import Broadcast, Elementwise, Expand, LoadStore, Rearrange
 from fusersym.ir.reduction import Reduction
 from fusersym.ir.remap import Remap, Source
 from fusersym.ir.scalar import Scalar
-from fusersym.ir.tensor import Tensor
+from fusersym.ir.tensor import Operand, Operation, Tensor
 from fusersym.symbolic import formula, symbol
 from fusersym.symbolic.bridge import symbols_in
 from fusersym.symbolic.conditions import replaced
 from fusersym.symbolic.names import quoted, unused_names, visible
 
-if TYPE_CHECKING:
-    from fusersym.ir.fusion import Fusion
 
-
-def describe(fusion: "Fusion") -> str:
+def describe(fusion: Fusion) -> str:
     """The signature, the operations and the outputs."""
     lines = [line for op in fusion.operations for line in statement(fusion, op).splitlines()]
     lines.append("return " + ", ".join(_operand(y, fusion.names) for y in fusion.outputs))
     return "\n    ".join([f"fusion({signature(fusion)}):", *lines])
 
 
-def signature(fusion: "Fusion") -> str:
+def signature(fusion: Fusion) -> str:
     """The inputs, with their types and shapes."""
     return ", ".join(
         _operand(x, fusion.names) + (f": {x.dtype}[{_shape(x)}]" if isinstance(x, Tensor) else "")
@@ -43,7 +33,7 @@ def signature(fusion: "Fusion") -> str:
     )
 
 
-def statement(fusion: "Fusion", operation: Operation) -> str:
+def statement(fusion: Fusion, operation: Operation) -> str:
     """One operation, as in ``y = add(x, b)``. What it recomputes follows, a line for each."""
     outputs = ", ".join(_operand(y, fusion.names) for y in operation.outputs)
     if not isinstance(operation, Composite):
@@ -104,3 +94,8 @@ def _operand(operand: Operand, names: Mapping[Tensor, str]) -> str:
 
 def _shape(tensor: Tensor) -> str:
     return visible(", ".join(map(formula, tensor.extents)))
+
+
+@attach(Fusion)
+class _Printed:
+    __repr__ = describe

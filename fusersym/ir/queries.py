@@ -9,9 +9,9 @@ import numpy as np
 
 from fusersym.errors import DefinitionError
 from fusersym.ir.fusion import Fusion, TensorRef
-from fusersym.ir.operations import Operand, Rearrange
+from fusersym.ir.operations import Rearrange
 from fusersym.ir.reduction import Reduction
-from fusersym.ir.tensor import Tensor
+from fusersym.ir.tensor import Operand, Tensor
 
 Tensors = tuple[Tensor, ...]
 

@@ -6,8 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fusersym.ir.composite import Composite
-from fusersym.ir.operations import Operation, Placement
-from fusersym.ir.tensor import Tensor
+from fusersym.ir.tensor import Operation, Placement, Tensor
 
 #: How many operands each kind of fold has. A ufunc has one.
 _OPERANDS = {"welford_merge": 4, "mma": 2}

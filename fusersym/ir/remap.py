@@ -5,8 +5,7 @@ from functools import cached_property
 
 from sympy import Dummy, Symbol, true
 
-from fusersym.ir.operations import Operation, Placement, Reach
-from fusersym.ir.tensor import Tensor
+from fusersym.ir.tensor import Operation, Placement, Reach, Tensor
 from fusersym.symbolic import Condition, Expr
 
 

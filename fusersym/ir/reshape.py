@@ -8,7 +8,7 @@ from sympy import Mul
 
 from fusersym.ir.axis import IterDomain
 from fusersym.ir.domain import TensorDomain
-from fusersym.ir.operations import Placement
+from fusersym.ir.tensor import Placement
 from fusersym.ir.transforms import Merge, Split, Transform
 from fusersym.symbolic import Context, Div, Expr, equal
 

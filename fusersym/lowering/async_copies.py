@@ -5,9 +5,8 @@ from collections.abc import Sequence
 from fusersym.errors import ScheduleError
 from fusersym.ir import LoadStore, MemoryType
 from fusersym.lowering.blocks import guarded
-from fusersym.lowering.instructions import AsyncCopy
 from fusersym.lowering.operands import Operands
-from fusersym.lowering.program import Block
+from fusersym.lowering.program import AsyncCopy, Block
 from fusersym.lowering.statements import Computation
 from fusersym.lowering.vectors import VectorAccess, only_moves
 

@@ -2,8 +2,17 @@
 
 from collections.abc import Collection, Iterable, Iterator
 
-from fusersym.lowering.instructions import MatrixLoad, MatrixMultiply
-from fusersym.lowering.program import Barrier, Block, Buffer, Exchange, Statement, Ticket, walk
+from fusersym.lowering.program import (
+    Barrier,
+    Block,
+    Buffer,
+    Exchange,
+    MatrixLoad,
+    MatrixMultiply,
+    Statement,
+    Ticket,
+    walk,
+)
 from fusersym.lowering.touches import touches
 
 

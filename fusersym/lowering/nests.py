@@ -16,8 +16,15 @@ from fusersym.lowering.barriers import is_collective, with_barriers
 from fusersym.lowering.blocks import guarded, loop, preceded, rewrite, sequence
 from fusersym.lowering.buffers import Buffers
 from fusersym.lowering.collectives import Collective
-from fusersym.lowering.instructions import AsyncCopy, AsyncWait
-from fusersym.lowering.program import Allocate, Barrier, Block, Statement, walk
+from fusersym.lowering.program import (
+    Allocate,
+    AsyncCopy,
+    AsyncWait,
+    Barrier,
+    Block,
+    Statement,
+    walk,
+)
 from fusersym.lowering.reductions import MAX_REGISTERS, Accumulation
 from fusersym.lowering.slots import Slots
 from fusersym.lowering.statements import Computation

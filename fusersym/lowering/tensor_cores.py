@@ -22,9 +22,17 @@ from fusersym.indexing.sites import Element, Site
 from fusersym.ir import LoadStore, MemoryType, Merge, ParallelType, Reduction, Split
 from fusersym.lowering.blocks import formulas, guarded, rewrite, sequence
 from fusersym.lowering.buffers import local
-from fusersym.lowering.instructions import MatrixLoad, MatrixMultiply
 from fusersym.lowering.operands import Operands
-from fusersym.lowering.program import Allocate, Block, Buffer, Statement, Store, walk
+from fusersym.lowering.program import (
+    Allocate,
+    Block,
+    Buffer,
+    MatrixLoad,
+    MatrixMultiply,
+    Statement,
+    Store,
+    walk,
+)
 from fusersym.lowering.statements import Computation
 from fusersym.lowering.unswitch import throughout
 from fusersym.lowering.values import number

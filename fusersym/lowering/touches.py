@@ -5,11 +5,13 @@ from typing import NamedTuple
 
 from sympy import S
 
-from fusersym.lowering.instructions import AsyncCopy, MatrixLoad, MatrixMultiply
 from fusersym.lowering.program import (
+    AsyncCopy,
     Buffer,
     Exchange,
     Load,
+    MatrixLoad,
+    MatrixMultiply,
     Statement,
     Store,
     Ticket,

@@ -7,6 +7,7 @@ import numpy as np
 
 from fusersym.errors import DefinitionError
 from fusersym.ir import IterDomain, Scalar, Tensor, TensorDomain
+from fusersym.ir.tensor import checked_name
 from fusersym.ops.kinds import supported
 from fusersym.ops.sizing import Sizing
 
@@ -38,9 +39,3 @@ def scalar(name: str, dtype: Any = float) -> Scalar:
     """
     weak = any(dtype is kind for kind in (bool, int, float))
     return Scalar(checked_name(name), dtype if weak else supported(dtype))
-
-
-def checked_name(name: str) -> str:
-    if not isinstance(name, str) or not name:
-        raise DefinitionError(f"A name must be non-empty text, not {name!r}.")
-    return name

@@ -11,9 +11,10 @@ from fusersym.autoschedule import Problem, scheduler
 from fusersym.errors import LaunchError
 from fusersym.ir import Fusion, Scalar, Tensor, Unpack
 from fusersym.ir.sizes import Sizes, extents_of, require, shape_of, size_value, where
-from fusersym.runtime.arguments import Arguments, only_numbers
+from fusersym.runtime.arguments import Arguments
 from fusersym.runtime.layout import Layout
 from fusersym.runtime.libraries import NUMPY, layout_of, reader_of
+from fusersym.runtime.outlines import only_numbers
 from fusersym.symbolic import Expr, formula, matched_by_name, symbol, to_expr
 from fusersym.symbolic.limits import brief
 

@@ -13,10 +13,10 @@ from typing import Any, NamedTuple
 
 from fusersym.ir import Scalar, Tensor
 from fusersym.ir.limits import NESTING
-from fusersym.ops import Trace
 from fusersym.ops.extents import TracedSize
 from fusersym.ops.scalars import value_of
-from fusersym.runtime.arguments import as_group, container_base, refill
+from fusersym.ops.trace import Trace
+from fusersym.runtime.outlines import as_group, container_base, refill
 from fusersym.runtime.snapshots import ABSENT, cell_value, namespace, slot_value, slots
 from fusersym.runtime.stand_ins import StandIns
 from fusersym.runtime.trust import is_users

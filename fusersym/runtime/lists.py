@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from fusersym.ir import Tensor
-from fusersym.ops import call_function, call_ufunc
+from fusersym.ops.dispatch import call_function, call_ufunc
 from fusersym.ops.registry import FUNCTIONS
 from fusersym.runtime.snapshots import same
 from fusersym.symbolic.operators import RELATIONS

@@ -10,9 +10,8 @@ from fusersym.errors import FusersymError, LaunchError
 from fusersym.ir import Scalar, Tensor
 from fusersym.ir.sizes import size_value
 from fusersym.ir.substitution import substitute
-from fusersym.ops import Trace
 from fusersym.ops.host import Calculator
-from fusersym.ops.trace import Guard
+from fusersym.ops.trace import Guard, Trace
 from fusersym.symbolic import Condition, equal
 
 Shape = tuple[int, ...]

@@ -1,13 +1,13 @@
 """The symbolic arguments that a function is traced with, and the real ones that they are for."""
 
-from collections.abc import Container
+from collections.abc import Container, Iterator
 from typing import Any
 
-from fusersym.ops import Trace
 from fusersym.ops.scalars import plain, value_of
-from fusersym.runtime.arguments import Group, Listed, Outline, Repeat, Static, as_group
-from fusersym.runtime.libraries import layout_of
+from fusersym.ops.trace import Trace
+from fusersym.runtime.layout import Layout
 from fusersym.runtime.lists import NumberList
+from fusersym.runtime.outlines import Group, Outline, Repeat, Static, as_group
 
 
 class StandIns:
@@ -23,8 +23,11 @@ class StandIns:
         doubt: why the trace holds only for this call, if it does.
     """
 
-    def __init__(self, trace: Trace, reached: Container[int], identifies: bool) -> None:
+    def __init__(
+        self, trace: Trace, layouts: Iterator[Layout], reached: Container[int], identifies: bool
+    ) -> None:
         self._trace, self._reached, self._identifies = trace, reached, identifies
+        self._layouts = layouts
         self._made: dict[int, Any] = {}
         self._kept: list[Any] = []  # so that their ids stay taken
         self.originals: dict[int, Any] = {}
@@ -51,7 +54,7 @@ class StandIns:
             made = self._made.setdefault(id(value), value if id(value) in self._reached else made)
         return made
 
-    def _fresh(self, name: str, outline: Any, value: Any) -> Any:
+    def _fresh(self, name: str, outline: Outline, value: Any) -> Any:
         if isinstance(outline, type):
             return self._trace.scalar(name, plain(value))
         if isinstance(outline, Group):
@@ -61,7 +64,7 @@ class StandIns:
             parts = zip(labels or range(len(group.items)), outline.items, group.items, strict=True)
             items = [self.make(f"{name}_{label}", *part) for label, *part in parts]
             return group.rebuild(items, like=value)
-        layout = layout_of(outline.reading if isinstance(outline, Listed) else outline)
+        layout = next(self._layouts)
         tensor = self._trace.tensor(name, layout.shape, layout.own_dtype, layout.contiguity)
         if not isinstance(value, list):
             return tensor

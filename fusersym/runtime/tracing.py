@@ -2,7 +2,7 @@
 
 import itertools
 from collections import OrderedDict
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from operator import itemgetter
 from typing import Any
@@ -15,14 +15,13 @@ from fusersym.ir import Fusion, Tensor
 from fusersym.ir.facts import strongest
 from fusersym.ir.limits import NESTING
 from fusersym.ir.substitution import substitute_in_fusion
-from fusersym.ops import Trace, as_tensor
 from fusersym.ops.byte_order import in_order, make_native
+from fusersym.ops.elementwise import as_tensor
 from fusersym.ops.scalars import plain
-from fusersym.runtime.arguments import Arguments, Group, Listed, Symbolic, as_group
+from fusersym.ops.trace import Trace
 from fusersym.runtime.escapes import Escapes
 from fusersym.runtime.layout import Layout
-from fusersym.runtime.libraries import layout_of
-from fusersym.runtime.placement import Constant
+from fusersym.runtime.outlines import Call, Group, Symbolic, as_group
 from fusersym.runtime.premises import Match, Premises
 from fusersym.runtime.search import Search
 from fusersym.runtime.snapshots import same
@@ -34,22 +33,11 @@ _SIZE_NAMES = "MNKLPQRSTUVW"
 Result = Callable[[list[Any]], Any]
 
 
-def trace_key(outline: Any) -> Hashable:
-    """What a trace takes for granted of an argument, before it has asked anything."""
-    if isinstance(outline, Group):
-        return outline._replace(items=tuple(map(trace_key, outline.items)))
-    if isinstance(outline, Listed):
-        return list, trace_key(outline.reading)
-    if type(outline) is not tuple:
-        return outline
-    layout = layout_of(outline)
-    return layout.own_dtype, tuple(min(size, 2) for size in layout.shape), layout.contiguity
-
-
 class Traced:
     """One run of a function, on stand-ins for these arguments, which have these names.
 
     Attributes:
+        constants: the arrays for the inputs that follow the arguments.
         doubt: why it holds for no other call, whatever the search found. It is usually empty.
         result: puts the outputs where the function returned or stored them, and gives its result.
         undo: takes back what the function stored, if no outputs will come.
@@ -59,11 +47,12 @@ class Traced:
         self,
         call: Callable[[list[Any]], Any],
         names: Sequence[str],
-        arguments: Arguments,
+        arguments: Call,
+        layouts: Sequence[Layout],
         search: Search,
     ) -> None:
         trace = Trace(plain_numbers=search.types_numbers)
-        stand_ins = StandIns(trace, search.places, search.identifies)
+        stand_ins = StandIns(trace, iter(layouts), search.places, search.identifies)
         given = list(map(stand_ins.make, names, arguments.outlines, arguments.values))
         escapes = Escapes(trace, search.holders.values(), stand_ins)
         self.undo = escapes.undo
@@ -95,17 +84,16 @@ class Traced:
         draft = Fusion(trace.inputs, outputs, facts=facts)
         names = _short_names(draft, trace)
         self.fusion, self.premises = _tidied(draft, trace, names), Premises(trace, facts, names)
-        self.constants = [Constant(array) for array in trace.constants.values()]
-        self.constant_bytes = sum(array.nbytes for array in trace.constants.values())
+        self.constants = list(trace.constants.values())
         #: The numbers of each list that was used as one, by its place among the lists.
         self.lists = {n: x.seen for n, x in enumerate(stand_ins.lists) if x.seen is not None}
 
-    def match(self, layouts: Sequence[Layout], arguments: Arguments) -> Match | None:
+    def match(self, layouts: Sequence[Layout], arguments: Call) -> Match | None:
         """How a call's arguments fit this trace, if they do."""
-        shapes = [x.shape for x in (*layouts, *(c.layout for c in self.constants))]
+        shapes = [x.shape for x in layouts] + [x.shape for x in self.constants]
         return self.premises.match(shapes, arguments.numbers)
 
-    def has_lists(self, arguments: Arguments) -> bool:
+    def has_lists(self, arguments: Call) -> bool:
         """Whether the lists that the function read as lists have the numbers that they had."""
         given = arguments.lists if self.lists else []
         return all(same(given[n], numbers) for n, numbers in self.lists.items())

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from fusersym.runtime.arguments import Arguments
+from fusersym.runtime.outlines import Call
 from fusersym.runtime.search import Search
 from fusersym.runtime.snapshots import same
 
@@ -18,7 +18,7 @@ _HEAVY_BYTES = 1 << 16
 class Watch:
     """The readings of a search, to be made again. It keeps none of the objects that it read."""
 
-    def __init__(self, search: Search, arguments: Arguments, constant_bytes: int) -> None:
+    def __init__(self, search: Search, arguments: Call, constant_bytes: int) -> None:
         self._readings: list[Any] = list(map(tuple, search.readings))  # quicker to unpack
         self._aliases, self._identifies = search.aliases, search.identifies
         # The fused function is always itself, so with no other object there is nothing to confuse.
@@ -35,7 +35,7 @@ class Watch:
             with suppress(TypeError):  # not every object can be referred to weakly
                 self._sources.append(weakref.ref(source))
 
-    def holds(self, function: Callable[..., Any], arguments: Arguments) -> bool:
+    def holds(self, function: Callable[..., Any], arguments: Call) -> bool:
         values = [function, *arguments.objects]
         for source, read, kind, held in self._readings:
             now = read(values[source])
@@ -50,7 +50,7 @@ class Watch:
             return len(set(map(id, objects))) == len(objects)
         return True
 
-    def is_waste(self, function: Callable[..., Any], arguments: Arguments) -> bool:
+    def is_waste(self, function: Callable[..., Any], arguments: Call) -> bool:
         """Whether it keeps large copies of what has died or, as this call shows, has changed."""
         if not self._is_heavy:
             return False

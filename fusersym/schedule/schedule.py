@@ -2,12 +2,10 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from numbers import Integral
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import networkx as nx
 
-from fusersym.analysis import MappingMode
-from fusersym.display import Displayed
 from fusersym.errors import ScheduleError
 from fusersym.ir import MemoryType, ParallelType, SwizzleMode, SwizzleType, Tensor, TensorRef
 from fusersym.schedule import (
@@ -26,11 +24,8 @@ from fusersym.schedule.rfactor import rfactor
 from fusersym.schedule.state import State, changed, wrap
 from fusersym.symbolic import Expr, formula, to_condition, to_expr
 
-if TYPE_CHECKING:
-    from fusersym.explain import Picture, Report
 
-
-class Schedule(State, Displayed):
+class Schedule(State):
     """How to compute a fusion: the loops of each tensor, and which of them are shared.
 
     At first each tensor has a nest of its own, with one serial loop for each axis. A tensor is
@@ -257,19 +252,6 @@ class Schedule(State, Displayed):
     def history(self, tensor: TensorRef) -> "nx.DiGraph[Any]":
         """The transform DAG: axes and transforms, with edges from the roots to the leaves."""
         return nx.DiGraph(self.domain(tensor).graph)
-
-    def draw(self, tensor: TensorRef | None = None, mode: MappingMode | str = "exact") -> "Picture":
-        """The transform DAG of a tensor, or of all, coloured by the classes of ``mode``."""
-        from fusersym.explain.graphs import draw_schedule
-
-        chosen = None if tensor is None else self.fusion[tensor]
-        return draw_schedule(self, chosen, MappingMode.of(mode))
-
-    def explain_inlining(self, tensor: TensorRef | None = None) -> "Report":
-        """Why a tensor, or each that is read, shares no more loops with its consumers."""
-        from fusersym.explain.inlining import explain_inlining
-
-        return explain_inlining(self, tensor)
 
     def __repr__(self) -> str:
         return describe(self)

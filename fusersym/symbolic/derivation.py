@@ -9,7 +9,6 @@ from typing import Any
 
 import sympy
 
-from fusersym.display import Displayed
 from fusersym.symbolic.bridge import read, write_condition
 from fusersym.symbolic.conditions import Condition
 from fusersym.symbolic.context import Context
@@ -41,7 +40,7 @@ class Step:
 
 
 @dataclass(frozen=True, repr=False)
-class Derivation(Displayed):
+class Derivation:
     """How `formula` became `result`. Each step begins where the last one ended."""
 
     formula: Expr | Condition

@@ -25,7 +25,7 @@ def symbol(name: str) -> sympy.Symbol:
     """The integer symbol called `name`: a size, a stride or a loop variable."""
     if not isinstance(name, str) or not name:
         raise FormulaError(f"A symbol's name must be non-empty text, not {name!r}.")
-    return (sympy.Symbol if quoted(name) == name else _AwkwardSymbol)(name, integer=True)
+    return (sympy.Symbol if quoted(name) == name else AwkwardSymbol)(name, integer=True)
 
 
 def size_symbol(name: str) -> sympy.Symbol:
@@ -44,27 +44,11 @@ class _SizeSymbol(sympy.Symbol):
     """A size whose name does not show it. SymPy keeps the class through all that it does."""
 
 
-class _AwkwardSymbol(sympy.Symbol):
+class AwkwardSymbol(sympy.Symbol):
     """SymPy's printers, which notebooks use, would let such a name pass for markup or a formula."""
 
-    def _styled(self, style: str) -> str:
-        from fusersym.symbolic.styles import formula
 
-        return formula(self, style)
-
-    def _sympystr(self, printer: Any) -> str:
-        return self._styled("python")
-
-    def _latex(self, printer: Any) -> str:
-        return self._styled("latex")
-
-    def _ccode(self, printer: Any) -> str:
-        return self._styled("c")
-
-    _cxxcode = _ccode
-
-
-class _AwkwardSizeSymbol(_AwkwardSymbol, _SizeSymbol):
+class _AwkwardSizeSymbol(AwkwardSymbol, _SizeSymbol):
     """Both at once."""
 
 
@@ -90,13 +74,6 @@ class IntegerFunction(sympy.Function):
 
     def _numpycode(self, printer: Any) -> str:
         return self._pythoncode(printer)
-
-    def _ccode(self, printer: Any) -> str:
-        from fusersym.symbolic.styles import formula
-
-        return f"({formula(self, 'c')})"
-
-    _cxxcode = _ccode
 
     def _eval_evalf(self, precision: int) -> None:
         """Stop SymPy from looking for an mpmath function of the same name."""

@@ -8,12 +8,13 @@ from typing import Any
 
 import sympy
 
+from fusersym.attaching import attach
 from fusersym.errors import FormulaError
 from fusersym.symbolic.bridge import read
 from fusersym.symbolic.c_style import CPrinter
 from fusersym.symbolic.conditions import Condition
 from fusersym.symbolic.context import Context
-from fusersym.symbolic.functions import Expr
+from fusersym.symbolic.functions import AwkwardSymbol, Expr, IntegerFunction
 from fusersym.symbolic.limits import MAX_PRINTED
 from fusersym.symbolic.names import visible
 from fusersym.symbolic.naming import name_subexpressions
@@ -61,6 +62,24 @@ def written(value: Expr | Condition, context: Context, style: str, *, named: boo
         return "".join(f"const long long {line};\n" for line in lines) + text
     where, comma = (r" \quad \text{where } ", r",\; ") if style == "latex" else (" where ", ", ")
     return text + where + comma.join(lines) if lines else text
+
+
+@attach(AwkwardSymbol)
+class _SympyName:
+    def _sympystr(self, printer: Any) -> str:
+        return formula(self)
+
+    def _latex(self, printer: Any) -> str:
+        return formula(self, "latex")
+
+
+@attach(AwkwardSymbol, IntegerFunction)
+class _SympyC:
+    def _ccode(self, printer: Any) -> str:
+        text = formula(self, "c")
+        return text if isinstance(self, AwkwardSymbol) else f"({text})"
+
+    _cxxcode = _ccode
 
 
 class LatexPrinter(Printer):

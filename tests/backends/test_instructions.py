@@ -10,8 +10,19 @@ from fusersym.backends import CheckError, ptx, source
 from fusersym.backends.cuda.compiler import compile_for_gpu
 from fusersym.errors import LaunchError
 from fusersym.ir.dtypes import HALVES, bfloat16
-from fusersym.lowering.instructions import AsyncCopy, AsyncWait, MatrixLoad, MatrixMultiply
-from fusersym.lowering.program import Allocate, Barrier, If, Let, Literal, UDiv, UMod
+from fusersym.lowering.program import (
+    Allocate,
+    AsyncCopy,
+    AsyncWait,
+    Barrier,
+    If,
+    Let,
+    Literal,
+    MatrixLoad,
+    MatrixMultiply,
+    UDiv,
+    UMod,
+)
 from fusersym.symbolic import less, symbol
 from tests.backends.programs import (
     N,

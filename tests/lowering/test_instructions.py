@@ -5,8 +5,7 @@ import pytest
 from ml_dtypes import bfloat16
 
 import fusersym as fs
-from fusersym.lowering.instructions import AsyncCopy, MatrixLoad, MatrixMultiply
-from fusersym.lowering.program import walk
+from fusersym.lowering.program import AsyncCopy, MatrixLoad, MatrixMultiply, walk
 from tests.support import ar, check, copying, parallelize, run, schedule, tensor
 
 M, N, K = fs.sizes("M N K")

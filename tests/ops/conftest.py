@@ -17,8 +17,9 @@ def _tuple(value):
 def _traced(function, *values):
     arguments = Arguments(values)
     names = [f"x{n}" for n in range(len(values))]
-    traced = Traced(lambda xs: function(*xs), names, arguments, Search(abs, ()))
-    sizes = traced.match([layout_of(r) for r in arguments.readings], arguments).sizes
+    layouts = list(map(layout_of, arguments.readings))
+    traced = Traced(lambda xs: function(*xs), names, arguments, layouts, Search(abs, ()))
+    sizes = traced.match(layouts, arguments).sizes
     kernel = fs.lower(fs.Schedule(traced.fusion))
     used = {*kernel._program.sizes, *traced.fusion.size_symbols}
     used = used.union(*(fact.free_symbols for fact in traced.fusion.facts))

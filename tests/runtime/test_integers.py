@@ -12,8 +12,8 @@ import pytest
 
 import fusersym as fs
 from fusersym.ir.sizes import size_value
-from fusersym.ops import Trace
 from fusersym.ops.host import Calculator
+from fusersym.ops.trace import Trace
 from tests.support import ar
 
 SCOPE = {"np": np, "math": math, "copy": copy, "pickle": pickle, "Fraction": Fraction}

@@ -9,8 +9,17 @@ from fusersym.backends.printing.listing import Listing
 from fusersym.backends.printing.storage import MAILBOX, Arena, Home, padded_bytes, shared_arena
 from fusersym.backends.printing.writer import Collective, Writer
 from fusersym.ir import BLOCK_TYPES, THREAD_TYPES, MemoryType
-from fusersym.lowering.instructions import MatrixLoad, MatrixMultiply
-from fusersym.lowering.program import Apply, Barrier, Buffer, Exchange, Literal, Program, Ticket
+from fusersym.lowering.program import (
+    Apply,
+    Barrier,
+    Buffer,
+    Exchange,
+    Literal,
+    MatrixLoad,
+    MatrixMultiply,
+    Program,
+    Ticket,
+)
 from fusersym.target import MAX_THREADS
 
 

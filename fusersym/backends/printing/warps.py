@@ -11,7 +11,6 @@ from math import prod
 from sympy import Dummy, Integer, S
 
 from fusersym.ir import DType, MemoryType, compute_type
-from fusersym.lowering.instructions import MatrixLoad, MatrixMultiply
 from fusersym.lowering.program import (
     Allocate,
     Apply,
@@ -23,6 +22,8 @@ from fusersym.lowering.program import (
     If,
     Let,
     Load,
+    MatrixLoad,
+    MatrixMultiply,
     Program,
     Statement,
     Store,

@@ -20,9 +20,10 @@ from fusersym.errors import ScheduleError
 from fusersym.ir import compute_type
 from fusersym.ir.dtypes import HALVES
 from fusersym.ir.limits import Limit
-from fusersym.lowering.instructions import AsyncCopy, AsyncWait, MatrixLoad, MatrixMultiply
 from fusersym.lowering.program import (
     Allocate,
+    AsyncCopy,
+    AsyncWait,
     Barrier,
     Block,
     Buffer,
@@ -33,6 +34,8 @@ from fusersym.lowering.program import (
     Let,
     Literal,
     Load,
+    MatrixLoad,
+    MatrixMultiply,
     Program,
     Statement,
     Store,
