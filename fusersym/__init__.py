@@ -5,13 +5,9 @@ from fusersym.backends import cuda_available
 from fusersym.comparing import compare
 from fusersym.errors import FusersymError
 from fusersym.explain.cute import CuteLayout
-from fusersym.explain.export import python_function
 from fusersym.explain.layouts import apply_layout
 from fusersym.explain.sliders import explore
-from fusersym.fused import fuse
-from fusersym.ir import Fusion, ParallelType, Tensor
-from fusersym.kernel import Kernel, lower
-from fusersym.ops import (
+from fusersym.frontend.ops import (
     arange,
     eye,
     full,
@@ -26,9 +22,13 @@ from fusersym.ops import (
     view_as_scalar,
     welford,
 )
+from fusersym.fused import fuse
+from fusersym.ir import Fusion, ParallelType, Tensor
+from fusersym.kernel import Kernel, lower
 from fusersym.runtime.binding import classic_parameters
 from fusersym.schedule import Schedule, blockDim, gridDim
 from fusersym.symbolic import derive, evaluate, formula, simplify, sizes
+from fusersym.symbolic.export import python_function
 from fusersym.version import VERSION
 
 __version__ = VERSION

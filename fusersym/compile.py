@@ -16,10 +16,10 @@ from fusersym.autoschedule.problem import Decision, decisions
 from fusersym.autoschedule.segments import cut_reason
 from fusersym.backends import GpuProperties
 from fusersym.caches import Bounded
+from fusersym.frontend.literals import without_literals
 from fusersym.ir import Fusion, Tensor
 from fusersym.ir.sizes import Sizes
 from fusersym.lowering import Lowered, lower
-from fusersym.runtime.literals import without_literals
 
 
 class Stage(NamedTuple):

@@ -20,23 +20,23 @@ from fusersym.backends.exclusion import PREPARING
 from fusersym.caches import Bounded
 from fusersym.compile import Compiler, Compilers, Stage
 from fusersym.errors import DefinitionError
+from fusersym.frontend.ops.trace import is_tracing
+from fusersym.frontend.outlines import Group, Listed, Symbolic
+from fusersym.frontend.state.search import Search, Wrapper
+from fusersym.frontend.state.watch import Watch
+from fusersym.frontend.tracing.parameters import Parameters
+from fusersym.frontend.tracing.premises import Match, Premises
+from fusersym.frontend.tracing.run import Result, Traced
+from fusersym.ir.layout import Layout
 from fusersym.ir.sizes import Sizes
 from fusersym.kernel import Kernel
-from fusersym.lowering.program import Program
-from fusersym.ops.trace import is_tracing
+from fusersym.kernel_ir.nodes import Program
 from fusersym.runtime.arguments import Arguments
 from fusersym.runtime.binding import alignments, bind
-from fusersym.runtime.layout import Layout
 from fusersym.runtime.libraries import layout_of
 from fusersym.runtime.libraries.torch_modes import is_compiling, uncompiled
-from fusersym.runtime.outlines import Group, Listed, Symbolic
-from fusersym.runtime.parameters import Parameters
 from fusersym.runtime.placement import Constant, Placement, checked_device, place
 from fusersym.runtime.plan import Plan
-from fusersym.runtime.premises import Match, Premises
-from fusersym.runtime.search import Search, Wrapper
-from fusersym.runtime.tracing import Result, Traced
-from fusersym.runtime.watch import Watch
 
 #: How many traces, or plans, are kept for calls that differ only in what the function asked.
 _VARIANTS = 64

@@ -18,33 +18,33 @@ from fusersym.caches import Bounded
 from fusersym.compile import Compiler, Stage
 from fusersym.errors import LaunchError, ScheduleError
 from fusersym.explain import Picture, Report
-from fusersym.explain.banks import bank_grids
 from fusersym.explain.cute import CuteLayout
 from fusersym.explain.indices import explain_index
 from fusersym.explain.inlining import explain_inlining
 from fusersym.explain.layouts import fit_layout
+from fusersym.explain.pictures.banks import bank_grids
+from fusersym.explain.pictures.threads import thread_grids
 from fusersym.explain.predicates import explain_predicate
 from fusersym.explain.summary import Summary, explain_kernel, explain_parameters, explain_tensor
-from fusersym.explain.threads import thread_grids
 from fusersym.explain.traffic import Traffic, traffic
-from fusersym.explain.verification import Verification, verify
 from fusersym.explain.widths import explain_vector_width
+from fusersym.frontend.tracing.premises import Premises
 from fusersym.ir import Scalar, Split, Tensor, TensorRef
 from fusersym.ir.sizes import Sizes, require
+from fusersym.kernel_ir.accesses import accesses
+from fusersym.kernel_ir.nodes import Buffer, Program
 from fusersym.lowering import Lowered
-from fusersym.lowering.accesses import accesses
 from fusersym.lowering.own_guards import own_guard
-from fusersym.lowering.program import Buffer, Program
 from fusersym.runtime.arguments import Arguments
 from fusersym.runtime.binding import alignments, bind, check_byte_order, given_sizes, read_inputs
 from fusersym.runtime.libraries import layout_of
 from fusersym.runtime.libraries.torch_modes import is_compiling, uncompiled
 from fusersym.runtime.placement import checked_device, place
 from fusersym.runtime.plan import Plan
-from fusersym.runtime.premises import Premises
 from fusersym.schedule import Schedule
 from fusersym.schedule.launch import DIMENSIONS
 from fusersym.symbolic import Condition, Expr, formula, matched_by_name
+from fusersym.verify import Verification, verify
 
 _NARROW = (
     "These 32-bit indices serve each call whose addresses, extents and guards stay below 2**31.",

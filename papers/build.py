@@ -6,7 +6,7 @@ import re
 import sys
 from pathlib import Path
 
-from fusersym.symbolic.rules import RULES
+from fusersym.symbolic.simplifier.rules import RULES
 
 ROOT = Path(__file__).resolve().parent.parent
 

@@ -206,7 +206,7 @@ whole nest, by @bounds. The bounds are formulas in the sizes and the outer loop 
   is non-decreasing in each operand that varies. Hence $x <= U(x) < L(y) <= y$.
 ]
 
-`lowering/unswitch.py` joins these tests into one. A guard without bounds stays in the fast copy, and
+`lowering/loops/unswitch.py` joins these tests into one. A guard without bounds stays in the fast copy, and
 the original nest runs when the test fails. The converse of the theorem is false, so a nest may take
 the slow path needlessly. That costs time, and never changes a result.
 
@@ -218,7 +218,7 @@ position recombine by plain addition. The rules of @rules lead to a normal form,
 then looks for the cheapest equal formula, in which a division by a size costs far more than one by a
 constant. A rule fires only where a prover with symbolic bounds establishes its condition.
 
-Each rule is one line of text in `symbolic/rules.py`. That line is what the simplifier applies, what a
+Each rule is one line of text in `symbolic/simplifier_/rules.py`. That line is what the simplifier applies, what a
 derivation cites, what this table prints, and what the tests prove with z3 over all integers.
 
 #figure(

@@ -11,9 +11,9 @@ from fusersym.analysis import ContigIDs
 from fusersym.indexing import guards
 from fusersym.indexing.indexer import Indexer
 from fusersym.indexing.lanes import Lanes, Pattern
-from fusersym.lowering.unswitch import throughout
+from fusersym.lowering.loops.unswitch import throughout
 from fusersym.symbolic import Context, Div, Max, Min, Mod, all_of, less, less_equal, symbol
-from fusersym.symbolic.rules import RULES
+from fusersym.symbolic.simplifier.rules import RULES
 from papers import build
 from tests.support import copying, schedule, tensor
 

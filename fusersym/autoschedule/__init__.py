@@ -1,10 +1,10 @@
 """Cutting a fusion into kernels, and scheduling each with the public primitives."""
 
-from fusersym.autoschedule.classic import classic_schedule
-from fusersym.autoschedule.classic_heuristic import ClassicParameters, classic_heuristic
+from fusersym.autoschedule.classic.heuristic import ClassicParameters, classic_heuristic
+from fusersym.autoschedule.classic.reference import by_reference
+from fusersym.autoschedule.classic.schedule import classic_schedule
 from fusersym.autoschedule.fan_out import stages
 from fusersym.autoschedule.problem import Problem, Scheduler
-from fusersym.autoschedule.reference import by_reference
 from fusersym.autoschedule.tuned import TUNED
 from fusersym.errors import ScheduleError
 from fusersym.ir import Fusion

@@ -5,8 +5,11 @@ from dataclasses import dataclass
 from functools import lru_cache
 from types import ModuleType
 
-from fusersym.autoschedule import cpu_pointwise, cpu_reduction, gpu_pointwise, gpu_reduction
+from fusersym.autoschedule.cpu import pointwise as cpu_pointwise
+from fusersym.autoschedule.cpu import reduction as cpu_reduction
 from fusersym.autoschedule.fan_out import stages
+from fusersym.autoschedule.gpu import pointwise as gpu_pointwise
+from fusersym.autoschedule.gpu import reduction as gpu_reduction
 from fusersym.autoschedule.problem import Problem
 from fusersym.autoschedule.row_loops import rows_of
 from fusersym.autoschedule.segments import has_reductions, segments

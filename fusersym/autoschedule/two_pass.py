@@ -10,10 +10,10 @@ import numpy as np
 from sympy import Mul
 
 from fusersym.autoschedule.segments import Segment, cut_reason
+from fusersym.frontend.ops.statistics import about
 from fusersym.ir import Fusion, Operation, Reduction, Tensor, compute_type
 from fusersym.ir.fusion import like
 from fusersym.ir.substitution import substitute
-from fusersym.ops.statistics import about
 from fusersym.schedule.grouping import outline
 from fusersym.symbolic import Size
 from fusersym.symbolic.names import unused_names

@@ -10,7 +10,7 @@ from fusersym.autoschedule.problem import Problem, Reasons
 from fusersym.indexing import Indexer
 from fusersym.indexing.lanes import Pattern
 from fusersym.ir import Tensor
-from fusersym.lowering.vectors import VectorAccess, vector_accesses
+from fusersym.lowering.memory.vectors import VectorAccess, vector_accesses
 from fusersym.schedule import Schedule
 from fusersym.schedule.printing import known_sizes
 from fusersym.symbolic import Condition

@@ -8,7 +8,7 @@ from fusersym.backends.cuda.properties import gpu_properties
 from fusersym.backends.executable import Executable
 from fusersym.backends.printing import CheckedWriter, CpuWriter, CudaWriter, Listing
 from fusersym.errors import LaunchError
-from fusersym.lowering.program import Program
+from fusersym.kernel_ir.nodes import Program
 
 
 def source(program: Program, device: str, checked: bool = False) -> str:

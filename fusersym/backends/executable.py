@@ -12,7 +12,7 @@ from fusersym.backends.language.indices import division_constants
 from fusersym.backends.printing.listing import Listing, Passing
 from fusersym.backends.queries import needs_whole_warps
 from fusersym.errors import LaunchError
-from fusersym.lowering.program import Program, UDiv, UMod
+from fusersym.kernel_ir.nodes import Program, UDiv, UMod
 from fusersym.symbolic import Div, Expr, Mod, compile_expressions
 from fusersym.target import check_whole_warps
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from sympy import Basic
 
-from fusersym.lowering import blocks
-from fusersym.lowering.program import (
+from fusersym.kernel_ir import blocks
+from fusersym.kernel_ir.nodes import (
     Block,
     Buffer,
     Exchange,
@@ -13,7 +13,7 @@ from fusersym.lowering.program import (
     MatrixMultiply,
     walk,
 )
-from fusersym.lowering.touches import touches
+from fusersym.kernel_ir.touches import touches
 
 
 def touched(block: Block) -> dict[Buffer, bool]:

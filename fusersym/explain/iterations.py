@@ -11,7 +11,7 @@ from sympy import Basic, Symbol, false
 
 from fusersym.symbolic import Condition, Expr, conjuncts, evaluate
 from fusersym.symbolic.bridge import expand, read
-from fusersym.symbolic.intervals import Interval, Intervals
+from fusersym.symbolic.simplifier.intervals import Interval, Intervals
 from fusersym.symbolic.terms import Atom, constant, walk
 
 

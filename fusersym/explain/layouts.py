@@ -13,10 +13,10 @@ from sympy import Symbol
 
 from fusersym.errors import LaunchError, ScheduleError
 from fusersym.explain.cute import CuteLayout, Nested, swizzled
-from fusersym.explain.scopes import launch_scope
 from fusersym.ir import TensorRef
-from fusersym.lowering.accesses import MAX_ROWS, Column
-from fusersym.lowering.program import Program
+from fusersym.kernel_ir.accesses import MAX_ROWS, Column
+from fusersym.kernel_ir.nodes import Program
+from fusersym.kernel_ir.scopes import launch_scope
 from fusersym.lowering.questions import Question
 from fusersym.schedule import Schedule
 from fusersym.symbolic import Xor, compile_expressions, formula

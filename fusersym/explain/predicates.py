@@ -9,9 +9,9 @@ from fusersym.explain.report import Line, Report, Table, joined
 from fusersym.indexing import Indexer, guards
 from fusersym.indexing.sites import Element, Site
 from fusersym.ir import IterDomain
-from fusersym.lowering.program import Block, Buffer, For, If, Let, Program, UDiv, UMod
+from fusersym.kernel_ir.nodes import Block, Buffer, For, If, Let, Program, UDiv, UMod
+from fusersym.kernel_ir.touches import touches
 from fusersym.lowering.questions import Question
-from fusersym.lowering.touches import touches
 from fusersym.symbolic import Condition, Context, Div, Mod, all_of, conjuncts, derivation_of
 from fusersym.symbolic.conditions import replaced
 

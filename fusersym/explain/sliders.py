@@ -8,7 +8,7 @@ from typing import Any
 from sympy import Basic
 
 from fusersym.errors import FusersymError
-from fusersym.explain.picture import Picture, extra
+from fusersym.explain.pictures.picture import Picture, extra
 from fusersym.explain.report import Report
 
 

@@ -13,11 +13,11 @@ from numpy.typing import NDArray
 from sympy import Symbol
 
 from fusersym.errors import ScheduleError
-from fusersym.explain.scopes import Scope, iterations, memory_accesses
 from fusersym.ir import MemoryType
-from fusersym.lowering.accesses import Column
-from fusersym.lowering.program import Buffer, MatrixLoad, Program, Statement, Ticket
-from fusersym.lowering.touches import Touch
+from fusersym.kernel_ir.accesses import Column
+from fusersym.kernel_ir.nodes import Buffer, MatrixLoad, Program, Statement, Ticket
+from fusersym.kernel_ir.scopes import Scope, iterations, memory_accesses
+from fusersym.kernel_ir.touches import Touch
 from fusersym.symbolic import Expr, formula
 
 WARP, BANKS = 32, 32

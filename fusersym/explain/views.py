@@ -14,13 +14,13 @@ from fusersym.analysis import (
 )
 from fusersym.attaching import attach
 from fusersym.explain import phrases
-from fusersym.explain.graphs import draw_replay, draw_schedule
 from fusersym.explain.inlining import explain_inlining
+from fusersym.explain.pictures.graphs import draw_replay, draw_schedule
 from fusersym.explain.report import Line, Listing, Part, Report, Table, is_short, joined
 from fusersym.ir import Fusion
 from fusersym.schedule import Schedule
 from fusersym.symbolic import Derivation
-from fusersym.symbolic.missing import MissingFact
+from fusersym.symbolic.simplifier.missing import MissingFact
 
 
 @singledispatch

@@ -7,7 +7,7 @@ from fusersym.indexing import Indexer
 from fusersym.indexing.lanes import Pattern
 from fusersym.indexing.sites import Site
 from fusersym.ir import Tensor
-from fusersym.lowering.vectors import VectorAccess, vector_accesses, vector_loop
+from fusersym.lowering.memory.vectors import VectorAccess, vector_accesses, vector_loop
 
 
 def explain_vector_width(indexer: Indexer, tensor: Tensor, width: int) -> Report:

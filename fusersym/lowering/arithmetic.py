@@ -8,7 +8,7 @@ from itertools import count
 
 from sympy import Basic, Symbol
 
-from fusersym.lowering.blocks import (
+from fusersym.kernel_ir.blocks import (
     end,
     formulas,
     guarded,
@@ -16,7 +16,7 @@ from fusersym.lowering.blocks import (
     split_declarations,
     with_children,
 )
-from fusersym.lowering.program import Block, For, If, Let, Statement, Ticket, UDiv, UMod, walk
+from fusersym.kernel_ir.nodes import Block, For, If, Let, Statement, Ticket, UDiv, UMod, walk
 from fusersym.symbolic import (
     CeilDiv,
     Context,

@@ -12,11 +12,11 @@ from fusersym.errors import LaunchError, ScheduleError
 from fusersym.indexing import Indexer
 from fusersym.ir import MemoryType, Tensor, TensorRef
 from fusersym.ir.sizes import Sizes, require, size_value, where
-from fusersym.lowering.buffers import Buffers
+from fusersym.kernel_ir.nodes import Program, walk
+from fusersym.kernel_ir.touches import touches
+from fusersym.lowering.memory.buffers import Buffers
 from fusersym.lowering.passes import Requirement, build, requirements
-from fusersym.lowering.program import Program, walk
 from fusersym.lowering.questions import Question
-from fusersym.lowering.touches import touches
 from fusersym.schedule import Schedule
 from fusersym.schedule.launch import DIMENSIONS
 from fusersym.symbolic import (

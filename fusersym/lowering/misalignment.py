@@ -16,7 +16,7 @@ from fusersym.analysis.loops import Agreement
 from fusersym.errors import ScheduleError
 from fusersym.indexing import Indexer
 from fusersym.ir import IterDomain, ParallelType, Reduction, Split, Tensor, TensorDomain, Transform
-from fusersym.lowering.vectors import VectorAccess, vector_accesses
+from fusersym.lowering.memory.vectors import VectorAccess, vector_accesses
 from fusersym.schedule import Schedule
 from fusersym.schedule.state import changed, with_domains
 from fusersym.symbolic import Expr, Mod, equal, formula

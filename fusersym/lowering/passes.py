@@ -8,13 +8,13 @@ from sympy import S
 from fusersym.errors import ScheduleError
 from fusersym.indexing import Indexer
 from fusersym.ir import BLOCK_TYPES, THREAD_TYPES, Split
+from fusersym.kernel_ir.blocks import formulas
+from fusersym.kernel_ir.nodes import Allocate, Argument, Block, Program, Store, values, walk
 from fusersym.lowering import arithmetic
-from fusersym.lowering.blocks import formulas
-from fusersym.lowering.buffers import Buffers
+from fusersym.lowering.loops.nests import Nests
+from fusersym.lowering.memory.buffers import Buffers
+from fusersym.lowering.memory.vectors import vector_accesses
 from fusersym.lowering.misalignment import with_skews
-from fusersym.lowering.nests import Nests
-from fusersym.lowering.program import Allocate, Argument, Block, Program, Store, values, walk
-from fusersym.lowering.vectors import vector_accesses
 from fusersym.lowering.width import peaks
 from fusersym.schedule import Schedule
 from fusersym.symbolic import Condition, Expr, formula, less

@@ -9,7 +9,7 @@ from fusersym.errors import ScheduleError
 from fusersym.indexing import Indexer, guards
 from fusersym.indexing.sites import Element, Site
 from fusersym.ir import Tensor, TensorRef
-from fusersym.lowering.buffers import Buffers
+from fusersym.lowering.memory.buffers import Buffers
 from fusersym.symbolic import Condition, Expr, all_of, formula
 
 #: An access by a site: to an element that it reads, or else the write of its own.

@@ -6,10 +6,10 @@ from functools import cache
 import sympy
 from sympy import Add, Basic, Mul, Symbol
 
-from fusersym.lowering.blocks import formulas
-from fusersym.lowering.program import Block, Position, Store, UDiv, UMod, walk
-from fusersym.lowering.program import values as parts
-from fusersym.lowering.touches import touches
+from fusersym.kernel_ir.blocks import formulas
+from fusersym.kernel_ir.nodes import Block, Position, Store, UDiv, UMod, walk
+from fusersym.kernel_ir.nodes import values as parts
+from fusersym.kernel_ir.touches import touches
 from fusersym.symbolic import Div, Expr, Max, Mod
 
 

@@ -7,10 +7,8 @@ from typing import Any
 import numpy as np
 
 from fusersym.errors import LaunchError
-from fusersym.ir.limits import NESTING
-from fusersym.ops.scalars import plain
-from fusersym.runtime.libraries import NUMPY, library_of, reader_of
-from fusersym.runtime.outlines import (
+from fusersym.frontend.ops.scalars import plain
+from fusersym.frontend.outlines import (
     Call,
     Group,
     Listed,
@@ -21,7 +19,9 @@ from fusersym.runtime.outlines import (
     as_group,
     is_own_key,
 )
-from fusersym.runtime.trust import is_users
+from fusersym.frontend.state.trust import is_users
+from fusersym.ir.limits import NESTING
+from fusersym.runtime.libraries import NUMPY, library_of, reader_of
 
 
 class Arguments(Call):

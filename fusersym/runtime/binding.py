@@ -9,12 +9,12 @@ from sympy import Integer, Symbol
 
 from fusersym.autoschedule import Problem, scheduler
 from fusersym.errors import LaunchError
+from fusersym.frontend.outlines import only_numbers
 from fusersym.ir import Fusion, Scalar, Tensor, Unpack
+from fusersym.ir.layout import Layout
 from fusersym.ir.sizes import Sizes, extents_of, require, shape_of, size_value, where
 from fusersym.runtime.arguments import Arguments
-from fusersym.runtime.layout import Layout
 from fusersym.runtime.libraries import NUMPY, layout_of, reader_of
-from fusersym.runtime.outlines import only_numbers
 from fusersym.symbolic import Expr, formula, matched_by_name, symbol, to_expr
 from fusersym.symbolic.limits import brief
 

@@ -10,9 +10,9 @@ import numpy as np
 from fusersym import backends
 from fusersym.compile import Stage
 from fusersym.errors import LaunchError
-from fusersym.lowering.program import Program
+from fusersym.ir.layout import BYTE, MAX_ALIGNMENT, Layout, dense_strides
+from fusersym.kernel_ir.nodes import Program
 from fusersym.runtime import gpu
-from fusersym.runtime.layout import BYTE, MAX_ALIGNMENT, Layout, dense_strides
 from fusersym.runtime.libraries import NUMPY
 
 DEVICES = ("cpu", "cuda")

@@ -13,13 +13,13 @@ from fusersym import backends
 from fusersym.backends.out_of_memory import OutOfMemoryError, out_of_memory
 from fusersym.compile import Stage
 from fusersym.errors import LaunchError
+from fusersym.frontend.ops.host import Calculator
 from fusersym.ir import Fusion, Scalar, Tensor
+from fusersym.ir.layout import BYTE, Layout
 from fusersym.ir.sizes import Sizes, shape_of
-from fusersym.lowering.program import Argument
-from fusersym.ops.host import Calculator
+from fusersym.kernel_ir.nodes import Argument
 from fusersym.runtime import gpu
 from fusersym.runtime.arguments import Arguments
-from fusersym.runtime.layout import BYTE, Layout
 from fusersym.runtime.libraries import NUMBA, NUMPY, Allocator, Checker, Library
 from fusersym.runtime.placement import Constant, Placement, relocate
 from fusersym.runtime.streams import borrowing

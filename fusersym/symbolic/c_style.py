@@ -12,10 +12,10 @@ from sympy.core.function import AppliedUndef
 from fusersym.errors import FormulaError
 from fusersym.symbolic.bridge import read, symbols_in
 from fusersym.symbolic.conditions import Condition, all_of, less, less_equal
-from fusersym.symbolic.context import Context
 from fusersym.symbolic.functions import Expr
-from fusersym.symbolic.printer import Code, Level, Printer
+from fusersym.symbolic.simplifier.context import Context
 from fusersym.symbolic.terms import walk
+from fusersym.symbolic.text.printer import Code, Level, Printer
 
 C_HELPERS = {
     "floordiv": "a / b - (a % b != 0 && (a < 0) != (b < 0))",

@@ -23,7 +23,7 @@ from fusersym.symbolic.limits import (
     brief,
     excess,
 )
-from fusersym.symbolic.parser import parse
+from fusersym.symbolic.text.parser import parse
 
 _COUNTERPARTS: dict[type, Any] = {
     sympy.Mod: Mod,

@@ -11,13 +11,13 @@ import sympy
 
 from fusersym.symbolic.bridge import read, write_condition
 from fusersym.symbolic.conditions import Condition
-from fusersym.symbolic.context import Context
-from fusersym.symbolic.equations import restore
 from fusersym.symbolic.functions import Expr
-from fusersym.symbolic.missing import MissingFact, missing_facts
-from fusersym.symbolic.problem import pose
-from fusersym.symbolic.rules import Rewrite
-from fusersym.symbolic.simplifier import Round, Simplifier
+from fusersym.symbolic.simplifier.context import Context
+from fusersym.symbolic.simplifier.equations import restore
+from fusersym.symbolic.simplifier.missing import MissingFact, missing_facts
+from fusersym.symbolic.simplifier.passes import Round, Simplifier
+from fusersym.symbolic.simplifier.problem import pose
+from fusersym.symbolic.simplifier.rules import Rewrite
 from fusersym.symbolic.styles import written
 from fusersym.symbolic.terms import Atom, Poly, transform, walk
 

@@ -12,11 +12,11 @@ import sympy
 
 from fusersym.errors import FormulaError
 from fusersym.symbolic.conditions import Condition, all_of, any_of, equal, negate
-from fusersym.symbolic.context import Context
 from fusersym.symbolic.convert import to_expr
 from fusersym.symbolic.functions import Expr, size_symbol
 from fusersym.symbolic.names import split_names
 from fusersym.symbolic.operators import RELATIONS, as_formula, indicator
+from fusersym.symbolic.simplifier.context import Context
 from fusersym.symbolic.styles import formula
 
 Function = Callable[..., Any]

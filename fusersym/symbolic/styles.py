@@ -13,13 +13,13 @@ from fusersym.errors import FormulaError
 from fusersym.symbolic.bridge import read
 from fusersym.symbolic.c_style import CPrinter
 from fusersym.symbolic.conditions import Condition
-from fusersym.symbolic.context import Context
 from fusersym.symbolic.functions import AwkwardSymbol, Expr, IntegerFunction
 from fusersym.symbolic.limits import MAX_PRINTED
 from fusersym.symbolic.names import visible
-from fusersym.symbolic.naming import name_subexpressions
-from fusersym.symbolic.printer import Code, Level, Printer
-from fusersym.symbolic.problem import pose
+from fusersym.symbolic.simplifier.context import Context
+from fusersym.symbolic.simplifier.problem import pose
+from fusersym.symbolic.text.naming import name_subexpressions
+from fusersym.symbolic.text.printer import Code, Level, Printer
 
 STYLES = ("python", "c", "latex")
 

@@ -11,7 +11,7 @@ from fusersym.backends import ptx, source
 from fusersym.backends.cpu.compiler import build_library
 from fusersym.backends.cuda.compiler import compile_for_gpu
 from fusersym.ir.dtypes import bfloat16
-from fusersym.lowering.program import Allocate, If, UDiv, UMod
+from fusersym.kernel_ir.nodes import Allocate, If, UDiv, UMod
 from fusersym.symbolic import less
 from tests.backends.programs import (
     M,

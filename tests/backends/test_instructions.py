@@ -10,7 +10,7 @@ from fusersym.backends import CheckError, ptx, source
 from fusersym.backends.cuda.compiler import compile_for_gpu
 from fusersym.errors import LaunchError
 from fusersym.ir.dtypes import HALVES, bfloat16
-from fusersym.lowering.program import (
+from fusersym.kernel_ir.nodes import (
     Allocate,
     AsyncCopy,
     AsyncWait,

@@ -2,7 +2,7 @@
 
 from fusersym.analysis import ComputeAtMap
 from fusersym.ir import Reduction, Split
-from fusersym.lowering.program import walk
+from fusersym.kernel_ir.nodes import walk
 
 WANTED = {
     *("reshape", "transpose", "squeeze", "slice", "flip", "pad", "concatenate", "roll"),

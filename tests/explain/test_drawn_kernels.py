@@ -3,7 +3,7 @@
 import pytest
 
 import fusersym as fs
-from fusersym.explain.threads import thread_grids
+from fusersym.explain.pictures.threads import thread_grids
 from tests import drawing
 from tests.explain.reading import Page
 from tests.support import bindings

@@ -4,9 +4,9 @@ import pytest
 import fusersym as fs
 from fusersym import examples
 from fusersym.analysis import BestEffortReplay
-from fusersym.explain.banks import bank_grids
-from fusersym.explain.grids import GUARDED, OUTSIDE
-from fusersym.explain.threads import thread_grids
+from fusersym.explain.pictures.banks import bank_grids
+from fusersym.explain.pictures.grids import GUARDED, OUTSIDE
+from fusersym.explain.pictures.threads import thread_grids
 from tests.explain.reading import M, N, Page, bias
 from tests.support import parallelize, schedule, tensor
 

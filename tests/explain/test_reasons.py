@@ -6,7 +6,7 @@ import pytest
 
 import fusersym as fs
 from fusersym import examples
-from fusersym.autoschedule import gpu_pointwise
+from fusersym.autoschedule.gpu import pointwise as gpu_pointwise
 from tests.explain.reading import M, N, bias, rows, words
 from tests.support import ar, parallelize, schedule, tensor
 

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import fusersym as fs
-from fusersym.explain import coverage
-from fusersym.explain.grids import UNKNOWN, UNTOUCHED
-from fusersym.explain.threads import thread_grids
+from fusersym.explain.pictures import coverage
+from fusersym.explain.pictures.grids import UNKNOWN, UNTOUCHED
+from fusersym.explain.pictures.threads import thread_grids
 from tests.explain.reading import M, N
 from tests.support import parallelize, schedule, tensor
 

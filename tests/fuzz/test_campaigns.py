@@ -9,7 +9,7 @@ import pytest
 
 import fusersym as fs
 from fusersym.errors import ScheduleError
-from fusersym.lowering import folds
+from fusersym.lowering.elements import folds
 from tests import drawing
 from tests.drawing.features import WANTED, features
 from tests.fuzz import campaigns, expressions, functions, texts

@@ -8,6 +8,7 @@ from sympy import Integer
 
 import fusersym as fs
 from fusersym.errors import DefinitionError
+from fusersym.frontend.ops import scalar, tensor
 from fusersym.ir import Composite, Fusion, LoadStore, Operation
 from fusersym.ir.fusion import like
 from fusersym.ir.operations import define
@@ -17,7 +18,6 @@ from fusersym.ir.substitution import (
     substitute_in_index,
     substitute_in_operation,
 )
-from fusersym.ops import scalar, tensor
 from fusersym.symbolic import CeilDiv, Div, Mod, equal, sizes, symbol
 
 M, N, K = sizes("M N K")

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import fusersym as fs
-from fusersym.lowering import touches
+from fusersym.kernel_ir import touches
 from tests.support import ar, check, parallelize, run, schedule, strided, tensor
 
 M, N = fs.sizes("M N")
@@ -58,7 +58,7 @@ def test_only_heads_and_tails_are_scalar(monkeypatch):
     def scalars(statement):
         return (touch for touch in touches.touches(statement) if touch.width == 1)
 
-    monkeypatch.setattr("fusersym.lowering.accesses.touches", scalars)
+    monkeypatch.setattr("fusersym.kernel_ir.accesses.touches", scalars)
     expected = [i for i in range(52) if i // 4 * 4 // 13 != (i // 4 * 4 + 3) // 13]
     assert sorted(k.accesses("y", M=4, N=13)["offset"]) == expected
 

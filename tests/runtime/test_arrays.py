@@ -12,8 +12,8 @@ import pytest
 
 from fusersym.errors import FusersymError, LaunchError
 from fusersym.fused import fuse
+from fusersym.ir.layout import Layout
 from fusersym.kernel import lower
-from fusersym.runtime.layout import Layout
 from fusersym.runtime.placement import place
 from tests.support import ar, copying
 

@@ -11,9 +11,9 @@ import numpy as np
 import pytest
 
 import fusersym as fs
+from fusersym.frontend.ops.host import Calculator
+from fusersym.frontend.ops.trace import Trace
 from fusersym.ir.sizes import size_value
-from fusersym.ops.host import Calculator
-from fusersym.ops.trace import Trace
 from tests.support import ar
 
 SCOPE = {"np": np, "math": math, "copy": copy, "pickle": pickle, "Fraction": Fraction}

@@ -7,9 +7,9 @@ import pytest
 
 import fusersym as fs
 from fusersym.errors import FusersymError, LaunchError
+from fusersym.frontend.ops import scalar, tensor
 from fusersym.ir import Fusion
 from fusersym.kernel import lower
-from fusersym.ops import scalar, tensor
 from fusersym.runtime.binding import classic_parameters
 from fusersym.schedule import Schedule
 from fusersym.schedule.launch import blockDim

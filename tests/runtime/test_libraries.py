@@ -9,11 +9,11 @@ import torch
 
 from fusersym.backends.cuda.extra import numba_cuda
 from fusersym.errors import FusersymError, LaunchError
+from fusersym.frontend.ops import tensor
 from fusersym.fused import fuse
 from fusersym.ir import Fusion
 from fusersym.ir.dtypes import bfloat16
 from fusersym.kernel import lower
-from fusersym.ops import tensor
 from fusersym.schedule import Schedule
 
 X = np.arange(48, dtype=np.float32).reshape(6, 8)

@@ -25,9 +25,9 @@ import pytest
 import sympy
 
 import fusersym as fs
+from fusersym.frontend.state import search
+from fusersym.frontend.state.names import names_in
 from fusersym.fused import fuse
-from fusersym.runtime import search
-from fusersym.runtime.names import names_in
 
 X = np.arange(4, dtype=np.float32)
 NAMES = {

@@ -4,7 +4,7 @@ import numpy as np
 
 import fusersym as fs
 from fusersym.analysis import ComputeAtMap, IterDomainGraph
-from fusersym.autoschedule.reference import Reference
+from fusersym.autoschedule.classic.reference import Reference
 from tests.support import ar, check, parallelize, schedule, tensor
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import fusersym as fs
-from fusersym.autoschedule.reference import Reference
+from fusersym.autoschedule.classic.reference import Reference
 from tests.support import ar, check, copying, fusion_of, parallelize, run, schedule, strided, tensor
 
 both = pytest.mark.parametrize("scheduler", ["auto", "classic"])

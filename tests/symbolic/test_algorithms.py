@@ -8,7 +8,7 @@ import pytest
 from fusersym.symbolic import Context, formula, less, less_equal, symbol, to_expr
 from fusersym.symbolic.algebra import divide, downwards, exactly, factors, gcd, ratio, to_nearest
 from fusersym.symbolic.bridge import expand, read, write
-from fusersym.symbolic.problem import pose
+from fusersym.symbolic.simplifier.problem import pose
 from fusersym.symbolic.terms import ONE, walk
 from tests.symbolic.problems import python, wild
 

@@ -4,7 +4,7 @@ import pytest
 
 from fusersym.errors import FormulaError
 from fusersym.symbolic import derive, formula, simplify
-from fusersym.symbolic.rules import RULES
+from fusersym.symbolic.simplifier.rules import RULES
 from tests.symbolic.problems import Problem, scheduled, wild
 
 LANES = {"i": (0, "ceildiv(N, 4)"), "j": (0, 4)}

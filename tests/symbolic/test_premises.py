@@ -8,8 +8,8 @@ import sympy
 
 import fusersym as fs
 from fusersym.symbolic.bridge import read
-from fusersym.symbolic.contradictions import Solver
 from fusersym.symbolic.convert import to_formula
+from fusersym.symbolic.simplifier.contradictions import Solver
 from tests.symbolic.problems import disagreement, loosened, python, scheduled, wild
 
 SMALL = range(-9, 10)

@@ -2,10 +2,10 @@
 
 import pytest
 
-from fusersym.explain.verification.encoding import Encoding
 from fusersym.symbolic import derive
 from fusersym.symbolic.convert import to_formula
-from fusersym.symbolic.rules import RULES, Rule
+from fusersym.symbolic.simplifier.rules import RULES, Rule
+from fusersym.verify.encoding import Encoding
 
 
 def search(rule, refuting=True):

@@ -14,7 +14,7 @@ from fusersym.backends.executable import Launch, Shape
 from fusersym.backends.language.checks import Fault
 from fusersym.backends.queries import touched
 from fusersym.errors import LaunchError
-from fusersym.lowering.program import Buffer
+from fusersym.kernel_ir.nodes import Buffer
 from fusersym.target import check_block
 
 

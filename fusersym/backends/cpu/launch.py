@@ -14,7 +14,7 @@ from fusersym.backends.cpu.compiler import compile_for_cpu
 from fusersym.backends.cpu.workers import CORES, run_together
 from fusersym.backends.executable import Executable, Launch, Shape
 from fusersym.backends.printing import Listing
-from fusersym.lowering.program import Program, Store, walk
+from fusersym.kernel_ir.nodes import Program, Store, walk
 from fusersym.target import VECTOR_BYTES
 
 # Waking a thread costs about as much as this many elementwise operations.

@@ -16,7 +16,7 @@ from fusersym.backends.cuda.properties import gpu_properties, require_gpu
 from fusersym.backends.executable import Executable, Launch, Shape
 from fusersym.backends.printing import Listing
 from fusersym.errors import LaunchError
-from fusersym.lowering.program import Program
+from fusersym.kernel_ir.nodes import Program
 from fusersym.target import check_block, check_grid, check_parameters
 
 

@@ -1,4 +1,4 @@
-"""Asynchronous copies and tensor cores. `fusersym.lowering.program` says what each means."""
+"""Asynchronous copies and tensor cores. `fusersym.kernel_ir.nodes` says what each means."""
 
 from typing import Any
 

@@ -17,7 +17,7 @@ from sympy import Symbol
 
 from fusersym.backends.queries import formulas, touched
 from fusersym.ir import MemoryType
-from fusersym.lowering.program import (
+from fusersym.kernel_ir.nodes import (
     Allocate,
     Barrier,
     Block,

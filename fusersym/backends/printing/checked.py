@@ -14,7 +14,7 @@ from fusersym.backends.printing.values import print_literal
 from fusersym.backends.printing.warps import Rendezvous
 from fusersym.backends.printing.writer import Access, Collective
 from fusersym.ir import MemoryType, compute_type
-from fusersym.lowering.program import Buffer, Program
+from fusersym.kernel_ir.nodes import Buffer, Program
 from fusersym.symbolic import Expr
 
 

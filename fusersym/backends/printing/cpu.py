@@ -20,7 +20,7 @@ from fusersym.backends.printing.warps import thread_number, without_warps
 from fusersym.backends.printing.writer import Collective, Writer
 from fusersym.backends.queries import touched
 from fusersym.ir import BLOCK_TYPES, THREAD_TYPES, ParallelType
-from fusersym.lowering.program import Allocate, Block, Buffer, Program, Ticket, UDiv, UMod
+from fusersym.kernel_ir.nodes import Allocate, Block, Buffer, Program, Ticket, UDiv, UMod
 from fusersym.symbolic import Expr
 
 

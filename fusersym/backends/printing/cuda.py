@@ -9,7 +9,7 @@ from fusersym.backends.printing.listing import Listing
 from fusersym.backends.printing.storage import MAILBOX, Arena, Home, padded_bytes, shared_arena
 from fusersym.backends.printing.writer import Collective, Writer
 from fusersym.ir import BLOCK_TYPES, THREAD_TYPES, MemoryType
-from fusersym.lowering.program import (
+from fusersym.kernel_ir.nodes import (
     Apply,
     Barrier,
     Buffer,

@@ -9,7 +9,7 @@ from fusersym.backends.printing.listing import HostValue, Passing
 from fusersym.backends.printing.naming import Names
 from fusersym.backends.queries import formulas
 from fusersym.ir import BLOCK_TYPES, THREAD_TYPES
-from fusersym.lowering.program import For, Let, Program, Ticket, UDiv, UMod, walk
+from fusersym.kernel_ir.nodes import For, Let, Program, Ticket, UDiv, UMod, walk
 from fusersym.symbolic import Code, Expr, Printer
 
 # Names that the writers spell out themselves.

@@ -8,7 +8,7 @@ import numpy as np
 from sympy import S
 
 from fusersym.ir import MemoryType
-from fusersym.lowering.program import Allocate, Buffer, Program, Ticket, walk
+from fusersym.kernel_ir.nodes import Allocate, Buffer, Program, Ticket, walk
 from fusersym.symbolic import CeilDiv, Expr
 from fusersym.target import VECTOR_BYTES
 

@@ -20,7 +20,7 @@ from fusersym.errors import ScheduleError
 from fusersym.ir import compute_type
 from fusersym.ir.dtypes import HALVES
 from fusersym.ir.limits import Limit
-from fusersym.lowering.program import (
+from fusersym.kernel_ir.nodes import (
     Allocate,
     AsyncCopy,
     AsyncWait,
@@ -44,7 +44,7 @@ from fusersym.lowering.program import (
     VectorLoad,
     VectorStore,
 )
-from fusersym.lowering.touches import touches
+from fusersym.kernel_ir.touches import touches
 from fusersym.symbolic import Expr
 
 _INDENT = "    "

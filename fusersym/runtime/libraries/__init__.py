@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from fusersym.runtime.layout import Layout
+from fusersym.ir.layout import Layout
 from fusersym.runtime.libraries.base import Allocator, Checker, Library, Reader, Reading
 from fusersym.runtime.libraries.cupy_arrays import CuPy
 from fusersym.runtime.libraries.foreign import FOREIGN, NUMBA, may_be_on_a_gpu

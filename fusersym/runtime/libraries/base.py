@@ -11,11 +11,11 @@ from contextlib import AbstractContextManager
 from typing import Any
 
 from fusersym.errors import DefinitionError, LaunchError
+from fusersym.frontend.ops.kinds import supported
 from fusersym.ir import DType
 from fusersym.ir.dtypes import bfloat16
-from fusersym.ops.kinds import supported
+from fusersym.ir.layout import MAX_ALIGNMENT, Layout, dense_strides
 from fusersym.runtime.gpu import Stream
-from fusersym.runtime.layout import MAX_ALIGNMENT, Layout, dense_strides
 
 #: The library; then, in its own terms, device, dtype, shape and strides; then the address
 #: modulo the greatest alignment. Arrays with equal readings can run the same launches.

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from fusersym.ir import DType
-from fusersym.runtime.layout import MAX_ALIGNMENT, Layout
+from fusersym.ir.layout import MAX_ALIGNMENT, Layout
 from fusersym.runtime.libraries.base import Allocator, Checker, Library, Reading
 
 

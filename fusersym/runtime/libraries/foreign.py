@@ -17,8 +17,8 @@ from fusersym.backends.out_of_memory import OutOfMemoryError, out_of_memory
 from fusersym.errors import FusersymError, LaunchError
 from fusersym.ir import DType
 from fusersym.ir.dtypes import bfloat16
+from fusersym.ir.layout import MAX_ALIGNMENT
 from fusersym.runtime import gpu, gpu_memory
-from fusersym.runtime.layout import MAX_ALIGNMENT
 from fusersym.runtime.libraries import dlpack
 from fusersym.runtime.libraries.base import Allocator, Library, Reader, Reading
 from fusersym.runtime.libraries.numpy_arrays import NUMPY

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from fusersym.errors import DefinitionError, LaunchError
+from fusersym.frontend.ops.arrays import plain_array
 from fusersym.ir import DType
-from fusersym.ops.arrays import plain_array
-from fusersym.runtime.layout import MAX_ALIGNMENT, Layout
+from fusersym.ir.layout import MAX_ALIGNMENT, Layout
 from fusersym.runtime.libraries.base import Allocator, Library, Reading, element_type
 
 _BUFFERS = PythonArray, bytearray, memoryview, ctypes.Array

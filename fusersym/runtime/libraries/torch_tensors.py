@@ -10,8 +10,8 @@ from typing import Any, NoReturn
 from fusersym.errors import LaunchError
 from fusersym.ir import DType
 from fusersym.ir.dtypes import bfloat16
+from fusersym.ir.layout import MAX_ALIGNMENT, Layout, dense_strides
 from fusersym.runtime.gpu import Stream
-from fusersym.runtime.layout import MAX_ALIGNMENT, Layout, dense_strides
 from fusersym.runtime.libraries.base import (
     Allocator,
     Checker,

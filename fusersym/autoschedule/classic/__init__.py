@@ -1,0 +1,1 @@
+"""Classic nvFuser's pointwise scheduler."""

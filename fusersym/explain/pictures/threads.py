@@ -1,0 +1,145 @@
+"""Which block, thread and vector lane touches each element of a tensor."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from math import prod
+
+import numpy as np
+from sympy import S, Symbol
+
+from fusersym.explain import phrases
+from fusersym.explain.iterations import Iterations
+from fusersym.explain.pictures import grids
+from fusersym.explain.pictures.coverage import ROW, Coverage, Visits
+from fusersym.explain.pictures.grids import GUARDED, Grids
+from fusersym.indexing.sites import Element, Site
+from fusersym.lowering.memory.vectors import vector_position
+from fusersym.lowering.questions import Question
+from fusersym.symbolic import (
+    Condition,
+    Div,
+    Expr,
+    Max,
+    Min,
+    Mod,
+    all_of,
+    evaluate,
+    less,
+    less_equal,
+)
+from fusersym.symbolic.conditions import replaced
+
+ONE_AXIS = "start of the row", "position in the row"
+#: The corner that is drawn of a tensor too large for one picture. Its numbers can be read.
+CORNER = 12, 32
+#: Beyond this many iterations of an access, those that are guarded off are counted in a sample.
+SAMPLED = 1 << 18
+
+
+def thread_grids(question: Question, sizes: Mapping[str, int]) -> Grids:
+    """An input that is read in several ways is shown for its first reader, with all its reads."""
+    fusion, accesses = question.indexer.fusion, question.accesses()
+    site, first = accesses[0]
+    shape = [evaluate(extent, **sizes) for extent in question.tensor.extents]
+    roles = _roles(question, site)
+    extents = {i: question.indexer.ranges[i] for role in roles.values() for i in role}
+    space = Iterations.of(extents, sizes)
+    reads = (_visits(question, site, x, shape, space) for reader, x in accesses if reader is site)
+    found = [replace(x, rank=x.rank + n * space.count) for n, x in enumerate(reads)]
+    sample = space.corner(SAMPLED)
+    coverage, is_cropped = _window(found, sample, shape)
+    for visits in found:
+        coverage.add(visits)
+
+    counts = {f"{name}s": prod(space.ranges[i].stop for i in role) for name, role in roles.items()}
+    factors = " \N{MULTIPLICATION SIGN} ".join(
+        f"{n:,} {name}" for name, n in (counts | {"reads": len(found)}).items() if n > 1
+    )
+    listed, total = sample.count * len(found), space.count * len(found)
+    off = listed - sum(int(sample[visits.runs].sum()) for visits in found)
+    notes = [
+        f"{total:,} iterations{factors and ': '}{factors}.",
+        f"Guarded off: {off:,}" + f" of the {listed:,} that were sampled" * (listed < total),
+    ]
+    panels, repeated = coverage.panels, coverage.touches > 1
+    notes[1] += " (dark grey)." if any((p == GUARDED).any() for p in panels.values()) else "."
+    if is_cropped:
+        notes.append("Only the top left corner is drawn.")
+    if repeated.any():
+        notes.append("Where several iterations touch an element (a dot), the first is shown.")
+    if not coverage.is_complete:
+        notes.append("Too many iterations to search: any element may be touched by a later one.")
+
+    last = len(shape) - 1
+    labels = ("axis 0" if last == 1 else f"axes 0 to {last - 1}", f"axis {last}")
+    labels, step = (labels, 1) if last > 0 else (ONE_AXIS, ROW)
+    title = f"{phrases.access(fusion, question.tensor, site, first)}: shape {tuple(shape)}"
+    return Grids(panels, *labels, repeated, coverage.origin, step, title=title, notes=notes)
+
+
+def _roles(question: Question, site: Site) -> dict[str, list[Symbol]]:
+    """The variables that number the blocks, threads, steps and lanes, the slowest first."""
+    indexer = question.indexer
+    blocks = [i for kind, i in indexer.hardware.items() if kind.is_block][::-1]
+    threads = [i for kind, i in indexer.hardware.items() if kind.is_thread][::-1]
+    position = vector_position(indexer, site)
+    lanes = [] if position is None else [site.variables[position]]
+    steps = [i for i in site.variables if i != 0 and i not in (*blocks, *threads, *lanes)]
+    roles = {"block": blocks, "thread": threads, "serial step": steps, "vector lane": lanes}
+    return {name: role for name, role in roles.items() if role}
+
+
+def _visits(
+    question: Question, site: Site, element: Element | None, shape: list[int], space: Iterations
+) -> Visits:
+    def number(variables: Sequence[Symbol]) -> Expr:
+        total = S.Zero
+        for variable in variables:
+            total = total * space.ranges[variable].stop + variable
+        return total
+
+    indexer = question.indexer
+    tickets = {  # as if the blocks arrived in order
+        finisher.ticket: number([indexer.hardware[kind] for kind in reversed(finisher.kinds)])
+        for finisher in indexer.finishers.values()
+    }
+    at = (element or site.element(site.domain.shown)).coordinates
+    # A kept reduction axis has one element, which all its steps fold into.
+    kept = [S.Zero if n == 1 else x for x, n in zip(at, question.tensor.extents, strict=True)]
+    runs = replaced(all_of(*question.tests(site, element)), tickets)
+    owners = {_title(name, role): number(role) for name, role in _roles(question, site).items()}
+    cell, rank = _cell(kept or [S.Zero], shape), number(list(space.ranges))
+    wrapped = kept[0] if len(kept) == 1 else None
+    return Visits(space, *cell, runs, owners or {"thread": S.Zero}, rank, wrapped)
+
+
+def _title(name: str, variables: list[Symbol]) -> str:
+    return f"{name} ({', '.join(variable.name for variable in variables)})"
+
+
+def _cell(at: list[Expr], shape: list[int]) -> tuple[Expr, Expr, Condition]:
+    """The last axis runs across, and the others down. A middle one has no room to overshoot."""
+    row, placed = at[0], []
+    if len(at) == 1:  # A halo before element 0 hangs off the first row.
+        return Div(Max(row, 0), ROW), Mod(Max(row, 0), ROW) + Min(row, 0), S.true
+    for coordinate, extent in zip(at[1:-1], shape[1:-1], strict=True):
+        row = row * extent + coordinate
+        placed += [less_equal(0, coordinate), less(coordinate, extent)]
+    return row, at[-1], all_of(*placed)
+
+
+def _window(found: list[Visits], sample: Iterations, shape: list[int]) -> tuple[Coverage, bool]:
+    """The cells to draw, with any overshoot in the sample, and whether they leave elements out."""
+    length = prod(shape)
+    columns = shape[-1] if len(shape) > 1 else ROW
+    rows = -(-length // columns)
+    row = np.concatenate([sample[x.row][sample[x.placed]] for x in found])
+    column = np.concatenate([sample[x.column][sample[x.placed]] for x in found])
+    top, left = (max(int(x.min(initial=0)), -8) for x in (row, column))
+    height = max(rows, int(row.max(initial=0)) + 1) - top
+    width = max(min(columns, length), int(column.max(initial=0)) + 1) - left
+    if height > grids.MAX_ROWS or width > grids.MAX_COLUMNS:
+        height, width = min(height, CORNER[0]), min(width, CORNER[1])
+    r, c = np.indices((height, width)) + np.array([top, left])[:, None, None]
+    exists = (r >= 0) & (c >= 0) & (c < columns) & (r * columns + c < length)
+    return Coverage((top, left), exists), int(exists.sum()) < length

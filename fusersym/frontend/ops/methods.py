@@ -1,0 +1,207 @@
+"""What makes a symbolic tensor an array to NumPy and Python, and a symbolic scalar a number."""
+
+import math
+import operator
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any, NoReturn, Self
+
+import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
+
+from fusersym.attaching import attach
+from fusersym.errors import DefinitionError
+from fusersym.frontend.ops.dispatch import call_function, call_ufunc
+from fusersym.frontend.ops.elementwise import astype, copy
+from fusersym.frontend.ops.identity import compare, truth
+from fusersym.frontend.ops.queries import shape
+from fusersym.frontend.ops.reshape import view
+from fusersym.frontend.ops.scalars import arithmetic, value_of
+from fusersym.frontend.ops.slicing import getitem
+from fusersym.frontend.ops.writes import set_attribute, setitem
+from fusersym.ir import Scalar, Tensor
+from fusersym.ir.ancestry import Derived
+
+
+def _method(function: Callable[..., Any]) -> Callable[..., Tensor]:
+    """The method that is NumPy's function with the tensor for its first argument."""
+    return lambda *args, **kwargs: call_function(function, args, kwargs)
+
+
+class _MissingMethodError(DefinitionError, AttributeError):
+    """Also an AttributeError, so that ``hasattr`` works on a hand-built tensor."""
+
+
+#: What can be assigned to on an array.
+_SETTABLE = frozenset({"data", "dtype", "flat", "imag", "real", "shape", "strides"})
+
+
+@attach(Tensor, Scalar)
+class _Dispatched:
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
+        return call_ufunc(ufunc, method, args, kwargs)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        return call_function(function, args, kwargs)
+
+    __bool__ = truth
+
+
+@attach(Tensor)
+class _Array(Tensor):
+    @property
+    def shape(self) -> tuple[Any, ...]:
+        """The shape, as sizes that follow Python's arithmetic."""
+        return shape(self)
+
+    @property
+    def size(self) -> Any:
+        return math.prod(self.shape)
+
+    @property
+    def real(self) -> Self:
+        return self
+
+    def astype(self, dtype: Any, **options: Any) -> Tensor:
+        return astype(self, dtype, **options)
+
+    def copy(self, order: str = "C") -> Tensor:
+        return copy(self)
+
+    def __copy__(self) -> Tensor:
+        return self.copy()
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Any:
+        return self.copy() if self._traced else Derived.__deepcopy__(self, memo)
+
+    def view(self, dtype: Any = None) -> Tensor:
+        return view(self, dtype)
+
+    def reshape(self, *shape: Any, **options: Any) -> Tensor:
+        return _method(np.reshape)(self, shape[0] if len(shape) == 1 else shape, **options)
+
+    def transpose(self, *axes: Any) -> Tensor:
+        return _method(np.transpose)(self, axes[0] if len(axes) == 1 else axes or None)
+
+    @property
+    def T(self) -> Tensor:
+        return self.transpose()
+
+    @property
+    def mT(self) -> Tensor:
+        return self.swapaxes(-2, -1)
+
+    clip, round, repeat = _method(np.clip), _method(np.round), _method(np.repeat)
+    ravel = flatten = _method(np.ravel)
+    squeeze, swapaxes = _method(np.squeeze), _method(np.swapaxes)
+    sum, prod, any, all = _method(np.sum), _method(np.prod), _method(np.any), _method(np.all)
+    max, min = _method(np.max), _method(np.min)
+    mean, var, std = _method(np.mean), _method(np.var), _method(np.std)
+
+    def __getitem__(self, index: Any) -> Tensor:
+        return getitem(self, index)
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        setitem(self, index, value)
+
+    def __pow__(self, exponent: Any) -> Any:
+        """As for an array, ``x**2`` is ``np.square(x)``, which promotes booleans less."""
+        squared = type(exponent) is int and exponent == 2
+        return np.square(self) if squared else NDArrayOperatorsMixin.__pow__(self, exponent)
+
+    def __eq__(self, other: object) -> Any:
+        return compare(np.equal, self, other)
+
+    def __ne__(self, other: object) -> Any:
+        return compare(np.not_equal, self, other)
+
+    def __iter__(self) -> Iterator[Tensor]:
+        return (self[k] for k in range(len(self)))
+
+    def __len__(self) -> int:
+        if not self.ndim:
+            raise DefinitionError("A zero-dimensional tensor has no len().")
+        return int(self.shape[0])
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> NoReturn:
+        raise DefinitionError(
+            f"{self!r} is symbolic, so it cannot become a NumPy array, and NumPy lets no one "
+            "intercept np.asarray, np.array or np.ascontiguousarray. Use the tensor as it is, "
+            "or call .copy() or .astype(dtype) on it."
+        )
+
+    def item(self) -> NoReturn:
+        raise DefinitionError(
+            f"{self!r} is symbolic, so it has no value to turn into a number. "
+            "Use NumPy's functions on it, not Python's or those of math."
+        )
+
+    __float__ = __int__ = __index__ = item
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name):
+            if name.startswith("_") or not hasattr(np.ndarray, name):
+                raise AttributeError(f"A symbolic tensor has no attribute {name!r}.")
+            cause = f".{name} is not supported on symbolic tensors."
+            if not self._traced:
+                raise _MissingMethodError(cause)
+
+            def refuse(*args, **kwargs):
+                raise DefinitionError(cause)
+
+            # To hasattr, a traced tensor must have all that an array has.
+            return refuse if callable(getattr(np.ndarray, name)) else refuse()
+
+        def __setattr__(self, name, value):
+            if name in _SETTABLE and (name != "dtype" or self._traced):
+                set_attribute(self, name, value)
+            else:
+                object.__setattr__(self, name, value)
+
+
+@attach(Scalar)
+class _Number(Scalar):
+    def _apply(self, function: Callable[..., Any], *operands: Any) -> Any:
+        return arithmetic(function, *operands)
+
+    def __float__(self) -> float:
+        return float(value_of(self))
+
+    def __int__(self) -> int:
+        return int(value_of(self))
+
+    def __index__(self) -> int:
+        return operator.index(value_of(self))
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
+        return np.array(value_of(self), dtype)
+
+    def __hash__(self) -> int:
+        return hash(value_of(self)) if self._traced else object.__hash__(self)
+
+    def __format__(self, style: str) -> str:
+        return format(value_of(self) if self._traced else self.name, style)
+
+    def __str__(self) -> str:
+        return format(self)
+
+    def __repr__(self) -> str:
+        return repr(value_of(self)) if self._traced else self.name
+
+    def __copy__(self) -> Scalar:
+        return self
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Any:
+        return self if self._traced else Derived.__deepcopy__(self, memo)
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        if self._traced:
+            return operator.itemgetter(0), ((value_of(self),),)
+        return object.__reduce_ex__(self, protocol)
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name):
+            if name.startswith("_") or not hasattr(self.__class__, name):
+                raise AttributeError(f"A symbolic scalar has no attribute {name!r}.")
+            return self.kind if name == "dtype" else getattr(value_of(self), name)

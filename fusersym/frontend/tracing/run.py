@@ -1,0 +1,169 @@
+"""Running a function on symbolic arguments, to get a fusion and the calls that it holds for."""
+
+import itertools
+from collections import OrderedDict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+from sympy import Symbol
+
+from fusersym.errors import DefinitionError
+from fusersym.frontend.ops.byte_order import in_order, make_native
+from fusersym.frontend.ops.elementwise import as_tensor
+from fusersym.frontend.ops.scalars import plain
+from fusersym.frontend.ops.trace import Trace
+from fusersym.frontend.outlines import Call, Group, Symbolic, as_group
+from fusersym.frontend.state.search import Search
+from fusersym.frontend.state.snapshots import same
+from fusersym.frontend.tracing.escapes import Escapes
+from fusersym.frontend.tracing.premises import Match, Premises
+from fusersym.frontend.tracing.stand_ins import StandIns
+from fusersym.ir import Fusion, Tensor
+from fusersym.ir.facts import strongest
+from fusersym.ir.layout import Layout
+from fusersym.ir.limits import NESTING
+from fusersym.ir.substitution import substitute_in_fusion
+from fusersym.symbolic import symbol
+
+_SIZE_NAMES = "MNKLPQRSTUVW"
+
+Result = Callable[[list[Any]], Any]
+
+
+class Traced:
+    """One run of a function, on stand-ins for these arguments, which have these names.
+
+    Attributes:
+        constants: the arrays for the inputs that follow the arguments.
+        doubt: why it holds for no other call, whatever the search found. It is usually empty.
+        result: puts the outputs where the function returned or stored them, and gives its result.
+        undo: takes back what the function stored, if no outputs will come.
+    """
+
+    def __init__(
+        self,
+        call: Callable[[list[Any]], Any],
+        names: Sequence[str],
+        arguments: Call,
+        layouts: Sequence[Layout],
+        search: Search,
+    ) -> None:
+        trace = Trace(plain_numbers=search.types_numbers)
+        stand_ins = StandIns(trace, iter(layouts), search.places, search.identifies)
+        given = list(map(stand_ins.make, names, arguments.outlines, arguments.values))
+        escapes = Escapes(trace, search.holders.values(), stand_ins)
+        self.undo = escapes.undo
+        try:
+            self._run(trace, partial(call, given), stand_ins, escapes)
+        except BaseException:
+            escapes.undo()
+            raise
+        finally:
+            trace.closed = True
+
+    def _run(
+        self, trace: Trace, call: Callable[[], Any], stand_ins: StandIns, escapes: Escapes
+    ) -> None:
+        outputs: list[Tensor] = []
+        with trace.running():
+            structure = _structure(call(), trace, outputs)
+            writes = escapes.collect() or any(x.is_changed for x in stand_ins.lists)
+            stored = {key: _position(t, trace, outputs) for key, t in escapes.tensors.items()}
+        if not outputs:
+            raise DefinitionError("A fused function must return an array, or several.")
+        self.doubt = stand_ins.doubt or "writes to a list or a dict that it is given" * writes
+        self.result = _arranging(structure, outputs, escapes if escapes.found else None, stored)
+        if not escapes.found:
+            self.undo = _nothing  # so that a trace that is kept refers to no argument
+
+        make_native([*trace.inputs, *outputs])
+        facts = strongest(fact.xreplace(trace.aliases) for fact in trace.facts)
+        draft = Fusion(trace.inputs, outputs, facts=facts)
+        names = _short_names(draft, trace)
+        self.fusion, self.premises = _tidied(draft, trace, names), Premises(trace, facts, names)
+        self.constants = list(trace.constants.values())
+        #: The numbers of each list that was used as one, by its place among the lists.
+        self.lists = {n: x.seen for n, x in enumerate(stand_ins.lists) if x.seen is not None}
+
+    def match(self, layouts: Sequence[Layout], arguments: Call) -> Match | None:
+        """How a call's arguments fit this trace, if they do."""
+        shapes = [x.shape for x in layouts] + [x.shape for x in self.constants]
+        return self.premises.match(shapes, arguments.numbers)
+
+    def has_lists(self, arguments: Call) -> bool:
+        """Whether the lists that the function read as lists have the numbers that they had."""
+        given = arguments.lists if self.lists else []
+        return all(same(given[n], numbers) for n, numbers in self.lists.items())
+
+
+def _nothing() -> None:
+    pass
+
+
+def _position(tensor: Tensor, trace: Trace, outputs: list[Tensor]) -> int:
+    """The place of a stored tensor among the outputs. It is added unless it is returned too."""
+    tensor = trace.current(tensor)
+    if not any(tensor is y for y in outputs):
+        outputs.append(tensor)
+    return [tensor is y for y in outputs].index(True)
+
+
+def _arranging(
+    structure: Any, outputs: Sequence[Tensor], escapes: Escapes | None, stored: Mapping[int, int]
+) -> Result:
+    swapped = {k: y.dtype for k, y in enumerate(outputs) if not y.dtype.isnative}
+    if structure is Tensor and not (swapped or escapes):
+        return itemgetter(0)
+
+    def result(arrays: list[Any]) -> Any:
+        arrays = in_order(arrays, swapped) if swapped else arrays
+        if escapes:
+            escapes.deliver({key: arrays[position] for key, position in stored.items()})
+        return _filled(structure, iter(arrays))
+
+    return result
+
+
+def _structure(value: Any, trace: Trace, outputs: list[Tensor], depth: int = 1) -> Any:
+    """The returned value with the class Tensor in the place of each output."""
+    if (value := plain(value)) is None:
+        return None
+    group = Group(list, (), tuple(value)) if isinstance(value, list) else as_group(value)
+    if group:
+        if issubclass(group.kind, dict) and group.kind is not OrderedDict:
+            group = group._replace(kind=dict)
+        NESTING.check(depth)
+        items = (_structure(x, trace, outputs, depth + 1) for x in group.items)
+        return group._replace(items=tuple(items))
+    if not isinstance(value, Symbolic | int | float | np.generic | np.ndarray):
+        raise DefinitionError(f"A fused function must return arrays, not {value!r}.")
+    outputs.append(as_tensor(value, trace))
+    return Tensor
+
+
+def _filled(structure: Any, outputs: Iterator[Any]) -> Any:
+    if isinstance(structure, Group):
+        return structure.rebuild([_filled(item, outputs) for item in structure.items])
+    return None if structure is None else next(outputs)
+
+
+def _short_names(draft: Fusion, trace: Trace) -> dict[Symbol, Symbol]:
+    """One name for each distinct size."""
+    distinct = [size for size in trace.sizes if size not in trace.aliases]
+    taken = {x.name for x in draft.inputs}
+    letters = "N" if len(distinct) == 1 else _SIZE_NAMES
+    names = itertools.chain(letters, (f"N{n}" for n in itertools.count(1)))
+    free = (symbol(name) for name in names if name not in taken)
+    return dict(zip(distinct, free, strict=False))
+
+
+def _tidied(draft: Fusion, trace: Trace, names: dict[Symbol, Symbol]) -> Fusion:
+    """The fusion under those names, with no more need of its trace."""
+    aliases = {size: alias.xreplace(names) for size, alias in trace.aliases.items()}
+    fusion = substitute_in_fusion(draft, {**names, **aliases, trace: None})
+    for tensor, name in fusion.names.items():
+        tensor.named(name)
+    return fusion

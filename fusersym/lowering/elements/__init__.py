@@ -1,0 +1,1 @@
+"""The statements that compute one element of a tensor."""

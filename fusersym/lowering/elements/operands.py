@@ -1,0 +1,90 @@
+"""Following a recipe: the loads and recomputed values that one element needs."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+
+from sympy import S
+
+from fusersym.indexing import Indexer
+from fusersym.indexing.recipes import Step
+from fusersym.indexing.sites import Element, Site
+from fusersym.kernel_ir.blocks import guarded
+from fusersym.kernel_ir.nodes import Allocate, Load, Select, Statement, Store, Value
+from fusersym.lowering.elements.values import evaluate, number, operand_values
+from fusersym.lowering.memory.buffers import Buffers, Place, load
+from fusersym.symbolic import Condition, conjuncts
+
+
+@dataclass
+class Operands:
+    """Collects in ``block`` the statements that must come before the values that it gives.
+
+    ``staged`` has the registers that stand in for memory in a vector loop.
+    """
+
+    indexer: Indexer
+    buffers: Buffers
+    site: Site
+    staged: Mapping[Element, Place] = field(default_factory=dict)
+    block: list[Statement] = field(default_factory=list)
+    _known: dict[Element, Value] = field(default_factory=dict)
+
+    def of(self, step: Step) -> tuple[Value, ...]:
+        """The operands of the site's own step."""
+        self.prepare(x for x in step.operands if x is not None)
+        return self._operands(step)
+
+    def prepare(self, wanted: Iterable[Element]) -> list[Value]:
+        """Load or evaluate some elements, and all that they depend on."""
+        recipe, wanted = self.indexer.recipes[self.site], list(wanted)
+        needed, steps = set(wanted), []
+        for step in reversed(recipe.steps[:-1]):
+            if step.result in needed:
+                steps.append(step)
+                needed.update(x for x in step.operands if x is not None)
+        self._known |= {x: self._load(x) for x in recipe.loads if x in needed}
+        for step in reversed(steps):
+            value = evaluate(step, self._operands(step), self.site.context.simplify)
+            if any(axis.start or axis.stop for axis in step.result.tensor.domain.logical):
+                zero = number(0, value.dtype)
+                value = Select(
+                    self.site.context.simplify(step.result.valid), (value, zero), value.dtype
+                )
+            self._known[step.result] = self._named(step.result, value, ())
+        return [self._known[element] for element in wanted]
+
+    def place(self, element: Element) -> Place:
+        address = self.indexer.read_address(self.site, element)
+        return self.buffers.read_from(element.tensor), self.site.context.simplify(address)
+
+    def guard(self, element: Element) -> tuple[Condition, ...]:
+        """What a load must test, beyond the site's own guard."""
+        if not conjuncts(element.valid):
+            return ()
+        simplify = self.site.context.simplify
+        known = conjuncts(simplify(self.indexer.in_range(self.site)))
+        return tuple(c for c in conjuncts(simplify(element.valid)) if c not in known)
+
+    def _operands(self, step: Step) -> tuple[Value, ...]:
+        return operand_values(
+            step.operation, [None if x is None else self._known[x] for x in step.operands]
+        )
+
+    def _load(self, element: Element) -> Value:
+        if element in self.staged:
+            return load(*self.staged[element])
+        value, guard = load(*self.place(element)), self.guard(element)
+        return self._named(element, value, guard) if guard else value
+
+    def _named(self, element: Element, value: Value, guard: tuple[Condition, ...]) -> Value:
+        """A variable with the value where the guard holds, and else zero."""
+        if isinstance(value, Load) and value.buffer.size == 1 and not guard:
+            return value
+        register = self.buffers.registers(element.tensor, "_value" if guard else "")
+        default = [Store(register, S.Zero, number(0, value.dtype))] if guard else []
+        self.block += [
+            Allocate(register),
+            *default,
+            *guarded(guard, (Store(register, S.Zero, value),)),
+        ]
+        return load(register)

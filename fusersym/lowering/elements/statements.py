@@ -1,0 +1,108 @@
+"""The statements that compute one element of a tensor, at the heart of its loops."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+from fusersym.indexing import Indexer, guards
+from fusersym.indexing.sites import Element, Site
+from fusersym.indexing.storage import Storage
+from fusersym.ir import DType, MemoryType, Reduction, Tensor
+from fusersym.kernel_ir.blocks import guarded
+from fusersym.kernel_ir.nodes import Block, Store, Value
+from fusersym.lowering.elements.folds import Accumulator
+from fusersym.lowering.elements.operands import Operands
+from fusersym.lowering.elements.values import evaluate
+from fusersym.lowering.memory.buffers import Buffers, Place, load, local
+from fusersym.lowering.memory.precision import Carry, carry_of
+from fusersym.symbolic import Condition, all_of, conjuncts
+
+
+@dataclass
+class Computation:
+    """Reads the operands of a site, and folds them in or writes the result."""
+
+    indexer: Indexer
+    buffers: Buffers
+    site: Site
+
+    @cached_property
+    def in_range(self) -> tuple[Condition, ...]:
+        return self.simplified([*guards.in_range(self.site), *guards.counted_once(self.site)])
+
+    def once(self, tensor: Tensor) -> tuple[Condition, ...]:
+        """What selects the one thread and iteration that writes to global or shared memory."""
+        return self.simplified(self.indexer.writes_once(tensor))
+
+    def simplified(self, conditions: Iterable[Condition]) -> tuple[Condition, ...]:
+        return conjuncts(self.site.context.simplify(all_of(*conditions)))
+
+    def scalar(self) -> Block:
+        return guarded(self.in_range, self.element({}, self.once(self.site.tensor)))
+
+    def element(self, staged: Mapping[Element, Place], once: Iterable[Condition]) -> Block:
+        """One iteration, unguarded. ``staged`` has the registers that stand in for memory."""
+        site, step = self.site, self.indexer.recipes[self.site].steps[-1]
+        reader = Operands(self.indexer, self.buffers, site, staged)
+        operands = reader.of(step)
+        if isinstance(step.operation, Reduction):
+            parts = zip(self.accumulators, step.operation.parts(), strict=True)
+            return (
+                *reader.block,
+                *(s for x, (_, read, _) in parts for s in x.take(operands[read])),
+            )
+        value = evaluate(step, operands, site.context.simplify)
+        keep: Block = ()
+        if place := self.on_chip(site.tensor, MemoryType.Local):
+            keep, value = (Store(*place, value),), load(*place)
+        target = staged.get(site.element(site.domain.shown)) if staged else None
+        return (*reader.block, *keep, *self.publish(site.tensor, value, once, target))
+
+    def publish(
+        self, tensor: Tensor, value: Value, once: Iterable[Condition], target: Place | None = None
+    ) -> Block:
+        """Write an output, or a shared tensor."""
+        if target is None and tensor in self.buffers.external:
+            address = self.site.context.simplify(self.indexer.output_address(self.site))
+            target = self.buffers.external[tensor], address
+        target = target or self.on_chip(tensor, MemoryType.Shared)
+        return guarded(once, (Store(*target, value),) if target else ())
+
+    def on_chip(self, tensor: Tensor, memory: MemoryType) -> Place | None:
+        """Where the element goes, if the tensor has a buffer in that memory."""
+        buffer = self.buffers.on_chip.get(tensor)
+        if buffer is None or buffer.memory is not memory:
+            return None
+        return buffer, self.site.context.simplify(self.indexer.write_address(tensor))
+
+    @cached_property
+    def results(self) -> list[Place]:
+        """Where a reduction builds each of its outputs."""
+        outputs = self.indexer.fusion.definition(self.site.tensor).outputs
+        found = (self.buffers.accumulators[tensor] for tensor in outputs)
+        simplify = self.site.context.simplify
+        return [(buffer, simplify(storage.address(self.site.leaves))) for buffer, storage in found]
+
+    @cached_property
+    def carry(self) -> Carry | None:
+        return carry_of(self.indexer, self.site)
+
+    @cached_property
+    def accumulators(self) -> list[Accumulator]:
+        """One for each fold of a reduction."""
+        reduction, found = self.indexer.fusion.definition(self.site.tensor).core, []
+        assert isinstance(reduction, Reduction)
+        for fold, _, kept in reduction.parts():
+            places = self.results[kept]
+            if fold.partial.arity != fold.arity:
+                mean = places[0][0]
+                places.append(self.beside(f"{mean.name}_residue", mean.dtype))
+            accumulator = Accumulator(fold, places)
+            found.append(accumulator.with_totals(self.beside) if self.carry else accumulator)
+        return found
+
+    def beside(self, name: str, dtype: DType) -> Place:
+        """One more register for each accumulator of the slice."""
+        storage = Storage(self.site, MemoryType.Local, self.site.fold_depth)
+        size, address = self.indexer.sizes.simplify(storage.size), storage.address(self.site.leaves)
+        return local(name, dtype, size), self.site.context.simplify(address)

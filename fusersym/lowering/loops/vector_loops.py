@@ -1,0 +1,147 @@
+"""A vector loop: wide accesses, with the arithmetic unrolled between them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from sympy import Integer, S, Symbol, false
+
+from fusersym.indexing.lanes import Pattern
+from fusersym.ir import MemoryType
+from fusersym.kernel_ir.blocks import guarded, loop
+from fusersym.kernel_ir.nodes import (
+    Allocate,
+    Block,
+    Buffer,
+    If,
+    Statement,
+    Store,
+    VectorLoad,
+    VectorStore,
+)
+from fusersym.lowering.elements.operands import Operands
+from fusersym.lowering.elements.statements import Computation
+from fusersym.lowering.elements.values import number
+from fusersym.lowering.loops.async_copies import is_async, vector_async
+from fusersym.lowering.loops.unswitch import throughout
+from fusersym.lowering.memory.buffers import Place, load
+from fusersym.lowering.memory.vectors import VectorAccess, only_moves, vector_accesses
+from fusersym.symbolic import Condition, all_of, conjuncts
+
+
+@dataclass
+class VectorLoop:
+    """All the lanes of a computation. Where a guard may cut them short, they run one by one."""
+
+    computation: Computation
+    lane: Symbol
+
+    def __post_init__(self) -> None:
+        self.indexer, self.buffers = self.computation.indexer, self.computation.buffers
+        self.site = self.computation.site
+        self.lanes = self.indexer.ranges[self.lane]
+        self.accesses = list(vector_accesses(self.indexer, self.site))
+        self.reader = Operands(self.indexer, self.buffers, self.site)
+
+    def emit(self) -> Block:
+        computation = self.computation
+        fallback = self._each_lane(computation.scalar())
+        once = () if self.site.folded else computation.once(self.site.tensor)
+        uniform = [guard for guard in once if self.lane not in guard.free_symbols]
+        if is_async(computation):
+            body = guarded(uniform, vector_async(computation, self.accesses))
+        elif registers := self._copied_registers():
+            body = guarded(uniform, tuple(self._moves(self.accesses[0], registers)))
+        else:
+            body = self._staged(uniform)
+        ragged = [guard for guard in once if guard not in uniform]
+        return (
+            self._all_lanes([*computation.in_range, *ragged], body, fallback) if body else fallback
+        )
+
+    def _all_lanes(self, guards: list[Condition], body: Block, fallback: Block) -> Block:
+        """``body`` where the guards hold in every lane, and else ``fallback``."""
+        ragged = [guard for guard in guards if self.lane in guard.free_symbols]
+        tests = [throughout(guard, {self.lane: self.lanes}, self.site.context) for guard in ragged]
+        test = false if None in tests else self.site.context.simplify(all_of(*tests))
+        if test is false:
+            return fallback
+        body = (If(test, body, fallback),) if conjuncts(test) else body
+        return guarded((guard for guard in guards if guard not in ragged), body)
+
+    def _each_lane(self, body: Block, lanes: int | None = None) -> Block:
+        return loop(self.lane, Integer(lanes or self.lanes), body, unroll=True)
+
+    def _staged(self, once: list[Condition]) -> Block:
+        """Move lanes through registers, wherever that saves accesses."""
+        before: list[Statement] = []
+        after: list[Statement] = []
+        staged = {}
+        for access in self.accesses:
+            if access.proved_width() > 1:
+                lanes = self.buffers.registers(access.tensor, "_lanes", access.lanes)
+                before.append(Allocate(lanes))
+                staged[access.element] = lanes, self.lane
+                if access.is_write:
+                    after += self._moves(access, lanes)
+                else:
+                    before += self._load(access, lanes)
+            elif self._is_uniform(access):
+                value = self.buffers.registers(access.tensor, "_value")
+                staged[access.element] = value, S.Zero
+                element = load(self.buffers.read_from(access.tensor), access.at_lane(0))
+                before += [Allocate(value), Store(value, S.Zero, element)]
+        if not staged:
+            return ()
+        body = self._each_lane(self.computation.element(staged, once))
+        return (*before, *body, *guarded(once, tuple(after)))
+
+    def _is_uniform(self, access: VectorAccess) -> bool:
+        plain = not (access.is_write or self.reader.guard(access.element))
+        return plain and access.analyse(access.lanes) == (Pattern.UNIFORM, ())
+
+    def _load(self, access: VectorAccess, lanes: Buffer) -> Block:
+        """Fill the lanes, with zeros where the element does not exist."""
+        moves = tuple(self._moves(access, lanes))
+        if not (guards := self.reader.guard(access.element)):
+            return moves
+        zeros = self._each_lane((Store(lanes, self.lane, number(0, lanes.dtype)),))
+        one = Store(lanes, self.lane, load(*self.reader.place(access.element)))
+        return zeros + self._all_lanes(
+            list(guards), moves, self._each_lane(guarded(guards, (one,)))
+        )
+
+    def _copied_registers(self) -> Buffer | None:
+        """The local buffer that is just the lanes, if the site only copies to or from it."""
+        tensor, recipe = self.site.tensor, self.indexer.recipes[self.site]
+        if len(self.accesses) != 1 or not only_moves(self.indexer.fusion.definition(tensor)):
+            return None
+        [access], [source] = self.accesses, recipe.loads
+        kept = self.computation.on_chip(tensor, MemoryType.Local)
+        place: Place | None = (
+            (None if kept else self.reader.place(source)) if access.is_write else kept
+        )
+        if place is None or self.reader.guard(source) or access.proved_width() == 1:
+            return None
+        buffer, index = place
+        return (
+            buffer
+            if (buffer.memory, buffer.size, index) == (MemoryType.Local, self.lanes, self.lane)
+            else None
+        )
+
+    def _moves(self, access: VectorAccess, lanes: Buffer) -> Iterator[Statement]:
+        """The widest vector accesses that together move all the lanes."""
+        width, memory = access.proved_width(), self.buffers.of(access.tensor)
+        for start in range(0, access.lanes, width):
+            index, part = access.at_lane(start), lanes
+            copy: Block = ()
+            if width < access.lanes:
+                part = self.buffers.registers(access.tensor, "_part", width)
+                ends = [(part, self.lane), (lanes, start + self.lane)]
+                target, source = ends if access.is_write else ends[::-1]
+                copy = self._each_lane((Store(*target, load(*source)),), width)
+                yield Allocate(part)
+            if access.is_write:
+                yield from (*copy, VectorStore(memory, index, part))
+            else:
+                yield from (VectorLoad(part, memory, index), *copy)

@@ -1,0 +1,68 @@
+"""Where a running sum carries, so that its error does not grow with its length.
+
+Each addition rounds to the size of the sum so far, and one float32 stops counting ones at 2**24.
+So an accumulator takes only a short run of terms. Then it *carries*: it is added to a total, and
+starts the next run with what that addition rounded off. This is Kahan's summation, a run at a
+time, which needs no wider type and few more instructions.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from sympy import S
+
+from fusersym.indexing import Indexer
+from fusersym.indexing.sites import Site
+from fusersym.ir import DType, Fusion, ParallelType, Reduction, Tensor, compute_type
+from fusersym.lowering.memory.vectors import vector_position
+from fusersym.symbolic import Condition, Expr, Mod, all_of, less
+
+#: How many terms are added in turn. NumPy's pairwise sum has runs of 16.
+RUN = 8
+
+
+class Carry(NamedTuple):
+    """Sums carry before those steps of the loop at ``position`` for which ``condition`` holds."""
+
+    position: int
+    condition: Condition
+
+
+def carry_of(indexer: Indexer, site: Site) -> Carry | None:
+    """The innermost folded loop that is too long for a run, if any. A vector is never cut."""
+    if any(loop.parallel is ParallelType.Mma for loop in site.loops):
+        return None
+    steps = {
+        k: indexer.extents[site.loops[k]]
+        for k in site.folded
+        if not site.loops[k].parallel.is_hardware and site.variables[k] != 0
+    }
+    lanes = vector_position(indexer, site)
+    terms = S.One if lanes is None else steps.pop(lanes, S.One)
+    for position, extent in reversed(steps.items()):
+        if not is_one_run(terms * extent):
+            step = site.variables[position]
+            has_terms = less(0, step) if position == min(steps) else S.true
+            return Carry(position, all_of(has_terms, starts_a_run(step, int(terms))))
+        terms *= extent
+    return None
+
+
+def accumulator_type(fusion: Fusion, tensor: Tensor) -> DType:
+    """The type that an output of a reduction is computed in, but float64 for a float product.
+
+    No order of multiplication rounds less often, and partial products near 1 all round one way.
+    """
+    operation, dtype = fusion.definition(tensor), compute_type(tensor.dtype)
+    assert isinstance(operation.core, Reduction)
+    fold = next(f for f, _, kept in operation.core.parts() if tensor in operation.outputs[kept])
+    return np.dtype(np.float64) if fold.function == "multiply" and dtype.kind == "f" else dtype
+
+
+def is_one_run(terms: Expr) -> bool:
+    return bool(terms.is_Integer and terms <= RUN)
+
+
+def starts_a_run(step: Expr, terms: int = 1) -> Condition:
+    """Whether a new run starts at this step of a loop, each of which adds so many terms."""
+    return less(Mod(step, max(RUN // terms, 1)), 1)

@@ -1,0 +1,1 @@
+"""The simplifier: rules, the prover of their conditions, and the search. Start at `rules`."""

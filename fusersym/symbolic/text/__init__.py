@@ -1,0 +1,1 @@
+"""Reading formulas from text, and writing them as text."""

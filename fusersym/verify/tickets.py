@@ -1,0 +1,60 @@
+"""What the tickets of a reduction across blocks can be, in whichever order the blocks arrive."""
+
+from collections.abc import Iterator
+from itertools import chain
+
+from sympy import Symbol, false
+
+from fusersym.indexing import Indexer
+from fusersym.kernel_ir.nodes import Program, Ticket
+from fusersym.kernel_ir.scopes import Scope, launch_scope, statements
+from fusersym.kernel_ir.touches import Touch
+from fusersym.lowering.loops.collectives import Number
+from fusersym.symbolic import Expr, equal
+from fusersym.verify.prover import Goal
+
+
+class Tickets:
+    """The blocks that share a counter take its numbers from 0 up, in some order.
+
+    Attributes:
+        counts: how many blocks compete for each ticket.
+    """
+
+    def __init__(self, indexer: Indexer, program: Program) -> None:
+        self._program, launch = program, launch_scope(program).loops
+        self._blocks = {
+            finisher.ticket: [indexer.hardware[kind] for kind in finisher.kinds]
+            for finisher in indexer.finishers.values()
+        }
+        self._numbers = {
+            ticket: Number.of((i, launch[i]) for i in blocks)
+            for ticket, blocks in self._blocks.items()
+        }
+        self.counts = {ticket: number.count for ticket, number in self._numbers.items()}
+
+    def goals(self) -> Iterator[Goal]:
+        """That each set of competitors has a counter to itself, and that all of them get there."""
+        blocks, counters = self._program.hardware[2::-1], []
+        for statement, scope in statements(self._program) if self.counts else ():
+            if not isinstance(statement, Ticket):
+                continue
+            steps = [i for i in scope.loops if i not in self._program.hardware]
+            others = [i for i in blocks if i not in self._blocks[statement.symbol]]
+            team = Number.of((i, scope.loops[i]) for i in steps + others)
+            even = team.count.free_symbols.isdisjoint(scope.loops)
+            if scope.conditions or not even or statement.counters in counters:
+                yield Goal(Scope(), false)
+            counters.append(statement.counters)
+            yield Goal(scope, equal(scope.spelled_out(statement.index), team.index))
+
+    def order_is_irrelevant(self, store: Touch, scope: Scope) -> bool:
+        """Whether a store that looks at a ticket does not also look at which block holds it."""
+        formulas = store.index, *scope.conditions, *scope.loops.values()
+        used = set().union(*(formula.free_symbols for formula in formulas))
+        blocks = [*chain(*(self._blocks[ticket] for ticket in scope.tickets if ticket in used))]
+        return used.isdisjoint(blocks) and len(blocks) == len(set(blocks))
+
+    def first_block_last(self) -> dict[Symbol, Expr]:
+        """Each block's ticket, in one of the possible orders."""
+        return {ticket: n.count - 1 - n.index for ticket, n in self._numbers.items()}
