@@ -246,7 +246,7 @@ def test_refusals(make, cause):
 
 def test_the_cpu_needs_no_gpu_library():
     script = (
-        "import sys, numpy; from fusersym.runtime import fuse;"
+        "import sys, numpy; from fusersym import fuse;"
         "assert fuse(lambda x: x + 1)(numpy.zeros(3)).sum() == 3;"
         "assert not {'torch', 'cupy', 'numba.cuda', 'cuda.bindings'} & set(sys.modules)"
     )

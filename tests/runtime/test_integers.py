@@ -12,7 +12,9 @@ import pytest
 
 import fusersym as fs
 from fusersym.frontend.ops.host import Calculator
+from fusersym.frontend.ops.operands import operand_of
 from fusersym.frontend.ops.trace import Trace
+from fusersym.ir import Scalar
 from fusersym.ir.sizes import size_value
 from tests.support import ar
 
@@ -58,7 +60,7 @@ def traced(function, m, n, a):
         if isinstance(result, fs.Tensor) or result is None:
             return None
         kind = result.__class__
-        operand = fs.ops.operands.operand_of(result, trace) if kind is not Fraction else result
+        operand = operand_of(result, trace) if kind is not Fraction else result
     trace.closed = True
 
     def replay(*values):
@@ -73,7 +75,7 @@ def traced(function, m, n, a):
             outcome(lambda g=g: [g.question(compute(g.scalar))]) != [g.answer] for g in trace.guards
         ):
             return None
-        return compute(operand) if type(operand) is fs.ir.Scalar else operand
+        return compute(operand) if type(operand) is Scalar else operand
 
     return replay
 
