@@ -62,7 +62,8 @@ over axes that it lacks. If the example first doubled $b$, it would do so $M N$ 
 part of the tensor's own DAG. Its broadcast axes are dropped. Then, wherever a shared loop merges
 its axis $a$ with axes that it lacks, $a$ is merged with _virtual_ roots of their extents, $alpha$
 outside and $beta$ inside. Position $t$ of that merge has $i_a = floor(t \/ beta) mod n_a$, just as in
-the consumer. A tensor pads its producers, and the wider of two paddings spreads to the other
+the consumer. We say that $a$ is _stretched_. A tensor stretches its producers, and the wider of two stretches
+spreads to the other
 consumer, until nothing changes; if neither covers the other, the schedule is refused. A consumer
 that reads at an offset gives the shared split a halo. From here on, each tensor is indexed from one
 DAG, and a producer's coordinates follow from its consumer's by one rule for each operation.

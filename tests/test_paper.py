@@ -74,7 +74,7 @@ def test_only_covered_splits_go_untested():
     assert at.elements(less(at.site.index[at.site.roots[0]], 10)).count((5,)) == 2
 
 
-def padded(factor):
+def stretched(factor):
     x, b = tensor("x", M, N), tensor("b", N)
     s = schedule([x, b], [(x + (b * 2).named("a")).named("y")])
     return s.merge("y", 0).split("y", 0, factor).propagate("y").inline()
@@ -88,7 +88,7 @@ def with_a_halo(factor):
     return s.split("y", 0, factor).propagate("y").inline()
 
 
-@pytest.mark.parametrize("promoted", [padded, with_a_halo])
+@pytest.mark.parametrize("promoted", [stretched, with_a_halo])
 @pytest.mark.parametrize("factor", [2, 3, 4])
 def test_a_promoted_tensor_has_one_first_visit_to_each_element(promoted, factor):
     s = promoted(factor)

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import fusersym as fs
+from fusersym import analysis
 from fusersym.cli import main
 from tests.support import ar, copying
 
@@ -30,6 +31,7 @@ def objects():
         **{"proof": proof, "claim": proof.claims[0], "fault": proof.counterexample},
         **{"domain": s.domain("y"), "axis": s.domain("y").root[0]},
         **{"traffic": k.traffic(N=8), "layout": k.layout("y", N=8)},
+        "analysis": analysis,
         "p": fs.classic_parameters(s.fusion, ar(8, 2)),
     }
 

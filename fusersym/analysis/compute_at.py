@@ -8,10 +8,10 @@ from sympy import S, Symbol
 
 from fusersym.analysis.id_graph import IterDomainGraph, MappingMode
 from fusersym.analysis.loops import Loop, LoopNest
+from fusersym.analysis.promoted import Promoted
 from fusersym.analysis.promotion import Promotion
 from fusersym.analysis.roots import Scheduled
 from fusersym.analysis.swizzles import checked_swizzles
-from fusersym.analysis.widening import Promoted
 from fusersym.ir import BLOCK_TYPES, THREAD_TYPES, IterDomain, ParallelType, Tensor, TensorRef
 from fusersym.symbolic import Expr, formula, symbol
 from fusersym.symbolic.names import unused_names
@@ -20,20 +20,22 @@ from fusersym.symbolic.names import unused_names
 class ComputeAtMap:
     """The loop nest of a schedule, with each tensor promoted to the loops that it really runs.
 
-    Building one refuses a schedule whose inlining cannot be honoured.
+    The leaves of a loop are a LOOP class, and the loop's extent is that of the class's concrete
+    axis, once promoted. Building one refuses a schedule whose inlining cannot be honoured.
 
     Attributes:
         nest: the tree of loops.
-        extents: the promoted extent of each loop.
+        extents: the extent of each loop.
         swizzles: the permutation of each pair of loops that has one.
     """
 
-    def __init__(self, schedule: Scheduled) -> None:
+    def __init__(self, schedule: Scheduled, nest: LoopNest | None = None) -> None:
         self.schedule = schedule
-        self.nest = LoopNest(schedule)
-        self._promotion = Promotion(schedule, self.nest)
-        self.extents = self._promotion.extents
-        self.swizzles = checked_swizzles(schedule, self.nest, self._promotion)
+        self.nest = nest or LoopNest(schedule)
+        self._promotion = Promotion(self.nest)
+        self._concrete = {loop: self._covering(loop) for loop in self.nest}
+        self.extents = {loop: self._leaf(t, loop).extent for loop, t in self._concrete.items()}
+        self.swizzles = checked_swizzles(self.nest, self._promotion.promoted, self.extents)
 
     @cached_property
     def graph(self) -> IterDomainGraph:
@@ -48,6 +50,12 @@ class ComputeAtMap:
         Candidates have no consumer in the class. Most real roots wins, then most broadcast
         roots, then the earliest.
         """
+        tensor = self._owners.get(axis)
+        if MappingMode.of(mode) is MappingMode.LOOP and tensor in self.nest.loops:
+            if axis not in (leaves := self.schedule.domains[tensor].leaves):
+                return axis
+            loop = self.nest.loops[tensor][leaves.index(axis)]
+            return self.schedule.domains[self._concrete[loop]].leaves[loop.depth]
         members = self.graph[mode][axis]
         inside = set(members)
         candidates = [a for a in members if inside.isdisjoint(self.graph.edges.successors(a))]
@@ -103,6 +111,24 @@ class ComputeAtMap:
         fusion = self.schedule.fusion
         sizes = fusion.size_symbols.union(*(n.free_symbols for n in set(self.extents.values())))
         return frozenset(size.name for size in sizes | fusion.stride_symbols)
+
+    def _covering(self, loop: Loop) -> Tensor:
+        """The owner of a loop's concrete axis, which must have the extent of every real member."""
+        fusion, domains = self.schedule.fusion, self.schedule.domains
+        real = [t for t in loop.members if not self._leaf(t, loop).is_broadcast]
+        inside = dict.fromkeys(real or loop.members)
+        owner, *rivals = (t for t in inside if inside.keys().isdisjoint(fusion.graph.succ[t]))
+        if rivals:
+            leaves = {t: domains[t].leaves[loop.depth] for t in (owner, *rivals)}
+            owner = max(leaves, key=lambda t: self._root_counts(leaves[t]))
+        extent = self._leaf(owner, loop).extent
+        if not all(self._promotion.equal(extent, self._leaf(t, loop).extent) for t in real):
+            forks = (t for t in loop.members if len(fusion.consumers(t)) > 1)
+            raise self._promotion.conflict(next(forks, loop.members[0]))
+        return owner
+
+    def _leaf(self, tensor: Tensor, loop: Loop) -> IterDomain:
+        return self._promotion.promoted[tensor].domain.leaves[loop.depth]
 
     def _root_counts(self, axis: IterDomain) -> tuple[int, int]:
         domain = self.schedule.domains[self._owners[axis]]

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterable
 from functools import cached_property
+from itertools import pairwise
 
 import networkx as nx
 
@@ -25,6 +26,9 @@ class MappingMode(Choice):
 class IterDomainGraph:
     """The EXACT, PERMISSIVE and LOOP partitions of all the axes in a schedule.
 
+    The LOOP classes are the loops that lowering emits, and the PERMISSIVE ones are made of the
+    matches that let tensors share them.
+
     An axis prints as ``y.2``: the third axis in the DAG of ``y``, counting roots first. Siblings
     have the very same axes, which go by the name of the first.
 
@@ -39,8 +43,10 @@ class IterDomainGraph:
         self.edges: nx.DiGraph[IterDomain] = nx.DiGraph()
         self.edges.add_nodes_from(self.labels)
         for producer, consumer in schedule.fusion.graph.edges:
-            shared = 0 if schedule.fusion.is_input(producer) else nest.shared(producer, consumer)
-            self._join_pair(producer, consumer, shared)
+            self._join_pair(producer, consumer, nest.agreement[producer, consumer])
+        for loop in nest:
+            leaves = (schedule.domains[tensor].leaves[loop.depth] for tensor in loop.members)
+            self._join(MappingMode.LOOP, pairwise(leaves))
         while self._join_views():
             pass
 
@@ -63,7 +69,7 @@ class IterDomainGraph:
     def classes(self, mode: MappingMode | str) -> tuple[Axes, ...]:
         return tuple(self[mode])
 
-    def _join_pair(self, producer: Tensor, consumer: Tensor, shared: int) -> None:
+    def _join_pair(self, producer: Tensor, consumer: Tensor, match: BestEffortReplay) -> None:
         ours, theirs = self.schedule.domains[producer], self.schedule.domains[consumer]
         roots = inverse(root_map(self.schedule, producer, consumer, exact=True))
         self._join(
@@ -72,13 +78,11 @@ class IterDomainGraph:
         for swizzle in (*ours.swizzles, *theirs.swizzles):
             self._join(MappingMode.EXACT, zip(swizzle.inputs, swizzle.outputs, strict=True))
 
-        match = BestEffortReplay.producer_as_consumer(self.schedule, producer, consumer)
         pairs = [*match.roots.items(), *match.map.items()]
         self._join(MappingMode.PERMISSIVE, pairs)
         self.edges.add_edges_from((mine, yours) for yours, mine in pairs)
         for forwarding in (match.target_forwarding, match.replay_forwarding):
             self._join(MappingMode.PERMISSIVE, forwarding.map.items())
-        self._join(MappingMode.LOOP, zip(ours.leaves[:shared], theirs.leaves, strict=False))
 
     def _join_views(self) -> bool:
         """Equal frozen transforms of EXACT axes give EXACT axes. Says whether anything changed.

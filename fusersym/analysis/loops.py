@@ -8,7 +8,7 @@ import networkx as nx
 from fusersym.analysis.best_effort import BestEffortReplay
 from fusersym.analysis.roots import Scheduled
 from fusersym.errors import ScheduleError
-from fusersym.ir import MemoryType, ParallelType, Tensor
+from fusersym.ir import Fusion, MemoryType, ParallelType, Reduction, Tensor
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +42,7 @@ class LoopNest:
     Attributes:
         body: the outermost loops and tensors, each after those that it reads.
         loops: for each computed tensor, the loop that runs each of its leaves.
+        agreement: the matches that decide which loops can be shared.
     """
 
     def __init__(
@@ -50,9 +51,9 @@ class LoopNest:
         positions: Mapping[Tensor, int] | None = None,
         agreement: Agreement | None = None,
     ) -> None:
-        self._schedule, self._fusion, self._domains = schedule, schedule.fusion, schedule.domains
+        self.schedule, self._fusion, self._domains = schedule, schedule.fusion, schedule.domains
         self._positions = positions or {t: domain.position for t, domain in self._domains.items()}
-        self._agreement = Agreement(schedule) if agreement is None else agreement
+        self.agreement = Agreement(schedule) if agreement is None else agreement
         self.body = self._nest(self._fusion.computed, 0, {})
         self.loops: dict[Tensor, list[Loop]] = {tensor: [] for tensor in self._fusion.computed}
         for loop in self:
@@ -79,14 +80,14 @@ class LoopNest:
         """
         shared = self.shared(producer, consumer)
         pairs = [(depth, depth) for depth in range(shared)]
-        private = self._schedule.memory_type(producer) is not MemoryType.Shared
+        private = self.schedule.memory_type(producer) is not MemoryType.Shared
         for ours in self.loops[producer][shared:]:
             if not (ours.parallel.is_block or (ours.parallel.is_thread and private)):
                 continue
             for theirs in self.loops[consumer][shared:]:
                 if theirs.parallel is ours.parallel:
                     target = self._domains[consumer].leaves[theirs.depth]
-                    image = self._agreement[producer, consumer].leaf_image(target)
+                    image = self.agreement[producer, consumer].leaf_image(target)
                     if image is self._domains[producer].leaves[ours.depth]:
                         pairs.append((ours.depth, theirs.depth))
         return pairs
@@ -131,7 +132,7 @@ class LoopNest:
 
     def _check_agreement(self, group: Sequence[Tensor], depth: int) -> None:
         for producer, consumer in self._edges(group):
-            if self._agreement[producer, consumer].first_mismatch <= depth:
+            if self.agreement[producer, consumer].first_mismatch <= depth:
                 inlined = next(t for t in group if self._positions[t] > depth)
                 p, c, t = (self._fusion.names[t] for t in (producer, consumer, inlined))
                 raise ScheduleError(
@@ -168,3 +169,12 @@ class LoopNest:
                 "cannot run two loops. Merge the two axes, or give one another type."
             )
         return kind
+
+
+def or_recompute(fusion: Fusion, tensor: Tensor) -> str:
+    """Where loops cannot be shared, the clause that suggests recomputing, if that can be done."""
+    name = fusion.names[tensor]
+    if isinstance(fusion.definition(tensor).core, Reduction) or not fusion.consumers(tensor):
+        return ""
+    first = f"cache_fork({name!r}, name) and " if fusion.is_output(tensor) else ""
+    return f"; or use {first}recompute({name!r})"

@@ -1,10 +1,11 @@
 """Repeat the history of some axes on others."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import replace
 
 from fusersym.analysis.roots import AxisMap
 from fusersym.errors import ScheduleError
-from fusersym.ir import Axes, IterDomain, Merge, Swizzle, TensorDomain, Transform
+from fusersym.ir import Axes, IterDomain, Merge, Split, Swizzle, TensorDomain, Transform
 
 
 class ReplayTransformations:
@@ -31,9 +32,11 @@ class ReplayTransformations:
         copy_swizzles: bool = False,
     ) -> None:
         targets = tuple(targets)
-        self.map = dict(mapping)
+        self.map: AxisMap = {}
         self.transforms: list[Transform] = []
-        self._leaves = dict.fromkeys(mapping.values())
+        self._leaves: dict[IterDomain, None] = {}
+        for axis, image in mapping.items():
+            self._place(axis, image)
         if strict:
             needed = domain.upstream(targets)
             self._require(root for root in domain.root if root in needed)
@@ -57,7 +60,7 @@ class ReplayTransformations:
         return tuple(self._leaves)
 
     def _repeat(self, step: Transform) -> None:
-        images = [self.map[axis] for axis in step.inputs]
+        images = tuple(self.map[axis] for axis in step.inputs)
         for image in images:
             if image not in self._leaves:
                 raise ScheduleError(
@@ -65,10 +68,15 @@ class ReplayTransformations:
                     "Map each axis to a different one."
                 )
             del self._leaves[image]
-        repeated = step.replay(*images)
-        self.transforms.append(repeated)
-        self.map.update(zip(step.outputs, repeated.outputs, strict=True))
-        self._leaves.update(dict.fromkeys(repeated.outputs))
+        self.transforms.append(repeated := self._copy(step, images))
+        for axis, image in zip(step.outputs, repeated.outputs, strict=True):
+            self._place(axis, image)
+
+    def _copy(self, step: Transform, images: Axes) -> Transform:
+        return step.replay(*images)
+
+    def _place(self, axis: IterDomain, image: IterDomain) -> None:
+        self.map[axis], self._leaves[image] = image, None
 
     def _require(self, axes: Iterable[IterDomain]) -> None:
         if missing := [axis for axis in axes if axis not in self.map]:
@@ -79,3 +87,44 @@ class ReplayTransformations:
     def __repr__(self) -> str:
         lines = [f"  {step}" for step in self.transforms]
         return "\n".join(["ReplayTransformations", *lines, f"  leaves: {list(self.leaves)}"])
+
+
+class Rebuild(ReplayTransformations):
+    """Replays a whole DAG on its own ``roots``, to change a part of it and all that follows.
+
+    ``edit(old, new)`` gives the split to use in place of the replayed one. ``extend(old, new)``
+    gives transforms to apply to a replayed axis, and the last one's output goes on in its place.
+    Whatever does not change is reused.
+    """
+
+    def __init__(
+        self,
+        domain: TensorDomain,
+        roots: AxisMap,
+        edit: Callable[[Split, Split], Split],
+        extend: Callable[[IterDomain, IterDomain], list[Transform]] = lambda old, new: [],
+        *,
+        copy_swizzles: bool = True,
+    ) -> None:
+        self._edit, self._extend = edit, extend
+        super().__init__(domain, domain.leaves, roots, copy_swizzles=copy_swizzles)
+        if not all(leaf in self.map or leaf.is_broadcast for leaf in domain.leaves):
+            raise ScheduleError(
+                f"Cannot run the loops {domain}: a reduction of one step is merged with another "
+                "axis, but misaligned vectors or inlining give it more steps. Leave it unmerged."
+            )
+        self.domain = replace(
+            domain,
+            logical=tuple(self.map.get(axis, axis) for axis in domain.logical),
+            leaves=tuple(self.map.get(axis, axis) for axis in domain.leaves),
+            transforms=tuple(self.transforms),
+            parallel={self.map.get(axis, axis): kind for axis, kind in domain.parallel.items()},
+        )
+
+    def _copy(self, step: Transform, images: Axes) -> Transform:
+        new = step if images == step.inputs else step.replay(*images)
+        return self._edit(step, new) if isinstance(step, Split) and isinstance(new, Split) else new
+
+    def _place(self, axis: IterDomain, image: IterDomain) -> None:
+        self.transforms += (more := self._extend(axis, image))
+        super()._place(axis, more[-1].outputs[0] if more else image)

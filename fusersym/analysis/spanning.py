@@ -10,7 +10,7 @@ from fusersym.ir import IterDomain, Tensor, TensorDomain, TensorRef
 
 
 @dataclass(frozen=True)
-class Trace:
+class Image:
     """The axes of a tensor that carry one axis of the reference, and whether they carry it all."""
 
     axes: frozenset[IterDomain]
@@ -33,13 +33,13 @@ def spanning_tree(
     start = fusion[reference]
     needed = domains[start].upstream(domains[start].leaves[:position])
     own = domains[start].logical if domains[start].frozen else domains[start].root
-    traces = [Trace(frozenset({axis})) for axis in own if axis in needed]
+    images = [Image(frozenset({axis})) for axis in own if axis in needed]
 
     arrival = count()
-    queue = [((0, 0, 0, False), next(arrival), start, start, traces)]
+    queue = [((0, 0, 0, False), next(arrival), start, start, images)]
     visited: set[Tensor] = set()
     while queue:
-        _, _, known, tensor, traces = heapq.heappop(queue)
+        _, _, known, tensor, images = heapq.heappop(queue)
         if tensor in visited:
             continue
         group = (tensor, *fusion.siblings(tensor))
@@ -53,23 +53,23 @@ def spanning_tree(
                     continue
                 upwards = fusion.graph.has_edge(other, member)
                 mapping = neighbour_map(schedule, member, other)
-                moved = (_follow(trace, domains[member], mapping, upwards) for trace in traces)
-                if kept := [trace for trace in moved if trace.axes]:
+                moved = (_follow(image, domains[member], mapping, upwards) for image in images)
+                if kept := [image for image in moved if image.axes]:
                     # Only on the way up can a replay step over a merge with an axis that is lost.
-                    loss = *_loss(kept), not upwards and len(kept) < len(traces)
+                    loss = *_loss(kept), not upwards and len(kept) < len(images)
                     heapq.heappush(queue, (loss, next(arrival), member, other, kept))
 
 
-def _follow(trace: Trace, domain: TensorDomain, mapping: AxisMap, upwards: bool) -> Trace:
-    """Carry a trace through a tensor's frozen transforms, and across to a neighbour."""
-    axes = trace.axes
+def _follow(image: Image, domain: TensorDomain, mapping: AxisMap, upwards: bool) -> Image:
+    """Carry an image through a tensor's frozen transforms, and across to a neighbour."""
+    axes = image.axes
     if domain.frozen:
         facing = domain.root if upwards else domain.logical
         axes = frozenset(facing) & (domain.upstream(axes) | domain.downstream(axes))
-    images = frozenset(mapping[axis] for axis in axes if axis in mapping)
-    return Trace(images, trace.whole and len(images) == len(axes))
+    found = frozenset(mapping[axis] for axis in axes if axis in mapping)
+    return Image(found, image.whole and len(found) == len(axes))
 
 
-def _loss(traces: list[Trace]) -> tuple[int, int, int]:
-    real = sum(not all(axis.is_broadcast for axis in trace.axes) for trace in traces)
-    return -len(traces), -sum(trace.whole for trace in traces), -real
+def _loss(images: list[Image]) -> tuple[int, int, int]:
+    real = sum(not all(axis.is_broadcast for axis in image.axes) for image in images)
+    return -len(images), -sum(image.whole for image in images), -real

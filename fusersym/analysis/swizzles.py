@@ -1,28 +1,30 @@
 """Whether swizzles survive inlining, and which loops they permute."""
 
+from collections.abc import Mapping
+
 from fusersym.analysis.loops import Loop, LoopNest
-from fusersym.analysis.promotion import Promotion
-from fusersym.analysis.roots import Scheduled
-from fusersym.analysis.widening import Promoted
+from fusersym.analysis.promoted import Promoted
 from fusersym.errors import ScheduleError
-from fusersym.ir import SwizzleMode, SwizzleType
+from fusersym.ir import SwizzleMode, SwizzleType, Tensor
+from fusersym.symbolic import Expr
 
 
 def checked_swizzles(
-    schedule: Scheduled, nest: LoopNest, promotion: Promotion
+    nest: LoopNest, promoted: Mapping[Tensor, Promoted], extents: Mapping[Loop, Expr]
 ) -> dict[tuple[Loop, Loop], SwizzleType]:
     """The loop swizzles. Each belongs to its two loops, so it holds for all their members."""
     found: dict[tuple[Loop, Loop], SwizzleType] = {}
+    schedule = nest.schedule
     for tensor in schedule.fusion.computed:
         domain, name = schedule.domains[tensor], schedule.fusion.names[tensor]
-        _check_tiles(promotion.promoted[tensor], name)
+        _check_tiles(promoted[tensor], name)
         for swizzle in (s for s in domain.swizzles if s.mode is SwizzleMode.Loop):
             if not set(swizzle.outputs) <= set(domain.leaves):
                 continue  # Propagation has since replaced those loops.
             x, y = (nest.loops[tensor][domain.leaves.index(axis)] for axis in swizzle.outputs)
             others = (item for item in found.items() if {x, y} & {*item[0]})
             clash = any(item != ((x, y), swizzle.kind) for item in others)
-            needs = swizzle.kind.requirement(promotion.extents[x], promotion.extents[y])
+            needs = swizzle.kind.requirement(extents[x], extents[y])
             if clash or needs or set(x.members) != set(y.members):
                 raise ScheduleError(
                     f"Cannot swizzle the loops of axes {x.depth} and {y.depth} of {name}: inlining "
@@ -30,7 +32,7 @@ def checked_swizzles(
                     f"Inline to {min(x.depth, y.depth)} or to {max(x.depth, y.depth) + 1}."
                 )
             for member in x.members:
-                _check_alike(promotion.promoted[member], x, y, name, schedule.fusion.names[member])
+                _check_alike(promoted[member], x, y, name, schedule.fusion.names[member])
             found[x, y] = swizzle.kind
     return found
 
@@ -47,7 +49,7 @@ def _check_alike(promoted: Promoted, x: Loop, y: Loop, owner: str, member: str) 
 
 
 def _check_tiles(promoted: Promoted, name: str) -> None:
-    """A halo or a padding can give a tile a shape that its swizzle does not permute."""
+    """A halo or a stretch can give a tile a shape that its swizzle does not permute."""
     for swizzle, x, y in promoted.swizzles:
         needs = swizzle.kind.requirement(x.extent, y.extent)
         if needs and swizzle.mode is SwizzleMode.Data:

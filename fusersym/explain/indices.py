@@ -64,10 +64,10 @@ def _loops(indexer: Indexer, site: Site) -> Iterator[Row]:
 
 def _backwards(site: Site) -> Iterator[Row]:
     """Each transform, from the last, gives the indices of its inputs."""
-    padding = set(site.promoted.virtual)
+    virtual = set(site.promoted.virtual)
     for step in reversed(site.domain.transforms):
         cause = phrases.action(step)
-        if not padding.isdisjoint(step.inputs):
+        if not virtual.isdisjoint(step.inputs):
             cause = cause, " with an axis that inlining added"
         elif step in site.promoted.tiles:
             cause = cause, ", in its consumers' tiles"
@@ -99,7 +99,7 @@ def _forwards(indexer: Indexer, lookup: Lookup) -> Iterator[Row]:
     for step in lookup.writer.domain.transforms:
         if step in lookup.writer.domain.frozen or isinstance(step, Swizzle):
             continue
-        matched = all(axis in lookup.twins for axis in step.outputs)
+        matched = all(axis in lookup.map for axis in step.outputs)
         cause = f"{name}'s ", phrases.action(step), ", same as the reader's" * matched
         for n, result in enumerate(step.outputs):
             yield "" if n else cause, phrases.axis(result), lookup.index[result]

@@ -37,8 +37,7 @@ def action(step: Transform) -> Line:
     """What a transform does, without its axes."""
     match step:
         case Split():
-            kind = "split" if step.factor_is_inner else "outer split"
-            return "partial " * bool(step.start or step.stop), kind, " by ", step.factor
+            return step.kind, " by ", step.factor
         case Swizzle():
             return f"{step.kind} swizzle of the {step.mode.value}"
     assert isinstance(step, Merge)

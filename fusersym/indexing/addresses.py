@@ -5,9 +5,10 @@ from collections.abc import Iterable
 from sympy import Add, S
 
 from fusersym.analysis import ContigIDs
-from fusersym.analysis.widening import NONE, Padding, absorbed
+from fusersym.analysis.promoted import Stretch
 from fusersym.indexing.sites import Element, Indices, Site
-from fusersym.ir import Fusion, IterDomain, Merge, Split, Transform
+from fusersym.ir import Fusion, IterDomain, Merge, Transform
+from fusersym.ir.offsets import OffsetSplit
 from fusersym.symbolic import Expr
 
 
@@ -34,24 +35,27 @@ def contiguous_runs(fusion: Fusion, element: Element, site: Site) -> dict[IterDo
 class Lookup:
     """Finds the iteration of the writer's loops that made an element, in the reader's variables.
 
-    The coordinates are pushed forwards through the writer's DAG. For as long as the reader's DAG
-    does the same, each axis has a *twin* there, whose index needs no division.
+    The coordinates are pushed forwards through the writer's DAG. If the writer splits an axis by
+    4, coordinate ``c`` was made in iteration ``(c // 4, c % 4)``. But if the reader splits it by 4
+    too, those are just the indices of the reader's two axes. So for as long as the two DAGs match,
+    each axis is mapped to the reader's, and takes that one's index without a division.
     """
 
     def __init__(self, writer: Site, element: Element, reader: Site) -> None:
         self.writer, self.reader = writer, reader
         self.index: Indices = dict.fromkeys(writer.domain.axes, S.Zero)
-        #: For an axis, the reader's axis with its index but for some padding, and that padding.
-        self.twins: dict[IterDomain, tuple[IterDomain, Padding]] = {}
-        for axis, index, twin in zip(
+        #: For an axis, the reader's axis that it is, and how far the writer has stretched it since.
+        self.map: dict[IterDomain, tuple[IterDomain, Stretch]] = {}
+        for axis, index, image in zip(
             writer.domain.shown, element.coordinates, element.axes, strict=True
         ):
             self.index[axis] = index
-            if twin is not None and not axis.is_trivial:
-                self.twins[axis] = twin, NONE
+            if image is not None and not axis.is_trivial:
+                self.map[axis] = image, Stretch()
         tiled = [s for x in writer.promoted.tiles.values() if (s := x.get(reader.tensor))]
-        known = [twin for twin, _ in self.twins.values()] + [split.source for split in tiled]
-        self.relevant = reader.domain.downstream(known)
+        known = [image for image, _ in self.map.values()] + [split.source for split in tiled]
+        #: The reader's axes that have something of the writer's in them.
+        self._present = reader.domain.downstream(known)
 
     def leaves(self) -> tuple[Expr, ...]:
         writer, domain = self.writer, self.writer.domain
@@ -59,26 +63,26 @@ class Lookup:
             if step not in domain.frozen:
                 self._push(step)
         for leaf in domain.leaves:
-            self._twin(leaf)
+            self._image(leaf)
         shared = {*writer.loops} & {*self.reader.loops}
         own = zip(domain.leaves, writer.loops, writer.leaves, strict=True)
         return tuple(index if loop in shared else self.index[leaf] for leaf, loop, index in own)
 
     def _push(self, step: Transform) -> None:
-        promoted, found = self.writer.promoted, tuple(map(self._twin, step.inputs))
+        promoted, images = self.writer.promoted, tuple(map(self._image, step.inputs))
         self.index.update(
             zip(step.outputs, step.forward(*(self.index[a] for a in step.inputs)), strict=True)
         )
         if isinstance(step, Merge) and any(axis in promoted.virtual for axis in step.inputs):
             kept = step.inner if step.outer in promoted.virtual else step.outer
-            if kept in self.twins:
-                twin, padding = self.twins[kept]
-                self.twins[step.fused] = twin, padding.times(absorbed(step, kept))
+            if kept in self.map:
+                image, stretch = self.map[kept]
+                self.map[step.fused] = image, stretch.through(step, kept)
             return
-        other = self.reader.domain.use(found[0]) if found[0] else None
-        if other and other.inputs == found and self._same(step, other):
+        other = self.reader.domain.use(images[0]) if images[0] else None
+        if other and other.inputs == images and self._same(step, other):
             self._adopt(step.outputs, other.outputs)
-        elif isinstance(step, Split) and (
+        elif isinstance(step, OffsetSplit) and (
             tile := promoted.tiles.get(step, {}).get(self.reader.tensor)
         ):
             # With a halo an element is in several tiles. The reader's own is the one at hand.
@@ -87,23 +91,28 @@ class Lookup:
             self.index[step.inner] = self.index[step.source] - start
 
     def _same(self, step: Transform, other: Transform) -> bool:
+        """A split that follows its consumers' tiles may have another number of them."""
         follows = step in self.writer.promoted.tiles or other in self.reader.promoted.tiles
         alike = step.outputs[0].extent == other.outputs[0].extent or not follows
         return step.signature == other.signature and alike
 
-    def _adopt(self, axes: Iterable[IterDomain], twins: Iterable[IterDomain]) -> None:
-        for axis, twin in zip(axes, twins, strict=True):
-            self.twins[axis], self.index[axis] = (twin, NONE), self.reader.index[twin]
+    def _adopt(self, axes: Iterable[IterDomain], images: Iterable[IterDomain]) -> None:
+        for axis, image in zip(axes, images, strict=True):
+            self.map[axis], self.index[axis] = (image, Stretch()), self.reader.index[image]
 
-    def _twin(self, axis: IterDomain) -> IterDomain | None:
-        """Climb the reader's merges with axes that the writer lacks, up to the writer's padding."""
-        if axis not in self.twins:
+    def _image(self, axis: IterDomain) -> IterDomain | None:
+        """The reader's axis that has the same index, if any. The axis then takes that index.
+
+        Say the writer has ``N`` merged with a virtual ``M``. Then follow the reader's ``N`` through
+        its merges with axes that the writer lacks, until those have added ``M`` as well.
+        """
+        if axis not in self.map:
             return None
-        (twin, wanted), padding = self.twins[axis], NONE
-        while padding != wanted:
-            step = self.reader.domain.use(twin)
-            if not isinstance(step, Merge) or self.relevant.issuperset(step.inputs):
+        (image, wanted), stretch = self.map[axis], Stretch()
+        while stretch != wanted:
+            step = self.reader.domain.use(image)
+            if not isinstance(step, Merge) or self._present.issuperset(step.inputs):
                 return None
-            twin, padding = step.fused, padding.times(absorbed(step, twin))
-        self.index[axis] = self.reader.index[twin]
-        return twin
+            image, stretch = step.fused, stretch.through(step, image)
+        self.index[axis] = self.reader.index[image]
+        return image

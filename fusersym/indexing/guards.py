@@ -6,7 +6,8 @@ from typing import NamedTuple
 from sympy import Symbol
 
 from fusersym.indexing.sites import Site
-from fusersym.ir import IterDomain, Merge, ParallelType, Split, Transform
+from fusersym.ir import IterDomain, Merge, ParallelType, Split
+from fusersym.ir.offsets import OffsetSplit
 from fusersym.symbolic import Condition, Expr, conjuncts, less, less_equal
 
 
@@ -37,13 +38,11 @@ def in_range(site: Site, *, folded: bool = True) -> Tests:
 
 
 def covered(site: Site) -> list[Split]:
-    """The splits that need no test, since an overshoot would fail an earlier split's."""
+    """The plain splits that need no test, since an overshoot would fail an earlier split's."""
     return [
         step
         for step in site.domain.transforms
-        if isinstance(step, Split)
-        and _tiles_exactly(site, step)
-        and _overflows_into_a_split(site, step.source)
+        if type(step) is Split and _overflows_into_a_split(site, step.source)
     ]
 
 
@@ -54,7 +53,7 @@ def _bounds(site: Site) -> Iterator[tuple[IterDomain, Condition, str]]:
             axis, index = step.source, site.index[step.source]
             if step not in untested:
                 yield axis, less(index, axis.extent), "the last tile of {} may pass its end"
-            if step.before != 0 or step.slack:
+            if isinstance(step, OffsetSplit) and (step.halo.before != 0 or step.skew.most):
                 yield axis, less_equal(0, index), "the first tile of {} may start before 0"
     for root in site.roots:
         for test in validity(root, site.index[root]):
@@ -80,10 +79,9 @@ def first_visit(site: Site, hardware: Mapping[ParallelType, Symbol]) -> Tests:
     """
     tests = _unstretched(site, reductions=False)
     for step in site.promoted.tiles:
-        if isinstance(step, Split):
-            overlap = Purpose("the tiles of {} overlap, and one of them must write", step.source)
-            tests[less_equal(step.before, site.index[step.inner])] = overlap
-            tests[less(site.index[step.inner], step.before + step.stride)] = overlap
+        overlap = Purpose("the tiles of {} overlap, and one of them must write", step.source)
+        tests[less_equal(step.halo.before, site.index[step.inner])] = overlap
+        tests[less(site.index[step.inner], step.halo.before + step.stride)] = overlap
     return tests | _unrepeated(site, 0) | idle(site, hardware)
 
 
@@ -132,12 +130,5 @@ def _overflows_into_a_split(site: Site, axis: IterDomain) -> bool:
     kind = axis.type
     while isinstance(step := site.domain.definition(axis), Merge):
         axis = step.outer
-    is_outer = isinstance(step, Split) and axis is step.outer and step.source.type is kind
-    return is_outer and _tiles_exactly(site, step)
-
-
-def _tiles_exactly(site: Site, step: Transform | None) -> bool:
-    """Whether a split's tiles start at 0, do not overlap, and reach the end."""
-    if not isinstance(step, Split) or step in site.promoted.tiles:
-        return False
-    return not (step.start or step.stop or step.slack)
+    # Only a plain split's tiles are sure to start at 0 and to reach the end.
+    return type(step) is Split and axis is step.outer and step.source.type is kind

@@ -6,8 +6,7 @@ from functools import cached_property
 from sympy import S, Symbol
 
 from fusersym.analysis import ComputeAtMap
-from fusersym.analysis.advice import or_recompute
-from fusersym.analysis.loops import Loop
+from fusersym.analysis.loops import Loop, or_recompute
 from fusersym.errors import ScheduleError
 from fusersym.indexing import guards, layout
 from fusersym.indexing.addresses import Lookup, global_address

@@ -7,7 +7,7 @@ from functools import cached_property
 from sympy import S, true
 
 from fusersym.analysis.loops import Loop
-from fusersym.analysis.widening import Promoted
+from fusersym.analysis.promoted import Promoted
 from fusersym.ir import Axes, IterDomain, ParallelType, Tensor, TensorDomain
 from fusersym.symbolic import Condition, Context, Expr
 
@@ -59,8 +59,7 @@ class Site:
 
     @property
     def roots(self) -> Axes:
-        """The tensor's own roots, which promotion lists first."""
-        return self.domain.root[: self.promoted.rank]
+        return self.promoted.roots
 
     @cached_property
     def index(self) -> Indices:

@@ -43,7 +43,7 @@ def reshaped(
             logical[k] = remaining.pop(0)
             continue
         rest = Mul(*later) if len(remaining) == 1 else context.simplify(Div(current.extent, size))
-        steps.append(Split(current, logical[k], IterDomain(rest), size, factor_is_inner=False))
+        steps.append(Split(current, logical[k], IterDomain(rest), factor_is_inner=False))
         remaining[0] = steps[-1].outputs[1]
     merge_until(lambda _: False)
     logical[wanted[-1]] = remaining[0]

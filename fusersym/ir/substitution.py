@@ -7,7 +7,7 @@ and whatever holds nothing to replace comes back as the same object.
 
 import dataclasses
 from collections.abc import Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import sympy
@@ -20,13 +20,12 @@ from fusersym.ir.operations import AnyOperation, define
 from fusersym.ir.scalar import Scalar
 from fusersym.ir.tensor import Tensor
 from fusersym.symbolic import Size, to_expr
+from fusersym.symbolic.convert import to_formula
 
-Formula = TypeVar("Formula", bound=sympy.Basic)
 
-
-def substitute_in_index(index: Formula, replacements: Mapping[Any, Any]) -> Formula:
+def substitute_in_index(index: Any, replacements: Mapping[Any, Any]) -> Any:
     """Replace symbols or subexpressions of an index or a condition."""
-    return _Rewriter(replacements)(index)
+    return _Rewriter(replacements)(index if isinstance(index, sympy.Basic) else to_formula(index))
 
 
 def substitute_in_operation(
@@ -44,6 +43,8 @@ def substitute(node: Any, replacements: Mapping[Any, Any]) -> Any:
 def substitute_in_fusion(fusion: Fusion, replacements: Mapping[Any, Any]) -> Fusion:
     """Replace tensors, scalars or sizes, and rebuild all that depends on them."""
     rewrite = _Rewriter(replacements)
+    for old, new in replacements.items():
+        _check(fusion, old, new, rewrite)
     for tensor in fusion.input_tensors:
         rewrite.renew(tensor, fusion.names[tensor])
     for operation in fusion.operations:
@@ -57,9 +58,6 @@ def substitute_in_fusion(fusion: Fusion, replacements: Mapping[Any, Any]) -> Fus
                 rewrite.renew(y, y.name, always=True)
             outputs = tuple(rewrite.renew(y, y.name, always=True) for y in operation.outputs)
             define(dataclasses.replace(rewrite.rebuilt(operation), outputs=outputs))
-    for old, new in replacements.items():
-        if isinstance(old, Tensor):
-            _check_alike(old, rewrite(old.extents), new)
     inputs = tuple(
         dict.fromkeys(x for x in rewrite(fusion.inputs) if not isinstance(x, np.generic))
     )
@@ -73,11 +71,13 @@ class _Rewriter:
     """Rewrites each node once, so that what was shared before is shared after."""
 
     def __init__(self, replacements: Mapping[Any, Any]) -> None:
+        if not isinstance(replacements, Mapping):
+            raise DefinitionError("Give the replacements as a dict, {old: new}.")
         self._formulas: dict[sympy.Basic, sympy.Basic] = {}
         # By id, because == on tensors is elementwise. Holding the node keeps its id taken.
         self._done: dict[int, tuple[Any, Any]] = {}
         for old, new in replacements.items():
-            if isinstance(old, sympy.Basic | Size):
+            if isinstance(old, sympy.Basic | Size | str):
                 self._formulas[to_expr(old)] = to_expr(new)
             else:
                 self._done[id(old)] = old, new
@@ -123,6 +123,16 @@ def _same(a: tuple[Any, ...], b: tuple[Any, ...]) -> bool:
     return all(x is y for x, y in zip(a, b, strict=True))
 
 
-def _check_alike(old: Tensor, extents: tuple[Any, ...], new: Any) -> None:
-    if not isinstance(new, Tensor) or (new.extents, new.dtype) != (extents, old.dtype):
-        raise DefinitionError(f"{new!r} cannot replace {old!r}: shape and dtype must agree.")
+def _check(fusion: Fusion, old: Any, new: Any, rewrite: _Rewriter) -> None:
+    if isinstance(old, Tensor):
+        fits = type(new) is Tensor and (new.extents, new.dtype) == (rewrite(old.extents), old.dtype)
+        rule = "shape and dtype must agree"
+    elif isinstance(old, Scalar):
+        fits = isinstance(new, np.generic) or (isinstance(new, Scalar) and new.function is None)
+        rule = "use a NumPy number, or one from fs.scalar"
+    else:
+        is_tensor = isinstance(old, str) and old in fusion.names.values()
+        fits = new is None or (to_expr(old).is_Symbol and not is_tensor)  # None removes a trace.
+        rule = "give a single size, or a tensor or scalar as the object"
+    if not fits:
+        raise DefinitionError(f"{new!r} cannot replace {old!r}: {rule}.")

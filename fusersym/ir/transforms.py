@@ -9,8 +9,6 @@ from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from typing import Self
 
-from sympy import S
-
 from fusersym.ir.axis import IterDomain
 from fusersym.symbolic import CeilDiv, Div, Expr, Mod, formula
 
@@ -46,48 +44,32 @@ class Transform(ABC):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Split(Transform):
-    """``source = outer * extent(inner) + inner``. The factor is one of the two extents.
-
-    A partial split leaves out the first ``start`` and the last ``stop`` positions. Promotion may
-    widen the inner axis by a halo of ``before`` and ``after``, so that the tiles overlap.
-    A misaligned vector makes the tiles start ``skew`` positions early, which is at most ``slack``.
-    """
+    """``source = outer * extent(inner) + inner``. The factor is one of the two extents."""
 
     source: IterDomain
     outer: IterDomain
     inner: IterDomain
-    factor: Expr
     factor_is_inner: bool
-    start: int = 0
-    stop: int = 0
-    before: Expr = S.Zero
-    after: Expr = S.Zero
-    skew: Expr = S.Zero
-    slack: int = 0
 
-    @classmethod
-    def of(
-        cls, source: IterDomain, factor: Expr, *, inner: bool = True, start: int = 0, stop: int = 0
-    ) -> Self:
+    @staticmethod
+    def of(source: IterDomain, factor: Expr, *, inner: bool = True) -> "Split":
         expanded = None if source.expanded is None else CeilDiv(source.expanded, factor)
-        rest = IterDomain(CeilDiv(source.extent - start - stop, factor), source.type, expanded)
+        rest = IterDomain(CeilDiv(source.extent, factor), source.type, expanded)
         part = IterDomain(factor, source.type)
-        return cls(source, *((rest, part) if inner else (part, rest)), factor, inner, start, stop)
-
-    def skewed(self, skew: Expr, slack: int) -> Self:
-        """The same inner split, with enough tiles to start up to ``slack`` positions early."""
-        count = CeilDiv(self.source.extent - self.start - self.stop + slack, self.factor)
-        return replace(self, outer=replace(self.outer, extent=count), skew=skew, slack=slack)
+        return Split(source, *((rest, part) if inner else (part, rest)), inner)
 
     @property
     def stride(self) -> Expr:
         """How far one tile is from the next."""
-        return self.inner.extent - self.before - self.after
+        return self.inner.extent
 
     @property
-    def origin(self) -> Expr:
-        """Where the first tile starts."""
-        return self.start - self.before - self.skew
+    def factor(self) -> Expr:
+        return self.stride if self.factor_is_inner else self.outer.extent
+
+    @property
+    def kind(self) -> str:
+        return "split" if self.factor_is_inner else "outer split"
 
     @property
     def inputs(self) -> Axes:
@@ -99,39 +81,25 @@ class Split(Transform):
 
     @property
     def signature(self) -> Hashable:
-        offsets = self.start, self.stop, self.before, self.after, self.skew, self.slack
-        return ("split", self.factor, self.factor_is_inner, *offsets)
+        return ("split", self.factor, self.factor_is_inner)
 
     def replay(self, *inputs: IterDomain) -> "Split":
         [source] = inputs
         if source.extent != self.source.extent or source.expanded != self.source.expanded:
-            offsets = {"start": self.start, "stop": self.stop}
-            split = Split.of(source, self.factor, inner=self.factor_is_inner, **offsets)
-            return split.skewed(self.skew, self.slack) if self.slack else split
+            return Split.of(source, self.factor, inner=self.factor_is_inner)
         # A reshape knows its extents exactly, and a replay should not round them up again.
         outer, inner = (replace(axis, type=source.type) for axis in self.outputs)
         return replace(self, source=source, outer=outer, inner=inner)
 
-    def trimmed(self, start: int, stop: int) -> "Split":
-        """The same split, leaving out other positions."""
-        if (start, stop) == (self.start, self.stop):
-            return self
-        return Split.of(
-            self.source, self.factor, inner=self.factor_is_inner, start=start, stop=stop
-        )
-
     def backward(self, *outputs: Expr) -> tuple[Expr, ...]:
         outer, inner = outputs
-        return (outer * self.stride + inner + self.origin,)
+        return (outer * self.inner.extent + inner,)
 
     def forward(self, *inputs: Expr) -> tuple[Expr, ...]:
-        offset = inputs[0] - self.start + self.skew
-        return Div(offset, self.stride), Mod(offset, self.stride) + self.before
+        return Div(inputs[0], self.inner.extent), Mod(inputs[0], self.inner.extent)
 
     def __repr__(self) -> str:
-        kind = "split" if self.factor_is_inner else "outer split"
-        kind = f"partial {kind}" if self.start or self.stop else kind
-        return f"{kind} {self.source} by {formula(self.factor)} -> {self.outer}, {self.inner}"
+        return f"{self.kind} {self.source} by {formula(self.factor)} -> {self.outer}, {self.inner}"
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -12,10 +12,11 @@ from dataclasses import dataclass, replace
 
 from sympy import Dummy, S
 
-from fusersym.analysis.loops import Agreement
+from fusersym.analysis.replay import Rebuild
 from fusersym.errors import ScheduleError
 from fusersym.indexing import Indexer
-from fusersym.ir import IterDomain, ParallelType, Reduction, Split, Tensor, TensorDomain, Transform
+from fusersym.ir import ParallelType, Reduction, Split, Tensor, TensorDomain, Transform
+from fusersym.ir.offsets import OffsetSplit, Skew
 from fusersym.lowering.memory.vectors import VectorAccess, vector_accesses
 from fusersym.schedule import Schedule
 from fusersym.schedule.state import changed, with_domains
@@ -58,8 +59,10 @@ class Skewing:
             return self.schedule
         chosen = self._chosen()
         access = self.accesses[chosen]
-        if access.proved_width() == access.widest or (split := self._split(access)).slack:
+        if access.proved_width() == access.widest:
             return self.schedule
+        if OffsetSplit.like(split := self._split(access)).skew.most:
+            return self.schedule  # Another tensor has chosen the skew.
         splits = self._in_step(split)
 
         unknown = Dummy("skew", integer=True)
@@ -107,7 +110,7 @@ class Skewing:
 
     def _in_step(self, split: Split) -> dict[Tensor, Transform]:
         """The matching split of each tensor that shares a loop or a thread made from this one."""
-        nest, agreement = self.indexer.loops.nest, Agreement(self.schedule)
+        nest = self.indexer.loops.nest
         found: dict[Tensor, Transform] = {self.tensor: split}
         pending = [self.tensor]
         while pending:
@@ -120,7 +123,7 @@ class Skewing:
                     continue
                 side = int(edge[1] is tensor)
                 if any(domain.leaves[pair[side]] in moved for pair in nest.paired(*edge)):
-                    matches = agreement[edge].matches  # from the consumer's to the producer's
+                    matches = nest.agreement[edge].matches  # from the consumer's to the producer's
                     theirs = matches if side else {p: c for c, p in matches.items()}
                     if ours in theirs:
                         reached[edge[1 - side]] = theirs[ours]
@@ -132,8 +135,7 @@ class Skewing:
         domains, optional = {}, set(self.schedule._optional_vectors)
         for tensor, split in splits.items():
             old = self.schedule.domains[tensor]
-            assert isinstance(split, Split)
-            new = domains[tensor] = _with_step(old, split, split.skewed(skew, lanes - 1))
+            new = domains[tensor] = _with_skew(old, split, Skew(skew, lanes - 1))
             optional |= {b for a, b in zip(old.leaves, new.leaves, strict=True) if a in optional}
             moved = old.downstream(split.outputs)
             folds = isinstance(self.fusion.definition(tensor).core, Reduction)
@@ -178,7 +180,8 @@ class Skewing:
 def _row_start(access: VectorAccess, skew: Expr) -> Expr:
     """The address of column 0, found by giving the symbol ``skew`` the value that leads there."""
     indexer, site = access.indexer, access.site
-    [split] = (x for x in site.domain.transforms if isinstance(x, Split) and x.skew == skew)
+    steps = site.domain.transforms
+    [split] = (x for x in steps if isinstance(x, OffsetSplit) and x.skew.by == skew)
     if access.is_write:
         address = indexer.output_address(site)
     else:
@@ -186,24 +189,13 @@ def _row_start(access: VectorAccess, skew: Expr) -> Expr:
     return address.xreplace({skew: site.index[split.source] + skew})
 
 
-def _with_step(domain: TensorDomain, old: Split, new: Split) -> TensorDomain:
-    """The domain with one split replaced, and all that follows from it replayed."""
-    image: dict[IterDomain, IterDomain] = {axis: axis for axis in domain.root}
-    steps = []
-    for step in domain.transforms:
-        inputs = tuple(image[axis] for axis in step.inputs)
-        rebuilt = new if step is old else step if inputs == step.inputs else step.replay(*inputs)
-        if rebuilt is not step and isinstance(step, Split) and isinstance(rebuilt, Split):
-            outer = replace(rebuilt.outer, type=step.outer.type)  # An rfactor has chosen these.
-            rebuilt = replace(
-                rebuilt, outer=outer, inner=replace(rebuilt.inner, type=step.inner.type)
-            )
-        steps.append(rebuilt)
-        image.update(zip(step.outputs, rebuilt.outputs, strict=True))
-    return replace(
-        domain,
-        logical=tuple(image[axis] for axis in domain.logical),
-        leaves=tuple(image[axis] for axis in domain.leaves),
-        transforms=tuple(steps),
-        parallel={image[axis]: kind for axis, kind in domain.parallel.items()},
-    )
+def _with_skew(domain: TensorDomain, split: Transform, skew: Skew) -> TensorDomain:
+    def edit(old: Split, new: Split) -> Split:
+        if old is split:
+            return OffsetSplit.like(old).skewed(skew)
+        if new is old:
+            return old
+        outer = replace(new.outer, type=old.outer.type)  # An rfactor may have chosen these types.
+        return replace(new, outer=outer, inner=replace(new.inner, type=old.inner.type))
+
+    return Rebuild(domain, {axis: axis for axis in domain.root}, edit).domain

@@ -7,7 +7,8 @@ from sympy import S
 
 from fusersym.errors import ScheduleError
 from fusersym.indexing import Indexer
-from fusersym.ir import BLOCK_TYPES, THREAD_TYPES, Split
+from fusersym.ir import BLOCK_TYPES, THREAD_TYPES
+from fusersym.ir.offsets import OffsetSplit
 from fusersym.kernel_ir.blocks import formulas
 from fusersym.kernel_ir.nodes import Allocate, Argument, Block, Program, Store, values, walk
 from fusersym.lowering import arithmetic
@@ -55,10 +56,10 @@ def _partial_splits(schedule: Schedule) -> Iterator[tuple[Condition, str]]:
     """Every formula takes for granted that no loop is empty."""
     for tensor in schedule.fusion.computed:
         for step in schedule.domains[tensor].transforms:
-            if not isinstance(step, Split):
+            if not isinstance(step, OffsetSplit):
                 continue
-            axis = step.source
-            if not (left_out := min(step.start, axis.start) + min(step.stop, axis.stop)):
+            axis, trim = step.source, step.trim
+            if not (left_out := min(trim.start, axis.start) + min(trim.stop, axis.stop)):
                 continue
             reason = (
                 f"The partial split of axis {axis} of {schedule.fusion.names[tensor]} needs a "

@@ -7,9 +7,8 @@ from typing import Generic
 
 import networkx as nx
 
+from fusersym.analysis import ComputeAtMap
 from fusersym.analysis.loops import Agreement, LoopNest
-from fusersym.analysis.promotion import Promotion
-from fusersym.analysis.swizzles import checked_swizzles
 from fusersym.errors import ScheduleError
 from fusersym.ir import Fusion, Operation, ParallelType, SwizzleMode, Tensor
 from fusersym.schedule.propagation import copy_transforms
@@ -147,8 +146,7 @@ class Inliner(Generic[AnyState]):
         return {t: goal for tensor, goal in goals for t in self.fusion.definition(tensor).outputs}
 
     def _check(self, positions: Mapping[Tensor, int]) -> None:
-        nest = LoopNest(self.state, positions, self.agreement)
-        checked_swizzles(self.state, nest, Promotion(self.state, nest))
+        ComputeAtMap(self.state, LoopNest(self.state, positions, self.agreement))
 
     def _check_limit(self, tensor: Tensor, position: int) -> None:
         limit, reason = self.limit(tensor, best_effort=False)

@@ -20,6 +20,7 @@ from fusersym.ir import (
     SwizzleType,
     Tensor,
 )
+from fusersym.ir.offsets import OffsetSplit, Trim
 from fusersym.schedule.assumptions import known_symbols
 from fusersym.schedule.state import AnyState, State, changed, locked, with_domains, wrap
 from fusersym.symbolic import Context, formula, less, matched_by_name, symbol, to_expr
@@ -44,8 +45,9 @@ def split(
             f"Cannot split axis {axis} of {state.fusion.names[tensor]} by {formula(factor)}: "
             "a factor must be at least 1. Use a positive one, or assume() that it is."
         )
-    start, stop = (leaf.start, leaf.stop) if partial else (0, 0)
-    step = Split.of(leaf, factor, inner=inner, start=start, stop=stop)
+    step = Split.of(leaf, factor, inner=inner)
+    if partial and (leaf.start or leaf.stop):
+        step = OffsetSplit.like(step).trimmed(Trim(leaf.start, leaf.stop))
     return with_domains(state, {tensor: state.domains[tensor].transformed(step)})
 
 

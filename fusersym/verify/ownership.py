@@ -20,6 +20,7 @@ from sympy import Add, S, false
 from fusersym.indexing import Indexer
 from fusersym.indexing.sites import Indices, Site
 from fusersym.ir import IterDomain, Merge, Split, Swizzle, Tensor, Transform
+from fusersym.ir.offsets import OffsetSplit
 from fusersym.kernel_ir.scopes import Scope
 from fusersym.symbolic import Condition, Expr, all_of, equal, less, less_equal
 from fusersym.verify.prover import Goal, within
@@ -66,7 +67,8 @@ def ownership(indexer: Indexer, output: Tensor, launch: Scope) -> Ownership:
         index.update(zip(step.inputs, step.backward(*map(index.get, step.outputs)), strict=True))
         premises += _step_premises(step, *span(step.inputs[0]))
         if isinstance(step, Split):
-            conditions += within(index[step.inner], step.before + step.stride, step.before)
+            before = OffsetSplit.like(step).halo.before
+            conditions += within(index[step.inner], before + step.stride, before)
     for axis, i in index.items():
         first, end = span(axis)
         conditions += within(i, end, first)
@@ -110,8 +112,9 @@ def _step_premises(step: Transform, first: Expr, end: Expr) -> Iterator[Conditio
             yield equal(fused.extent, outer.extent * inner.extent)
             yield all_of(less(0, outer.extent), less(0, inner.extent))
         case Split():
-            start = step.origin + step.before
-            yield all_of(less_equal(0, step.before), less_equal(0, step.after))
+            step = OffsetSplit.like(step)
+            start = step.origin + step.halo.before
+            yield all_of(less_equal(0, step.halo.before), less_equal(0, step.halo.after))
             yield all_of(less(0, step.stride), less_equal(start, first))
             yield less_equal(end, start + step.outer.extent * step.stride)
         case Swizzle(sources, results):
@@ -124,9 +127,9 @@ def _step_premises(step: Transform, first: Expr, end: Expr) -> Iterator[Conditio
 
 def _skew_premises(site: Site, steps: list[Transform]) -> Iterator[Condition]:
     """Where tiles start may depend on other loops, if those are settled without any such tiles."""
-    skewed = [step for step in steps if isinstance(step, Split) and step.skew != 0]
+    skewed = [step for step in steps if isinstance(step, OffsetSplit) and step.skew.by != 0]
     after = site.domain.downstream(axis for step in skewed for axis in step.outputs)
     leaves = zip(site.domain.leaves, site.leaves, strict=True)
     unsettled = {s for leaf, i in leaves if leaf in after for s in i.free_symbols}
-    if any(step.skew.free_symbols & unsettled for step in skewed):
+    if any(step.skew.by.free_symbols & unsettled for step in skewed):
         yield false

@@ -1,7 +1,8 @@
 """What a kernel makes use of, to show that the draws reach it."""
 
 from fusersym.analysis import ComputeAtMap
-from fusersym.ir import Reduction, Split
+from fusersym.ir import Reduction
+from fusersym.ir.offsets import Halo, OffsetSplit, Trim
 from fusersym.kernel_ir.nodes import walk
 
 WANTED = {
@@ -9,7 +10,7 @@ WANTED = {
     *("shift", "gather", "eye", "Full", "ARange", "Composite"),
     *("add", "welford", "welford_merge", "grouped", "keepdims", "trivial reduction", "rfactor"),
     *("reduction on threads", "Exchange", "Ticket", "Barrier", "Group", "VectorLoad"),
-    *("invalid positions", "partial split", "halo", "padding", "double buffer"),
+    *("invalid positions", "partial split", "halo", "stretch", "double buffer"),
     *("data swizzle", "loop swizzle"),
 }
 
@@ -20,7 +21,7 @@ def features(kernel):
     for operation in s.fusion.operations:
         core, t = operation.core, operation.outputs[0]
         promoted, domain = loops.promoted(t), s.domain(t)
-        splits = [step for step in promoted.domain.transforms if isinstance(step, Split)]
+        splits = [step for step in promoted.domain.transforms if isinstance(step, OffsetSplit)]
         leaves = list(zip(domain.leaves, loops.loops(t), strict=True))
         folds = core.folds if isinstance(core, Reduction) else ()
         flags = {
@@ -30,9 +31,9 @@ def features(kernel):
             "rfactor": folds and domain.frozen,
             "reduction on threads": any(a.is_reduction and x.parallel.is_thread for a, x in leaves),
             "invalid positions": any(axis.start or axis.stop for axis in domain.root),
-            "partial split": any(step.start or step.stop for step in splits),
-            "halo": any(step.before or step.after for step in splits),
-            "padding": promoted.virtual,
+            "partial split": any(step.trim != Trim() for step in splits),
+            "halo": any(step.halo != Halo() for step in splits),
+            "stretch": promoted.virtual,
             "double buffer": t in s._double_buffered
             and any(
                 x.parallel.name == "Serial" and loops.extents[x] != 1

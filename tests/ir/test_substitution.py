@@ -174,3 +174,15 @@ def test_a_long_chain_needs_no_recursion():
     for _ in range(2000):
         y = y + 1
     assert len(substitute_in_fusion(Fusion([x], [y]), {N: M}).operations) == 2000
+
+
+def test_formulas_may_be_text():
+    assert substitute_in_index("i // N", {"i": "j + 1", N: 4}) == Div(j + 1, 4)
+
+
+def test_replacements_that_would_not_make_a_fusion_are_refused():
+    x, a = tensor("x", (N,)), scalar("a")
+    fusion = Fusion([x, a], [(x * a).named("p")[1:]])
+    for wrong in ({a: 2 * scalar("b")}, {a: x}, {a: 2}, {N - 1: 2}, {"p": "N"}, {3: 4}, [N]):
+        with pytest.raises(DefinitionError, match=r"cannot replace|as a dict"):
+            substitute_in_fusion(fusion, wrong)

@@ -120,6 +120,9 @@ def test_refusals():
     x = tensor("x", M, 4, contiguous=(False, True))
     with pytest.raises(fs.FusersymError, match="not the inner axis of a split"):
         fs.lower(schedule([x], [-x]).cache_after(x, "c").parallelize("c", 1, LANES))
+    merged = schedule([x], [x.sum(1).named("y")]).split("y", 1, 4).merge("y", 0)
+    with pytest.raises(fs.FusersymError, match="reduction of one step is merged"):
+        fs.lower(merged.parallelize("y", 1, LANES))
     x = tensor("x", M, N)
     columns = schedule([x], [x.sum(axis=0).named("y")]).split("y", 1, 4).reorder("y", {0: 1})
     with pytest.raises(fs.FusersymError, match="adds up those rows"):

@@ -8,10 +8,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from fusersym.errors import DefinitionError
-from fusersym.ir.fusion import Fusion, TensorRef
-from fusersym.ir.operations import Rearrange
-from fusersym.ir.reduction import Reduction
-from fusersym.ir.tensor import Operand, Tensor
+from fusersym.ir import Fusion, Operand, Rearrange, Reduction, Tensor, TensorRef
 
 Tensors = tuple[Tensor, ...]
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import fusersym as fs
+from fusersym import analysis
 from fusersym.errors import DefinitionError
-from fusersym.ir import queries
 
 M, N = fs.sizes("M N")
 
@@ -25,13 +25,13 @@ def fusion():
 @pytest.mark.parametrize(
     ("query", "given", "expected"),
     [
-        (queries.producers_of, "s p m2 x", "x p s"),
-        (queries.consumers_of, "p x", "p s t"),
-        (queries.consumers_of, "s", "mean m2 count"),
-        (queries.siblings_of, "m2 low", "mean count"),
-        (queries.inputs_of, "low m2 flat", "x b"),
-        (queries.outputs_of, "c p", "m2 low"),
-        (queries.tensors_except, "x p s t c row", "b unused mean m2 count low flat"),
+        (analysis.producers_of, "s p m2 x", "x p s"),
+        (analysis.consumers_of, "p x", "p s t"),
+        (analysis.consumers_of, "s", "mean m2 count"),
+        (analysis.siblings_of, "m2 low", "mean count"),
+        (analysis.inputs_of, "low m2 flat", "x b"),
+        (analysis.outputs_of, "c p", "m2 low"),
+        (analysis.tensors_except, "x p s t c row", "b unused mean m2 count low flat"),
     ],
 )
 def test_tensors_come_in_order_without_repeats(fusion, query, given, expected):
@@ -39,19 +39,19 @@ def test_tensors_come_in_order_without_repeats(fusion, query, given, expected):
 
 
 def test_operands_include_numbers(fusion):
-    found = queries.operands_read_by(fusion, "c", "s", "p", "x")
+    found = analysis.operands_read_by(fusion, "c", "s", "p", "x")
     assert [getattr(x, "name", x) for x in found] == ["x", "a", "p", "b", 2]
 
 
 def test_reductions_and_reshapes(fusion):
     welford, minimum = fusion.definition("mean"), fusion.definition("low")
-    assert queries.reductions(fusion) == (welford, minimum)
-    assert queries.reductions(fusion, trivial=False) == (welford,)
-    assert queries.reshapes(fusion) == (fusion.definition("flat"),)
+    assert analysis.reductions(fusion) == (welford, minimum)
+    assert analysis.reductions(fusion, trivial=False) == (welford,)
+    assert analysis.reshapes(fusion) == (fusion.definition("flat"),)
 
 
 def test_initial_values(fusion):
-    assert queries.initial_value(fusion, "low") == np.inf
-    assert repr(queries.initial_value(fusion, "count")) == repr(np.int64(0))
+    assert analysis.initial_value(fusion, "low") == np.inf
+    assert repr(analysis.initial_value(fusion, "count")) == repr(np.int64(0))
     with pytest.raises(DefinitionError, match="no reduction"):
-        queries.initial_value(fusion, "s")
+        analysis.initial_value(fusion, "s")
