@@ -11,10 +11,10 @@ from fusersym.analysis.loops import LoopNest
 from fusersym.analysis.partition import Partition
 from fusersym.analysis.roots import Scheduled, inverse, root_map
 from fusersym.ir import Axes, IterDomain, Tensor, TensorRef
-from fusersym.ir.axis import Choice
+from fusersym.ir.axis import NamedEnum
 
 
-class MappingMode(Choice):
+class MappingMode(NamedEnum):
     """EXACT: the same extent and index. PERMISSIVE: also a broadcast and what it is stretched
     to. LOOP: the same emitted loop."""
 

@@ -8,12 +8,12 @@ from sympy import S, Symbol
 from fusersym.analysis import ComputeAtMap
 from fusersym.analysis.loops import Loop, or_recompute
 from fusersym.errors import ScheduleError
-from fusersym.indexing import guards, layout
+from fusersym.indexing import guards
 from fusersym.indexing.addresses import Lookup, global_address
-from fusersym.indexing.finishers import finishers
+from fusersym.indexing.last_blocks import last_blocks
 from fusersym.indexing.recipes import Recipe
 from fusersym.indexing.sites import Element, Site
-from fusersym.indexing.storage import Storage
+from fusersym.indexing.storage import Storage, storage_of
 from fusersym.ir import BLOCK_TYPES, THREAD_TYPES, MemoryType, ParallelType, Tensor
 from fusersym.schedule import Schedule
 from fusersym.symbolic import Condition, Context, Expr, Max, all_of, equal, formula
@@ -53,8 +53,10 @@ class Indexer:
                 self.dimensions[kind] = self.sizes.simplify(Max(*extents))
                 self.hardware[kind] = self.loops.hardware[kind]
                 launch = launch.within(self.hardware[kind], S.Zero, self.dimensions[kind])
-        self.finishers = finishers(self.loops, self.dimensions)
-        self._extra = {finisher.ticket: finisher.count for finisher in self.finishers.values()}
+        self.last_blocks = last_blocks(self.loops, self.dimensions)
+        self._extra = {
+            last_block.ticket: last_block.count for last_block in self.last_blocks.values()
+        }
         for ticket, count in self._extra.items():
             launch = launch.within(ticket, S.Zero, count)
         self._contexts: dict[tuple[Symbol, ...], Context] = {(): launch}
@@ -102,7 +104,7 @@ class Indexer:
     def storage(self) -> dict[Tensor, Storage]:
         """The buffer of each computed tensor that is read."""
         read = filter(self.fusion.consumers, self.fusion.computed)
-        return {t: layout.storage(self.schedule, t, self.sites[t], self.extents) for t in read}
+        return {t: storage_of(self.schedule, t, self.sites[t], self.extents) for t in read}
 
     @cached_property
     def recipes(self) -> dict[Site, Recipe]:
@@ -136,16 +138,16 @@ class Indexer:
 
     def writes_once(self, tensor: Tensor) -> guards.Tests:
         """What selects one writer for each element of an output or a shared tensor."""
-        site, finisher = self.sites[tensor], self.finishers.get(tensor)
+        site, last_block = self.sites[tensor], self.last_blocks.get(tensor)
         if tensor in self.schedule._in_shared_memory:
             return guards.idle(site, {k: i for k, i in self.hardware.items() if k.is_thread})
         if not self.fusion.is_output(tensor):
             return {}
-        if finisher is None:
+        if last_block is None:
             return guards.first_visit(site, self.hardware)
-        others = {kind: i for kind, i in self.hardware.items() if kind not in finisher.kinds}
+        others = {kind: i for kind, i in self.hardware.items() if kind not in last_block.kinds}
         last = guards.Purpose("only the last block to arrive has the result")
-        return guards.first_visit(site, others) | {finisher.is_last: last}
+        return guards.first_visit(site, others) | {last_block.is_last: last}
 
     def is_exchanged(self, tensor: Tensor) -> bool:
         """Whether some thread reads from a shared buffer what another wrote."""

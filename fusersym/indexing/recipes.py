@@ -23,7 +23,7 @@ _SEVERAL = 4
 
 
 @dataclass(frozen=True)
-class Step:
+class Evaluation:
     """``result`` is the operation applied to ``operands``, which has None for a number.
 
     A remap takes the first operand whose choice holds.
@@ -40,7 +40,7 @@ class Recipe:
     """Read ``loads`` from memory, then evaluate ``steps``. The last is the site's own."""
 
     loads: tuple[Element, ...]
-    steps: tuple[Step, ...]
+    steps: tuple[Evaluation, ...]
 
     @classmethod
     def of(cls, site: Site, operation: Operation) -> Self:
@@ -49,7 +49,7 @@ class Recipe:
         steps = [_step(last, own, own, site.context)]
         needed: dict[Tensor, dict[Element, None]] = defaultdict(dict)
 
-        def request(step: Step) -> None:
+        def request(step: Evaluation) -> None:
             for element in step.operands:
                 if element is not None:
                     needed[element.tensor][element] = None
@@ -89,16 +89,16 @@ def _at_roots(operation: Operation, element: Element) -> Element:
     return replace(element, coordinates=coordinates, axes=tuple(map(axes.get, domain.root)))
 
 
-def _step(operation: Operation, result: Element, roots: Element, context: Context) -> Step:
+def _step(operation: Operation, result: Element, roots: Element, context: Context) -> Evaluation:
     if not isinstance(operation, Remap):
         operands = (
             _masked(_placed(operation, x, roots)) if isinstance(x, Tensor) else None
             for x in operation.operands
         )
-        return Step(operation, result, tuple(operands))
+        return Evaluation(operation, result, tuple(operands))
     at = {coordinate(k): index for k, index in enumerate(roots.coordinates)}
     choices = tuple(context.simplify(replaced(s.condition, at)) for s in operation.sources)
-    return Step(
+    return Evaluation(
         operation, result, tuple(_remapped(operation, roots, at, choices, context)), choices
     )
 

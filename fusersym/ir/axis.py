@@ -10,7 +10,7 @@ from fusersym.errors import ScheduleError
 from fusersym.symbolic import Expr, formula
 
 
-class Choice(Enum):
+class NamedEnum(Enum):
     """An enumeration whose members may also be given by name, in any case."""
 
     @classmethod
@@ -25,7 +25,7 @@ class Choice(Enum):
         return self.name
 
 
-class IterType(Choice):
+class IterType(NamedEnum):
     """What an axis stands for. The value is the letter that it prints with."""
 
     Iteration = "i"
@@ -33,7 +33,7 @@ class IterType(Choice):
     Reduction = "r"
 
 
-class ParallelType(Choice):
+class ParallelType(NamedEnum):
     """How a loop runs. The value of a block or thread type names its hardware index."""
 
     Serial = "serial"
@@ -75,7 +75,7 @@ BLOCK_TYPES = (ParallelType.BIDx, ParallelType.BIDy, ParallelType.BIDz)
 THREAD_TYPES = (ParallelType.TIDx, ParallelType.TIDy, ParallelType.TIDz)
 
 
-class MemoryType(Choice):
+class MemoryType(NamedEnum):
     """Who can see a buffer: everyone, one block, or one thread."""
 
     Global = "global"

@@ -3,12 +3,12 @@
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
 
-from fusersym.ir.axis import Choice, IterDomain
+from fusersym.ir.axis import IterDomain, NamedEnum
 from fusersym.ir.transforms import Axes, Transform
 from fusersym.symbolic import Div, Expr, Mod, Xor
 
 
-class SwizzleType(Choice):
+class SwizzleType(NamedEnum):
     ZShape = "zshape"
     XOR = "xor"
     CyclicShift = "cyclic"
@@ -50,7 +50,7 @@ class SwizzleType(Choice):
         return None
 
 
-class SwizzleMode(Choice):
+class SwizzleMode(NamedEnum):
     """Data permutes a tensor's storage, and Loop the order in which its elements are visited."""
 
     Data = "data"

@@ -85,7 +85,7 @@ class Lowered:
     @property
     def ranges(self) -> dict[str, tuple[Any, Any]]:
         """The half-open range of each loop variable and stride, as ``simplify`` takes them."""
-        tickets = {x.ticket: x.count for x in self.indexer.finishers.values()}
+        tickets = {x.ticket: x.count for x in self.indexer.last_blocks.values()}
         loops = {i.name: (0, extent) for i, extent in (self.indexer.ranges | tickets).items()}
         strides = sorted(stride.name for stride in self.schedule.fusion.stride_symbols)
         return {**loops, **dict.fromkeys(strides, (None, None))}

@@ -24,8 +24,8 @@ class Tickets:
     def __init__(self, indexer: Indexer, program: Program) -> None:
         self._program, launch = program, launch_scope(program).loops
         self._blocks = {
-            finisher.ticket: [indexer.hardware[kind] for kind in finisher.kinds]
-            for finisher in indexer.finishers.values()
+            last_block.ticket: [indexer.hardware[kind] for kind in last_block.kinds]
+            for last_block in indexer.last_blocks.values()
         }
         self._numbers = {
             ticket: Number.of((i, launch[i]) for i in blocks)

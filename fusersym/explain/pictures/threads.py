@@ -100,8 +100,8 @@ def _visits(
 
     indexer = question.indexer
     tickets = {  # as if the blocks arrived in order
-        finisher.ticket: number([indexer.hardware[kind] for kind in reversed(finisher.kinds)])
-        for finisher in indexer.finishers.values()
+        last_block.ticket: number([indexer.hardware[kind] for kind in reversed(last_block.kinds)])
+        for last_block in indexer.last_blocks.values()
     }
     at = (element or site.element(site.domain.shown)).coordinates
     # A kept reduction axis has one element, which all its steps fold into.

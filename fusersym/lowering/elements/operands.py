@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from sympy import S
 
 from fusersym.indexing import Indexer
-from fusersym.indexing.recipes import Step
+from fusersym.indexing.recipes import Evaluation
 from fusersym.indexing.sites import Element, Site
 from fusersym.kernel_ir.blocks import guarded
 from fusersym.kernel_ir.nodes import Allocate, Load, Select, Statement, Store, Value
@@ -29,7 +29,7 @@ class Operands:
     block: list[Statement] = field(default_factory=list)
     _known: dict[Element, Value] = field(default_factory=dict)
 
-    def of(self, step: Step) -> tuple[Value, ...]:
+    def of(self, step: Evaluation) -> tuple[Value, ...]:
         """The operands of the site's own step."""
         self.prepare(x for x in step.operands if x is not None)
         return self._operands(step)
@@ -65,7 +65,7 @@ class Operands:
         known = conjuncts(simplify(self.indexer.in_range(self.site)))
         return tuple(c for c in conjuncts(simplify(element.valid)) if c not in known)
 
-    def _operands(self, step: Step) -> tuple[Value, ...]:
+    def _operands(self, step: Evaluation) -> tuple[Value, ...]:
         return operand_values(
             step.operation, [None if x is None else self._known[x] for x in step.operands]
         )

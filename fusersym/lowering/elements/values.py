@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from sympy import S, true
 
-from fusersym.indexing.recipes import Step
+from fusersym.indexing.recipes import Evaluation
 from fusersym.ir import (
     ARange,
     DType,
@@ -43,7 +43,9 @@ def operand_values(operation: Operation, elements: Sequence[Value | None]) -> tu
     return tuple(_operand(x, element, compute_type(dtype)) for x, element, dtype in typed)
 
 
-def evaluate(step: Step, operands: Sequence[Value], simplify: Callable[[Expr], Expr]) -> Value:
+def evaluate(
+    step: Evaluation, operands: Sequence[Value], simplify: Callable[[Expr], Expr]
+) -> Value:
     """One element of any operation but a reduction."""
     operation, at = step.operation, step.result.coordinates
     output = operation.outputs[0]

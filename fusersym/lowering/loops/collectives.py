@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 from sympy import Mul, S
 
-from fusersym.indexing.finishers import Finisher
+from fusersym.indexing.last_blocks import LastBlock
 from fusersym.ir import THREAD_TYPES, MemoryType, ParallelType
 from fusersym.kernel_ir.blocks import guarded, loop
 from fusersym.kernel_ir.nodes import (
@@ -87,11 +87,11 @@ class Collective:
         return found
 
     def emit(self, slots: Slots) -> Block:
-        finisher = self.indexer.finishers.get(self.accumulation.site.tensor)
+        last_block = self.indexer.last_blocks.get(self.accumulation.site.tensor)
         block = self._across_threads(slots)
-        if finisher is None or finisher.tensor is not self.accumulation.site.tensor:
+        if last_block is None or last_block.tensor is not self.accumulation.site.tensor:
             return block
-        return (*block, *self._across_blocks(finisher), *self._across_threads(slots))
+        return (*block, *self._across_blocks(last_block), *self._across_threads(slots))
 
     def _across_threads(self, slots: Slots) -> Block:
         """First within each warp, by a butterfly of shuffles, then through shared memory."""
@@ -145,7 +145,7 @@ class Collective:
         steps = tuple(s for phase in phases for s in phase)
         return each(with_barriers(steps, self.buffers.slots, repeats=True))
 
-    def _across_blocks(self, finisher: Finisher) -> Block:
+    def _across_blocks(self, last_block: LastBlock) -> Block:
         """Each block leaves its part in a workspace. The last to arrive reads all, in order."""
         accumulation, site = self.accumulation, self.accumulation.site
         blocks = [kind for kind in reversed(self.indexer.dimensions) if kind.is_block]
@@ -153,8 +153,8 @@ class Collective:
         steps = [
             (i, self.indexer.ranges[i]) for i, x in outer if i != 0 and not x.parallel.is_hardware
         ]
-        team = Number.of([*steps, *(self._digit(k) for k in blocks if k not in finisher.kinds)])
-        block = Number.of(self._digit(kind) for kind in blocks if kind in finisher.kinds)
+        team = Number.of([*steps, *(self._digit(k) for k in blocks if k not in last_block.kinds)])
+        block = Number.of(self._digit(kind) for kind in blocks if kind in last_block.kinds)
         rank = Number.of(self._digit(k) for k in self.threads if k in accumulation.kinds)
         group = Number.of(self._digit(k) for k in self.threads if k not in accumulation.kinds)
 
@@ -174,9 +174,9 @@ class Collective:
         publish = accumulation.each(_assign(at(block.index), (load(*x) for x in self.state)))
         return (
             *guarded([self.simplify(less(rank.index, 1))], publish),
-            Ticket(finisher.ticket, counters, self.simplify(team.index), block.index),
+            Ticket(last_block.ticket, counters, self.simplify(team.index), block.index),
             *accumulation.each(tuple(s for x in self.accumulators for s in x.reset())),
-            *guarded([finisher.is_last], self._gather(at, block.count, rank)),
+            *guarded([last_block.is_last], self._gather(at, block.count, rank)),
         )
 
     def _gather(self, at: Callable[[Expr], list[Place]], count: Expr, rank: Number) -> Block:

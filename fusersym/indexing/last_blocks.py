@@ -15,7 +15,7 @@ from fusersym.symbolic import Condition, Expr, less_equal
 
 
 @dataclass(frozen=True)
-class Finisher:
+class LastBlock:
     """The last of the ``count`` blocks, along ``kinds``, that reduce ``tensor``."""
 
     tensor: Tensor
@@ -28,9 +28,11 @@ class Finisher:
         return less_equal(self.count - 1, self.ticket)
 
 
-def finishers(loops: ComputeAtMap, dimensions: dict[ParallelType, Expr]) -> dict[Tensor, Finisher]:
-    """For each reduction across blocks, and each tensor computed from one, who finishes it."""
-    fusion, found = loops.schedule.fusion, dict[Tensor, Finisher]()
+def last_blocks(
+    loops: ComputeAtMap, dimensions: dict[ParallelType, Expr]
+) -> dict[Tensor, LastBlock]:
+    """The block that computes each reduction across blocks, and each tensor that depends on one."""
+    fusion, found = loops.schedule.fusion, dict[Tensor, LastBlock]()
     for operation in fusion.operations:
         tensor = operation.outputs[0]
         inherited = list(dict.fromkeys(found[p] for p in operation.producers if p in found))
@@ -40,21 +42,21 @@ def finishers(loops: ComputeAtMap, dimensions: dict[ParallelType, Expr]) -> dict
         if kinds := sorted(set(kinds).intersection(folded), key=kinds.index):
             count = Mul(*(dimensions[kind] for kind in kinds))
             ticket = loops.fresh_symbol("ticket", {f.ticket for f in found.values()})
-            inherited.append(Finisher(tensor, tuple(kinds), count, ticket))
+            inherited.append(LastBlock(tensor, tuple(kinds), count, ticket))
         elif inherited:
             _check_can_follow(loops, inherited[0], tensor)
         if len(inherited) > 1:
-            raise _two_finishers(fusion, tensor, inherited)
-        found |= {y: finisher for y in operation.outputs for finisher in inherited}
+            raise _two_reductions(fusion, tensor, inherited)
+        found |= {y: last_block for y in operation.outputs for last_block in inherited}
     return found
 
 
-def _check_can_follow(loops: ComputeAtMap, finisher: Finisher, tensor: Tensor) -> None:
-    names, source = loops.schedule.fusion.names, finisher.tensor
+def _check_can_follow(loops: ComputeAtMap, last_block: LastBlock, tensor: Tensor) -> None:
+    names, source = loops.schedule.fusion.names, last_block.tensor
     name, reduction = names[tensor], names[source]
     own = dict(zip(loops.loops(tensor), loops.promoted(tensor).domain.leaves, strict=True))
     for loop, leaf in own.items():
-        if loop.parallel in finisher.kinds and not leaf.is_broadcast:
+        if loop.parallel in last_block.kinds and not leaf.is_broadcast:
             raise ScheduleError(
                 f"Axis {loop.depth} of {name} cannot be {loop.parallel}: {reduction} is reduced "
                 "across those blocks, and only the last of them has the result. Reduce within a "
@@ -73,8 +75,8 @@ def _check_can_follow(loops: ComputeAtMap, finisher: Finisher, tensor: Tensor) -
             )
 
 
-def _two_finishers(fusion: Fusion, tensor: Tensor, found: list[Finisher]) -> ScheduleError:
-    first, second = (fusion.names[finisher.tensor] for finisher in found[:2])
+def _two_reductions(fusion: Fusion, tensor: Tensor, found: list[LastBlock]) -> ScheduleError:
+    first, second = (fusion.names[x.tensor] for x in found[:2])
     return ScheduleError(
         f"{fusion.names[tensor]} needs two reductions across blocks, {first} and {second}, and no "
         "one block need finish both. Group them into one, or put one axis on threads instead."
