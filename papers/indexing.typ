@@ -219,7 +219,7 @@ position recombine by plain addition. The rules of @rules lead to a normal form,
 then looks for the cheapest equal formula, in which a division by a size costs far more than one by a
 constant. A rule fires only where a prover with symbolic bounds establishes its condition.
 
-Each rule is one line of text in `symbolic/simplifier_/rules.py`. That line is what the simplifier applies, what a
+Each rule is one line of text in `symbolic/simplifier/rules.py`. That line is what the simplifier applies, what a
 derivation cites, what this table prints, and what the tests prove with z3 over all integers.
 
 #figure(

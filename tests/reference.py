@@ -1,5 +1,7 @@
 """What the operations that NumPy lacks should give, written in NumPy."""
 
+import itertools
+
 import numpy as np
 
 
@@ -19,9 +21,21 @@ def welford(x, **how):
     return x.mean(**how), x.var(**how) * count, count
 
 
-def margins(tensor):
-    """How many positions a tensor declares invalid, at either end of each axis."""
-    return [(0, 0) if a.is_reduction else (a.start, a.stop) for a in tensor.domain.shown]
+def shifted_margins(offsets, padding):
+    """How many positions a shift leaves invalid, at either end of each axis."""
+    lost = [abs(k) - zeros for k, zeros in zip(offsets, padding or map(abs, offsets), strict=True)]
+    return [(n * (k > 0), n * (k < 0)) for k, n in zip(offsets, lost, strict=True)]
+
+
+def joined_margins(*operands):
+    """An elementwise result is invalid wherever an operand is. Axes line up from the right."""
+    axes = itertools.zip_longest(*map(reversed, operands), fillvalue=(0, 0))
+    return [tuple(map(max, zip(*pairs, strict=True))) for pairs in axes][::-1]
+
+
+def reduced_margins(margins, axis, keepdims):
+    kept = [pair for k, pair in enumerate(margins) if k not in axis]
+    return [(0, 0) if k in axis else pair for k, pair in enumerate(margins)] if keepdims else kept
 
 
 def valid(margins, axes=None):

@@ -58,11 +58,16 @@ def check(s, arrays, expected, device="cpu", **sizes):
     return kernel
 
 
+def declared_margins(tensor):
+    """What a tensor says of its invalid positions. Each drawn one is held to ``reference``."""
+    return [(0, 0) if a.is_reduction else (a.start, a.stop) for a in tensor.domain.shown]
+
+
 def assert_written_once(kernel, arrays, **sizes):
     sizes = bindings(kernel, arrays) | sizes
     for output in kernel.outputs:
         shape = [fs.evaluate(extent, **sizes) for extent in output.extents]
-        valid = ar(*shape, dtype=int)[reference.valid(reference.margins(output))]
+        valid = ar(*shape, dtype=int)[reference.valid(declared_margins(output))]
         written = kernel.accesses(output, **sizes)
         assert sorted(written["offset"][written["write"]]) == list(valid.flat)
 

@@ -1,28 +1,80 @@
-"""The examples in the manual run, and print what it shows.
+"""Every example in the manual runs, and prints what it shows. Every file that it names exists.
 
-A page's blocks share one namespace. A ``text`` block straight after one is its output. A page is
-run if its first block starts with an import; the others show fragments, which need only parse.
+A page's ``python`` blocks share one namespace, and a ``text`` block straight after one is its
+output. A ``py`` block is a part of the source.
 """
 
-import ast
+import doctest
 import re
+import shlex
+import textwrap
 from pathlib import Path
 
 import pytest
 
+from fusersym.cli import main
+
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-BLOCK = re.compile(r"^```python\n(.*?)^```\n(?:\s*^```text\n(.*?)^```)?", re.S | re.M)
-EXAMPLES = {page.name: found for page in PAGES if (found := BLOCK.findall(page.read_text()))}
+PATHS = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = {path.name: path.read_text("utf-8") for path in PATHS}
 
 
-@pytest.mark.parametrize("page", EXAMPLES)
+def blocks(text, language):
+    pattern = rf"^```{language}\n(.*?)^```\n(?:\s*^```text\n(.*?)^```)?"
+    return re.findall(pattern, text, re.S | re.M)
+
+
+def pages_with(language):
+    return [page for page, text in PAGES.items() if blocks(text, language)]
+
+
+@pytest.mark.parametrize("page", pages_with("python"))
 def test_examples(page, capsys):
     namespace = {}
-    complete = EXAMPLES[page][0][0].startswith(("import ", "from "))
-    for code, shown in EXAMPLES[page]:
-        assert ast.parse(code).body
-        if complete or shown:
-            exec(compile(code, page, "exec"), namespace)
-            printed = capsys.readouterr().out
-            assert not shown or printed == shown
+    for code, shown in blocks(PAGES[page], "python"):
+        exec(compile(code, page, "exec"), namespace)
+        printed = capsys.readouterr().out
+        assert not shown or printed == shown
+
+
+@pytest.mark.parametrize("page", pages_with("pycon"))
+def test_sessions(page):
+    text = "\n".join(code for code, _ in blocks(PAGES[page], "pycon"))
+    examples = doctest.DocTestParser().get_doctest(text, {}, page, page, 0)
+    failed, attempted = doctest.DocTestRunner().run(examples)
+    assert attempted and not failed
+
+
+def test_commands(tmp_path, monkeypatch):
+    """The benchmarks and ``make`` take too long, and have tests of their own."""
+    monkeypatch.chdir(tmp_path)
+    Path("model.py").write_text("def bias_relu(x, b):\n    return (x + b).clip(0)")
+    shell = "".join(code for text in PAGES.values() for code, _ in blocks(text, "sh"))
+    commands = re.findall(r"^python -m fusersym ((?!bench).*)", shell, re.M)
+    assert len(commands) > 1
+    assert not any(main(shlex.split(command)) for command in commands)
+
+
+def test_excerpts_are_from_the_source():
+    def flat(text):
+        return " ".join(textwrap.dedent(text).split())
+
+    source = flat("".join(path.read_text("utf-8") for path in ROOT.glob("fusersym/**/*.py")))
+    excerpts = [flat(code) for text in PAGES.values() for code, _ in blocks(text, "py")]
+    assert excerpts and not [code for code in excerpts if code not in source]
+
+
+@pytest.mark.parametrize("path", PATHS, ids=PAGES)
+def test_files_and_links_exist(path):
+    text = re.sub(r"^```.*?^```", "", PAGES[path.name], flags=re.S | re.M)
+    known = [
+        f"/{x.relative_to(ROOT)}" for top in ("fusersym", "tests") for x in (ROOT / top).rglob("*")
+    ]
+    named = re.findall(r"`(\w[\w/]*(?:\.py|/))`", text)
+    assert not [x for x in named if not any(y.endswith(f"/{x.rstrip('/')}") for y in known)]
+    for target, _, anchor in (x.partition("#") for x in re.findall(r"\]\((?!http)(.*?)\)", text)):
+        page = path.parent / target if target else path
+        assert page.exists()
+        titles = re.findall(r"^#+ (.*)", page.read_text("utf-8"), re.M) if anchor else []
+        slugs = [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles]
+        assert not anchor or anchor in slugs

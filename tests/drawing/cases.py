@@ -9,7 +9,8 @@ from fusersym.ir.dtypes import HALVES
 from tests import reference
 from tests.drawing.arrays import LAYOUTS
 from tests.drawing.moves import SIZES
-from tests.drawing.steps import pointwise_step, symbolic
+from tests.drawing.steps import elementwise, pointwise_step, symbolic
+from tests.support import declared_margins
 
 LENGTHS = 2, 3, 4, 5, 7, 8, 12
 DTYPES = [*["int32"] * 3, "int64", "int16", "uint8", "float32", "float64", "float16", "bfloat16"]
@@ -54,9 +55,9 @@ class Values(list):
         super().__init__(map(widened, arrays))
         self.margins = [[(0, 0)] * array.ndim for array in arrays]
 
-    def add(self, value, tensor):
-        self.margins.append(reference.margins(tensor))
-        self.append(masked(value, self.margins[-1]))
+    def add(self, value, margins):
+        self.margins.append(margins)
+        self.append(masked(value, margins))
 
 
 def masked(value, margins):
@@ -112,19 +113,21 @@ def draw_case(rng, draw_step=pointwise_step, *, joined=False, lengths=LENGTHS, s
         if value.ndim < tensor.ndim and 1 in shape_at(tensor, {}):
             return  # NumPy squeezes an axis whose symbolic size happens to be 1
         fits = value.ndim <= 4 and value.size <= 3000 and not any(tensor is t for t in tensors)
-        if fits and np.asarray(value)[reference.valid(reference.margins(tensor))].size:
+        margins = reference.joined_margins(getattr(step, "margins", []), [(0, 0)] * value.ndim)
+        if fits and np.asarray(value)[reference.valid(margins)].size:
             steps.append(step)
             for value, tensor in pairs:
-                values.add(value, tensor)
+                assert declared_margins(tensor) == margins
+                values.add(value, margins)
                 tensors.append(tensor)
 
     for _ in rng.repeat(1, 6):
         attempt(draw_step(rng, values))
-    attempt(lambda v: v[-1] + 1)
+    attempt(elementwise(values, lambda v: v[-1] + 1, -1))
     computed = list(range(len(inputs), len(tensors)))
     if joined:
         for k in range(len(tensors) - 1):
-            attempt(lambda v, k=k: v[-1] + v[k])
+            attempt(elementwise(values, lambda v, k=k: v[-1] + v[k], -1, k))
         used = set(fs.Fusion(inputs, tensors[-1:]).tensors)
         computed = [k for k in computed if tensors[k] in used]
     last = len(tensors) - 1

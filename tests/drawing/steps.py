@@ -25,19 +25,29 @@ def exact(x):
     return x
 
 
+def leaving(margins, step):
+    """A step whose results have these invalid margins. Those of any other step have none."""
+    step.margins = margins
+    return step
+
+
+def elementwise(values, step, *operands):
+    return leaving(reference.joined_margins(*(values.margins[k] for k in operands)), step)
+
+
 def pointwise_step(rng, values):
     a, b, c = operand(rng, values), rng.randrange(len(values)), rng.randrange(len(values))
     rank, k = values[a].ndim, rng.randint(2, 5)
     new = rng.randint(0, rank)
     return rng.choice(
         [
-            lambda v: v[a] + k,
-            lambda v: v[a].copy(),
-            lambda v: v[a] * k - 1,
-            lambda v: v[a] + v[b],
-            lambda v: v[a] - v[b],
-            lambda v: np.maximum(v[b], v[a]),
-            lambda v: np.where(exact(v[a]) > exact(v[b]), v[c], v[a]),
+            elementwise(values, lambda v: v[a] + k, a),
+            elementwise(values, lambda v: v[a].copy(), a),
+            elementwise(values, lambda v: v[a] * k - 1, a),
+            elementwise(values, lambda v: v[a] + v[b], a, b),
+            elementwise(values, lambda v: v[a] - v[b], a, b),
+            elementwise(values, lambda v: np.maximum(v[b], v[a]), a, b),
+            elementwise(values, lambda v: np.where(exact(v[a]) > exact(v[b]), v[c], v[a]), a, b, c),
             lambda v: v[a][(slice(None),) * new + (None,)],
             lambda v: np.broadcast_to(v[a], np.broadcast_arrays(v[a], v[b])[0].shape),
         ]
@@ -105,6 +115,7 @@ def window_step(rng, values):
         return lambda v: v[a][None]
     offsets = [rng.choice([0, 0, 1, -1, 2, -2]) * (n > 1) for n in shape]
     padding = rng.choice([None, [rng.randint(0, abs(k)) for k in offsets]])
+    margins = reference.shifted_margins(offsets, padding)
     window = [rng.choice([1, 2, 3]) for _ in shape]
     pad = [rng.choice([(0, 0), (w // 2, (w - 1) // 2), (w - 1, 0)]) for w in window]
     stride = [rng.choice([1, 1, 1, 1, 2]) for _ in shape]
@@ -112,7 +123,7 @@ def window_step(rng, values):
     low, high = ((slice(None),) * rng.randint(0, 1) + (s,) for s in (slice(2, None), slice(-2)))
     return rng.choice(
         [
-            *[lambda v: shift(v[a], offsets, padding)] * 4,
+            *[leaving(margins, lambda v: shift(v[a], offsets, padding))] * 4,
             lambda v: gather(v[a], window, pad, stride),
             lambda v: gather(v[a], window, pad, stride).sum(inner),
             lambda v: v[a][low] - v[a][high],
@@ -136,7 +147,7 @@ def generating_step(rng, values):
         lambda v: v[a] + np.arange(k, k + 2 * v[a].shape[-1], 2, **like(v[a])),
         lambda v: v[a] + np.eye(*v[a].shape[-2:], k=k, dtype=np.int32, **like(v[a])),
     ]
-    return rng.choice(steps[: len(shape) + 2])
+    return elementwise(values, rng.choice(steps[: len(shape) + 2]), a)
 
 
 def reducing_step(rng, values):
@@ -154,7 +165,7 @@ def reducing_step(rng, values):
         both = x.sum(**how), x.max(**how)
         return fs.reduce_together(*both) if symbolic(x) else both
 
-    return rng.choice(
+    step = rng.choice(
         [
             *[lambda v: seen(v).sum(**how)] * 3,
             lambda v: seen(v).min(**how),
@@ -162,6 +173,7 @@ def reducing_step(rng, values):
             lambda v: grouped(seen(v)),
         ]
     )
+    return leaving(reference.reduced_margins(margins, **how), step)
 
 
 def mixture(*kinds):

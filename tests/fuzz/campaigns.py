@@ -6,6 +6,7 @@ import functools
 import gc
 import importlib
 import itertools
+import math
 import multiprocessing
 import os
 import signal
@@ -26,6 +27,22 @@ CAMPAIGNS = {
     "functions": ("kernels", 7_500, 120),
     "schedules": ("kernels", 2_500, 120),
 }
+#: A refusal is no fault, so a campaign could pass by refusing all. For each: how its refusals and
+#: its other verdicts begin, and the greatest share of them that may be refusals.
+REFUSALS = {
+    "texts": ("refused", "texts", 0.85),
+    "expressions": ("refused", "right", 0.01),
+    "functions": ("calls refused", "calls right", 0.02),
+    "schedules": ("schedules refused", ("schedules right", "schedules repaired"), 0.12),
+}
+
+
+def refuses_too_many(name, counts):
+    """Whether the refusals pass their bound by more than chance explains."""
+    *verdicts, most = REFUSALS[name]
+    refused, others = (sum(n for k, n in counts.items() if k.startswith(x)) for x in verdicts)
+    allowed = most * (others if name == "texts" else refused + others)
+    return refused > allowed + 2 * math.sqrt(allowed * (1 - most))
 
 
 def _give_up(*_):
@@ -89,7 +106,9 @@ def campaign(name, options):
         pool.shutdown(cancel_futures=True)
     figures = "".join(f"\n{count:>12,} {what}" for what, count in total.most_common())
     print(f"{name}, seeds {options.seed} to {seed}:{figures}", flush=True)
-    return total["faults"]
+    if excess := refuses_too_many(name, total):
+        print(f"FAULT in {name}: more than {REFUSALS[name][-1]:.0%} were refused.", flush=True)
+    return total["faults"] + excess
 
 
 def main():

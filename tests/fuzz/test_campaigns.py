@@ -17,22 +17,35 @@ from tests.fuzz.schedules import Scheduled, assert_close
 from tests.fuzz.shrinking import fault_of, shrink
 
 SEEDS = range(12)
+#: How many of those seeds may be refused, where it is not 2. Some families draw only legal steps.
+MOST_REFUSED = {
+    "uniform reductions": 7,
+    "tiled stencils": 4,
+    "one block": 0,
+    "uniform pointwise": 0,
+}
 
 
 def counts(examples):
     return sum((example.check() for example in examples), Counter())
 
 
-@pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize("family", drawing.FAMILIES)
-def test_a_schedule_is_right_or_refused(family, seed, device):
-    found = Scheduled(family, seed, device).check()
-    assert found["kernels"] or family not in ("one block", "uniform pointwise")
+def test_schedules_are_right_and_few_are_refused(family, device):
+    found = counts(Scheduled(family, seed, device) for seed in SEEDS)
+    assert found["schedules refused"] <= MOST_REFUSED.get(family, 2)
 
 
-@pytest.mark.parametrize("seed", range(30))
-def test_a_function_gives_numpys_values(seed, device):
-    assert counts(functions.draw(seed, device))["calls right"]
+@pytest.mark.parametrize("first", range(0, 30, 5))
+def test_functions_give_numpys_values_and_few_are_refused(first, device):
+    found = counts(x for seed in range(first, first + 5) for x in functions.draw(seed, device))
+    assert found["calls right"] >= 10 and not campaigns.refuses_too_many("functions", found)
+
+
+def test_a_campaign_cannot_pass_by_refusing():
+    assert campaigns.refuses_too_many("functions", {"calls refused x": 30, "calls right": 470})
+    assert not campaigns.refuses_too_many("functions", {"calls refused x": 3, "calls right": 497})
+    assert campaigns.refuses_too_many("texts", {"refused": 950, "texts": 1000})
 
 
 @pytest.mark.parametrize("seed", range(16))

@@ -34,6 +34,11 @@ def test_functions_at_the_edges(agrees):
     agrees(f, EDGES, rtol=1e-6)
 
 
+def test_an_exponent_that_is_a_half_gives_a_square_root(agrees):
+    f = agrees(lambda x, s: x**s, EDGES, 1.5, rtol=1e-6)
+    agrees(f, EDGES, 0.5)
+
+
 def test_integers(agrees):
     def f(x):
         return *divmod(x, 7), x.round(-1), x < 1000, x == -(2**70), np.clip(x, -999, 5), x / 300

@@ -75,11 +75,23 @@ def apply_ufunc(
         operands, types = _comparable(operands, types)
     if ufunc is np.power and result.kind in "iu":
         operands[1] = on_host(_integer_exponent, operands[1])
+    if ufunc is np.power and _is_a_half(operands[1]):
+        operands[1] = 0.5
     if ufunc is np.power and type(operands[1]) in (int, float) and operands[1] in _POWERS:
         ufunc, operands, types = _POWERS[operands[1]], operands[:1], types[:1]
     if ufunc is np.nextafter and result in HALVES:
         raise DefinitionError(f"np.nextafter is not supported for {result}, computed in float32.")
     return elementwise(ufunc.__name__, operands, types, result)
+
+
+def _is_a_half(exponent: Any) -> bool:
+    """NumPy takes a square root then, which differs from ``pow`` at -inf and at -0."""
+    trace = trace_of(exponent) if type(exponent) is Scalar and exponent.kind is float else None
+    return bool(trace and trace.ask(exponent, _equals_a_half))
+
+
+def _equals_a_half(number: float) -> bool:
+    return number == 0.5
 
 
 def on_host(function: Any, operand: Any, *literals: Any) -> Any:
