@@ -14,12 +14,12 @@ from fusersym.autoschedule import Problem, scheduler
 from fusersym.autoschedule.empties import check_operations, empty_extents, without_empties
 from fusersym.autoschedule.problem import Decision, decisions
 from fusersym.autoschedule.segments import cut_reason
-from fusersym.backends import GpuProperties
 from fusersym.caches import Bounded
 from fusersym.frontend.literals import without_literals
 from fusersym.ir import Fusion, Tensor
 from fusersym.ir.sizes import Sizes
 from fusersym.lowering import Lowered, lower
+from fusersym.target import Target
 
 
 class Stage(NamedTuple):
@@ -44,19 +44,18 @@ class Compiler:
         self._kernels: Bounded[Hashable, Lowered] = Bounded()
 
     def stages(
-        self, sizes: Sizes, alignments: Mapping[Tensor, int], gpu: GpuProperties | None
+        self, sizes: Sizes, alignments: Mapping[Tensor, int], target: Target
     ) -> Iterator[Stage]:
-        """The kernels to run, in order, on this GPU or else on the CPU."""
+        """The kernels to run, in order."""
         fusion, originals = self._nonempty(sizes)
         if fusion is None:
             return
-        chooser = scheduler(self._scheduler, device := "cpu" if gpu is None else "cuda")
+        chooser = scheduler(self._scheduler, target)
         aligned = {x: alignments[originals.get(x, x)] for x in fusion.input_tensors}
-        hardware = () if gpu is None else (gpu.multiprocessors, gpu.l2_bytes)
-        problem = Problem(sizes, aligned, *hardware)
+        problem = Problem(sizes, aligned, target)
         for segment in chooser.segments(fusion, problem):
             parameters = chooser.parameters(segment, problem)
-            if (lowered := self._kernels.get(key := (segment, device, parameters))) is None:
+            if (lowered := self._kernels.get(key := (segment, target.is_gpu, parameters))) is None:
                 lowered = self._kernels.add(key, lower(chooser.schedule(segment, parameters)))
             tensors = [originals.get(x, x) for x in (*segment.input_tensors, *segment.outputs)]
             why = cut_reason(segment), tuple(decisions(parameters))

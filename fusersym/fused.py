@@ -98,7 +98,8 @@ class Fused(Wrapper):
     def __init__(self, function: Callable[..., Any], scheduler: str, device: str | None) -> None:
         if not callable(function):
             raise DefinitionError(f"fuse takes a function, not {function!r}.")
-        autoschedule.scheduler(scheduler, checked_device(device) or "cpu")  # checks the name
+        checked_device(device)
+        autoschedule.scheduler(scheduler)  # checks the name
         functools.update_wrapper(self, function, updated=())
         self._function, self._scheduler, self._device = function, scheduler, device
         self._parameters = Parameters(function)
@@ -188,9 +189,7 @@ class Fused(Wrapper):
         layouts = layouts + [constant.layout for constant in version.constants]
         fusion = version.compiler.fusion
         sizes = bind(fusion, layouts, given)
-        stages = list(
-            version.compiler.stages(sizes, alignments(fusion, layouts), placement.hardware)
-        )
+        stages = list(version.compiler.stages(sizes, alignments(fusion, layouts), placement.target))
         self._sources.update(_source_hash(placement.program(x), placement.device) for x in stages)
         return _Choice(version, _test(version.traced, passes), sizes, stages)
 

@@ -311,7 +311,7 @@ class Kernel:
         if empty_extents(fusion, sizes):
             # The schedule relies on every size being positive, so it cannot run this call.
             aligned = alignments(fusion, layouts)
-            stages = list(self._fallback.stages(sizes, aligned, placement.hardware))
+            stages = list(self._fallback.stages(sizes, aligned, placement.target))
         else:
             require(self._program.sizes, sizes | dict.fromkeys(DIMENSIONS.values(), 0))
             tensors = *fusion.input_tensors, *fusion.outputs

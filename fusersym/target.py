@@ -1,6 +1,12 @@
-"""What a device offers, and what CUDA allows a launch to ask for."""
+"""What a device offers, and what CUDA allows a launch to ask for.
+
+A `Target` has what differs between devices. Schedulers, compilers and launches are given one. The
+constants are the same on every supported GPU, and the CPU imitates them. Lowering and the counts
+of traffic use only those, so one lowered kernel serves every target.
+"""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from math import prod
 from typing import NamedTuple
@@ -12,12 +18,42 @@ from fusersym.symbolic import Condition, Expr, formula, less_equal
 
 WARP = 32
 MAX_THREADS = 1024
+MAX_GRID = (2**31 - 1, 65535, 65535)
 #: The widest access, and so the alignment of every local and shared buffer.
 VECTOR_BYTES = 16
+#: Global memory moves in sectors. Shared memory deals its words out to the banks in turn.
+SECTOR_BYTES, BANKS, BANK_BYTES = 32, 32, 4
+#: The shared memory that a block may have without asking for more.
+DEFAULT_SHARED_BYTES = 48 << 10
 _THREADS, _BLOCKS = ("TIDx", "TIDy", "TIDz"), ("BIDx", "BIDy", "BIDz")
 _MAX_BLOCK = (1024, 1024, 64)
-_MAX_GRID = (2**31 - 1, 65535, 65535)
 _MAX_PARAMETER_BYTES = 32764
+
+Capability = tuple[int, int]
+
+
+@dataclass(frozen=True)
+class Target:
+    """One kind of device. ``capability`` is CUDA's compute capability, or (0, 0) for the CPU."""
+
+    capability: Capability
+    multiprocessors: int
+    l2_bytes: int
+    max_shared_bytes: int
+
+    @property
+    def is_gpu(self) -> bool:
+        return any(self.capability)
+
+    @property
+    def is_ampere_or_later(self) -> bool:
+        """Whether it has bfloat16, asynchronous copies, and the tensor cores that kernels use."""
+        return self.capability >= (8, 0)
+
+
+H100 = Target((9, 0), multiprocessors=132, l2_bytes=50 << 20, max_shared_bytes=227 << 10)
+#: The CPU runs a GPU's schedules in the place of an H100, whose limits the checked mode enforces.
+CPU = replace(H100, capability=(0, 0))
 
 
 class BlockLimit(NamedTuple):
@@ -51,13 +87,13 @@ def check_threads(block: tuple[int, ...]) -> None:
             raise LaunchError(limit.message)
 
 
-def check_block(block: Sequence[int], shared_bytes: int, max_shared_bytes: int) -> None:
+def check_block(block: Sequence[int], shared_bytes: int, target: Target) -> None:
     """Refuses a block with too many threads, or with too much shared memory."""
     check_threads(tuple(block))
-    if shared_bytes > max_shared_bytes:
+    if shared_bytes > target.max_shared_bytes:
         raise LaunchError(
             f"A block needs {shared_bytes} bytes of shared memory, but the GPU allows at most "
-            f"{max_shared_bytes}. Use smaller tiles, or inline the shared tensors further."
+            f"{target.max_shared_bytes}. Use smaller tiles, or inline the shared tensors further."
         )
 
 
@@ -80,7 +116,7 @@ def check_parameters(count: int) -> None:
 
 def check_grid(grid: Sequence[int]) -> None:
     """Refuses a grid with too many blocks along an axis."""
-    for kind, extent, limit in zip(_BLOCKS, grid, _MAX_GRID, strict=True):
+    for kind, extent, limit in zip(_BLOCKS, grid, MAX_GRID, strict=True):
         if extent > limit:
             other = "" if kind == "BIDx" else "Put that axis on BIDx instead. "
             raise LaunchError(

@@ -5,9 +5,10 @@ from fusersym.autoschedule.classic.reference import by_reference
 from fusersym.autoschedule.classic.schedule import classic_schedule
 from fusersym.autoschedule.fan_out import stages
 from fusersym.autoschedule.problem import Problem, Scheduler
-from fusersym.autoschedule.tuned import TUNED
+from fusersym.autoschedule.tuned import ON_CPU, ON_GPU
 from fusersym.errors import ScheduleError
 from fusersym.ir import Fusion
+from fusersym.target import H100, Target
 
 __all__ = ["ClassicParameters", "Problem", "classic_schedule", "scheduler"]
 
@@ -20,8 +21,8 @@ class _Classic:
         return tuple(part for stage in stages(fusion) for part in by_reference(stage))
 
 
-def scheduler(name: str, device: str) -> Scheduler:
+def scheduler(name: str, target: Target = H100) -> Scheduler:
     """The classic scheduler, which is the same on every device, or the device's tuned one."""
     if name not in ("auto", "classic"):
         raise ScheduleError(f'There is no scheduler {name!r}. Use "auto" or "classic".')
-    return TUNED[device] if name == "auto" else _Classic()
+    return _Classic() if name == "classic" else ON_GPU if target.is_gpu else ON_CPU

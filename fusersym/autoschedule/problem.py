@@ -11,7 +11,7 @@ from sympy import Basic, Symbol
 from fusersym.ir import Fusion, Tensor
 from fusersym.schedule import Schedule
 from fusersym.symbolic import Condition, Expr, evaluate
-from fusersym.target import VECTOR_BYTES
+from fusersym.target import H100, VECTOR_BYTES, Target
 
 #: Why each field of some parameters has its value. It takes no part in their equality.
 Reasons = Mapping[str, str]
@@ -19,12 +19,11 @@ Reasons = Mapping[str, str]
 
 @dataclass(frozen=True)
 class Problem:
-    """The value of each size and stride, each input's alignment in bytes, and the GPU."""
+    """The value of each size and stride, each input's alignment in bytes, and the device."""
 
     sizes: Mapping[Symbol, int]
     alignments: Mapping[Tensor, int]
-    multiprocessors: int = 132
-    l2_bytes: int = 50 * 2**20
+    target: Target = H100
 
     def value(self, formula: Expr | Condition) -> int:
         return self.sizes[formula] if formula.is_Symbol else evaluate(formula, **self._by_name)

@@ -9,10 +9,10 @@ from fusersym.autoschedule.steps import power_of_two, real_axes, tile
 from fusersym.ir import Elementwise, Fusion, Tensor
 from fusersym.schedule import Schedule
 from fusersym.symbolic import Expr
+from fusersym.target import BANKS
 
 THREADS = 256
 SIDE = 64
-BANKS = 32
 #: With shorter rows than this, the few lines that a warp reads across stay in the cache anyway.
 MIN_ROW = 16
 #: So many tiles of 8-byte elements fit in the shared memory of any GPU.

@@ -52,7 +52,7 @@ class Tuned:
         return has_reductions(fusion) and not rows_of(fusion).is_single_pass
 
 
-TUNED = {"cuda": Tuned(gpu_pointwise, gpu_reduction), "cpu": Tuned(cpu_pointwise, cpu_reduction)}
+ON_GPU, ON_CPU = Tuned(gpu_pointwise, gpu_reduction), Tuned(cpu_pointwise, cpu_reduction)
 
 
 @lru_cache(maxsize=256)

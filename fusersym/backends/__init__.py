@@ -3,22 +3,16 @@
 from fusersym.backends.api import load, ptx, source
 from fusersym.backends.cache import cache_directory
 from fusersym.backends.cpu.checked import CheckError
-from fusersym.backends.cuda.properties import (
-    GpuProperties,
-    cuda_available,
-    gpu_properties,
-    require_gpu,
-)
+from fusersym.backends.cuda.properties import cuda_available, gpu_target, require_gpu
 from fusersym.backends.executable import Executable, Launch
 
 __all__ = [
     "CheckError",
     "Executable",
-    "GpuProperties",
     "Launch",
     "cache_directory",
     "cuda_available",
-    "gpu_properties",
+    "gpu_target",
     "load",
     "ptx",
     "require_gpu",

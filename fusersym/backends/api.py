@@ -2,13 +2,14 @@
 
 from fusersym.backends.cpu.checked import CheckedExecutable
 from fusersym.backends.cpu.launch import CpuExecutable
-from fusersym.backends.cuda.compiler import compile_for_gpu
+from fusersym.backends.cuda import compiler
 from fusersym.backends.cuda.launch import CudaExecutable
-from fusersym.backends.cuda.properties import gpu_properties
+from fusersym.backends.cuda.properties import gpu_target
 from fusersym.backends.executable import Executable
 from fusersym.backends.printing import CheckedWriter, CpuWriter, CudaWriter, Listing
 from fusersym.errors import LaunchError
 from fusersym.kernel_ir.nodes import Program
+from fusersym.target import Target
 
 
 def source(program: Program, device: str, checked: bool = False) -> str:
@@ -16,9 +17,9 @@ def source(program: Program, device: str, checked: bool = False) -> str:
     return _listing(program, device, checked).text
 
 
-def ptx(program: Program) -> str:
-    """The PTX for the first GPU, or for an H100 where there is none."""
-    return compile_for_gpu(source(program, "cuda"), gpu_properties().capability).ptx()
+def ptx(program: Program, target: Target | None = None) -> str:
+    """The PTX for a GPU: by default the first, or an H100 where there is none."""
+    return compiler.ptx(source(program, "cuda"), target or gpu_target())
 
 
 def load(program: Program, device: str, checked: bool = False, ordinal: int = 0) -> Executable:

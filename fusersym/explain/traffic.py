@@ -19,9 +19,7 @@ from fusersym.kernel_ir.nodes import Buffer, MatrixLoad, Program, Statement, Tic
 from fusersym.kernel_ir.scopes import Scope, iterations, memory_accesses
 from fusersym.kernel_ir.touches import Touch
 from fusersym.symbolic import Expr, formula
-
-WARP, BANKS = 32, 32
-SECTOR_BYTES, WORD_BYTES = 32, 4
+from fusersym.target import BANK_BYTES, BANKS, SECTOR_BYTES, WARP
 
 
 @dataclass(frozen=True)
@@ -134,8 +132,8 @@ def _cost(
         return AccessCost(*known, sectors=_count(_groups([request, address // SECTOR_BYTES])))
     # A wavefront carries 128 bytes, so wide accesses go by half or quarter warps. An aligned one
     # fills neighbouring banks, which all conflict alike, so its first word stands for it.
-    phase = _groups([request, lane // (WARP * WORD_BYTES // max(size, WORD_BYTES))])
-    word = address // WORD_BYTES
+    phase = _groups([request, lane // (WARP * BANK_BYTES // max(size, BANK_BYTES))])
+    word = address // BANK_BYTES
     _, distinct = np.unique(_groups([phase, word]), return_index=True)
     phase, bank = phase[distinct], word[distinct] % BANKS
     queues = np.bincount(phase * BANKS + bank, minlength=_count(phase) * BANKS)

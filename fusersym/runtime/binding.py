@@ -30,8 +30,7 @@ def classic_parameters(fusion: Fusion, *arrays: Any, sizes: Mapping[Any, int] | 
     """What the classic scheduler chooses for a hand-built fusion on these arguments, and why."""
     layouts = [layout_of(reading) for reading in read_inputs(fusion, arrays).readings]
     bound = bind(fusion, layouts, given_sizes(sizes))
-    task = Problem(bound, alignments(fusion, layouts))
-    return scheduler("classic", "cuda").parameters(fusion, task)
+    return scheduler("classic").parameters(fusion, Problem(bound, alignments(fusion, layouts)))
 
 
 def read_inputs(fusion: Fusion, values: Sequence[Any]) -> Arguments:

@@ -14,6 +14,7 @@ from fusersym.ir.layout import BYTE, MAX_ALIGNMENT, Layout, dense_strides
 from fusersym.kernel_ir.nodes import Program
 from fusersym.runtime import gpu
 from fusersym.runtime.libraries import NUMPY
+from fusersym.target import CPU, Target
 
 DEVICES = ("cpu", "cuda")
 
@@ -30,8 +31,8 @@ class Placement:
         return "cpu" if self.gpu is None else "cuda"
 
     @property
-    def hardware(self) -> backends.GpuProperties | None:
-        return None if self.gpu is None else backends.gpu_properties(self.gpu)
+    def target(self) -> Target:
+        return CPU if self.gpu is None else backends.gpu_target(self.gpu)
 
     def program(self, stage: Stage, checked: bool = False) -> Program:
         """Indices have 32 bits on a GPU, and in checked mode, if the sizes allow. Else 64."""

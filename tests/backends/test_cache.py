@@ -132,7 +132,8 @@ import sys
 import numpy as np
 from numba.core.event import install_recorder
 from fusersym.backends import source
-from fusersym.backends.cuda.compiler import compile_for_gpu
+from fusersym.backends.cuda.compiler import cubin
+from fusersym.target import H100
 from tests.backends.programs import M, N, apply, buffer, for_each, i, read, run, write
 from tests.backends.test_cooperation import row_sums
 
@@ -141,7 +142,7 @@ a, b = buffer("a", "f4", N), buffer("b", "f4", N)
 with install_recorder("numba:run_pass") as passes:
     run(row_sums(), sys.argv[1], [x, totals], {M: 1, N: 100})
     run(for_each([a, b], write(b, i, apply("arctan", read(a, i)))), sys.argv[1], [x, y], {N: 100})
-    code = compile_for_gpu(source(row_sums(), "cuda"), (9, 0)).cubin()
+    code = cubin(source(row_sums(), "cuda"), H100)
 assert totals[0] == 4950 and np.allclose(y, np.arctan(x)) and code.startswith(b"\\x7fELF")
 print(bool(passes.buffer), "numba.cuda" in sys.modules)
 """

@@ -3,16 +3,18 @@
 import re
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from fusersym.backends import ptx, source
 from fusersym.backends.cpu.compiler import build_library
-from fusersym.backends.cuda.compiler import compile_for_gpu
+from fusersym.backends.cuda.compiler import cubin
 from fusersym.ir.dtypes import bfloat16
 from fusersym.kernel_ir.nodes import Allocate, If, UDiv, UMod
 from fusersym.symbolic import less
+from fusersym.target import H100
 from tests.backends.programs import (
     M,
     N,
@@ -103,8 +105,8 @@ def test_unrolled_loops_keep_arrays_in_registers_however_long_their_bodies():
 
 @pytest.mark.parametrize("capability", [(7, 5), (9, 0)])
 def test_kernels_link_to_machine_code(capability):
-    compiled = compile_for_gpu(source(bias_activation(relu), "cuda"), capability)
-    assert compiled.cubin().startswith(b"\x7fELF")
+    code = cubin(source(bias_activation(relu), "cuda"), replace(H100, capability=capability))
+    assert code.startswith(b"\x7fELF")
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float16, bfloat16])
@@ -136,7 +138,7 @@ import sys
 sys.modules["numba_cuda"] = None
 from fusersym import backends, errors
 from tests.backends.programs import program
-print(backends.cuda_available(), backends.gpu_properties().multiprocessors)
+print(backends.cuda_available(), backends.gpu_target().multiprocessors)
 for attempt in (backends.ptx, lambda kernel: backends.load(kernel, "cuda")):
     try:
         attempt(program([]))

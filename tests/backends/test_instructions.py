@@ -1,13 +1,14 @@
 """Asynchronous copies, matrix loads and tensor-core products."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from sympy import S
 
 from fusersym.backends import CheckError, ptx, source
-from fusersym.backends.cuda.compiler import compile_for_gpu
+from fusersym.backends.cuda.compiler import cubin
 from fusersym.errors import LaunchError
 from fusersym.ir.dtypes import HALVES, bfloat16
 from fusersym.kernel_ir.nodes import (
@@ -24,6 +25,7 @@ from fusersym.kernel_ir.nodes import (
     UMod,
 )
 from fusersym.symbolic import less, symbol
+from fusersym.target import H100
 from tests.backends.programs import (
     N,
     buffer,
@@ -155,9 +157,9 @@ def test_fragments_stay_in_registers_and_are_never_converted(dtype):
     for instruction in ("cp.async.cg", "cp.async.ca", "m8n8.x4.shared", "x2.trans", "m16n8k16"):
         assert instruction in code
     assert not re.findall(r"\.local|cvt\S*f16", code)
-    assert compile_for_gpu(source(product(dtype), "cuda"), (9, 0)).cubin().startswith(b"\x7fELF")
+    assert cubin(source(product(dtype), "cuda"), H100).startswith(b"\x7fELF")
 
 
 def test_an_older_gpu_is_refused():
     with pytest.raises(LaunchError, match=r"capability 8\.0 or more, but this one has 7\.5"):
-        compile_for_gpu(source(product(bfloat16), "cuda"), (7, 5)).cubin()
+        cubin(source(product(bfloat16), "cuda"), replace(H100, capability=(7, 5)))

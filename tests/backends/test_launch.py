@@ -11,7 +11,7 @@ import pytest
 import torch
 from numba.core.event import install_recorder
 
-from fusersym.backends import cuda_available, gpu_properties, load, source
+from fusersym.backends import cuda_available, gpu_target, load, source
 from fusersym.backends.cpu.workers import CORES
 from fusersym.backends.cuda.driver import call
 from fusersym.errors import LaunchError
@@ -70,7 +70,7 @@ def test_bad_requests_are_refused():
         source(scaling(), "tpu")
     with pytest.raises(LaunchError, match="Only the CPU has a checked mode"):
         load(scaling(), "cuda", checked=True)
-    with pytest.raises(LaunchError, match="no CUDA device 99"):
+    with pytest.raises(LaunchError, match=r"There is no GPU (99|here)"):
         load(scaling(), "cuda", ordinal=99)
     with pytest.raises(LaunchError, match="a value for the size N"):
         load(scaling(), "cpu").bind({})
@@ -112,12 +112,12 @@ def test_large_launches_use_all_cores_and_survive_a_fork():
 
 @pytest.mark.skipif(cuda_available(), reason="needs a machine with no GPU")
 def test_an_h100_stands_in_for_a_missing_gpu():
-    assert (gpu_properties().multiprocessors, gpu_properties().l2_bytes) == (132, 50 * 2**20)
+    assert (gpu_target().multiprocessors, gpu_target().l2_bytes) == (132, 50 * 2**20)
 
 
 @pytest.mark.gpu
 def test_properties_are_those_that_torch_sees():
-    ours, theirs = gpu_properties(), torch.cuda.get_device_properties(0)
+    ours, theirs = gpu_target(), torch.cuda.get_device_properties(0)
     assert (ours.multiprocessors, ours.l2_bytes) == (
         theirs.multi_processor_count,
         theirs.L2_cache_size,

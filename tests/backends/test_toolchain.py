@@ -13,8 +13,9 @@ from fusersym import backends, cli
 from fusersym.backends.cache import cached
 from fusersym.backends.cpu.compiler import build_library
 from fusersym.backends.cuda import driver, properties, toolchain
-from fusersym.backends.cuda.compiler import Compiled
+from fusersym.backends.cuda.compiler import ptx
 from fusersym.backends.cuda.extra import driver as bindings
+from fusersym.target import H100
 from tests.runtime.scripts import run_script
 
 
@@ -23,7 +24,7 @@ def machine(monkeypatch, tmp_path):
     """Makes the driver report one GPU."""
 
     def forget():
-        for function in (driver.device, properties.require_gpu, properties.gpu_properties):
+        for function in (driver.device, properties.require_gpu, properties.gpu_target):
             function.cache_clear()
 
     def build(capability=(9, 0), version=13000):
@@ -54,7 +55,7 @@ def refusal():
 
 def test_a_suitable_gpu(machine):
     machine((7, 5))
-    assert fs.cuda_available() and backends.gpu_properties().capability == (7, 5)
+    assert fs.cuda_available() and backends.gpu_target().capability == (7, 5)
 
 
 @pytest.mark.parametrize(
@@ -107,7 +108,7 @@ def environment():
 def test_numba_cannot_force_an_architecture(environment):
     [kernel] = fs.fuse(lambda x: x + 17).kernels(np.ones(3), device="cuda")
     environment.setenv("NUMBA_FORCE_CUDA_CC", "7.5")
-    assert ".target sm_90" in Compiled(kernel.source(), (9, 0)).ptx()
+    assert ".target sm_90" in ptx(kernel.source(), H100)
 
 
 @pytest.mark.parametrize("name", ["OPT", "DEBUGINFO", "BOUNDSCHECK", "DEBUG_JIT", "CACHE_DIR"])

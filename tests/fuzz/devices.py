@@ -7,7 +7,7 @@ from unittest.mock import patch
 
 import numpy as np
 
-from fusersym.autoschedule.tuned import TUNED
+from fusersym.autoschedule.tuned import ON_GPU
 from fusersym.runtime.plan import Plan
 
 
@@ -34,7 +34,7 @@ class Mirror:
 def imitating_a_gpu():
     """``fs.fuse`` schedules as it would for a GPU, and runs the kernels in checked mode."""
     with (
-        patch.dict(TUNED, cpu=TUNED["cuda"]),
+        patch("fusersym.autoschedule.ON_CPU", ON_GPU),
         patch("fusersym.fused.Plan", partial(Plan, checked=True)),
     ):
         yield

@@ -1,13 +1,15 @@
 """Automatic schedules fit the shared memory of every GPU, since exchanges reuse their slots."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 import fusersym as fs
-from fusersym.backends.cuda.compiler import compile_for_gpu
+from fusersym.backends import ptx
 from fusersym.backends.printing.storage import shared_arena
 from fusersym.ir import Reduction
-from fusersym.target import check_block
+from fusersym.target import H100, check_block
 from tests.support import run, schedule, tensor
 
 #: The most that a block may ask for, by compute capability.
@@ -42,7 +44,8 @@ def fitting(f, *arrays):
     kernels = fs.fuse(f).kernels(*arrays, device="cuda")
     for k in kernels:
         for limit in SHARED_BYTES.values():
-            check_block([int(n) for n in k._program.block], shared_arena(k._program).size, limit)
+            gpu = replace(H100, max_shared_bytes=limit)
+            check_block([int(n) for n in k._program.block], shared_arena(k._program).size, gpu)
     return kernels
 
 
@@ -105,4 +108,5 @@ def test_many_transposed_operands_fit():
 def test_ptx_builds(capability):
     pytest.importorskip("numba_cuda")
     [k] = fitting(column_sum, np.empty((8192, 1024), "u1"))
-    assert ".target sm_{}{}".format(*capability) in compile_for_gpu(k.source(), capability).ptx()
+    code = ptx(k._program, replace(H100, capability=capability))
+    assert ".target sm_{}{}".format(*capability) in code

@@ -10,10 +10,10 @@ from fusersym.autoschedule.problem import Problem
 from fusersym.autoschedule.steps import ceildiv
 from fusersym.ir import Fusion, Tensor
 from fusersym.symbolic import Expr
-from fusersym.target import VECTOR_BYTES, WARP
+from fusersym.target import MAX_GRID, VECTOR_BYTES, WARP
 
 THREADS = 128
-MAX_GRID_Y = 65535
+MAX_GRID_Y = MAX_GRID[1]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,7 +54,7 @@ def classic_heuristic(fusion: Fusion, problem: Problem) -> ClassicParameters:
     if not real_rank(reference.tensor) or 0 in shape:
         return ClassicParameters(reasons={"factor": "there is at most one element"})
     reasons: dict[str, str] = {}
-    wave = THREADS * problem.multiprocessors
+    multiprocessors = problem.target.multiprocessors
 
     tensors = vectorisable(fusion, reference)
     size = max([2, *(x.dtype.itemsize for x in fusion.input_tensors)])
@@ -64,7 +64,7 @@ def classic_heuristic(fusion: Fusion, problem: Problem) -> ClassicParameters:
     cut, flip, reasons["break_point"] = _break_point(fusion, reference, shape, limit, problem)
     axes, width, reasons["vectorize"] = _width(fusion, reference, tensors, cut, limit, problem)
     # Unrolling, unlike a vector, saves no instruction. So it must not leave multiprocessors idle.
-    factor = width if width > 1 else min(limit, ceildiv(prod(shape), wave))
+    factor = width if width > 1 else min(limit, ceildiv(prod(shape), THREADS * multiprocessors))
     reasons["factor"] = budget + (
         "" if factor == limit else f", the {'layout' if width > 1 else 'small size'} {factor}"
     )
@@ -75,10 +75,10 @@ def classic_heuristic(fusion: Fusion, problem: Problem) -> ClassicParameters:
 
     left, right = prod(shape[:cut]), prod(shape[cut:])
     bdimx = min(ceildiv(right, limit), THREADS)
-    bdimy = THREADS // bdimx if left > problem.multiprocessors else 1
+    bdimy = THREADS // bdimx if left > multiprocessors else 1
     grid_y = ceildiv(right, bdimx * factor) if flip else ceildiv(left, bdimy)
     reasons["bdimx"] = f"a row of {right} elements, {limit} to a thread"
-    reasons["bdimy"] = f"{left} rows for {problem.multiprocessors} multiprocessors"
+    reasons["bdimy"] = f"{left} rows for {multiprocessors} multiprocessors"
     reasons["flip"] = f"the right side {'would not stay' if flip else 'stays'} in the L2 cache"
     reasons["split_y"] = f"{grid_y} blocks along y, where the limit is {MAX_GRID_Y}"
     return ClassicParameters(
@@ -122,7 +122,7 @@ def _break_point(
     fusion: Fusion, reference: Reference, shape: list[int], unroll: int, problem: Problem
 ) -> tuple[int, bool, str]:
     """The cut that moves fewest bytes, if it saves a tenth, and whether to flip the grid."""
-    if 2 * prod(shape) <= THREADS * problem.multiprocessors:
+    if 2 * prod(shape) <= THREADS * problem.target.multiprocessors:
         return 0, False, "the problem is less than half a wave of blocks"
     tensors = [(t.dtype.itemsize, reference.real_places(t)) for t in _in_memory(fusion)]
     flat = least = prod(shape) * sum(size for size, _ in tensors) ** 2
@@ -133,7 +133,7 @@ def _break_point(
         rhs = sum(size for size, places in tensors if any(k >= cut for k in places))
         cost = left * lhs * right * rhs
         if left > 1 and cost < least and 10 * cost < 9 * flat and ceildiv(right, unroll) > WARP:
-            flip = lhs <= rhs and 2 * right * rhs > problem.l2_bytes
+            flip = lhs <= rhs and 2 * right * rhs > problem.target.l2_bytes
             least, best = cost, (cut, flip, f"it costs {cost / flat:.2f} of a 1D schedule")
     return best
 

@@ -15,7 +15,7 @@ from fusersym.autoschedule.steps import ceildiv, power_of_two, tile
 from fusersym.ir import Fusion
 from fusersym.schedule import Schedule
 from fusersym.symbolic import less_equal
-from fusersym.target import MAX_THREADS, VECTOR_BYTES
+from fusersym.target import MAX_THREADS, VECTOR_BYTES, WARP
 
 THREADS = 256
 #: What a thread loads in one step, so that enough is in flight to hide the latency of memory.
@@ -74,10 +74,11 @@ def parameters(fusion: Fusion, problem: Problem) -> Parameters:
         return _because(p, blocks="a later pass needs the whole row's result")
     if m.traffic < WORTH_SPREADING // 8:
         return _because(p, blocks=f"{m.traffic:,} bytes are too few to share among blocks")
-    wanted = power_of_two(FULL * problem.multiprocessors // _teams(m, p) + 1) // 2
+    multiprocessors = problem.target.multiprocessors
+    wanted = power_of_two(FULL * multiprocessors // _teams(m, p) + 1) // 2
     steps = power_of_two(m.columns) // (p.threads * p.unroll * (lanes if m.inner else 1))
     why = (
-        f"{wanted} to a row would fill {problem.multiprocessors} multiprocessors, and each "
+        f"{wanted} to a row would fill {multiprocessors} multiprocessors, and each "
         f"should have at least two of a row's {steps} steps"
     )
     return _because(replace(p, blocks=max(min(wanted, steps // 2), 1)), blocks=why)
@@ -156,7 +157,7 @@ def _across_rows(m: Measures, lanes: int) -> Parameters:
     """Threads share the folding only if it is long, or to fill a block where rows are few."""
     across, steps = power_of_two(ceildiv(m.rows, lanes)), power_of_two(m.columns)
     unroll = min(steps, 8)
-    threads = max(min(steps // (64 * unroll), THREADS // 32), THREADS // across)
+    threads = max(min(steps // (64 * unroll), THREADS // WARP), THREADS // across)
     threads = max(min(threads, steps // unroll), 1)
     return _because(
         Parameters(m.fastest, False, lanes, min(THREADS // threads, across), threads, unroll),
@@ -175,7 +176,7 @@ def is_starved(fusion: Fusion, problem: Problem) -> bool:
     """Whether one block for each row would leave the device idle for long."""
     m, p = Measures.of(fusion, problem), parameters(fusion, problem)
     full = STARVED * THREADS  # The threads that keep one multiprocessor busy.
-    few = _teams(m, p) * min(p.rows * p.threads, full) < full * problem.multiprocessors
+    few = _teams(m, p) * min(p.rows * p.threads, full) < full * problem.target.multiprocessors
     return few and m.traffic >= WORTH_SPREADING
 
 

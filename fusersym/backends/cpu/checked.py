@@ -9,13 +9,12 @@ import numpy as np
 from sympy import Symbol
 
 from fusersym.backends.cpu.launch import CpuExecutable
-from fusersym.backends.cuda.properties import H100
 from fusersym.backends.executable import Launch, Shape
 from fusersym.backends.language.checks import Fault
 from fusersym.backends.queries import touched
 from fusersym.errors import LaunchError
 from fusersym.kernel_ir.nodes import Buffer
-from fusersym.target import check_block
+from fusersym.target import CPU, check_block
 
 
 class CheckError(LaunchError):
@@ -27,7 +26,7 @@ class CheckedExecutable(CpuExecutable):
 
     def bind(self, sizes: Mapping[Symbol, int]) -> Launch:
         shape = self.shape(sizes)
-        check_block(shape.block, shape.shared_bytes, H100.max_shared_bytes)
+        check_block(shape.block, shape.shared_bytes, CPU)
         return CheckedLaunch(self, shape)
 
 

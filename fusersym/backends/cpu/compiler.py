@@ -10,9 +10,10 @@ from numba.core.registry import cpu_target
 
 from fusersym.backends.cache import cached
 from fusersym.backends.exclusion import compiler_task
+from fusersym.backends.language.context import compiling_for
 from fusersym.backends.language.definition import read
-from fusersym.backends.language.target import Target, compiling_for
 from fusersym.backends.pipeline import configured, shortened
+from fusersym.target import CPU
 
 _COMPILER = shortened(compiler.Compiler)
 
@@ -58,7 +59,7 @@ def build_library(source: str, optimize: bool) -> tuple[Any, str]:
     flags.noalias = True
     flags.dbg_optnone = not optimize
     contexts = cpu_target.typing_context, cpu_target.target_context
-    with compiling_for(Target(definition.index_bits)):
+    with compiling_for(CPU, definition.index_bits):
         result = compiler.compile_extra(
             *contexts,
             definition.function,

@@ -9,26 +9,26 @@ from typing import Any
 
 from sympy import Symbol
 
-from fusersym.backends.cuda.compiler import KERNEL_NAME, Compiled, compile_for_gpu
+from fusersym.backends.cuda.compiler import KERNEL_NAME, cubin
 from fusersym.backends.cuda.driver import call, failure, on_device, primary_context
 from fusersym.backends.cuda.extra import driver
-from fusersym.backends.cuda.properties import gpu_properties, require_gpu
+from fusersym.backends.cuda.properties import require_gpu
 from fusersym.backends.executable import Executable, Launch, Shape
 from fusersym.backends.printing import Listing
 from fusersym.errors import LaunchError
 from fusersym.kernel_ir.nodes import Program
-from fusersym.target import check_block, check_grid, check_parameters
+from fusersym.target import Target, check_block, check_grid, check_parameters
 
 
 @lru_cache(maxsize=512)
-def _load(compiled: Compiled, ordinal: int) -> Any:
+def _load(source: str, target: Target, ordinal: int) -> Any:
     """The kernel on a device. It is never unloaded, since a CUDA graph may hold on to it."""
     with on_device(ordinal):
-        module = call("cuModuleLoadData", compiled.cubin())
+        module = call("cuModuleLoadData", cubin(source, target))
         function = call("cuModuleGetFunction", module, KERNEL_NAME.encode())
         # A launch gets only 48 KB of shared memory unless the kernel has asked for more.
         limit = driver().CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
-        call("cuFuncSetAttribute", function, limit, gpu_properties(ordinal).max_shared_bytes)
+        call("cuFuncSetAttribute", function, limit, target.max_shared_bytes)
     return function
 
 
@@ -45,13 +45,13 @@ class CudaExecutable(Executable):
         # A count of zero adds no field, but does pad to the alignment of one.
         self.offsets = [struct.calcsize(f"{codes[:n]}0{code}") for n, code in enumerate(codes)]
 
-        capability = require_gpu(ordinal).capability
+        self.target = require_gpu(ordinal)
         self.ordinal, self.context = ordinal, primary_context(ordinal)
-        self.function = _load(compile_for_gpu(listing.text, capability), ordinal)
+        self.function = _load(listing.text, self.target, ordinal)
 
     def bind(self, sizes: Mapping[Symbol, int]) -> Launch:
         shape = self.shape(sizes)
-        check_block(shape.block, shape.shared_bytes, gpu_properties(self.ordinal).max_shared_bytes)
+        check_block(shape.block, shape.shared_bytes, self.target)
         check_grid(shape.grid)
         return CudaLaunch(self, shape)
 

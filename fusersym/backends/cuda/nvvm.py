@@ -15,10 +15,11 @@ from numba.cuda.cudadrv.nvvm import compile_ir, set_launch_bounds
 from numba.cuda.descriptor import cuda_target
 
 from fusersym.backends.cuda.toolchain import architecture
+from fusersym.backends.language.context import compiling_for
 from fusersym.backends.language.definition import Definition
 from fusersym.backends.language.loops import request_unrolling
-from fusersym.backends.language.target import Capability, Target, compiling_for
 from fusersym.backends.pipeline import configured, shortened
+from fusersym.target import Target
 
 
 class _Lower(lowering.CUDALower):
@@ -44,11 +45,11 @@ class _Lowering(compiler.CUDANativeLowering):
 _COMPILER = shortened(compiler.CUDACompiler, {compiler.CUDANativeLowering: _Lowering})
 
 
-def build_ptx(definition: Definition, name: str, capability: Capability) -> bytes:
+def build_ptx(definition: Definition, name: str, target: Target) -> bytes:
     """The PTX of one kernel called ``name``."""
     flags = configured(compiler.CUDAFlags())
-    flags.compute_capability = capability
-    with compiling_for(Target(definition.index_bits, capability)), utils.numba_target_override():
+    flags.compute_capability = target.capability
+    with compiling_for(target, definition.index_bits), utils.numba_target_override():
         result = compiler.compile_extra(
             cuda_target.typing_context,
             cuda_target.target_context,
@@ -74,5 +75,5 @@ def build_ptx(definition: Definition, name: str, capability: Capability) -> byte
             # NVVM may then move loads above stores, and read inputs through the read-only cache.
             parameter.add_attribute("noalias")
     # The library's own get_asm_str would let NUMBA_FORCE_CUDA_CC choose the architecture.
-    arch = f"compute_{architecture(capability)}"
+    arch = f"compute_{architecture(target.capability)}"
     return compile_ir(result.library.llvm_strs, arch=arch, opt=3, fma=0).strip(b"\0").strip()

@@ -10,8 +10,8 @@ from numba.core import config
 
 from fusersym.backends.cache import cached
 from fusersym.backends.cuda.extra import CUDA_12, CUDA_13, require_extra
-from fusersym.backends.language.target import Capability
 from fusersym.errors import LaunchError
+from fusersym.target import Capability
 
 #: A major and a minor version of CUDA.
 Release = tuple[int, int]

@@ -6,8 +6,8 @@ import numpy as np
 
 from fusersym.backends.language.arithmetic import isnan
 from fusersym.backends.language.builtin import always, define
+from fusersym.backends.language.context import target
 from fusersym.backends.language.number import Number, instruction, select
-from fusersym.backends.language.target import target
 from fusersym.backends.language.types import number_type
 from fusersym.ir.dtypes import DTYPES, HALVES, DType, bfloat16, compute_type
 
@@ -51,7 +51,7 @@ def widen(dtype: DType, bits: Number) -> Number:
 def narrow(dtype: DType, x: Number) -> Number:
     """The bits of the 16-bit float nearest to ``x``, with ties to even."""
     x = _round_to_odd(x)
-    if _has_narrowing():
+    if target().is_ampere_or_later:
         return instruction(f"cvt.rn.{ptx_name(dtype)}.f32", np.uint16, x)
     if dtype == bfloat16:
         return select(isnan(x), 0x7FC0, _drop_bits(x.bits, 16)).cast(np.uint16)
@@ -65,13 +65,9 @@ def narrow(dtype: DType, x: Number) -> Number:
 
 def narrow_pair(dtype: DType, low: Number, high: Number) -> Number:
     """Two float32 values as 16-bit floats in one 32-bit word."""
-    if _has_narrowing():
+    if target().is_ampere_or_later:
         return instruction(f"cvt.rn.{ptx_name(dtype)}x2.f32", np.uint32, high, low)
     return narrow(dtype, low).cast(np.uint32) | (narrow(dtype, high).cast(np.uint32) << 16)
-
-
-def _has_narrowing() -> bool:
-    return (target().capability or (0, 0)) >= (8, 0)
 
 
 def ptx_name(dtype: DType) -> str:

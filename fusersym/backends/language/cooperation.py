@@ -5,9 +5,9 @@ from numba.core import cgutils
 
 from fusersym.backends.language.arithmetic import ufunc
 from fusersym.backends.language.builtin import always, function
+from fusersym.backends.language.context import target
 from fusersym.backends.language.memory import GLOBAL_SPACE, address, address_in, load, store
 from fusersym.backends.language.number import Number, effect
-from fusersym.backends.language.target import target
 from fusersym.backends.language.types import BYTES, Pointer, PointerType, index_dtype, index_type
 
 _BYTE = np.dtype(np.uint8)

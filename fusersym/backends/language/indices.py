@@ -14,8 +14,8 @@ from numba.core import types
 
 from fusersym.backends.language import arithmetic
 from fusersym.backends.language.builtin import declare, define, implement
+from fusersym.backends.language.context import target
 from fusersym.backends.language.number import Number, call
-from fusersym.backends.language.target import target
 from fusersym.backends.language.types import (
     Divisor,
     DivisorType,

@@ -7,6 +7,7 @@ from numba.core import cgutils, types
 from numba.core.imputils import lower_builtin
 
 from fusersym.backends.language.builtin import always, builtin, literal
+from fusersym.backends.language.context import target
 from fusersym.backends.language.conversion import ptx_name
 from fusersym.backends.language.memory import (
     GLOBAL_SPACE,
@@ -18,18 +19,17 @@ from fusersym.backends.language.memory import (
     store,
 )
 from fusersym.backends.language.number import Number, effect
-from fusersym.backends.language.target import target
 from fusersym.backends.language.types import Pointer
 from fusersym.errors import LaunchError
 from fusersym.target import VECTOR_BYTES
 
 
 def _require_ampere(what: str) -> None:
-    capability = target().capability
-    if capability is not None and capability < (8, 0):
+    if target().is_gpu and not target().is_ampere_or_later:
+        major, minor = target().capability
         raise LaunchError(
             f"{what} needs a GPU of compute capability 8.0 or more, but this one has "
-            f"{capability[0]}.{capability[1]}. Schedule the fusion without it, or run on the CPU."
+            f"{major}.{minor}. Schedule the fusion without it, or run on the CPU."
         )
 
 

@@ -16,9 +16,9 @@ from fusersym.backends.language.builtin import (
     implement,
     literal,
 )
+from fusersym.backends.language.context import target
 from fusersym.backends.language.conversion import convert, narrow, narrow_pair, widen
 from fusersym.backends.language.number import BOOL, Number, llvm_type
-from fusersym.backends.language.target import target
 from fusersym.backends.language.types import BYTES, Pointer, PointerType, named_dtype, number_type
 from fusersym.ir.dtypes import HALVES, DType, compute_type
 from fusersym.target import VECTOR_BYTES

@@ -13,7 +13,7 @@ import numpy as np
 from llvmlite import ir
 from numba.core.cgutils import get_or_insert_function
 
-from fusersym.backends.language.target import target
+from fusersym.backends.language.context import target
 from fusersym.ir import DType
 
 BOOL: DType = np.dtype(np.bool_)

@@ -13,8 +13,8 @@ import sympy
 
 from fusersym.backends.language.arithmetic import clip, isnan, maximum, minimum, ufunc
 from fusersym.backends.language.builtin import define, first
+from fusersym.backends.language.context import target
 from fusersym.backends.language.number import Number, instruction, math, multiply_add, select
-from fusersym.backends.language.target import target
 
 # Minimax fits of the relative error, with the constant term first.
 # exp(r) = 1 + r + r**2 * P(r) for |r| <= log(2)/2, and tanh(x) = x + x**3 * P(x**2) for |x| <= 0.6.
@@ -184,7 +184,7 @@ def quotient(x: Number, d: Number) -> Number:
 
 def _extreme(name: str, exact: Callable[[Number, Number], Number], a: Number, b: Number) -> Number:
     """``maximum`` or ``minimum`` in a reduction, where either zero may win: one instruction."""
-    if a.dtype == np.float32 and (target().capability or (0, 0)) >= (8, 0):
+    if a.dtype == np.float32 and target().is_ampere_or_later:
         return instruction(f"{name}.NaN.f32", a.dtype, a, b)
     return exact(a, b)
 

@@ -10,8 +10,8 @@ from numba.core.types.misc import unliteral
 from numba.extending import models, register_model
 from numba.np.numpy_support import as_dtype, from_dtype
 
+from fusersym.backends.language.context import index_bits
 from fusersym.backends.language.number import Number
-from fusersym.backends.language.target import target
 from fusersym.ir import DType
 
 BYTES = ir.IntType(8).as_pointer()
@@ -75,11 +75,11 @@ class Pointer:
 
 
 def index_type() -> IndexType:
-    return IndexType(target().index_bits)
+    return IndexType(index_bits())
 
 
 def index_dtype() -> DType:
-    return np.dtype(f"int{target().index_bits}")
+    return np.dtype(f"int{index_bits()}")
 
 
 def is_index(kind: types.Type) -> bool:

@@ -15,8 +15,8 @@ from fusersym.indexing import Indexer
 from fusersym.ir import Tensor
 from fusersym.lowering.memory.vectors import stored_type
 from fusersym.symbolic import evaluate
+from fusersym.target import BANK_BYTES, BANKS
 
-BANKS, BANK_BYTES = 32, 4
 #: Elements. This is far more than any GPU has room for.
 LARGEST_TILE = 1 << 22
 

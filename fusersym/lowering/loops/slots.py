@@ -12,10 +12,11 @@ from fusersym.lowering.elements.folds import Accumulator
 from fusersym.lowering.elements.values import converted
 from fusersym.lowering.memory.buffers import Place, load
 from fusersym.symbolic import Context, Expr, Max
+from fusersym.target import DEFAULT_SHARED_BYTES
 
 #: There is a buffer of 4-byte slots and one of 8-byte slots, each with at most so many. That is
 #: 48 KB, which every GPU has, and is enough for a Welford state from each thread of any block.
-MAX_SLOTS = 4096
+MAX_SLOTS = DEFAULT_SHARED_BYTES // (4 + 8)
 
 
 @dataclass(frozen=True)

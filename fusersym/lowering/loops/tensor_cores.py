@@ -39,6 +39,7 @@ from fusersym.lowering.memory.buffers import local
 from fusersym.lowering.memory.vectors import only_moves
 from fusersym.symbolic import Condition, Div, Expr, Mod, all_of, less, less_equal, negate
 from fusersym.symbolic.conditions import replaced
+from fusersym.target import WARP
 
 #: Values for some of a site's variables.
 Binding = dict[Expr, Expr]
@@ -239,7 +240,7 @@ def _repeated_loops(computation: Computation) -> list[Expr]:
             "they must be the innermost, and end in a fragment. Split it to end in axes of 16, 8 "
             "and a reduced 16, and call fragment() on it",
         )
-    if (threads := indexer.dimensions[ParallelType.TIDx]) != 32:
+    if (threads := indexer.dimensions[ParallelType.TIDx]) != WARP:
         raise _refusal(
             computation,
             f"TIDx must be the 32 lanes of a warp, but another tensor makes it {threads} long. "
