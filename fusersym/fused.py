@@ -30,7 +30,6 @@ from fusersym.frontend.tracing.run import Result, Traced
 from fusersym.ir.layout import Layout
 from fusersym.ir.sizes import Sizes
 from fusersym.kernel import Kernel
-from fusersym.kernel_ir.nodes import Program
 from fusersym.runtime.arguments import Arguments
 from fusersym.runtime.binding import alignments, bind
 from fusersym.runtime.libraries import layout_of
@@ -62,11 +61,6 @@ def fuse(function: Any = None, /, *, scheduler: str = "auto", device: str | None
     if function is None:
         return functools.partial(fuse, scheduler=scheduler, device=device)
     return Fused(function, scheduler, device)
-
-
-@functools.lru_cache(maxsize=256)
-def _source_hash(program: Program, device: str) -> int:
-    return hash(backends.source(program, device))
 
 
 class _Version(NamedTuple):
@@ -190,7 +184,8 @@ class Fused(Wrapper):
         fusion = version.compiler.fusion
         sizes = bind(fusion, layouts, given)
         stages = list(version.compiler.stages(sizes, alignments(fusion, layouts), placement.target))
-        self._sources.update(_source_hash(placement.program(x), placement.device) for x in stages)
+        for stage in stages:
+            self._sources.add(hash(backends.source(placement.program(stage), placement.device)))
         return _Choice(version, _test(version.traced, passes), sizes, stages)
 
     def _plan(

@@ -1,10 +1,9 @@
 """Stop recomputation from growing without bound in a chain of stencils, views or reductions."""
 
-from functools import lru_cache
-
 from sympy import Dummy, Function
 
 from fusersym.autoschedule.segments import Segment, reading, store
+from fusersym.caches import cached_on_argument
 from fusersym.ir import Elementwise, Fusion, Merge, Operation, Rearrange, Reduction, Remap, Tensor
 
 #: A value that is needed at more places than this, for one element of a result, is stored.
@@ -15,7 +14,7 @@ MAX_GROWTH = 4096
 MAX_PASSES = 12
 
 
-@lru_cache(maxsize=256)
+@cached_on_argument
 def stages(fusion: Fusion) -> tuple[Fusion, ...]:
     """A fusion for each tensor that is too dear to recompute, in order, and one for the outputs."""
     operations, names, parts = list(fusion.operations), dict(fusion.names), []

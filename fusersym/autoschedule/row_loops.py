@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from math import prod
 
 from fusersym.autoschedule.anchors import anchor
@@ -11,11 +10,12 @@ from fusersym.autoschedule.memory_order import fastest_axes
 from fusersym.autoschedule.problem import Problem
 from fusersym.autoschedule.rows import Places, Rows
 from fusersym.autoschedule.steps import fork_outputs
+from fusersym.caches import cached_on_argument
 from fusersym.ir import Fusion, Tensor
 from fusersym.schedule import Schedule
 
 
-@lru_cache(maxsize=256)
+@cached_on_argument
 def rows_of(fusion: Fusion) -> Rows:
     return Rows(fusion)
 

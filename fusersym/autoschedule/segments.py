@@ -5,9 +5,9 @@ cheaper to recompute from the inputs than to store and load again.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
-from functools import lru_cache
 
 from fusersym.autoschedule.rows import Rows
+from fusersym.caches import cached_on_argument
 from fusersym.ir import Elementwise, Fusion, Operation, Reduction, Tensor, Unpack, compute_type
 from fusersym.ir.fusion import like
 from fusersym.symbolic.names import unused_names
@@ -49,7 +49,7 @@ def has_reductions(fusion: Fusion) -> bool:
     return any(isinstance(operation, Reduction) for operation in fusion.operations)
 
 
-@lru_cache(maxsize=256)
+@cached_on_argument
 def segments(fusion: Fusion, *, single_pass: bool = False) -> tuple[Fusion, ...]:
     """A kernel for each set of reduced axes, with all that can follow in it; then the rest."""
     parts: list[Fusion] = []

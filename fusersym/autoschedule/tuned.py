@@ -2,7 +2,6 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass
-from functools import lru_cache
 from types import ModuleType
 
 from fusersym.autoschedule.cpu import pointwise as cpu_pointwise
@@ -15,6 +14,7 @@ from fusersym.autoschedule.row_loops import rows_of
 from fusersym.autoschedule.segments import has_reductions, segments
 from fusersym.autoschedule.two_pass import without_welford
 from fusersym.autoschedule.widths import Layouts, Wishes
+from fusersym.caches import cached_on_argument
 from fusersym.ir import Fusion
 from fusersym.schedule import Schedule
 
@@ -38,11 +38,11 @@ class Tuned:
 
     def parameters(self, fusion: Fusion, problem: Problem) -> tuple[Hashable, Layouts]:
         chosen = self._kind(fusion).parameters(fusion, problem)
-        return chosen, _plan(self._kind(fusion), fusion, chosen)[1].granted(problem)
+        return chosen, _plan(fusion, self._kind(fusion), chosen)[1].granted(problem)
 
     def schedule(self, fusion: Fusion, parameters: tuple[Hashable, Layouts]) -> Schedule:
         chosen, layouts = parameters
-        return layouts.assumed_in(_plan(self._kind(fusion), fusion, chosen)[0])
+        return layouts.assumed_in(_plan(fusion, self._kind(fusion), chosen)[0])
 
     def _kind(self, fusion: Fusion) -> ModuleType:
         return self.reduction if has_reductions(fusion) else self.pointwise
@@ -55,8 +55,8 @@ class Tuned:
 ON_GPU, ON_CPU = Tuned(gpu_pointwise, gpu_reduction), Tuned(cpu_pointwise, cpu_reduction)
 
 
-@lru_cache(maxsize=256)
-def _plan(kind: ModuleType, fusion: Fusion, chosen: Hashable) -> tuple[Schedule, Wishes]:
+@cached_on_argument
+def _plan(fusion: Fusion, kind: ModuleType, chosen: Hashable) -> tuple[Schedule, Wishes]:
     """The loops, and the facts that would widen their accesses."""
     schedule = kind.loops(fusion, chosen)
     return schedule, Wishes(schedule)

@@ -3,13 +3,13 @@
 Welford's method needs one pass, but pays a division for each element.
 """
 
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from sympy import Mul
 
 from fusersym.autoschedule.segments import Segment, cut_reason
+from fusersym.caches import cached_on_argument
 from fusersym.frontend.ops.statistics import about
 from fusersym.ir import Fusion, Operation, Reduction, Tensor, compute_type
 from fusersym.ir.fusion import like
@@ -19,7 +19,7 @@ from fusersym.symbolic import Size
 from fusersym.symbolic.names import unused_names
 
 
-@lru_cache(maxsize=256)
+@cached_on_argument
 def without_welford(fusion: Fusion) -> Fusion:
     operations, names = list[Operation](), dict(fusion.names)
     fresh = unused_names("v", set(names.values()), bare=False)

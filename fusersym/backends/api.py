@@ -7,6 +7,7 @@ from fusersym.backends.cuda.launch import CudaExecutable
 from fusersym.backends.cuda.properties import gpu_target
 from fusersym.backends.executable import Executable
 from fusersym.backends.printing import CheckedWriter, CpuWriter, CudaWriter, Listing
+from fusersym.caches import cached_on_argument
 from fusersym.errors import LaunchError
 from fusersym.kernel_ir.nodes import Program
 from fusersym.target import Target
@@ -22,6 +23,7 @@ def ptx(program: Program, target: Target | None = None) -> str:
     return compiler.ptx(source(program, "cuda"), target or gpu_target())
 
 
+@cached_on_argument
 def load(program: Program, device: str, checked: bool = False, ordinal: int = 0) -> Executable:
     """Compiles a program, unless the same source was compiled lately. ``ordinal`` picks a GPU."""
     listing = _listing(program, device, checked)
@@ -30,6 +32,7 @@ def load(program: Program, device: str, checked: bool = False, ordinal: int = 0)
     return (CheckedExecutable if checked else CpuExecutable)(program, listing)
 
 
+@cached_on_argument
 def _listing(program: Program, device: str, checked: bool) -> Listing:
     if device == "cpu":
         return (CheckedWriter if checked else CpuWriter)(program).listing()

@@ -6,6 +6,7 @@ from typing import Any
 
 import sympy
 
+from fusersym.caches import cached_on_argument
 from fusersym.errors import DefinitionError, LaunchError
 from fusersym.ir.fusion import Fusion
 from fusersym.ir.tensor import Tensor
@@ -31,7 +32,7 @@ def _compiled(formula: sympy.Basic) -> tuple[list[sympy.Symbol], Callable[..., t
     return symbols, compile_expressions([formula], symbols)
 
 
-@functools.lru_cache(maxsize=256)
+@cached_on_argument
 def extents_of(fusion: Fusion) -> dict[Expr, Tensor]:
     """Each distinct extent, and the first tensor that has it."""
     return {size: tensor for tensor in reversed(fusion.tensors) for size in tensor.extents}

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from fusersym.autoschedule.segments import Segment
+from fusersym.caches import RESULTS
 from fusersym.errors import FusersymError
 from fusersym.ir import Fusion
 from fusersym.version import VERSION
@@ -33,7 +34,7 @@ def _reduce(fusion: Fusion) -> tuple[Any, ...]:
     state = {
         name: value
         for name, value in vars(fusion).items()
-        if not isinstance(getattr(kind, name, None), cached_property)
+        if name != RESULTS and not isinstance(getattr(kind, name, None), cached_property)
     }
     return _blank, (_Stamp(), kind), state
 

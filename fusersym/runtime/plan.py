@@ -1,7 +1,6 @@
 """The launches for one kind of call, with everything decided but addresses and numbers."""
 
 import ctypes
-import functools
 import itertools
 import math
 import sys
@@ -26,7 +25,6 @@ from fusersym.runtime.streams import borrowing
 from fusersym.symbolic.limits import brief
 
 _POISON = 0xFF  # NaN in every float type
-_load = functools.lru_cache(maxsize=256)(backends.load)  # to print each program only once
 
 
 class _Step(NamedTuple):
@@ -137,9 +135,8 @@ class Plan:
         last_use = {tensor: n for n, stage in enumerate(stages) for tensor in stage.tensors}
         for number, stage in enumerate(stages):
             program, tensors = placement.program(stage, self._checked), stage.tensors
-            launch = _load(program, placement.device, self._checked, self._gpu or 0).bind(
-                stage.sizes
-            )
+            executable = backends.load(program, placement.device, self._checked, self._gpu or 0)
+            launch = executable.bind(stage.sizes)
             new: dict[Any, Allocator]
             new = {t: self._allocator(t, sizes, make) for t in tensors if t not in slots}
             if launch.scratch_bytes:  # last in the table, where the launch looks for it

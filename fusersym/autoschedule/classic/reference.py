@@ -1,7 +1,6 @@
 """The output whose loops can serve a whole pointwise fusion."""
 
 from dataclasses import dataclass
-from functools import lru_cache
 
 import networkx as nx
 
@@ -9,6 +8,7 @@ from fusersym.analysis import root_map, spanning_tree
 from fusersym.analysis.roots import neighbour_map
 from fusersym.autoschedule.segments import Segment
 from fusersym.autoschedule.steps import real_axes
+from fusersym.caches import cached_on_argument
 from fusersym.errors import ScheduleError
 from fusersym.ir import Fusion, IterDomain, Tensor
 from fusersym.ir.tensor import Placement
@@ -78,7 +78,7 @@ def real_rank(tensor: Tensor) -> int:
     return len(real_axes(tensor))
 
 
-@lru_cache(maxsize=256)
+@cached_on_argument
 def find_reference(fusion: Fusion) -> Reference:
     """The earliest output with most real axes, among those that cover all the others.
 
@@ -103,7 +103,7 @@ def find_reference(fusion: Fusion) -> Reference:
     )
 
 
-@lru_cache(maxsize=256)
+@cached_on_argument
 def by_reference(fusion: Fusion) -> tuple[Fusion, ...]:
     """Group the outputs under those whose axes cover them. Shared producers are recomputed."""
     groups, pending = [], sorted(fusion.outputs, key=real_rank, reverse=True)

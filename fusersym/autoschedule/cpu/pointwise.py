@@ -4,7 +4,6 @@ That loop has stride 1 or 0 wherever the layout allows, so LLVM turns it into ve
 """
 
 from dataclasses import dataclass, field
-from functools import lru_cache
 from itertools import pairwise
 from math import prod
 
@@ -13,6 +12,7 @@ from fusersym.autoschedule.anchors import anchor
 from fusersym.autoschedule.problem import Problem, Reasons
 from fusersym.autoschedule.row_loops import arrange
 from fusersym.autoschedule.steps import fork_outputs, real_axes
+from fusersym.caches import cached_on_argument
 from fusersym.indexing import Indexer
 from fusersym.ir import Fusion, Tensor
 from fusersym.schedule import Schedule
@@ -65,7 +65,7 @@ def loops(fusion: Fusion, p: Parameters) -> Schedule:
     return s.inline()
 
 
-@lru_cache(maxsize=256)
+@cached_on_argument
 def _anchored(fusion: Fusion) -> tuple[Schedule, dict[Shape, int]]:
     """The anchors, and for each of their shapes the axis at which a row starts."""
     s, _ = anchor(fork_outputs(Schedule(fusion)), (), lambda site: site.extents)
