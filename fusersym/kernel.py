@@ -31,8 +31,7 @@ from fusersym.explain.widths import explain_vector_width
 from fusersym.frontend.tracing.premises import Premises
 from fusersym.ir import Scalar, Split, Tensor, TensorRef
 from fusersym.ir.sizes import Sizes, require
-from fusersym.kernel_ir.accesses import accesses
-from fusersym.kernel_ir.nodes import Buffer, Program
+from fusersym.kernel_ir import Buffer, Program, accesses
 from fusersym.lowering import Lowered
 from fusersym.lowering.own_guards import own_guard
 from fusersym.runtime.arguments import Arguments
@@ -183,16 +182,13 @@ class Kernel:
         self, tensor: TensorRef, at: TensorRef | None = None, /, **sizes: int
     ) -> Picture:
         """Which block, thread, step and lane writes each element, or reads it for ``at``."""
-        return thread_grids(self._lowered.question(tensor, at), self._named(sizes)).picture()
+        bound = self._lowered.bound(sizes, partial=True)
+        return thread_grids(self._lowered.question(tensor, at), bound).picture()
 
     def draw_banks(self, tensor: TensorRef, /, **sizes: int) -> Picture:
         """The bank of each element of a shared tensor, before and after its swizzles."""
-        indexer = self._lowered.indexer
-        return bank_grids(indexer, self.schedule.fusion[tensor], self._named(sizes)).picture()
-
-    def _named(self, sizes: dict[str, int]) -> dict[str, int]:
-        """A picture needs only the sizes that its formulas name."""
-        return {size.name: n for size, n in self._lowered.bound(sizes, partial=True).items()}
+        bound = self._lowered.bound(sizes, partial=True)
+        return bank_grids(self._lowered.indexer, self.schedule.fusion[tensor], bound).picture()
 
     def _repr_html_(self) -> str:
         return Report("Kernel", *Summary(self._lowered).parts()).html()

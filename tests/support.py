@@ -6,7 +6,7 @@ import itertools
 import numpy as np
 
 import fusersym as fs
-from fusersym.kernel_ir.nodes import walk
+from fusersym.kernel_ir import walk
 from tests import reference
 
 

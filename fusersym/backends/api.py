@@ -9,7 +9,7 @@ from fusersym.backends.executable import Executable
 from fusersym.backends.printing import CheckedWriter, CpuWriter, CudaWriter, Listing
 from fusersym.caches import cached_on_argument
 from fusersym.errors import LaunchError
-from fusersym.kernel_ir.nodes import Program
+from fusersym.kernel_ir import Program
 from fusersym.target import Target
 
 

@@ -10,10 +10,9 @@ from sympy import Symbol
 
 from fusersym.backends.language.indices import division_constants
 from fusersym.backends.printing.listing import Listing, Passing
-from fusersym.backends.queries import needs_whole_warps
 from fusersym.errors import LaunchError
-from fusersym.kernel_ir.nodes import Program, UDiv, UMod
-from fusersym.symbolic import Div, Expr, Mod, compile_expressions
+from fusersym.kernel_ir import Exchange, MatrixLoad, MatrixMultiply, Program, find, launch_space
+from fusersym.symbolic import compile_expressions
 from fusersym.target import check_whole_warps
 
 
@@ -53,16 +52,14 @@ class Executable(ABC):
     def __init__(self, program: Program, listing: Listing, device: str) -> None:
         self.program, self.listing = program, listing
         self.key: Hashable = device, listing.text
-        self._needs_whole_warps = needs_whole_warps(program.body)
-        derived: dict[Symbol, Expr] = {}
-        for let in program.derived:
-            derived[let.symbol] = _for_host(let.value, derived)
+        self._needs_whole_warps = bool(find(program.body, Exchange | MatrixLoad | MatrixMultiply))
+        launch = launch_space(program)
         formulas = [*program.grid, *program.block, listing.shared_bytes, listing.scratch_bytes]
         formulas += [listing.workspace.size, listing.workspace.counter_bytes]
         formulas += [buffer.size for buffer in program.buffers]
         formulas += [value.formula for value in listing.host_values]
         self._evaluate = compile_expressions(
-            [_for_host(f, derived) for f in formulas], program.sizes
+            [launch.written_out(f) for f in formulas], program.sizes
         )
 
     @abstractmethod
@@ -108,11 +105,6 @@ class Executable(ABC):
     @property
     def index_code(self) -> str:
         return np.dtype(f"int{self.listing.index_bits}").char
-
-
-def _for_host(formula: Expr, derived: Mapping[Symbol, Expr]) -> Expr:
-    """The same formula, in sizes alone and with ordinary division."""
-    return formula.replace(UDiv, Div).replace(UMod, Mod).xreplace(derived)
 
 
 def _wrap(number: int, bits: int) -> int:

@@ -2,40 +2,38 @@
 
 from collections.abc import Container, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from math import gcd, prod
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 from sympy import Basic, Symbol, false
 
-from fusersym.symbolic import Condition, Expr, conjuncts, evaluate
+from fusersym.kernel_ir import Iterations
+from fusersym.symbolic import Condition, Expr, conjuncts
 from fusersym.symbolic.bridge import expand, read
 from fusersym.symbolic.simplifier.intervals import Interval, Intervals
-from fusersym.symbolic.terms import Atom, constant, walk
+from fusersym.symbolic.terms import Atom, constant
 
 
 @dataclass(frozen=True)
-class Iterations:
+class Box:
     """Every combination of some variables' values, the first variable being slowest."""
 
     ranges: Mapping[Symbol, range]
-    fixed: Mapping[str, int]
-
-    @classmethod
-    def of(cls, extents: Mapping[Symbol, Basic], fixed: Mapping[str, int]) -> Self:
-        return cls({i: range(evaluate(extent, **fixed)) for i, extent in extents.items()}, fixed)
+    sizes: Mapping[Symbol, int]
 
     @property
     def count(self) -> int:
         return prod(values.stop - values.start for values in self.ranges.values())
 
-    def __getitem__(self, formula: Basic) -> NDArray[Any]:
-        """The value of a formula in each iteration."""
-        axes = np.ix_(*(np.arange(x.start, x.stop) for x in self.ranges.values()))
-        values = {i.name: axis for i, axis in zip(self.ranges, axes, strict=True)}
-        shape = tuple(map(len, self.ranges.values()))
-        return np.broadcast_to(evaluate(formula, **{**self.fixed, **values}), shape).ravel()
+    @cached_property
+    def iterations(self) -> Iterations:
+        found = Iterations(self.sizes)
+        for variable, steps in self.ranges.items():
+            found = found.over(variable, steps)
+        return found
 
     def corner(self, most: int) -> Self:
         """At most so many of the iterations. The longest loops are cut short."""
@@ -78,10 +76,9 @@ class Iterations:
         )
 
     def _intervals(self, formula: Basic) -> Intervals:
-        ends = {name: (value, value) for name, value in self.fixed.items()}
-        ends |= {i.name: (x.start, x.stop - 1) for i, x in self.ranges.items()}
-        names = (atom for atom in walk(read(formula)) if atom.op == "symbol")
-        known = {atom: ends[atom.source.name] for atom in names}
+        ends = {size: (value, value) for size, value in self.sizes.items()}
+        ends |= {i: (x.start, x.stop - 1) for i, x in self.ranges.items()}
+        known = {read(name).atoms[0]: pair for name, pair in ends.items()}
         return _Narrow({x: (constant(a), constant(b)) for x, (a, b) in known.items()}, ())
 
 

@@ -6,20 +6,18 @@ the values of one thread in the order of its loops.
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from math import prod
 
 import numpy as np
+from numpy.typing import NDArray
 from sympy import Symbol
 
-from fusersym.errors import LaunchError, ScheduleError
+from fusersym.errors import ScheduleError
 from fusersym.explain.cute import CuteLayout, Nested, swizzled
 from fusersym.ir import TensorRef
-from fusersym.kernel_ir.accesses import MAX_ROWS, Column
-from fusersym.kernel_ir.nodes import Program
-from fusersym.kernel_ir.scopes import launch_scope
+from fusersym.kernel_ir import Iterations, Program, launch_space
 from fusersym.lowering.questions import Question
 from fusersym.schedule import Schedule
-from fusersym.symbolic import Xor, compile_expressions, formula
+from fusersym.symbolic import Xor, formula
 
 MODES = ("thread", "value", "block")
 
@@ -31,24 +29,16 @@ class NoLayout(ScheduleError):
 def fit_layout(program: Program, question: Question, sizes: Mapping[Symbol, int]) -> CuteLayout:
     """The layout of an access's index, over all its iterations, guarded off or not."""
     name, index = question.indexer.fusion.names[question.tensor], question.address(simplify=True)
-    launch = list(launch_scope(program).loops.items())
-    # Each mode has the extents of its variables, the fastest first.
-    modes = dict(launch[3:]), dict(reversed(question.loops().items())), dict(launch[:3])
-    ranges = {variable: extent for mode in modes for variable, extent in mode.items()}
-    numbers = compile_expressions(ranges.values(), sizes)(*sizes.values())
-    extents = dict(zip(ranges, numbers, strict=True))
-    if (total := prod(numbers)) > MAX_ROWS:
-        raise LaunchError(
-            f"Finding a layout takes {total:,} addresses at these sizes, and the limit is "
-            f"{MAX_ROWS:,}. Use smaller sizes."
-        )
-    counts = [prod(extents[variable] for variable in mode) for mode in modes]
-    values: dict[Symbol, int | Column] = dict(sizes)
-    for mode, rest in zip(modes, np.indices(counts, sparse=True), strict=True):
-        for variable in mode:
-            rest, values[variable] = np.divmod(rest, extents[variable])
-    [offsets] = compile_expressions([index], values)(*values.values())
-    table = np.broadcast_to(offsets, counts)
+    launch = list(launch_space(program).loops.items())
+    # Each mode has the extents of its variables, the slowest first.
+    modes = dict(launch[:2:-1]), question.loops(), dict(launch[2::-1])
+    iterations, counts = Iterations(sizes), []
+    for mode in modes:
+        before = len(iterations)
+        for variable, extent in mode.items():
+            iterations = iterations.loop(variable, extent)
+        counts.append(len(iterations) // before)
+    table = iterations[index].reshape(counts)
     try:
         return _fitted(table)
     except NoLayout as error:
@@ -71,7 +61,7 @@ def _swizzles(bits: int) -> Iterator[tuple[int, int, int]]:
             yield from ((count, base, shift) for base in range(bits - count - shift + 1))
 
 
-def _fitted(table: Column) -> CuteLayout:
+def _fitted(table: NDArray[np.int64]) -> CuteLayout:
     """The only candidate comes from the three edges of the table, and must give all of it."""
     origin = int(table[0, 0, 0])
     edges = table[:, 0, 0], table[0, :, 0], table[0, 0, :]
@@ -88,7 +78,7 @@ def _fitted(table: Column) -> CuteLayout:
     return layout
 
 
-def _mode(name: str, offsets: Column) -> tuple[Nested, Nested]:
+def _mode(name: str, offsets: NDArray[np.int64]) -> tuple[Nested, Nested]:
     """In a layout with no two digits that could be one, a digit lasts as long as its stride."""
     digits, total, every = [], len(offsets), 1
     while len(offsets) > 1:

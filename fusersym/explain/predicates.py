@@ -1,19 +1,15 @@
 """Why each test of a guard is there, or gone."""
 
-from collections.abc import Iterable, Iterator, Mapping
-
-from sympy import Basic, false, true
+from sympy import false, true
 
 from fusersym.explain import phrases
 from fusersym.explain.report import Line, Report, Table, joined
 from fusersym.indexing import Indexer, guards
 from fusersym.indexing.sites import Element, Site
 from fusersym.ir import IterDomain
-from fusersym.kernel_ir.nodes import Block, Buffer, For, If, Let, Program, UDiv, UMod
-from fusersym.kernel_ir.touches import touches
+from fusersym.kernel_ir import Program, memory_accesses
 from fusersym.lowering.questions import Question
-from fusersym.symbolic import Condition, Context, Div, Mod, all_of, conjuncts, derivation_of
-from fusersym.symbolic.conditions import replaced
+from fusersym.symbolic import Condition, Context, all_of, conjuncts, derivation_of
 
 
 def explain_predicate(question: Question, program: Program) -> list[Report]:
@@ -98,8 +94,11 @@ def _branches(question: Question, program: Program) -> list[Report]:
     writes = question.accesses()[0][1] is None
     buffers = question.buffers
     buffer = buffers.of(question.tensor) if writes else buffers.read_from(question.tensor)
-    names = _named(program.derived, {})
-    paths = dict.fromkeys(_paths(program.body, buffer, writes, names, ()))
+    paths: dict[tuple[tuple[Line, ...], int], None] = {}
+    for touch, space, _ in memory_accesses(program, buffer):
+        if touch.writes == writes:
+            taken = ("otherwise" if x in space.otherwise else ("if ", x) for x in space.conditions)
+            paths[tuple(taken), touch.width] = None
     if len(paths) < 2:
         return []
     rows = [(joined(path, "; then ") or "always", str(width)) for path, width in paths]
@@ -109,33 +108,3 @@ def _branches(question: Question, program: Program) -> list[Report]:
             f"Branches in which the kernel {verb} {buffer.name}", Table(("taken", "width"), rows)
         )
     ]
-
-
-def _paths(
-    block: Block, buffer: Buffer, writes: bool, names: Mapping[Basic, Basic], path: tuple[Line, ...]
-) -> Iterator[tuple[tuple[Line, ...], int]]:
-    """The tests around each access to a buffer, with the access's width."""
-    for statement in block:
-        match statement:
-            case Let():
-                names = _named([statement], names)
-            case For(body=body):
-                yield from _paths(body, buffer, writes, names, path)
-            case If(condition, body, otherwise):
-                test = _written_out(condition, names)
-                yield from _paths(body, buffer, writes, names, (*path, ("if ", test)))
-                yield from _paths(otherwise, buffer, writes, names, (*path, "otherwise"))
-        for touch in touches(statement):
-            if touch.buffer is buffer and touch.writes == writes:
-                yield path, touch.width
-
-
-def _named(lets: Iterable[Let], names: Mapping[Basic, Basic]) -> dict[Basic, Basic]:
-    known = dict(names)
-    for let in lets:
-        known[let.symbol] = _written_out(let.value, known)
-    return known
-
-
-def _written_out(formula: Basic, names: Mapping[Basic, Basic]) -> Basic:
-    return replaced(formula.replace(UDiv, Div).replace(UMod, Mod), dict(names))

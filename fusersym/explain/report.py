@@ -27,7 +27,7 @@ _MATH = "font-family:'STIX Two Text','Cambria Math',serif;font-size:1.12em"
 
 
 @dataclass(frozen=True)
-class Listing:
+class CodeBlock:
     """Code, whose lines and indentation are kept."""
 
     code: str
@@ -36,10 +36,10 @@ class Listing:
 @dataclass(frozen=True)
 class Table:
     header: Sequence[str]
-    rows: Sequence[Sequence[Line | Listing]]
+    rows: Sequence[Sequence[Line | CodeBlock]]
 
 
-Part: TypeAlias = "Line | Listing | Table | Report"
+Part: TypeAlias = "Line | CodeBlock | Table | Report"
 
 
 class Report:
@@ -103,23 +103,23 @@ def _spelled(formula: Basic, printer: Printer) -> str:
     return printer.print(short) + (where and f" where {where}")
 
 
-def _html(part: Line | Listing | Table) -> str:
-    if isinstance(part, Listing):
+def _html(part: Line | CodeBlock | Table) -> str:
+    if isinstance(part, CodeBlock):
         style = "margin:4px 0;line-height:1.35;font-family:monospace"
         return f'<pre style="{style}">{escape(part.code)}</pre>'
     if not isinstance(part, Table):
         return f'<p style="margin:4px 0">{_typeset(part)}</p>'
     rows = ["".join(f'<th style="{_CELL}">{escape(name)}</th>' for name in part.header)]
     for row in part.rows:
-        cells = (_html(x) if isinstance(x, Listing) else _typeset(x) for x in row)
+        cells = (_html(x) if isinstance(x, CodeBlock) else _typeset(x) for x in row)
         rows.append("".join(f'<td style="{_CELL}">{cell}</td>' for cell in cells))
     head, *body = (f"<tr>{row}</tr>" for row in rows)
     style = "margin:4px 0;table-layout:auto;font-size:0.95em"
     return f'<table style="{style}"><thead>{head}</thead><tbody>{"".join(body)}</tbody></table>'
 
 
-def _text(part: Line | Listing | Table) -> str:
-    if isinstance(part, Listing):
+def _text(part: Line | CodeBlock | Table) -> str:
+    if isinstance(part, CodeBlock):
         return part.code
     return "\n".join(_table(part) if isinstance(part, Table) else _wrapped(part, WIDTH))
 
@@ -129,7 +129,7 @@ def _table(table: Table) -> Iterator[str]:
     rows = [table.header, *table.rows]
     columns = list(zip(*rows, strict=True))
     widths = [max(len(line) for x in column for line in _wrapped(x, None)) for column in columns]
-    flexible = [k for k, c in enumerate(columns) if not any(isinstance(x, Listing) for x in c)]
+    flexible = [k for k, c in enumerate(columns) if not any(isinstance(x, CodeBlock) for x in c)]
     while flexible and sum(widths) + 2 * len(widths) > WIDTH + 2:
         widest = max(flexible, key=widths.__getitem__)
         if widths[widest] <= _NARROWEST:
@@ -143,8 +143,8 @@ def _table(table: Table) -> Iterator[str]:
             yield "  ".join(map(str.ljust, line, widths)).rstrip()
 
 
-def _wrapped(cell: Line | Listing, width: int | None) -> list[str]:
-    if isinstance(cell, Listing):
+def _wrapped(cell: Line | CodeBlock, width: int | None) -> list[str]:
+    if isinstance(cell, CodeBlock):
         return cell.code.splitlines() or [""]
     text = plain(cell)
     if width is None or len(text) <= width:

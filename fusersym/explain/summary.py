@@ -6,7 +6,7 @@ from fusersym.autoschedule.problem import Decision
 from fusersym.explain.indices import explain_index
 from fusersym.explain.inlining import explain_inlining
 from fusersym.explain.predicates import explain_predicate
-from fusersym.explain.report import Line, Listing, Part, Report, Table, joined
+from fusersym.explain.report import CodeBlock, Line, Part, Report, Table, joined
 from fusersym.explain.widths import explain_vector_width
 from fusersym.indexing.sites import Site
 from fusersym.ir import MemoryType, Tensor
@@ -49,18 +49,18 @@ class Summary:
             Table(("buffer", "elements"), list(self._allocations().items())),
         ]
 
-    def aspects(self) -> dict[str, dict[str, Line | Listing]]:
+    def aspects(self) -> dict[str, dict[str, Line | CodeBlock]]:
         """The same by topic, for a comparison."""
-        indices: dict[str, Line | Listing] = {}
-        guards: dict[str, Line | Listing] = {}
-        costs: dict[str, Line | Listing] = {}
+        indices: dict[str, Line | CodeBlock] = {}
+        guards: dict[str, Line | CodeBlock] = {}
+        costs: dict[str, Line | CodeBlock] = {}
         for label, found in self._accesses.items():
             indices[label] = joined(dict.fromkeys(address for address, _ in found), "; ")
             guards[label] = joined(dict.fromkeys(_guard(guard) for _, guard in found), "; ")
             work = (s.context.simplifier.cost(address).work for (address, _), s in found.items())
             costs[label] = str(sum(work))
         return {
-            "Loops": {"": Listing(repr(self._kernel.schedule)), **self._launch()},
+            "Loops": {"": CodeBlock(repr(self._kernel.schedule)), **self._launch()},
             "Indices": indices,
             "Index cost, in operations, a division counting as several": costs,
             "Vector widths": {label: str(width) for label, width in self._widths.items()},
@@ -89,7 +89,7 @@ def explain_kernel(kernel: Lowered, decisions: Sequence[Decision]) -> Report:
     schedule, fusion = kernel.schedule, kernel.schedule.fusion
     reasons = [explain_parameters(decisions)] if decisions else []
     reasons += [explain_inlining(schedule)] if any(map(fusion.consumers, fusion.computed)) else []
-    return Report("Kernel", Listing(repr(schedule)), *Summary(kernel).parts(), *reasons)
+    return Report("Kernel", CodeBlock(repr(schedule)), *Summary(kernel).parts(), *reasons)
 
 
 def explain_tensor(kernel: Lowered, tensor: Tensor) -> Report:

@@ -14,10 +14,16 @@ from sympy import Symbol
 
 from fusersym.errors import ScheduleError
 from fusersym.ir import MemoryType
-from fusersym.kernel_ir.accesses import Column
-from fusersym.kernel_ir.nodes import Buffer, MatrixLoad, Program, Statement, Ticket
-from fusersym.kernel_ir.scopes import Scope, iterations, memory_accesses
-from fusersym.kernel_ir.touches import Touch
+from fusersym.kernel_ir import (
+    Buffer,
+    IterationSpace,
+    MatrixLoad,
+    Program,
+    Statement,
+    Ticket,
+    Touch,
+    memory_accesses,
+)
 from fusersym.symbolic import Expr, formula
 from fusersym.target import BANK_BYTES, BANKS, SECTOR_BYTES, WARP
 
@@ -104,25 +110,28 @@ def traffic(program: Program, buffer: Buffer | None, sizes: Mapping[Symbol, int]
             "input, an output or a tensor in shared memory."
         )
     costs = (
-        _cost(program, touch, scope, statement, sizes)
-        for touch, scope, statement in memory_accesses(program)
-        if touch.buffer.memory is not MemoryType.Local and buffer in (None, touch.buffer)
-        if not isinstance(statement, Ticket)
+        _cost(program, touch, space, statement, sizes)
+        for touch, space, statement in memory_accesses(program, buffer)
+        if touch.buffer.memory is not MemoryType.Local and not isinstance(statement, Ticket)
     )
     return Traffic(tuple(cost for cost in costs if cost.requests))
 
 
 def _cost(
-    program: Program, touch: Touch, scope: Scope, statement: Statement, sizes: Mapping[Symbol, int]
+    program: Program,
+    touch: Touch,
+    space: IterationSpace,
+    statement: Statement,
+    sizes: Mapping[Symbol, int],
 ) -> AccessCost:
-    rows = iterations(program, scope, sizes)
-    bx, by, bz, tx, ty, tz = (rows.variables[i] for i in program.hardware)
-    width, height, _ = map(rows.value, program.block)
+    rows = space.at(sizes)
+    bx, by, bz, tx, ty, tz = (rows[i] for i in program.hardware)
+    width, height, _ = (rows[extent] for extent in program.block)
     warp, lane = np.divmod(tx + width * (ty + height * tz), WARP)
-    steps = [rows.variables[i] for i in scope.loops if i not in program.hardware]
+    steps = [rows[i] for i in space.loops if i not in program.hardware]
     request = _groups([bx, by, bz, warp, *steps])
     itemsize, shared = touch.buffer.dtype.itemsize, touch.buffer.memory is MemoryType.Shared
-    address, size = rows.value(touch.index) * itemsize, touch.width * itemsize
+    address, size = rows[touch.index] * itemsize, touch.width * itemsize
     if isinstance(statement, MatrixLoad):  # Only 8 lanes for each matrix give an address.
         used = lane < 4 * int(statement.fragment.size)
         request, lane, address = request[used], lane[used], address[used]
@@ -142,7 +151,7 @@ def _cost(
     return AccessCost(*known, wavefronts=wavefronts, conflicts=wavefronts - len(turns), ways=ways)
 
 
-def _groups(columns: Iterable[Column]) -> Column:
+def _groups(columns: Iterable[NDArray[np.int64]]) -> NDArray[np.int64]:
     """A number from 0 up for each row, the same for rows that agree in all the columns."""
     numbers: NDArray[Any] = np.zeros(1, np.int64)
     for column in columns:
@@ -153,5 +162,5 @@ def _groups(columns: Iterable[Column]) -> Column:
     return numbers
 
 
-def _count(groups: Column) -> int:
+def _count(groups: NDArray[np.int64]) -> int:
     return int(groups.max(initial=-1)) + 1

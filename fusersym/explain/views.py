@@ -16,7 +16,7 @@ from fusersym.attaching import attach
 from fusersym.explain import phrases
 from fusersym.explain.inlining import explain_inlining
 from fusersym.explain.pictures.graphs import draw_replay, draw_schedule
-from fusersym.explain.report import Line, Listing, Part, Report, Table, is_short, joined
+from fusersym.explain.report import CodeBlock, Line, Part, Report, Table, is_short, joined
 from fusersym.ir import Fusion
 from fusersym.schedule import Schedule
 from fusersym.symbolic import Derivation
@@ -36,7 +36,7 @@ def _fusion(fusion: Fusion) -> Report:
         (fusion.names[t], roles.get(t, ""), str(t.dtype), ("(", joined(t.extents), ")"))
         for t in fusion.tensors
     ]
-    return Report("Fusion", Listing(repr(fusion)), Table(("tensor", "", "type", "shape"), rows))
+    return Report("Fusion", CodeBlock(repr(fusion)), Table(("tensor", "", "type", "shape"), rows))
 
 
 @view.register
@@ -45,7 +45,7 @@ def _schedule(s: Schedule) -> Report:
         (s.fusion.names[t], s.memory_type(t).value, phrases.loops(s.domains[t]))
         for t in s.fusion.computed
     ]
-    return Report("Schedule", Listing(repr(s)), Table(("tensor", "memory", "loops"), rows))
+    return Report("Schedule", CodeBlock(repr(s)), Table(("tensor", "memory", "loops"), rows))
 
 
 @view.register

@@ -1,13 +1,10 @@
 """Constructors for the kernel IR that test each condition once, as far out as it can go."""
 
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import fields, is_dataclass, replace
-from functools import cache
-from typing import Any
+from collections.abc import Iterable
 
-from sympy import Basic, Symbol, false
+from sympy import Symbol, false
 
-from fusersym.kernel_ir.nodes import Allocate, Block, Buffer, For, If, Statement, Value
+from fusersym.kernel_ir.nodes import Allocate, Block, For, If, Statement
 from fusersym.symbolic import Condition, Expr, all_of, conjuncts
 
 
@@ -82,58 +79,3 @@ def _without(statement: Statement, tested: set[Condition]) -> Block:
     if not tested or not isinstance(statement, If):
         return (statement,)
     return guarded(_guard(statement) - tested, statement.body)
-
-
-def children(statement: Statement) -> dict[str, Block]:
-    """The blocks that a statement contains, by field."""
-    names = ("body", "otherwise")
-    return {name: getattr(statement, name) for name in names if hasattr(statement, name)}
-
-
-def with_children(statement: Statement, change: Callable[[Block], Block]) -> Statement:
-    blocks: dict[str, Any] = {name: change(block) for name, block in children(statement).items()}
-    return replace(statement, **blocks) if blocks else statement
-
-
-def formulas(node: Statement | Value) -> Iterator[Expr]:
-    """The indices and conditions that a statement itself computes, but not its blocks."""
-    for _, part in _parts(node):
-        for item in part if isinstance(part, tuple) else (part,):
-            yield from (item,) if isinstance(item, Basic) else formulas(item)
-
-
-def with_formulas(node: Any, change: Callable[[Expr], Expr]) -> Any:
-    """The statement or value with each of its own ``formulas`` changed."""
-    if isinstance(node, Basic):
-        return change(node)
-    if isinstance(node, tuple):
-        return tuple(with_formulas(item, change) for item in node)
-    parts = {name: with_formulas(part, change) for name, part in _parts(node)}
-    return replace(node, **parts) if parts else node
-
-
-def rewrite(block: Block, change: Callable[[Expr], Expr]) -> Block:
-    """The block with every formula in it changed."""
-    return tuple(
-        with_children(with_formulas(statement, change), lambda inner: rewrite(inner, change))
-        for statement in block
-    )
-
-
-_DECLARED = {"body", "otherwise", "variable", "symbol", "scalar", "in_order"}
-
-
-def _parts(node: Any) -> Iterator[tuple[str, Any]]:
-    for name in _fields(node.__class__):
-        if _is_nested((part := getattr(node, name)).__class__):
-            yield name, part
-
-
-@cache
-def _fields(kind: Any) -> list[str]:
-    return [field.name for field in fields(kind) if field.name not in _DECLARED]
-
-
-@cache
-def _is_nested(kind: Any) -> bool:
-    return issubclass(kind, Basic | tuple) or (is_dataclass(kind) and kind is not Buffer)

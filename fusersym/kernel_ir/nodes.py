@@ -5,9 +5,7 @@ Indices and conditions are SymPy formulas in those, the loop variables and the s
 count elements. A value never has a 16-bit float type: loads widen, and stores round.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from sympy import Function, S, Symbol
@@ -300,6 +298,8 @@ Statement = (
     | Ticket
 )
 Block = tuple[Statement, ...]
+#: The statements that all the threads of a block must reach together.
+Collective = Barrier | Ticket | Exchange | MatrixLoad | MatrixMultiply
 
 
 @dataclass(frozen=True, eq=False)
@@ -325,21 +325,3 @@ class Program:
     hardware: tuple[Symbol, ...] = tuple(map(symbol, HARDWARE))
     #: Global buffers that the launch provides. The int32 counters of a Ticket start at zero.
     workspaces: tuple[Buffer, ...] = ()
-
-
-def walk(block: Block) -> Iterator[Statement]:
-    """Every statement, each before those that it contains."""
-    for statement in block:
-        yield statement
-        if isinstance(statement, For | If):
-            yield from walk(statement.body)
-        if isinstance(statement, If):
-            yield from walk(statement.otherwise)
-
-
-def values(value: Value) -> Iterator[Value]:
-    """A value and all that it is computed from, operands first."""
-    operands: Any = getattr(value, "operands", ())
-    for operand in (value.operand,) if isinstance(value, Convert | Reinterpret) else operands:
-        yield from values(operand)
-    yield value

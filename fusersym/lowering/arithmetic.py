@@ -1,22 +1,30 @@
 """Passes that make index arithmetic cheap, and the source short."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from functools import cache, partial
 from itertools import count
 
 from sympy import Basic, Symbol
 
-from fusersym.kernel_ir.blocks import (
+from fusersym.kernel_ir import (
+    Block,
+    For,
+    If,
+    Let,
+    Statement,
+    UDiv,
+    UMod,
     end,
-    formulas,
+    formulas_in,
     guarded,
     rewrite,
     split_declarations,
+    symbols_defined,
+    symbols_used,
     with_children,
 )
-from fusersym.kernel_ir.nodes import Block, For, If, Let, Statement, Ticket, UDiv, UMod, walk
 from fusersym.symbolic import (
     CeilDiv,
     Context,
@@ -102,7 +110,7 @@ def hoist_to_host(
 
 def name_shared(block: Block, varying: Collection[Symbol], names: Iterator[Symbol]) -> Block:
     """Give a name to each subexpression that several formulas share."""
-    found = list(dict.fromkeys(f for statement in walk(block) for f in formulas(statement)))
+    found = list(dict.fromkeys(formulas_in(block)))
     definitions, shortened = name_subexpressions(found, names, varying)
     block = rewrite(block, dict(zip(found, shortened, strict=True)).__getitem__)
     depends: dict[Symbol, set[Symbol]] = {}
@@ -114,16 +122,13 @@ def name_shared(block: Block, varying: Collection[Symbol], names: Iterator[Symbo
 def _define(block: Block, pending: dict[Symbol, Expr], depends: dict[Symbol, set[Symbol]]) -> Block:
     """Define each name outside the loops that it does not depend on, but inside a lone branch."""
 
-    def needs(statements: Iterable[Statement]) -> set[Symbol]:
-        direct = {s for x in statements for f in formulas(x) for s in f.free_symbols}
+    def needs(direct: set[Symbol]) -> set[Symbol]:
         return direct.union(*(depends.get(s, ()) for s in direct))
 
     def open_names(statement: Statement) -> set[Symbol]:
         """The pending names that are used within and could be defined before the statement."""
-        inside = list(walk((statement,)))
-        bound = {x.variable for x in inside if isinstance(x, For)}
-        bound |= {x.symbol for x in inside if isinstance(x, Ticket)}
-        return {s for s in needs(inside) if s in pending and bound.isdisjoint(depends[s])}
+        bound, used = symbols_defined((statement,)), needs(symbols_used((statement,)))
+        return {s for s in used if s in pending and bound.isdisjoint(depends[s])}
 
     if not pending:
         return block
@@ -132,7 +137,7 @@ def _define(block: Block, pending: dict[Symbol, Expr], depends: dict[Symbol, set
     result: list[Statement] = []
     for statement, names in zip(block, used, strict=True):
         if isinstance(statement, If):
-            own = needs([statement])
+            own = needs(statement.condition.free_symbols)
             names = {name for name in names if uses[name] > 1 or name in own}
             names = names.union(*(depends[name] for name in names))
         result += [Let(name, value) for name, value in pending.items() if name in names]

@@ -12,8 +12,7 @@ from fusersym.errors import LaunchError, ScheduleError
 from fusersym.indexing import Indexer
 from fusersym.ir import MemoryType, Tensor, TensorRef
 from fusersym.ir.sizes import Sizes, require, size_value, where
-from fusersym.kernel_ir.nodes import Program, walk
-from fusersym.kernel_ir.touches import touches
+from fusersym.kernel_ir import Program, touches_in
 from fusersym.lowering.memory.buffers import Buffers
 from fusersym.lowering.passes import Requirement, build, requirements
 from fusersym.lowering.questions import Question
@@ -106,7 +105,7 @@ class Lowered:
             for x in (tensor, *sources)
             if self.schedule.memory_type(x) is not MemoryType.Local
         }
-        found = (touch for statement in walk(self.program.body) for touch in touches(statement))
+        found = touches_in(self.program.body)
         return max((touch.width for touch in found if touch.buffer in buffers), default=1)
 
     def bound(self, sizes: Mapping[str, int], *, partial: bool = False) -> Sizes:

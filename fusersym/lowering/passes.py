@@ -9,8 +9,7 @@ from fusersym.errors import ScheduleError
 from fusersym.indexing import Indexer
 from fusersym.ir import BLOCK_TYPES, THREAD_TYPES
 from fusersym.ir.offsets import OffsetSplit
-from fusersym.kernel_ir.blocks import formulas
-from fusersym.kernel_ir.nodes import Allocate, Argument, Block, Program, Store, values, walk
+from fusersym.kernel_ir import Allocate, Argument, Program, find, formulas_in, values_in
 from fusersym.lowering import arithmetic
 from fusersym.lowering.loops.nests import Nests
 from fusersym.lowering.memory.buffers import Buffers
@@ -79,10 +78,10 @@ def build(indexer: Indexer, buffers: Buffers) -> tuple[Program, tuple[Expr, ...]
     )
     body = Nests(indexer, buffers).body()
     varying = frozenset(indexer.variables)
-    allocations = [s.buffer.size for s in walk(body) if isinstance(s, Allocate)]
+    allocations = [s.buffer.size for s in find(body, Allocate)]
     allocations += [workspace.size for workspace in buffers.workspaces]
     used = [*grid, *block, *allocations, *(b.size for b in buffers.external.values())]
-    used += [f for statement in walk(body) for f in formulas(statement)]
+    used += formulas_in(body)
     symbols = set().union(
         *(f.free_symbols for f in {*used, *indexer.facts, *indexer.variables.values()})
     )
@@ -95,7 +94,7 @@ def build(indexer: Indexer, buffers: Buffers) -> tuple[Program, tuple[Expr, ...]
     body = arithmetic.name_shared(body, varying, arithmetic.fresh_symbols("u", symbols))
     program = Program(
         buffers=tuple(buffers.external.values()),
-        arguments=_arguments(body),
+        arguments=tuple(dict.fromkeys(x for x in values_in(body) if isinstance(x, Argument))),
         sizes=tuple(sorted(symbols - varying, key=str)),
         derived=derived,
         grid=(grid[0], grid[1], grid[2]),
@@ -105,8 +104,3 @@ def build(indexer: Indexer, buffers: Buffers) -> tuple[Program, tuple[Expr, ...]
         workspaces=tuple(buffers.workspaces),
     )
     return program, limits
-
-
-def _arguments(body: Block) -> tuple[Argument, ...]:
-    stored = (statement.value for statement in walk(body) if isinstance(statement, Store))
-    return tuple(dict.fromkeys(v for value in stored for v in values(value) if type(v) is Argument))

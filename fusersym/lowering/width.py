@@ -6,10 +6,7 @@ from functools import cache
 import sympy
 from sympy import Add, Basic, Mul, Symbol
 
-from fusersym.kernel_ir.blocks import formulas
-from fusersym.kernel_ir.nodes import Block, Position, Store, UDiv, UMod, walk
-from fusersym.kernel_ir.nodes import values as parts
-from fusersym.kernel_ir.touches import touches
+from fusersym.kernel_ir import Block, Position, UDiv, UMod, formulas_in, touches_in, values_in
 from fusersym.symbolic import Div, Expr, Max, Mod
 
 
@@ -43,16 +40,10 @@ def peaks(body: Block, ranges: Mapping[Symbol, Expr]) -> tuple[Expr, ...]:
             for operand in node.args:
                 yield from exact(operand, not isinstance(node, Add | Mul))
 
-    found = dict.fromkeys(f for statement in walk(body) for f in formulas(statement))
-    accesses = [touch for statement in walk(body) for touch in touches(statement)]
+    found = dict.fromkeys(formulas_in(body))
+    accesses = list(touches_in(body))
     addresses = {touch.index for touch in accesses}
     values = dict.fromkeys(value for f in found for value in exact(f, f not in addresses))
-    positions = (
-        v.index
-        for s in walk(body)
-        if isinstance(s, Store)
-        for v in parts(s.value)
-        if isinstance(v, Position)
-    )
+    positions = (value.index for value in values_in(body) if isinstance(value, Position))
     spans = (touch.buffer.size - 1 for touch in accesses)
     return tuple(dict.fromkeys([*ranges.values(), *spans, *map(magnitude, (*values, *positions))]))

@@ -11,7 +11,7 @@ from fusersym import backends
 from fusersym.compile import Stage
 from fusersym.errors import LaunchError
 from fusersym.ir.layout import BYTE, MAX_ALIGNMENT, Layout, dense_strides
-from fusersym.kernel_ir.nodes import Program
+from fusersym.kernel_ir import Program
 from fusersym.runtime import gpu
 from fusersym.runtime.libraries import NUMPY
 from fusersym.target import CPU, Target

@@ -16,7 +16,7 @@ from fusersym.frontend.ops.host import Calculator
 from fusersym.ir import Fusion, Scalar, Tensor
 from fusersym.ir.layout import BYTE, Layout
 from fusersym.ir.sizes import Sizes, shape_of
-from fusersym.kernel_ir.nodes import Argument
+from fusersym.kernel_ir import Argument
 from fusersym.runtime import gpu
 from fusersym.runtime.arguments import Arguments
 from fusersym.runtime.libraries import NUMBA, NUMPY, Allocator, Checker, Library

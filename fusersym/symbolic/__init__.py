@@ -11,7 +11,7 @@ from fusersym.symbolic.conditions import (
     negate,
 )
 from fusersym.symbolic.convert import to_condition, to_expr
-from fusersym.symbolic.derivation import Derivation, Step, derivation_of, derive
+from fusersym.symbolic.derivation import Derivation, derivation_of, derive
 from fusersym.symbolic.evaluation import compile_expressions, evaluate
 from fusersym.symbolic.functions import CeilDiv, Div, Expr, Max, Min, Mod, Xor, symbol
 from fusersym.symbolic.simplifier.context import Context
@@ -35,7 +35,6 @@ __all__ = [
     "Mod",
     "Printer",
     "Size",
-    "Step",
     "Xor",
     "all_of",
     "compile_expressions",

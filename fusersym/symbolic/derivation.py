@@ -26,7 +26,7 @@ _READABLE = 150
 
 
 @dataclass(frozen=True, slots=True)
-class Step:
+class DerivationStep:
     """One rewrite. `before` and `after` are the whole formula."""
 
     rule: str
@@ -44,7 +44,7 @@ class Derivation:
     """How `formula` became `result`. Each step begins where the last one ended."""
 
     formula: Expr | Condition
-    steps: tuple[Step, ...]
+    steps: tuple[DerivationStep, ...]
     result: Expr | Condition
     context: Context = field(compare=False)
 
@@ -81,7 +81,7 @@ def derive(
 def derivation_of(start: Expr | Condition, context: Context) -> Derivation:
     """`Context.simplify`, with its working."""
     simplifier = context.simplifier
-    steps: list[Step] = []
+    steps: list[DerivationStep] = []
     visited = [start]
     for one_round in simplifier.rounds(start):
         for name, rewrite, used, x in _rewrites(one_round, simplifier):
@@ -91,7 +91,9 @@ def derivation_of(start: Expr | Condition, context: Context) -> Derivation:
                 continue
             reasons = tuple(dict.fromkeys(_cited(c, simplifier) for c in used if c.atom))
             steps.append(
-                Step(name, visited[-1], after, reasons, str(rewrite.rule) if rewrite else "")
+                DerivationStep(
+                    name, visited[-1], after, reasons, str(rewrite.rule) if rewrite else ""
+                )
             )
             visited.append(after)
     return Derivation(start, tuple(steps), visited[-1], context)

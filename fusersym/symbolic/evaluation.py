@@ -28,10 +28,18 @@ def evaluate(expr: Any, /, **values: Any) -> Any:
     Nothing wraps. An array of numbers is of int64, or of Python's integers if those need more.
     """
     formula = to_formula(expr)
+    symbols = _compiled(formula)[0]
+    return value_of(
+        formula, {s: _integers(s.name, values[s.name]) for s in symbols if s.name in values}
+    )
+
+
+def value_of(formula: Expr | Condition, values: Mapping[sympy.Symbol, Any]) -> Any:
+    """`evaluate`, for values by symbol that are Python's integers or arrays of integers."""
     symbols, function = _compiled(formula)
-    if missing := [s.name for s in symbols if s.name not in values]:
+    if missing := [s.name for s in symbols if s not in values]:
         raise FormulaError(f"Cannot evaluate the formula without a value for {', '.join(missing)}.")
-    operands = [_integers(s.name, values[s.name]) for s in symbols]
+    operands = [values[s] for s in symbols]
     arrays = [x for x in operands if isinstance(x, np.ndarray)]
     if not arrays:
         return function(*operands)[0]

@@ -9,27 +9,24 @@ from sympy import Add, Basic, Dummy, Mul, S, Symbol
 from fusersym.indexing import Indexer
 from fusersym.indexing.sites import Site
 from fusersym.ir import Tensor
-from fusersym.kernel_ir.blocks import formulas
-from fusersym.kernel_ir.nodes import Program, UDiv, UMod
-from fusersym.kernel_ir.scopes import Scope, statements
-from fusersym.kernel_ir.touches import Touch
+from fusersym.kernel_ir import IterationSpace, Program, Touch, UDiv, UMod, formulas, statements
 from fusersym.lowering.memory.vectors import vector_position
 from fusersym.symbolic import CeilDiv, Div, Expr, Mod, all_of, equal, less, less_equal
 from fusersym.symbolic.conditions import replaced, unequal
 from fusersym.verify.prover import Goal, within
 
 
-def in_bounds(indexer: Indexer, tensor: Tensor | None, touch: Touch, scope: Scope) -> Goal:
+def in_bounds(indexer: Indexer, tensor: Tensor | None, touch: Touch, space: IterationSpace) -> Goal:
     """The first and the last lane are in the buffer, which may be that of an input or output."""
     first, end = touch.buffer.start, touch.buffer.start + touch.buffer.size
     condition = all_of(less_equal(first, touch.index), less_equal(touch.index + touch.width, end))
     if tensor is None:
-        return Goal(scope, condition)
-    return Goal(scope, condition, partial(_as_an_element, indexer, tensor, touch, scope))
+        return Goal(space, condition)
+    return Goal(space, condition, partial(_as_an_element, indexer, tensor, touch, space))
 
 
 def _as_an_element(
-    indexer: Indexer, tensor: Tensor, touch: Touch, scope: Scope
+    indexer: Indexer, tensor: Tensor, touch: Touch, space: IterationSpace
 ) -> Iterator[list[Goal]]:
     """An address is in bounds if it is coordinates times strides, with each coordinate in range.
 
@@ -37,13 +34,13 @@ def _as_an_element(
     from, but those are only guesses: the address must be proved equal to them.
     """
     fusion, offset = indexer.fusion, Dummy("lane", dummy_index=0, integer=True)
-    inside = scope.inside(offset, S(touch.width))
+    inside = space.inside(offset, S(touch.width))
     if fusion.is_input(tensor):
         elements = indexer.reads(tensor)
     else:
         elements = [(site := indexer.sites[tensor], site.element(site.domain.shown))]
     for site, element in elements:
-        for guess in _iterations(indexer, site, scope, offset, touch.width):
+        for guess in _iterations(indexer, site, space, offset, touch.width):
             coordinates = [replaced(i, guess) for i in element.coordinates]
             address = Add(*map(Mul, coordinates, fusion.strides(tensor)))
             ranges = map(within, coordinates, tensor.extents)
@@ -52,10 +49,10 @@ def _as_an_element(
 
 
 def _iterations(
-    indexer: Indexer, site: Site, scope: Scope, offset: Symbol, width: int
+    indexer: Indexer, site: Site, space: IterationSpace, offset: Symbol, width: int
 ) -> list[dict[Expr, Expr]]:
     """Which iteration of a site an access may serve: some lanes of it, or a step ahead."""
-    absent = {i: S.Zero for i in site.variables if i not in scope.loops}
+    absent = {i: S.Zero for i in site.variables if i not in space.loops}
     lanes = [absent]
     position = vector_position(indexer, site)
     if position is not None and (lane := site.variables[position]) in absent:
@@ -70,12 +67,12 @@ def _iterations(
 def division_goals(program: Program) -> Iterator[Goal]:
     """Each division means what it does in Python, as all the other proofs take for granted."""
     seen: set[tuple[Basic, ...]] = set()
-    for statement, scope in statements(program):
+    for statement, space in statements(program):
         for formula in formulas(statement):
             for node in formula.atoms(UDiv, UMod, Div, Mod, CeilDiv):
-                x, d = map(scope.spelled_out, node.args)
+                x, d = map(space.written_out, node.args)
                 unsigned = isinstance(node, UDiv | UMod)
                 for test in (less_equal(0, x), less(0, d)) if unsigned else (unequal(d, 0),):
-                    if (key := (test, *scope.loops.values(), *scope.conditions)) not in seen:
+                    if (key := (test, *space.loops.values(), *space.conditions)) not in seen:
                         seen.add(key)
-                        yield Goal(scope, test)
+                        yield Goal(space, test)

@@ -6,14 +6,13 @@ from functools import partial
 
 from fusersym.indexing import Indexer
 from fusersym.ir import MemoryType, Tensor
-from fusersym.kernel_ir.nodes import Buffer, Program
-from fusersym.kernel_ir.scopes import memory_accesses
+from fusersym.kernel_ir import Buffer, Program, memory_accesses
 from fusersym.lowering.own_guards import is_taken_apart
 from fusersym.symbolic import formula
 from fusersym.verify import faults
 from fusersym.verify.bounds import division_goals, in_bounds
 from fusersym.verify.once import WrittenOnce
-from fusersym.verify.prover import Goal, Prover
+from fusersym.verify.prover import Goal, GoalProver
 from fusersym.verify.replaced import SameWork
 from fusersym.verify.report import Claim, Verification
 from fusersym.verify.search import Check, search
@@ -27,7 +26,7 @@ def verify(program: Program, indexer: Indexer, external: Mapping[Tensor, Buffer]
     """Judge a program. The indexer supplies the transforms, the launch's facts, and guesses."""
     fusion, tickets = indexer.fusion, Tickets(indexer, program)
     facts = (*indexer.facts, *fusion._nonempty)
-    prover = Prover(program.sizes, frozenset(fusion.stride_symbols), facts, tickets.counts)
+    prover = GoalProver(program.sizes, frozenset(fusion.stride_symbols), facts, tickets.counts)
 
     tasks = list(_bounds(program, indexer, external))
     for output in dict.fromkeys(fusion.outputs):
@@ -75,9 +74,9 @@ def _bounds(
     }
     goals: dict[str, list[Goal]] = defaultdict(list)
     buffers: dict[str, dict[Buffer, None]] = defaultdict(dict)
-    for touch, scope, _ in memory_accesses(program):
+    for touch, space, _ in memory_accesses(program):
         place = places.get(touch.buffer, kinds[touch.buffer.memory])
-        goals[place].append(in_bounds(indexer, tensors.get(touch.buffer), touch, scope))
+        goals[place].append(in_bounds(indexer, tensors.get(touch.buffer), touch, space))
         buffers[place][touch.buffer] = None
     for place in dict.fromkeys((*places.values(), *kinds.values())):
         if place in goals:

@@ -7,8 +7,7 @@ import numpy as np
 from sympy import Symbol
 
 from fusersym.ir import Tensor
-from fusersym.kernel_ir.accesses import accesses
-from fusersym.kernel_ir.nodes import HARDWARE, Buffer, Program
+from fusersym.kernel_ir import HARDWARE, Buffer, Program, accesses
 from fusersym.symbolic import Expr, compile_expressions
 from fusersym.verify.report import Counterexample
 

@@ -13,14 +13,12 @@ from sympy import Dummy, S, false
 
 from fusersym.indexing import Indexer
 from fusersym.ir import Tensor
-from fusersym.kernel_ir.nodes import Buffer, Program
-from fusersym.kernel_ir.scopes import Scope, launch_scope, memory_accesses
-from fusersym.kernel_ir.touches import Touch
+from fusersym.kernel_ir import Buffer, IterationSpace, Program, Touch, launch_space, memory_accesses
 from fusersym.lowering.memory.vectors import vector_position
 from fusersym.symbolic import Condition, Expr, all_of, equal, less, less_equal, negate
 from fusersym.symbolic.conditions import any_of, replaced
 from fusersym.verify.ownership import Ownership, ownership
-from fusersym.verify.prover import Goal, Prover
+from fusersym.verify.prover import Goal, GoalProver
 from fusersym.verify.tickets import Tickets
 
 
@@ -28,20 +26,20 @@ from fusersym.verify.tickets import Tickets
 class Region:
     """The iterations in which one store writes ``address``, with one for each of its lanes."""
 
-    scope: Scope
+    space: IterationSpace
     address: Expr
 
-    def tests(self, owners: Scope) -> list[Condition]:
+    def tests(self, owners: IterationSpace) -> list[Condition]:
         """What tells whether one of the owners is in this region."""
-        ends = (less(i, n) for i, n in self.scope.loops.items() if n != owners.loops.get(i))
-        return [test for test in (*self.scope.conditions, *ends) if test is not S.true]
+        ends = (less(i, n) for i, n in self.space.loops.items() if n != owners.loops.get(i))
+        return [test for test in (*self.space.conditions, *ends) if test is not S.true]
 
 
 @dataclass(frozen=True)
 class WrittenOnce:
     """The proof for one output."""
 
-    prover: Prover
+    prover: GoalProver
     tickets: Tickets
     indexer: Indexer
     program: Program
@@ -50,50 +48,48 @@ class WrittenOnce:
 
     def goals(self) -> Iterator[Goal]:
         """If all of these hold, each element is written exactly once."""
-        owned = ownership(self.indexer, self.output, launch_scope(self.program))
+        owned = ownership(self.indexer, self.output, launch_space(self.program))
         yield from owned.premises
         yield from self.tickets.goals()
         stores = [
-            (touch, scope)
-            for touch, scope, _ in memory_accesses(self.program)
-            if touch.buffer is self.buffer and touch.writes
+            (x, space) for x, space, _ in memory_accesses(self.program, self.buffer) if x.writes
         ]
         if not all(self.tickets.order_is_irrelevant(*store) for store in stores):
-            yield Goal(Scope(), false)
-        regions = [self._region(touch, scope, owned) for touch, scope in stores]
+            yield Goal(IterationSpace(), false)
+        regions = [self._region(touch, space, owned) for touch, space in stores]
         owners = owned.owners
         for region in regions:
-            extents = (owners.loops.get(i, S.One) for i in region.scope.loops)
-            for test in (*map(less, region.scope.loops, extents), *owners.conditions):
-                yield Goal(region.scope, test)
-            yield Goal(region.scope, equal(region.address, owned.address))
+            extents = (owners.loops.get(i, S.One) for i in region.space.loops)
+            for test in (*map(less, region.space.loops, extents), *owners.conditions):
+                yield Goal(region.space, test)
+            yield Goal(region.space, equal(region.address, owned.address))
         # A loop that only the program has was just shown to stay at step 0.
-        extra = {i: S.Zero for r in regions for i in r.scope.loops if i not in owners.loops}
+        extra = {i: S.Zero for r in regions for i in r.space.loops if i not in owners.loops}
         tests = [[replaced(test, extra) for test in region.tests(owners)] for region in regions]
         for ours, theirs in combinations(tests, 2):
             if not any(negate(test) in theirs for test in ours):
                 yield Goal(owners.where(*ours), negate(all_of(*theirs)))
         yield from _covering(owners, tests)
 
-    def _region(self, store: Touch, scope: Scope, owned: Ownership) -> Region:
+    def _region(self, store: Touch, space: IterationSpace, owned: Ownership) -> Region:
         """A store that is outside some of the owners' loops counts as their step 0."""
         site, address = self.indexer.sites[self.output], store.index
-        if scope.tickets:
+        if space.tickets:
             order = self.tickets.first_block_last()
-            conditions = tuple(replaced(condition, order) for condition in scope.conditions)
-            loops = {i: replaced(extent, order) for i, extent in scope.loops.items()}
-            scope, address = Scope(loops, conditions), replaced(address, order)
-        missing = [i for i in owned.owners.loops if i not in scope.loops]
-        scope = replace(scope, loops={**scope.loops, **dict.fromkeys(missing, S.One)})
+            conditions = tuple(replaced(condition, order) for condition in space.conditions)
+            loops = {i: replaced(extent, order) for i, extent in space.loops.items()}
+            space, address = IterationSpace(loops, conditions), replaced(address, order)
+        missing = [i for i in owned.owners.loops if i not in space.loops]
+        space = replace(space, loops={**space.loops, **dict.fromkeys(missing, S.One)})
         if store.width == 1:
-            return Region(scope, address)
+            return Region(space, address)
 
         position = vector_position(self.indexer, site)
         if position is None or (lane := site.variables[position]) not in missing:
-            return Region(scope, address + Dummy("lane"))  # No goal with this can be proved.
+            return Region(space, address + Dummy("lane"))  # No goal with this can be proved.
         candidates = [
             Region(
-                replace(scope, loops={**scope.loops, lane: S(start + store.width)}).where(
+                replace(space, loops={**space.loops, lane: S(start + store.width)}).where(
                     less_equal(start, lane) if start else S.true
                 ),
                 address + lane - start,
@@ -103,12 +99,12 @@ class WrittenOnce:
         fits = (
             r
             for r in candidates
-            if self.prover.sees(Goal(r.scope, equal(r.address, owned.address)))
+            if self.prover.sees(Goal(r.space, equal(r.address, owned.address)))
         )
         return next(fits, candidates[0]) if len(candidates) > 1 else candidates[0]
 
 
-def _covering(owners: Scope, regions: Sequence[list[Condition]]) -> Iterator[Goal]:
+def _covering(owners: IterationSpace, regions: Sequence[list[Condition]]) -> Iterator[Goal]:
     """That every owner is in some region. A test that tells two regions apart makes two cases."""
     if not all(regions):
         return

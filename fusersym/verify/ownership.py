@@ -21,7 +21,7 @@ from fusersym.indexing import Indexer
 from fusersym.indexing.sites import Indices, Site
 from fusersym.ir import IterDomain, Merge, Split, Swizzle, Tensor, Transform
 from fusersym.ir.offsets import OffsetSplit
-from fusersym.kernel_ir.scopes import Scope
+from fusersym.kernel_ir import IterationSpace
 from fusersym.symbolic import Condition, Expr, all_of, equal, less, less_equal
 from fusersym.verify.prover import Goal, within
 
@@ -30,12 +30,12 @@ from fusersym.verify.prover import Goal, within
 class Ownership:
     """If the ``premises`` hold, the iterations of ``owners`` have each ``address`` once."""
 
-    owners: Scope
+    owners: IterationSpace
     address: Expr
     premises: tuple[Goal, ...]
 
 
-def ownership(indexer: Indexer, output: Tensor, launch: Scope) -> Ownership:
+def ownership(indexer: Indexer, output: Tensor, launch: IterationSpace) -> Ownership:
     site = indexer.sites[output]
     domain, strides = site.domain, indexer.fusion.strides(output)
     own = {a: size for a, size in zip(domain.shown, output.extents, strict=True) if size != 1}
@@ -76,7 +76,7 @@ def ownership(indexer: Indexer, output: Tensor, launch: Scope) -> Ownership:
     premises += [equal(axis.extent, size) for axis, size in own.items()]
 
     terms = (index[a] * stride for a, stride in zip(domain.shown, strides, strict=True) if a in own)
-    everywhere = Scope(loops)
+    everywhere = IterationSpace(loops)
     return Ownership(
         everywhere.where(*(c for c in dict.fromkeys(conditions) if c is not S.true)),
         Add(*terms),

@@ -1,11 +1,11 @@
-"""Whether a condition holds in every iteration of a scope, for all sizes."""
+"""Whether a condition holds in every iteration of a space, for all sizes."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from sympy import S, Symbol
 
-from fusersym.kernel_ir.scopes import Scope
+from fusersym.kernel_ir import IterationSpace
 from fusersym.symbolic import Condition, Context, Expr, Min, Mod, conjuncts, less, less_equal
 from fusersym.symbolic.conditions import replaced
 from fusersym.verify.encoding import Encoding
@@ -19,15 +19,15 @@ Sizes = dict[Symbol, int]
 
 @dataclass(frozen=True)
 class Goal:
-    """That ``condition`` holds throughout ``scope``. Any one of its ``reasons`` implies it."""
+    """That ``condition`` holds throughout ``space``. Any one of its ``reasons`` implies it."""
 
-    scope: Scope
+    space: IterationSpace
     condition: Condition
     reasons: Callable[[], Iterable[Sequence["Goal"]]] = tuple
 
 
 @dataclass(frozen=True)
-class Prover:
+class GoalProver:
     """Knows the ``facts`` that each launch checks, and how many values each ticket takes.
 
     Of ``sizes``, the ``strides`` may be any integer, and the others are at least 1.
@@ -53,7 +53,7 @@ class Prover:
         """Whether the simplifier finds a proof: first from the ranges, then with the branches."""
         if not self._is_closed(goal):
             return False
-        ranges, conditions = self._premises(goal.scope)
+        ranges, conditions = self._premises(goal.space)
         context = Context(ranges, self.facts)
         return all(
             part in conditions or context.proves(part) or context.assuming(*conditions).proves(part)
@@ -65,7 +65,7 @@ class Prover:
         if not self._is_closed(goal):
             return False, None
         encoding = Encoding()
-        z3, premises = encoding.z3, [*map(encoding.read, self._all_premises(goal.scope))]
+        z3, premises = encoding.z3, [*map(encoding.read, self._all_premises(goal.space))]
         failure = z3.Not(encoding.read(goal.condition))
         terms = {size: encoding.read(size) for size in self.sizes}
 
@@ -87,23 +87,23 @@ class Prover:
             low, sizes = (low, smaller) if smaller else (middle, sizes)
         return proved, sizes
 
-    def _extents(self, scope: Scope) -> dict[Symbol, Expr]:
-        return {**scope.loops, **{ticket: self.tickets[ticket] for ticket in scope.tickets}}
+    def _extents(self, space: IterationSpace) -> dict[Symbol, Expr]:
+        return {**space.loops, **{ticket: self.tickets[ticket] for ticket in space.tickets}}
 
     def _is_closed(self, goal: Goal) -> bool:
         """The simplifier would take a variable from some other loop for a size."""
-        extents = self._extents(goal.scope)
-        formulas = goal.condition, *goal.scope.conditions, *extents.values()
+        extents = self._extents(goal.space)
+        formulas = goal.condition, *goal.space.conditions, *extents.values()
         return all(f.free_symbols <= {*self.sizes, *extents} for f in formulas)
 
     def _premises(
-        self, scope: Scope
+        self, space: IterationSpace
     ) -> tuple[dict[Symbol, tuple[Expr | None, Expr | None]], list[Condition]]:
         """Ranges and conditions. Where a loop's end depends on another loop, that is the latter."""
         ranges: dict[Symbol, tuple[Expr | None, Expr | None]]
         ranges = dict.fromkeys(sorted(self.strides, key=str), (None, None))
-        conditions = [part for condition in scope.conditions for part in conjuncts(condition)]
-        extents = self._extents(scope)
+        conditions = [part for condition in space.conditions for part in conjuncts(condition)]
+        extents = self._extents(space)
         for variable, extent in extents.items():
             ends = extent.args if isinstance(extent, Min) else (extent,)
             fixed = [end for end in ends if end.free_symbols.isdisjoint(extents)]
@@ -111,19 +111,19 @@ class Prover:
             conditions += [less(variable, end) for end in ends if end not in fixed]
         return ranges, conditions
 
-    def _all_premises(self, scope: Scope) -> Iterator[Condition]:
+    def _all_premises(self, space: IterationSpace) -> Iterator[Condition]:
         yield from self.facts
         yield from (less_equal(1, size) for size in self.sizes if size not in self.strides)
-        for variable, extent in self._extents(scope).items():
+        for variable, extent in self._extents(space).items():
             yield from within(variable, extent)
-        yield from scope.conditions
+        yield from space.conditions
 
 
 def _by_parity(goal: Goal) -> list[Goal]:
     """A zigzag multiplies by some ``x % 2``, and is linear for each of its two values."""
     parities = sorted((x for x in goal.condition.atoms(Mod) if x.args[1] == 2), key=str)
     return [
-        Goal(goal.scope, replaced(goal.condition, {parity: value}))
+        Goal(goal.space, replaced(goal.condition, {parity: value}))
         for parity in parities[:1]
         for value in (S.Zero, S.One)
     ]

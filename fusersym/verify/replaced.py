@@ -12,8 +12,7 @@ from sympy import S, Symbol, false
 from fusersym.indexing import Indexer, guards
 from fusersym.indexing.sites import Site
 from fusersym.ir import MemoryType
-from fusersym.kernel_ir.nodes import Program
-from fusersym.kernel_ir.scopes import Scope, iterations, launch_scope
+from fusersym.kernel_ir import IterationSpace, Program, launch_space
 from fusersym.lowering.own_guards import usual_tests
 from fusersym.symbolic import Condition, all_of, conjuncts, negate
 from fusersym.verify.prover import Goal
@@ -32,13 +31,13 @@ class SameWork:
     def goals(self) -> Iterator[Goal]:
         """Each guard implies the other."""
         usual, own = usual_tests(self.site), conjuncts(self.guard)
-        yield from (Goal(self._scope.where(*usual), test) for test in own)
-        yield from (Goal(self._scope.where(*own), test) for test in usual)
+        yield from (Goal(self._space.where(*usual), test) for test in own)
+        yield from (Goal(self._space.where(*own), test) for test in usual)
 
     def separable(self) -> Iterator[Goal]:
         """Where tests are applied one by one, each must be one of the usual ones."""
         if not {*conjuncts(self.guard)} <= {*usual_tests(self.site)}:
-            yield Goal(Scope(), false)
+            yield Goal(IterationSpace(), false)
 
     def difference(self, sizes: Mapping[Symbol, int]) -> Counterexample | None:
         """The first iteration in which the two guards disagree at these sizes."""
@@ -48,31 +47,31 @@ class SameWork:
             (all_of(usual, negate(self.guard)), "skips its work for"),
             (all_of(self.guard, negate(usual)), "does work that is out of range for"),
         ):
-            rows = iterations(self.program, self._scope.where(condition), sizes)
-            if not len(rows.thread):
+            rows = self._space.where(condition).at(sizes)
+            if not len(rows):
                 continue
             at, offset = [], 0
             coordinates = site.element(site.domain.shown).coordinates
             for index, extent in zip(coordinates, site.tensor.extents, strict=True):
-                at.append(0 if extent == 1 else int(rows.value(index)[0]))
-                offset = offset * int(rows.value(extent)[0]) + at[-1]
-            place = tuple(int(rows.variables[i][0]) for i in self.program.hardware)
+                at.append(0 if extent == 1 else int(rows[index][0]))
+                offset = offset * int(rows[extent][0]) + at[-1]
+            place = tuple(int(rows[i][0]) for i in self.program.hardware)
             named = {size.name: value for size, value in sizes.items()}
             return Counterexample(named, name, offset, place[:3], place[3:], f"{verb} {name}{at}")
         return None
 
     @cached_property
-    def _scope(self) -> Scope:
+    def _space(self) -> IterationSpace:
         """The site's iterations, less those that other tests keep from having any effect."""
-        indexer, site, scope = self.indexer, self.site, launch_scope(self.program)
+        indexer, site, space = self.indexer, self.site, launch_space(self.program)
         for variable in site.variables:
-            if variable is not S.Zero and variable not in scope.loops:
-                scope = scope.inside(variable, indexer.ranges[variable])
-        scope = scope.where(*guards.counted_once(site))
+            if variable is not S.Zero and variable not in space.loops:
+                space = space.inside(variable, indexer.ranges[variable])
+        space = space.where(*guards.counted_once(site))
         storage = indexer.storage.get(site.tensor)
         if site.folded or (storage and storage.memory is not MemoryType.Shared):
-            return scope  # What is kept in registers is needed by threads that do not write it.
+            return space  # What is kept in registers is needed by threads that do not write it.
         tests = indexer.writes_once(site.tensor)
-        return scope.where(
-            *(x for x in tests if x.free_symbols <= {*scope.loops, *self.program.sizes})
+        return space.where(
+            *(x for x in tests if x.free_symbols <= {*space.loops, *self.program.sizes})
         )

@@ -10,7 +10,7 @@ from sympy import Symbol
 
 from fusersym.errors import FusersymError
 from fusersym.symbolic import Condition, all_of, evaluate
-from fusersym.verify.prover import Goal, Prover, Sizes
+from fusersym.verify.prover import Goal, GoalProver, Sizes
 from fusersym.verify.report import Claim, Counterexample
 
 #: How many combinations of the least sizes are evaluated, and how many of larger ones.
@@ -25,7 +25,7 @@ SECONDS = 2.0
 Check = Callable[[Sizes], Counterexample | None]
 
 
-def search(prover: Prover, statement: str, goal: Goal, check: Check, exact: bool) -> Claim:
+def search(prover: GoalProver, statement: str, goal: Goal, check: Check, exact: bool) -> Claim:
     """Evaluate where z3 says that ``goal`` fails, then at all the least sizes, then at others.
 
     If a check is ``exact`` and the kernel has no sizes, then one evaluation is a proof.
@@ -60,7 +60,7 @@ def search(prover: Prover, statement: str, goal: Goal, check: Check, exact: bool
     return Claim(statement, "checked", ", ".join(bound + order))
 
 
-def _shells(prover: Prover) -> Iterator[tuple[list[Sizes], list[str]]]:
+def _shells(prover: GoalProver) -> Iterator[tuple[list[Sizes], list[str]]]:
     """The sizes that a box gains as it grows by one value along each side, and the box."""
     side = max(int(EXHAUSTIVE ** (1 / max(len(prover.sizes), 1)) + 1e-9), 2)
     least = {size: list(islice(_values(prover, size), side)) for size in prover.sizes}
@@ -76,7 +76,7 @@ def _shells(prover: Prover) -> Iterator[tuple[list[Sizes], list[str]]]:
             yield allowed, [f"{min(x)} <= {size} <= {max(x)}" for size, x in box.items()]
 
 
-def _values(prover: Prover, size: Symbol) -> Iterator[int]:
+def _values(prover: GoalProver, size: Symbol) -> Iterator[int]:
     """Those that the facts about this size alone allow, the least in magnitude first."""
     own = all_of(*(fact for fact in prover.facts if fact.free_symbols == {size}))
     signed = (n * sign for n in count() for sign in (1, -1)[: 1 + bool(n)])
@@ -84,7 +84,7 @@ def _values(prover: Prover, size: Symbol) -> Iterator[int]:
     return (value for value in candidates if _holds(own, {size: value}))
 
 
-def _samples(prover: Prover) -> Iterator[Sizes]:
+def _samples(prover: GoalProver) -> Iterator[Sizes]:
     """Sizes that reach past the first tile. They can refute a claim, but add nothing to it."""
     if not prover.sizes:
         return
@@ -99,7 +99,7 @@ def _samples(prover: Prover) -> Iterator[Sizes]:
         yield from sorted(found, key=lambda sizes: sum(map(abs, sizes.values())))
 
 
-def _allowed(prover: Prover, sizes: Sizes) -> bool:
+def _allowed(prover: GoalProver, sizes: Sizes) -> bool:
     return all(_holds(fact, sizes) for fact in prover.facts)
 
 

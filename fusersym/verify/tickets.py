@@ -6,10 +6,8 @@ from itertools import chain
 from sympy import Symbol, false
 
 from fusersym.indexing import Indexer
-from fusersym.kernel_ir.nodes import Program, Ticket
-from fusersym.kernel_ir.scopes import Scope, launch_scope, statements
-from fusersym.kernel_ir.touches import Touch
-from fusersym.lowering.loops.collectives import Number
+from fusersym.kernel_ir import IterationSpace, Program, Ticket, Touch, launch_space, statements
+from fusersym.lowering.loops.collectives import MixedRadix
 from fusersym.symbolic import Expr, equal
 from fusersym.verify.prover import Goal
 
@@ -22,13 +20,13 @@ class Tickets:
     """
 
     def __init__(self, indexer: Indexer, program: Program) -> None:
-        self._program, launch = program, launch_scope(program).loops
+        self._program, launch = program, launch_space(program).loops
         self._blocks = {
             last_block.ticket: [indexer.hardware[kind] for kind in last_block.kinds]
             for last_block in indexer.last_blocks.values()
         }
         self._numbers = {
-            ticket: Number.of((i, launch[i]) for i in blocks)
+            ticket: MixedRadix.of((i, launch[i]) for i in blocks)
             for ticket, blocks in self._blocks.items()
         }
         self.counts = {ticket: number.count for ticket, number in self._numbers.items()}
@@ -36,23 +34,23 @@ class Tickets:
     def goals(self) -> Iterator[Goal]:
         """That each set of competitors has a counter to itself, and that all of them get there."""
         blocks, counters = self._program.hardware[2::-1], []
-        for statement, scope in statements(self._program) if self.counts else ():
+        for statement, space in statements(self._program) if self.counts else ():
             if not isinstance(statement, Ticket):
                 continue
-            steps = [i for i in scope.loops if i not in self._program.hardware]
+            steps = [i for i in space.loops if i not in self._program.hardware]
             others = [i for i in blocks if i not in self._blocks[statement.symbol]]
-            team = Number.of((i, scope.loops[i]) for i in steps + others)
-            even = team.count.free_symbols.isdisjoint(scope.loops)
-            if scope.conditions or not even or statement.counters in counters:
-                yield Goal(Scope(), false)
+            team = MixedRadix.of((i, space.loops[i]) for i in steps + others)
+            even = team.count.free_symbols.isdisjoint(space.loops)
+            if space.conditions or not even or statement.counters in counters:
+                yield Goal(IterationSpace(), false)
             counters.append(statement.counters)
-            yield Goal(scope, equal(scope.spelled_out(statement.index), team.index))
+            yield Goal(space, equal(space.written_out(statement.index), team.index))
 
-    def order_is_irrelevant(self, store: Touch, scope: Scope) -> bool:
+    def order_is_irrelevant(self, store: Touch, space: IterationSpace) -> bool:
         """Whether a store that looks at a ticket does not also look at which block holds it."""
-        formulas = store.index, *scope.conditions, *scope.loops.values()
+        formulas = store.index, *space.conditions, *space.loops.values()
         used = set().union(*(formula.free_symbols for formula in formulas))
-        blocks = [*chain(*(self._blocks[ticket] for ticket in scope.tickets if ticket in used))]
+        blocks = [*chain(*(self._blocks[ticket] for ticket in space.tickets if ticket in used))]
         return used.isdisjoint(blocks) and len(blocks) == len(set(blocks))
 
     def first_block_last(self) -> dict[Symbol, Expr]:

@@ -9,7 +9,7 @@ from fusersym.backends import load
 from fusersym.backends.cuda.driver import call, on_device
 from fusersym.ir import MemoryType, compute_type
 from fusersym.ir.dtypes import bfloat16
-from fusersym.kernel_ir.nodes import (
+from fusersym.kernel_ir import (
     Allocate,
     Apply,
     Buffer,

@@ -8,7 +8,7 @@ from sympy import S
 
 from fusersym.backends import CheckError, load
 from fusersym.errors import LaunchError
-from fusersym.kernel_ir.nodes import Allocate, Barrier, Exchange, If, VectorLoad
+from fusersym.kernel_ir import Allocate, Barrier, Exchange, If, VectorLoad
 from fusersym.symbolic import less, symbol
 from fusersym.target import check_grid
 from tests.backends.programs import (

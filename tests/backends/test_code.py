@@ -12,7 +12,7 @@ from fusersym.backends import ptx, source
 from fusersym.backends.cpu.compiler import build_library
 from fusersym.backends.cuda.compiler import cubin
 from fusersym.ir.dtypes import bfloat16
-from fusersym.kernel_ir.nodes import Allocate, If, UDiv, UMod
+from fusersym.kernel_ir import Allocate, If, UDiv, UMod
 from fusersym.symbolic import less
 from fusersym.target import H100
 from tests.backends.programs import (

@@ -8,7 +8,7 @@ from fusersym.backends import CheckError, load, ptx
 from fusersym.errors import LaunchError
 from fusersym.ir import compute_type
 from fusersym.ir.dtypes import DTYPES, HALVES
-from fusersym.kernel_ir.nodes import (
+from fusersym.kernel_ir import (
     Allocate,
     Barrier,
     Exchange,

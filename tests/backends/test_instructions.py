@@ -11,7 +11,7 @@ from fusersym.backends import CheckError, ptx, source
 from fusersym.backends.cuda.compiler import cubin
 from fusersym.errors import LaunchError
 from fusersym.ir.dtypes import HALVES, bfloat16
-from fusersym.kernel_ir.nodes import (
+from fusersym.kernel_ir import (
     Allocate,
     AsyncCopy,
     AsyncWait,

@@ -16,7 +16,7 @@ from fusersym.backends.cpu.workers import CORES
 from fusersym.backends.cuda.driver import call
 from fusersym.errors import LaunchError
 from fusersym.ir import Scalar
-from fusersym.kernel_ir.nodes import Allocate, Argument, Literal
+from fusersym.kernel_ir import Allocate, Argument, Literal
 from fusersym.target import check_parameters
 from tests.backends.programs import (
     M,

@@ -8,7 +8,7 @@ import pytest
 
 from fusersym.ir import Scalar
 from fusersym.ir.dtypes import DTYPES, HALVES, bfloat16, compute_type
-from fusersym.kernel_ir.nodes import Apply, Argument, Convert, Literal
+from fusersym.kernel_ir import Apply, Argument, Convert, Literal
 from tests.backends.programs import N, apply, buffer, f32, for_each, i, read, run, write
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")

@@ -8,7 +8,7 @@ from sympy import And, Or, S
 
 from fusersym.ir import Scalar, compute_type
 from fusersym.ir.dtypes import DTYPES, bfloat16
-from fusersym.kernel_ir.nodes import (
+from fusersym.kernel_ir import (
     Allocate,
     Apply,
     Argument,

@@ -5,7 +5,7 @@ import pytest
 from sympy import And, Or, S
 
 from fusersym.ir.dtypes import bfloat16
-from fusersym.kernel_ir.nodes import Apply, Position, Reinterpret, Select, UDiv, UMod
+from fusersym.kernel_ir import Apply, Position, Reinterpret, Select, UDiv, UMod
 from fusersym.symbolic import Xor, equal, less
 from tests.backends.programs import M, N, buffer, f32, for_each, i, read, run, write
 

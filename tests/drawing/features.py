@@ -3,7 +3,7 @@
 from fusersym.analysis import ComputeAtMap
 from fusersym.ir import Reduction
 from fusersym.ir.offsets import Halo, OffsetSplit, Trim
-from fusersym.kernel_ir.nodes import walk
+from fusersym.kernel_ir import walk
 
 WANTED = {
     *("reshape", "transpose", "squeeze", "slice", "flip", "pad", "concatenate", "roll"),

@@ -14,7 +14,7 @@ def first_accepted(family):
         case, s = drawing.draw(family, drawing.seeded(family, seed))
         try:
             k = fs.lower(drawing.FAMILIES[family].finish(s))
-            return k, k._named(bindings(k, case.arrays))
+            return k, {s.name: n for s, n in k._lowered.bound(bindings(k, case.arrays)).items()}
         except fs.FusersymError:
             continue
     raise AssertionError(f"No schedule of the family {family} is accepted.")
@@ -27,6 +27,7 @@ def test_answers_agree_with_the_kernel(family):
     for t in k.schedule.fusion.computed:
         assert f"Vector width of {k.schedule.fusion.names[t]}" in str(k.explain(t))
     for y in k.outputs:
-        grids, made = thread_grids(k._lowered.question(y, None), sizes), k.accesses(y, **sizes)
+        grids = thread_grids(k._lowered.question(y, None), k._lowered.bound(sizes))
+        made = k.accesses(y, **sizes)
         owned, written = (next(iter(grids.panels.values())) >= 0).sum(), made["write"].sum()
         assert owned <= written if "corner" in str(grids.notes) else owned == written

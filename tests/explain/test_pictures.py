@@ -12,7 +12,8 @@ from tests.support import parallelize, schedule, tensor
 
 
 def owners(s, name, **sizes):
-    return thread_grids(fs.lower(s)._lowered.question(name, None), sizes)
+    lowered = fs.lower(s)._lowered
+    return thread_grids(lowered.question(name, None), lowered.bound(sizes, partial=True))
 
 
 def drawn_text(picture, folder):

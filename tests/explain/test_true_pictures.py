@@ -12,7 +12,7 @@ from tests.support import parallelize, schedule, tensor
 
 
 def drawn(k, name, **sizes):
-    return thread_grids(k._lowered.question(name, None), k._named(sizes))
+    return thread_grids(k._lowered.question(name, None), k._lowered.bound(sizes, partial=True))
 
 
 def automatic(function, *shape):

@@ -16,14 +16,13 @@ import fusersym as fs
 from fusersym import examples
 from fusersym.bench.workloads import WORKLOADS
 from fusersym.errors import LaunchError, ScheduleError
-from fusersym.kernel_ir.blocks import with_children
-from fusersym.kernel_ir.nodes import For, If, Store, Ticket, VectorStore, walk
+from fusersym.kernel_ir import For, If, Store, Ticket, VectorStore, walk, with_children
 from fusersym.lowering.loops import unswitch
 from fusersym.symbolic import all_of, conjuncts, symbol
 from fusersym.symbolic.conditions import rebuilt, replaced
 from fusersym.symbolic.convert import to_formula
 from fusersym.verify.encoding import Encoding
-from fusersym.verify.prover import Prover
+from fusersym.verify.prover import GoalProver
 from tests.support import ar, parallelize, schedule, tensor
 
 M, N = fs.sizes("M N")
@@ -190,7 +189,7 @@ def test_no_mutant_is_proved_that_brute_force_refutes(make):
 
 
 def test_a_bounded_check_is_not_called_a_proof(monkeypatch):
-    monkeypatch.setattr(Prover, "proves", lambda *_: False)
+    monkeypatch.setattr(GoalProver, "proves", lambda *_: False)
     monkeypatch.setattr("fusersym.verify.search.EXHAUSTIVE", 4)
     monkeypatch.setattr("fusersym.verify.search.SECONDS", 600)
     report = flat().verify()

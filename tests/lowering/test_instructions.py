@@ -5,7 +5,7 @@ import pytest
 from ml_dtypes import bfloat16
 
 import fusersym as fs
-from fusersym.kernel_ir.nodes import AsyncCopy, MatrixLoad, MatrixMultiply, walk
+from fusersym.kernel_ir import AsyncCopy, MatrixLoad, MatrixMultiply, walk
 from tests.support import ar, check, copying, parallelize, run, schedule, tensor
 
 M, N, K = fs.sizes("M N K")

@@ -56,9 +56,9 @@ def test_only_heads_and_tails_are_scalar(monkeypatch):
     k = fs.lower(rows(biased()).inline())
 
     def scalars(statement):
-        return (touch for touch in touches.touches(statement) if touch.width == 1)
+        return (touch for touch in touches(statement) if touch.width == 1)
 
-    monkeypatch.setattr("fusersym.kernel_ir.accesses.touches", scalars)
+    monkeypatch.setattr("fusersym.kernel_ir.iterations.touches", scalars)
     expected = [i for i in range(52) if i // 4 * 4 // 13 != (i // 4 * 4 + 3) // 13]
     assert sorted(k.accesses("y", M=4, N=13)["offset"]) == expected
 

@@ -3,7 +3,7 @@
 import pytest
 
 import fusersym as fs
-from fusersym.kernel_ir.nodes import If, walk
+from fusersym.kernel_ir import If, walk
 from fusersym.symbolic import conjuncts
 from tests.support import (
     ar,

@@ -5,7 +5,7 @@ import pytest
 
 import fusersym as fs
 from fusersym.errors import ScheduleError
-from fusersym.kernel_ir.nodes import Barrier
+from fusersym.kernel_ir import Barrier
 from tests import reference
 from tests.support import ar, check, count, parallelize, run, schedule, tensor
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 import fusersym as fs
-from fusersym.kernel_ir.nodes import Barrier
+from fusersym.kernel_ir import Barrier
 from tests.support import (
     ar,
     assert_formula,

@@ -7,7 +7,7 @@ from sympy import Integer
 import fusersym as fs
 from fusersym.errors import ScheduleError
 from fusersym.ir import SwizzleType
-from fusersym.kernel_ir.nodes import Barrier
+from fusersym.kernel_ir import Barrier
 from tests.support import ar, chain, check, count, parallelize, schedule, tensor
 
 

@@ -11,9 +11,8 @@ from sympy import Symbol
 from fusersym.backends.cpu.launch import CpuExecutable
 from fusersym.backends.executable import Launch, Shape
 from fusersym.backends.language.checks import Fault
-from fusersym.backends.queries import touched
 from fusersym.errors import LaunchError
-from fusersym.kernel_ir.nodes import Buffer
+from fusersym.kernel_ir import Buffer, touched
 from fusersym.target import CPU, check_block
 
 

@@ -14,7 +14,7 @@ from fusersym.backends.cpu.compiler import compile_for_cpu
 from fusersym.backends.cpu.workers import CORES, run_together
 from fusersym.backends.executable import Executable, Launch, Shape
 from fusersym.backends.printing import Listing
-from fusersym.kernel_ir.nodes import Program, Store, walk
+from fusersym.kernel_ir import Program, Store, find
 from fusersym.target import VECTOR_BYTES
 
 # Waking a thread costs about as much as this many elementwise operations.
@@ -40,7 +40,7 @@ class CpuExecutable(Executable):
         codes = "PP" + self.parameter_codes(added + ("P?" if self.checked else ""))
         c_types = [ctypes.c_void_p if c == "P" else np.ctypeslib.as_ctypes_type(c) for c in codes]
         self._function = ctypes.CFUNCTYPE(ctypes.c_int, *c_types)(self._compiled.address)
-        self._operations = sum(isinstance(statement, Store) for statement in walk(program.body))
+        self._operations = len(find(program.body, Store))
         self._arguments = [
             {"b": bool, "f": float}.get(argument.dtype.kind, int) for argument in program.arguments
         ]

@@ -16,7 +16,7 @@ from fusersym.backends.cuda.properties import require_gpu
 from fusersym.backends.executable import Executable, Launch, Shape
 from fusersym.backends.printing import Listing
 from fusersym.errors import LaunchError
-from fusersym.kernel_ir.nodes import Program
+from fusersym.kernel_ir import Program
 from fusersym.target import Target, check_block, check_grid, check_parameters
 
 

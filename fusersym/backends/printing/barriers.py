@@ -15,9 +15,8 @@ from itertools import groupby
 
 from sympy import Symbol
 
-from fusersym.backends.queries import formulas, touched
 from fusersym.ir import MemoryType
-from fusersym.kernel_ir.nodes import (
+from fusersym.kernel_ir import (
     Allocate,
     Barrier,
     Block,
@@ -27,7 +26,9 @@ from fusersym.kernel_ir.nodes import (
     Let,
     Statement,
     Ticket,
-    walk,
+    find,
+    symbols_used,
+    touched,
 )
 from fusersym.symbolic import Condition, Expr
 
@@ -115,7 +116,7 @@ def outliving_barriers(steps: Collection[Step]) -> Iterator[Buffer]:
 
 
 def _waits(statement: Statement) -> bool:
-    return any(isinstance(inner, Barrier | Ticket) for inner in walk((statement,)))
+    return bool(find((statement,), Barrier | Ticket))
 
 
 def _outlives(buffer: Buffer, later: list[dict[Buffer, bool]]) -> bool:
@@ -124,7 +125,7 @@ def _outlives(buffer: Buffer, later: list[dict[Buffer, bool]]) -> bool:
 
 def _recomputing(lets: tuple[Let, ...], body: Block) -> Block:
     """``body``, after those of ``lets`` that it needs. An index is cheaper to redo than to keep."""
-    needed = {symbol for formula in formulas(body) for symbol in formula.free_symbols}
+    needed = symbols_used(body)
     for let in reversed(lets):
         if let.symbol in needed:
             needed |= let.value.free_symbols

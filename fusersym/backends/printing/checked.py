@@ -12,9 +12,9 @@ from fusersym.backends.printing.listing import Listing
 from fusersym.backends.printing.storage import MAILBOX, Arena, Home, padded_bytes
 from fusersym.backends.printing.values import print_literal
 from fusersym.backends.printing.warps import Rendezvous
-from fusersym.backends.printing.writer import Access, Collective
+from fusersym.backends.printing.writer import Access
 from fusersym.ir import MemoryType, compute_type
-from fusersym.kernel_ir.nodes import Buffer, Program
+from fusersym.kernel_ir import Buffer, Collective, Program
 from fusersym.symbolic import Expr
 
 

@@ -17,10 +17,19 @@ from fusersym.backends.printing.barriers import (
 from fusersym.backends.printing.listing import Listing
 from fusersym.backends.printing.storage import Arena, Home, home, padded_bytes, shared_arena
 from fusersym.backends.printing.warps import thread_number, without_warps
-from fusersym.backends.printing.writer import Collective, Writer
-from fusersym.backends.queries import touched
+from fusersym.backends.printing.writer import Writer
 from fusersym.ir import BLOCK_TYPES, THREAD_TYPES, ParallelType
-from fusersym.kernel_ir.nodes import Allocate, Block, Buffer, Program, Ticket, UDiv, UMod
+from fusersym.kernel_ir import (
+    Allocate,
+    Block,
+    Buffer,
+    Collective,
+    Program,
+    Ticket,
+    UDiv,
+    UMod,
+    touched,
+)
 from fusersym.symbolic import Expr
 
 

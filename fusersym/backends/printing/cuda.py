@@ -7,12 +7,13 @@ from sympy import S
 
 from fusersym.backends.printing.listing import Listing
 from fusersym.backends.printing.storage import MAILBOX, Arena, Home, padded_bytes, shared_arena
-from fusersym.backends.printing.writer import Collective, Writer
+from fusersym.backends.printing.writer import Writer
 from fusersym.ir import BLOCK_TYPES, THREAD_TYPES, MemoryType
-from fusersym.kernel_ir.nodes import (
+from fusersym.kernel_ir import (
     Apply,
     Barrier,
     Buffer,
+    Collective,
     Exchange,
     Literal,
     MatrixLoad,

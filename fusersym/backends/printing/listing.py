@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from enum import Enum
 
 from fusersym.backends.printing.storage import Workspace
-from fusersym.kernel_ir.nodes import Buffer
+from fusersym.kernel_ir import Buffer
 from fusersym.symbolic import Expr
 
 

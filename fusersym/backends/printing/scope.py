@@ -7,9 +7,8 @@ from sympy import Dummy, Symbol
 from fusersym.backends import language
 from fusersym.backends.printing.listing import HostValue, Passing
 from fusersym.backends.printing.naming import Names
-from fusersym.backends.queries import formulas
 from fusersym.ir import BLOCK_TYPES, THREAD_TYPES
-from fusersym.kernel_ir.nodes import For, Let, Program, Ticket, UDiv, UMod, walk
+from fusersym.kernel_ir import Program, UDiv, UMod, symbols_defined, symbols_used
 from fusersym.symbolic import Code, Expr, Printer
 
 # Names that the writers spell out themselves.
@@ -20,15 +19,12 @@ class Scope(Printer):
     """Prints indices, and records the imports and the parameters that the text comes to need."""
 
     def __init__(self, program: Program) -> None:
-        statements = list(walk(program.body))
         self.known = {size: size for size in program.sizes}
         self.known |= {let.symbol: let.value for let in program.derived}
-        bound = {s.variable for s in statements if isinstance(s, For)}
-        bound |= {s.symbol for s in statements if isinstance(s, Let | Ticket)}
-        free = {s for formula in formulas(program.body) for s in formula.free_symbols}
+        free = symbols_used(program.body)
         self.hardware = dict(zip(BLOCK_TYPES + THREAD_TYPES, program.hardware, strict=True))
         self.hardware_read = {kind for kind, index in self.hardware.items() if index in free}
-        super().__init__(bound | set(program.hardware))
+        super().__init__(symbols_defined(program.body) | set(program.hardware))
 
         self.name = Names([*language.NAMES, *_FIXED.split()])
         self.imports: set[str] = set()

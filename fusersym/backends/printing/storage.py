@@ -8,7 +8,7 @@ import numpy as np
 from sympy import S
 
 from fusersym.ir import MemoryType
-from fusersym.kernel_ir.nodes import Allocate, Buffer, Program, Ticket, walk
+from fusersym.kernel_ir import Allocate, Buffer, Program, Ticket, find
 from fusersym.symbolic import CeilDiv, Expr
 from fusersym.target import VECTOR_BYTES
 
@@ -58,11 +58,11 @@ class Arena:
 
 
 def allocated(program: Program) -> list[Buffer]:
-    return list({s.buffer: None for s in walk(program.body) if isinstance(s, Allocate)})
+    return list({s.buffer: None for s in find(program.body, Allocate)})
 
 
 def _counters(program: Program) -> list[Buffer]:
-    return list({s.counters: None for s in walk(program.body) if isinstance(s, Ticket)})
+    return list({s.counters: None for s in find(program.body, Ticket)})
 
 
 def shared_arena(program: Program) -> Arena:

@@ -8,7 +8,7 @@ import numpy as np
 from fusersym.backends.language.conversion import type_name
 from fusersym.backends.printing.scope import Scope
 from fusersym.ir import DType
-from fusersym.kernel_ir.nodes import (
+from fusersym.kernel_ir import (
     Apply,
     Argument,
     Buffer,

@@ -11,7 +11,7 @@ from math import prod
 from sympy import Dummy, Integer, S
 
 from fusersym.ir import DType, MemoryType, compute_type
-from fusersym.kernel_ir.nodes import (
+from fusersym.kernel_ir import (
     Allocate,
     Apply,
     Barrier,

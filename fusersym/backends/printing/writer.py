@@ -15,18 +15,18 @@ from fusersym.backends.printing.listing import HostValue
 from fusersym.backends.printing.scope import Comments, Scope
 from fusersym.backends.printing.storage import Home, Workspace, allocated, home
 from fusersym.backends.printing.values import print_literal, print_value
-from fusersym.backends.queries import touched
 from fusersym.errors import ScheduleError
 from fusersym.ir import compute_type
 from fusersym.ir.dtypes import HALVES
 from fusersym.ir.limits import Limit
-from fusersym.kernel_ir.nodes import (
+from fusersym.kernel_ir import (
     Allocate,
     AsyncCopy,
     AsyncWait,
     Barrier,
     Block,
     Buffer,
+    Collective,
     Convert,
     Exchange,
     For,
@@ -43,8 +43,9 @@ from fusersym.kernel_ir.nodes import (
     Value,
     VectorLoad,
     VectorStore,
+    touched,
+    touches,
 )
-from fusersym.kernel_ir.touches import touches
 from fusersym.symbolic import Expr
 
 _INDENT = "    "
@@ -63,8 +64,6 @@ _PARAMETERS = Limit(
     "or make several fusions.",
     ScheduleError,
 )
-
-Collective = Barrier | Ticket | Exchange | MatrixLoad | MatrixMultiply
 
 
 class Access(Enum):

@@ -12,8 +12,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fusersym.explain.iterations import Iterations
+from fusersym.explain.iterations import Box
 from fusersym.explain.pictures.grids import GUARDED, OUTSIDE, UNKNOWN, UNTOUCHED
+from fusersym.kernel_ir import Iterations
 from fusersym.symbolic import Condition, Expr
 
 #: A tensor with one axis is drawn in rows of this length.
@@ -26,7 +27,7 @@ LISTED, BOXES = 1 << 13, 6000
 class Visits:
     """The iterations of one access, with formulas for the cell of each and whether it runs."""
 
-    space: Iterations
+    space: Box
     row: Expr
     column: Expr
     #: Whether the cell stands for that iteration's coordinates, even if they are out of range.
@@ -72,12 +73,12 @@ class Coverage:
             if (settled := self._settled(visits, box := pending.pop())).all():
                 continue
             if box.count <= LISTED:
-                self._list(visits, box)
+                self._list(visits, box.iterations)
             else:  # Where some cells are settled, try to part them from the others.
                 pending += reversed(box.halves(placing if settled.any() else ()))
         self.is_complete &= not pending
 
-    def _settled(self, visits: Visits, box: Iterations) -> NDArray[np.bool_]:
+    def _settled(self, visits: Visits, box: Box) -> NDArray[np.bool_]:
         """For each cell that the box may reach, whether it has nothing to add there."""
         (top, left), (height, width) = self.origin, self.touches.shape
         rows = box.among(visits.row, range(top, top + height))

@@ -1,6 +1,6 @@
 """Which block, thread and vector lane touches each element of a tensor."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from math import prod
 
@@ -8,26 +8,18 @@ import numpy as np
 from sympy import S, Symbol
 
 from fusersym.explain import phrases
-from fusersym.explain.iterations import Iterations
+from fusersym.explain.iterations import Box
 from fusersym.explain.pictures import grids
 from fusersym.explain.pictures.coverage import ROW, Coverage, Visits
 from fusersym.explain.pictures.grids import GUARDED, Grids
 from fusersym.indexing.sites import Element, Site
+from fusersym.ir.sizes import Sizes
+from fusersym.kernel_ir import Iterations
 from fusersym.lowering.memory.vectors import vector_position
 from fusersym.lowering.questions import Question
-from fusersym.symbolic import (
-    Condition,
-    Div,
-    Expr,
-    Max,
-    Min,
-    Mod,
-    all_of,
-    evaluate,
-    less,
-    less_equal,
-)
+from fusersym.symbolic import Condition, Div, Expr, Max, Min, Mod, all_of, less, less_equal
 from fusersym.symbolic.conditions import replaced
+from fusersym.symbolic.evaluation import value_of
 
 ONE_AXIS = "start of the row", "position in the row"
 #: The corner that is drawn of a tensor too large for one picture. Its numbers can be read.
@@ -36,17 +28,17 @@ CORNER = 12, 32
 SAMPLED = 1 << 18
 
 
-def thread_grids(question: Question, sizes: Mapping[str, int]) -> Grids:
+def thread_grids(question: Question, sizes: Sizes) -> Grids:
     """An input that is read in several ways is shown for its first reader, with all its reads."""
     fusion, accesses = question.indexer.fusion, question.accesses()
     site, first = accesses[0]
-    shape = [evaluate(extent, **sizes) for extent in question.tensor.extents]
+    shape = [value_of(extent, sizes) for extent in question.tensor.extents]
     roles = _roles(question, site)
     extents = {i: question.indexer.ranges[i] for role in roles.values() for i in role}
-    space = Iterations.of(extents, sizes)
+    space = Box({i: range(value_of(extent, sizes)) for i, extent in extents.items()}, sizes)
     reads = (_visits(question, site, x, shape, space) for reader, x in accesses if reader is site)
     found = [replace(x, rank=x.rank + n * space.count) for n, x in enumerate(reads)]
-    sample = space.corner(SAMPLED)
+    sample = space.corner(SAMPLED).iterations
     coverage, is_cropped = _window(found, sample, shape)
     for visits in found:
         coverage.add(visits)
@@ -55,7 +47,7 @@ def thread_grids(question: Question, sizes: Mapping[str, int]) -> Grids:
     factors = " \N{MULTIPLICATION SIGN} ".join(
         f"{n:,} {name}" for name, n in (counts | {"reads": len(found)}).items() if n > 1
     )
-    listed, total = sample.count * len(found), space.count * len(found)
+    listed, total = len(sample) * len(found), space.count * len(found)
     off = listed - sum(int(sample[visits.runs].sum()) for visits in found)
     notes = [
         f"{total:,} iterations{factors and ': '}{factors}.",
@@ -90,7 +82,7 @@ def _roles(question: Question, site: Site) -> dict[str, list[Symbol]]:
 
 
 def _visits(
-    question: Question, site: Site, element: Element | None, shape: list[int], space: Iterations
+    question: Question, site: Site, element: Element | None, shape: list[int], space: Box
 ) -> Visits:
     def number(variables: Sequence[Symbol]) -> Expr:
         total = S.Zero

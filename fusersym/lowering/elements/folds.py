@@ -7,7 +7,7 @@ import numpy as np
 from sympy import S
 
 from fusersym.ir import DType, Fold
-from fusersym.kernel_ir.nodes import Allocate, Apply, Block, Literal, Statement, Store, Value
+from fusersym.kernel_ir import Allocate, Apply, Block, Literal, Statement, Store, Value
 from fusersym.lowering.elements.values import apply, converted, number
 from fusersym.lowering.memory.buffers import Place, load, local
 

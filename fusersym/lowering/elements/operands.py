@@ -8,8 +8,7 @@ from sympy import S
 from fusersym.indexing import Indexer
 from fusersym.indexing.recipes import Evaluation
 from fusersym.indexing.sites import Element, Site
-from fusersym.kernel_ir.blocks import guarded
-from fusersym.kernel_ir.nodes import Allocate, Load, Select, Statement, Store, Value
+from fusersym.kernel_ir import Allocate, Load, Select, Statement, Store, Value, guarded
 from fusersym.lowering.elements.values import evaluate, number, operand_values
 from fusersym.lowering.memory.buffers import Buffers, Place, load
 from fusersym.symbolic import Condition, conjuncts

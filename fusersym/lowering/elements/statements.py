@@ -8,8 +8,7 @@ from fusersym.indexing import Indexer, guards
 from fusersym.indexing.sites import Element, Site
 from fusersym.indexing.storage import Storage
 from fusersym.ir import DType, MemoryType, Reduction, Tensor
-from fusersym.kernel_ir.blocks import guarded
-from fusersym.kernel_ir.nodes import Block, Store, Value
+from fusersym.kernel_ir import Block, Store, Value, guarded
 from fusersym.lowering.elements.folds import Accumulator
 from fusersym.lowering.elements.operands import Operands
 from fusersym.lowering.elements.values import evaluate

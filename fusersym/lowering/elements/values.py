@@ -20,7 +20,7 @@ from fusersym.ir import (
     compute_type,
 )
 from fusersym.ir.dtypes import bfloat16
-from fusersym.kernel_ir.nodes import (
+from fusersym.kernel_ir import (
     Apply,
     Argument,
     Convert,

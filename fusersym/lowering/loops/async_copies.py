@@ -4,8 +4,7 @@ from collections.abc import Sequence
 
 from fusersym.errors import ScheduleError
 from fusersym.ir import LoadStore, MemoryType
-from fusersym.kernel_ir.blocks import guarded
-from fusersym.kernel_ir.nodes import AsyncCopy, Block
+from fusersym.kernel_ir import AsyncCopy, Block, guarded
 from fusersym.lowering.elements.operands import Operands
 from fusersym.lowering.elements.statements import Computation
 from fusersym.lowering.memory.vectors import VectorAccess, only_moves

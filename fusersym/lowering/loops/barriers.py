@@ -2,18 +2,16 @@
 
 from collections.abc import Collection, Iterable, Iterator
 
-from fusersym.kernel_ir.nodes import (
+from fusersym.kernel_ir import (
     Barrier,
     Block,
     Buffer,
-    Exchange,
-    MatrixLoad,
-    MatrixMultiply,
+    Collective,
     Statement,
     Ticket,
-    walk,
+    find,
+    touches_in,
 )
-from fusersym.kernel_ir.touches import touches
 
 
 def with_barriers(
@@ -31,8 +29,9 @@ def with_barriers(
 
     def separated(block: Block) -> Iterator[Statement]:
         for statement in block:
-            inner = (touch for part in walk((statement,)) for touch in touches(part))
-            found = {(x.buffer, x.writes) for x in inner if x.buffer in exchanged}
+            found = {
+                (x.buffer, x.writes) for x in touches_in((statement,)) if x.buffer in exchanged
+            }
             if any((buffer, not writes) in pending for buffer, writes in found):
                 pending.clear()
                 yield Barrier()
@@ -48,5 +47,4 @@ def with_barriers(
 
 def is_collective(statement: Statement) -> bool:
     """Whether all the threads of a block must take the same path through a statement."""
-    kinds = Barrier | Exchange | Ticket | MatrixLoad | MatrixMultiply
-    return any(isinstance(inner, kinds) for inner in walk((statement,)))
+    return bool(find((statement,), Collective))

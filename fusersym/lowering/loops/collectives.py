@@ -12,8 +12,7 @@ from sympy import Mul, S
 
 from fusersym.indexing.last_blocks import LastBlock
 from fusersym.ir import THREAD_TYPES, MemoryType, ParallelType
-from fusersym.kernel_ir.blocks import guarded, loop
-from fusersym.kernel_ir.nodes import (
+from fusersym.kernel_ir import (
     Allocate,
     Block,
     Buffer,
@@ -22,6 +21,8 @@ from fusersym.kernel_ir.nodes import (
     Store,
     Ticket,
     Value,
+    guarded,
+    loop,
 )
 from fusersym.lowering.elements.folds import Accumulator
 from fusersym.lowering.loops.barriers import with_barriers
@@ -34,23 +35,23 @@ from fusersym.target import MAX_THREADS, WARP
 
 
 @dataclass(frozen=True)
-class Number:
+class MixedRadix:
     """An index, and how many values it takes."""
 
     index: Expr = S.Zero
     count: Expr = S.One
 
     @classmethod
-    def of(cls, digits: Iterable["Number | tuple[Expr, Expr]"]) -> "Number":
+    def of(cls, digits: Iterable["MixedRadix | tuple[Expr, Expr]"]) -> "MixedRadix":
         """The mixed-radix number with these digits, most significant first."""
         index, count = S.Zero, S.One
         for digit in digits:
-            value, radix = (digit.index, digit.count) if isinstance(digit, Number) else digit
+            value, radix = (digit.index, digit.count) if isinstance(digit, MixedRadix) else digit
             index, count = index * radix + value, count * radix
         return cls(index, count)
 
 
-class Collective:
+class CrossThreadReduction:
     """Leaves the total in the accumulators of every thread that took part."""
 
     def __init__(self, accumulation: Accumulation) -> None:
@@ -60,7 +61,7 @@ class Collective:
             Accumulator(x.fold.merging, x.places) for x in accumulation.accumulators
         ]
         self.state = [place for x in self.accumulators for place in x.places]
-        self.element = Number.of(accumulation.slice.items())
+        self.element = MixedRadix.of(accumulation.slice.items())
         self.threads = [k for k in reversed(THREAD_TYPES) if k in self.indexer.dimensions]
 
         # What shuffles leave to do: each group has so many partial results, which leaders hold.
@@ -68,11 +69,15 @@ class Collective:
         digits = {kind: self._digit(kind) for kind in self.threads}
         if self.lanes > 1:
             x = digits[ParallelType.TIDx]
-            digits[ParallelType.TIDx] = Number(Div(x.index, self.lanes), Div(x.count, self.lanes))
+            digits[ParallelType.TIDx] = MixedRadix(
+                Div(x.index, self.lanes), Div(x.count, self.lanes)
+            )
             self.leader = self.simplify(less(Mod(x.index, self.lanes), 1))
-        rank = Number.of(digit for kind, digit in digits.items() if kind in accumulation.kinds)
-        self.rank = Number(rank.index, self.simplify(rank.count))
-        self.group = Number.of(n for kind, n in digits.items() if kind not in accumulation.kinds)
+        rank = MixedRadix.of(digit for kind, digit in digits.items() if kind in accumulation.kinds)
+        self.rank = MixedRadix(rank.index, self.simplify(rank.count))
+        self.group = MixedRadix.of(
+            n for kind, n in digits.items() if kind not in accumulation.kinds
+        )
 
     @cached_property
     def batches(self) -> list[tuple[Batch, bool]]:
@@ -122,10 +127,10 @@ class Collective:
     def _through_shared(self, slots: Slots, batch: Batch, at_once: bool) -> Block:
         """A tree halves the partial results until they are one run, which each thread folds."""
         each, rank, count = self.accumulation.each, self.rank.index, self.rank.count
-        element = self.element if at_once else Number()
+        element = self.element if at_once else MixedRadix()
 
         def at(position: Expr) -> Expr:
-            return self.simplify(Number.of([element, (position, count), self.group]).index)
+            return self.simplify(MixedRadix.of([element, (position, count), self.group]).index)
 
         def merge(position: Expr) -> Block:
             return _merge(batch.accumulators, slots.read(batch, at(position)))
@@ -153,12 +158,14 @@ class Collective:
         steps = [
             (i, self.indexer.ranges[i]) for i, x in outer if i != 0 and not x.parallel.is_hardware
         ]
-        team = Number.of([*steps, *(self._digit(k) for k in blocks if k not in last_block.kinds)])
-        block = Number.of(self._digit(kind) for kind in blocks if kind in last_block.kinds)
-        rank = Number.of(self._digit(k) for k in self.threads if k in accumulation.kinds)
-        group = Number.of(self._digit(k) for k in self.threads if k not in accumulation.kinds)
+        team = MixedRadix.of(
+            [*steps, *(self._digit(k) for k in blocks if k not in last_block.kinds)]
+        )
+        block = MixedRadix.of(self._digit(kind) for kind in blocks if kind in last_block.kinds)
+        rank = MixedRadix.of(self._digit(k) for k in self.threads if k in accumulation.kinds)
+        group = MixedRadix.of(self._digit(k) for k in self.threads if k not in accumulation.kinds)
 
-        size = self.indexer.sizes.simplify(Number.of([team, block, self.element, group]).count)
+        size = self.indexer.sizes.simplify(MixedRadix.of([team, block, self.element, group]).count)
         parts = [
             Buffer(f"{b.name}_parts", b.dtype, MemoryType.Global, size, b.dtype.itemsize)
             for b, _ in self.state
@@ -168,7 +175,7 @@ class Collective:
         self.buffers.workspaces += [*parts, counters]
 
         def at(position: Expr) -> list[Place]:
-            number = Number.of([team, (position, block.count), self.element, group])
+            number = MixedRadix.of([team, (position, block.count), self.element, group])
             return [(buffer, self.simplify(number.index)) for buffer in parts]
 
         publish = accumulation.each(_assign(at(block.index), (load(*x) for x in self.state)))
@@ -179,7 +186,7 @@ class Collective:
             *guarded([last_block.is_last], self._gather(at, block.count, rank)),
         )
 
-    def _gather(self, at: Callable[[Expr], list[Place]], count: Expr, rank: Number) -> Block:
+    def _gather(self, at: Callable[[Expr], list[Place]], count: Expr, rank: MixedRadix) -> Block:
         """The threads take turns at so many parts."""
         each, accumulators = self.accumulation.each, self.accumulators
         rounds = self.simplify(CeilDiv(count, rank.count))
@@ -202,8 +209,8 @@ class Collective:
     def simplify(self, formula: Expr) -> Expr:
         return self.indexer.everywhere.simplify(formula)
 
-    def _digit(self, kind: ParallelType) -> Number:
-        return Number(self.indexer.hardware[kind], self.indexer.dimensions[kind])
+    def _digit(self, kind: ParallelType) -> MixedRadix:
+        return MixedRadix(self.indexer.hardware[kind], self.indexer.dimensions[kind])
 
 
 def _merge(accumulators: Sequence[Accumulator], values: Iterable[Value]) -> Block:

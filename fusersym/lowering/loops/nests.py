@@ -11,20 +11,24 @@ from fusersym.analysis.loops import Loop
 from fusersym.indexing import Indexer
 from fusersym.indexing.sites import Site
 from fusersym.ir import MemoryType, ParallelType, Tensor
-from fusersym.kernel_ir.blocks import guarded, loop, preceded, rewrite, sequence
-from fusersym.kernel_ir.nodes import (
+from fusersym.kernel_ir import (
     Allocate,
     AsyncCopy,
     AsyncWait,
     Barrier,
     Block,
     Statement,
-    walk,
+    find,
+    guarded,
+    loop,
+    preceded,
+    rewrite,
+    sequence,
 )
 from fusersym.lowering.elements.statements import Computation
 from fusersym.lowering.loops.async_copies import is_async, scalar_async
 from fusersym.lowering.loops.barriers import is_collective, with_barriers
-from fusersym.lowering.loops.collectives import Collective
+from fusersym.lowering.loops.collectives import CrossThreadReduction
 from fusersym.lowering.loops.reductions import MAX_REGISTERS, Accumulation
 from fusersym.lowering.loops.slots import Slots
 from fusersym.lowering.loops.tensor_cores import multiply, uses_tensor_cores
@@ -61,7 +65,9 @@ class Nests:
         for _, storage in buffers.accumulators.values():
             self._unroll(storage.site, storage.address(storage.site.leaves))
         sites = dict.fromkeys(indexer.sites[tensor] for tensor in buffers.accumulators)
-        self._collectives = {x: Collective(Accumulation(self._computations[x])) for x in sites}
+        self._collectives = {
+            x: CrossThreadReduction(Accumulation(self._computations[x])) for x in sites
+        }
         batches = (batch for x in self._collectives.values() for batch, _ in x.batches)
         self._slots = Slots(batches, indexer.sizes)
         buffers.slots += self._slots.buffers.values()
@@ -114,7 +120,7 @@ class Nests:
         own = len(members) == 1 and (not around or len(around[-1].members) > 1)
         return (*block, *_waits(block)) if own else block
 
-    def _reductions(self, members: Iterable[Tensor]) -> list[Collective]:
+    def _reductions(self, members: Iterable[Tensor]) -> list[CrossThreadReduction]:
         sites = dict.fromkeys(self.indexer.sites[tensor] for tensor in members)
         return [self._collectives[site] for site in sites if site in self._collectives]
 
@@ -176,4 +182,4 @@ class Nests:
 
 
 def _waits(block: Block) -> Block:
-    return (AsyncWait(),) if any(isinstance(s, AsyncCopy) for s in walk(block)) else ()
+    return (AsyncWait(),) if find(block, AsyncCopy) else ()

@@ -8,8 +8,7 @@ from sympy import Mul, S
 
 from fusersym.indexing import guards
 from fusersym.ir import MemoryType, ParallelType, compute_type
-from fusersym.kernel_ir.blocks import guarded, loop, sequence
-from fusersym.kernel_ir.nodes import Allocate, Block, Statement, Store
+from fusersym.kernel_ir import Allocate, Block, Statement, Store, guarded, loop, sequence
 from fusersym.lowering.elements.statements import Computation
 from fusersym.lowering.elements.values import converted
 from fusersym.lowering.memory.buffers import load

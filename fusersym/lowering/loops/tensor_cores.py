@@ -20,8 +20,7 @@ from fusersym.indexing import guards
 from fusersym.indexing.lanes import Lanes, Pattern
 from fusersym.indexing.sites import Element, Site
 from fusersym.ir import LoadStore, MemoryType, Merge, ParallelType, Reduction, Split
-from fusersym.kernel_ir.blocks import formulas, guarded, rewrite, sequence
-from fusersym.kernel_ir.nodes import (
+from fusersym.kernel_ir import (
     Allocate,
     Block,
     Buffer,
@@ -29,7 +28,10 @@ from fusersym.kernel_ir.nodes import (
     MatrixMultiply,
     Statement,
     Store,
-    walk,
+    guarded,
+    rewrite,
+    sequence,
+    symbols_used,
 )
 from fusersym.lowering.elements.operands import Operands
 from fusersym.lowering.elements.statements import Computation
@@ -75,7 +77,7 @@ def multiply(computation: Computation) -> Block:
 
 
 @dataclass
-class Operand:
+class MatrixOperand:
     """One side of the product. Its *own* axis is the 16 rows, or else the 8 columns."""
 
     computation: Computation
@@ -94,8 +96,7 @@ class Operand:
     @cached_property
     def variables(self) -> set[Expr]:
         """What the fragment depends on."""
-        statements = walk(self.load(self.registers()))
-        return {i for s in statements for formula in formulas(s) for i in formula.free_symbols}
+        return symbols_used(self.load(self.registers()))
 
     def load(self, fragment: Buffer) -> Block:
         if self._matrix_source is None:
@@ -203,7 +204,7 @@ def _evaluated(site: Site, at: Binding, formula: Expr) -> Expr:
     return site.context.simplify(replaced(formula, at))
 
 
-def _operands(computation: Computation) -> tuple[Operand, Operand]:
+def _operands(computation: Computation) -> tuple[MatrixOperand, MatrixOperand]:
     """The operand that varies along the rows, then the one that varies along the columns."""
     recipe, buffers = computation.indexer.recipes[computation.site], computation.buffers
     _, h, e, _ = computation.site.variables[-4:]
@@ -218,7 +219,9 @@ def _operands(computation: Computation) -> tuple[Operand, Operand]:
     first, second = (x for x in recipe.steps[-1].operands if x is not None)
     for a, b in (first, second), (second, first):
         if not any(i.has(e) for i in a.coordinates) and not any(i.has(h) for i in b.coordinates):
-            return Operand(computation, a, has_rows=True), Operand(computation, b, has_rows=False)
+            return MatrixOperand(computation, a, has_rows=True), MatrixOperand(
+                computation, b, has_rows=False
+            )
     raise _refusal(
         computation,
         "one operand must be a broadcast along the fragment's 16 rows, and the other along its "

@@ -5,8 +5,7 @@ from functools import partial
 
 from sympy import Add, Mul, S, Symbol, false
 
-from fusersym.kernel_ir.blocks import guarded, split_declarations, with_children
-from fusersym.kernel_ir.nodes import Block, For, If, Statement
+from fusersym.kernel_ir import Block, For, If, Statement, guarded, split_declarations, with_children
 from fusersym.symbolic import (
     Condition,
     Context,

@@ -7,8 +7,7 @@ from sympy import Integer, S, Symbol, false
 
 from fusersym.indexing.lanes import Pattern
 from fusersym.ir import MemoryType
-from fusersym.kernel_ir.blocks import guarded, loop
-from fusersym.kernel_ir.nodes import (
+from fusersym.kernel_ir import (
     Allocate,
     Block,
     Buffer,
@@ -17,6 +16,8 @@ from fusersym.kernel_ir.nodes import (
     Store,
     VectorLoad,
     VectorStore,
+    guarded,
+    loop,
 )
 from fusersym.lowering.elements.operands import Operands
 from fusersym.lowering.elements.statements import Computation

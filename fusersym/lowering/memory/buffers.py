@@ -7,7 +7,7 @@ from sympy import Add, S
 from fusersym.indexing import Indexer
 from fusersym.indexing.storage import Storage
 from fusersym.ir import Composite, DType, MemoryType, Reduction, Tensor, compute_type
-from fusersym.kernel_ir.nodes import Buffer, Load
+from fusersym.kernel_ir import Buffer, Load
 from fusersym.lowering.memory.precision import accumulator_type
 from fusersym.lowering.memory.vectors import stored_type, vector_accesses
 from fusersym.symbolic import Expr, Max, Min
