@@ -11,9 +11,9 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from fusersym.autoschedule import Problem, scheduler
-from fusersym.autoschedule.empties import check_operations, empty_extents, without_empties
+from fusersym.autoschedule.cutting.empties import check_operations, empty_extents, without_empties
+from fusersym.autoschedule.cutting.segments import cut_reason
 from fusersym.autoschedule.problem import Decision, decisions
-from fusersym.autoschedule.segments import cut_reason
 from fusersym.caches import Bounded
 from fusersym.frontend.literals import without_literals
 from fusersym.ir import Fusion, Tensor

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from sympy import Symbol
 
 from fusersym import backends, lowering
-from fusersym.autoschedule.empties import empty_extents
+from fusersym.autoschedule.cutting.empties import empty_extents
 from fusersym.autoschedule.problem import Decision
 from fusersym.backends.exclusion import PREPARING
 from fusersym.caches import Bounded

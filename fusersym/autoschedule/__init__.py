@@ -3,7 +3,7 @@
 from fusersym.autoschedule.classic.heuristic import ClassicParameters, classic_heuristic
 from fusersym.autoschedule.classic.reference import by_reference
 from fusersym.autoschedule.classic.schedule import classic_schedule
-from fusersym.autoschedule.fan_out import stages
+from fusersym.autoschedule.cutting.fan_out import limit_recomputation
 from fusersym.autoschedule.problem import Problem, Scheduler
 from fusersym.autoschedule.tuned import ON_CPU, ON_GPU
 from fusersym.errors import ScheduleError
@@ -18,7 +18,7 @@ class _Classic:
     schedule = staticmethod(classic_schedule)
 
     def segments(self, fusion: Fusion, problem: Problem) -> tuple[Fusion, ...]:
-        return tuple(part for stage in stages(fusion) for part in by_reference(stage))
+        return tuple(x for part in limit_recomputation(fusion) for x in by_reference(part))
 
 
 def scheduler(name: str, target: Target = H100) -> Scheduler:

@@ -1,23 +1,16 @@
 """The steps that the reduction schedulers of both devices share."""
 
 from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import dataclass
 from math import prod
 
 from fusersym.autoschedule.anchors import anchor
+from fusersym.autoschedule.cutting.rows import Places, Rows, rows_of
 from fusersym.autoschedule.memory_order import fastest_axes
 from fusersym.autoschedule.problem import Problem
-from fusersym.autoschedule.rows import Places, Rows
 from fusersym.autoschedule.steps import fork_outputs
-from fusersym.caches import cached_on_argument
 from fusersym.ir import Fusion, Tensor
 from fusersym.schedule import Schedule
-
-
-@cached_on_argument
-def rows_of(fusion: Fusion) -> Rows:
-    return Rows(fusion)
 
 
 @dataclass(frozen=True)
@@ -58,16 +51,9 @@ class Measures:
         stored = [*filter(fusion.consumers, fusion.input_tensors), *fusion.outputs]
         largest = max(map(problem.elements, stored))
         itemsize = max(t.dtype.itemsize for t in stored if 4 * problem.elements(t) >= largest)
-        counts = (prod(shape[k] for k in axes) for axes in (rows.kept, rows.folded, run))
-        return cls(
-            next(counts),
-            next(counts),
-            fastest,
-            inner,
-            next(counts),
-            itemsize,
-            max(largest, prod(shape)) * itemsize,
-        )
+        kept, folded, length = (prod(shape[k] for k in ks) for ks in (rows.kept, rows.folded, run))
+        traffic = max(largest, prod(shape)) * itemsize
+        return cls(kept, folded, fastest, inner, length, itemsize, traffic)
 
 
 def trailing_run(rows: Rows, fastest: int) -> Places:
@@ -97,7 +83,7 @@ def anchors(fusion: Fusion, fastest: int, *, persistent: bool) -> tuple[Schedule
     model = {tensor: tensor for tensor in fusion.computed}
     groups: dict[object, list[Tensor]] = defaultdict(list)
     for tensor in rows.reductions:
-        groups[max(rows.stages[tensor], key=lambda stage: stage[0])].append(tensor)
+        groups[max(rows.groups[tensor], key=lambda group: group[0])].append(tensor)
     for group in groups.values():
         s = s.group(*group) if len(group) > 1 else s
     s = fork_outputs(s, reductions=False)
@@ -119,17 +105,6 @@ def anchors(fusion: Fusion, fastest: int, *, persistent: bool) -> tuple[Schedule
         columns = _last(rows.columns(like), fastest) if is_whole else rows.columns(like)
         found.append(Anchor(operation.outputs[0], places, columns))
     return s, found
-
-
-def arrange(s: Schedule, tensor: Tensor, groups: Sequence[Places]) -> Schedule:
-    """End a tensor's loops with one for each group that has axes. Axes of size 1 go first."""
-    listed = [axis for group in groups for axis in group]
-    others = [axis for axis in range(len(s.extents(tensor))) if axis not in listed]
-    s = s.reorder(tensor, others + listed)
-    for done, group in enumerate(filter(None, reversed(groups))):
-        for _ in group[1:]:
-            s = s.merge(tensor, -2 - done)
-    return s
 
 
 def _last(axes: Places, fastest: int) -> Places:

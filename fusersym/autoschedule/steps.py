@@ -1,6 +1,6 @@
 """Steps that several schedulers take, each made of public primitives."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from fusersym.ir import Tensor
 from fusersym.schedule import Schedule
@@ -44,6 +44,17 @@ def merge_from_right(schedule: Schedule, tensor: Tensor, axes: range) -> Schedul
     for axis in reversed(axes[:-1]):
         schedule = schedule.merge(tensor, axis)
     return schedule
+
+
+def arrange(s: Schedule, tensor: Tensor, groups: Sequence[Sequence[int]]) -> Schedule:
+    """End a tensor's loops with one for each group that has axes. Axes of size 1 go first."""
+    listed = [axis for group in groups for axis in group]
+    others = [axis for axis in range(len(s.extents(tensor))) if axis not in listed]
+    s = s.reorder(tensor, others + listed)
+    for done, group in enumerate(filter(None, reversed(groups))):
+        for _ in group[1:]:
+            s = s.merge(tensor, -2 - done)
+    return s
 
 
 def parallelize_all(schedule: Schedule, tensor: Tensor, kinds: Iterable[str]) -> Schedule:

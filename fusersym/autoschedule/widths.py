@@ -1,10 +1,11 @@
 """The facts about one call's layout that widen a schedule's accesses.
 
-Lowering knows which divisibilities each access would profit from. A scheduler assumes just
-those that hold, so a kernel is specialised to nothing else.
+In ``x + b``, a vector of 4 elements of ``b`` needs ``N % 4 == 0``, and one of 2 needs
+``N % 2 == 0``. A call with ``N = 6`` assumes the second, and its kernel is specialised to no more.
 """
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from fusersym.autoschedule.problem import Problem, Reasons
 from fusersym.indexing import Indexer
@@ -19,26 +20,7 @@ from fusersym.target import VECTOR_BYTES
 Needs = tuple[Condition, ...]
 
 
-@dataclass(frozen=True)
-class Layouts:
-    """Divisibility facts, and the alignment in bytes of each input that is not fully aligned."""
-
-    facts: Needs
-    alignments: tuple[tuple[Tensor, int], ...]
-    reasons: Reasons = field(default_factory=dict, compare=False)
-
-    def assumed_in(self, schedule: Schedule) -> Schedule:
-        for fact in self.facts:
-            # A join wishes for a fact for each operand. Most follow, and each would slow proofs.
-            if not known_sizes(schedule).proves(fact):
-                schedule = schedule.assume(fact)
-        for tensor, size in self.alignments:
-            schedule = schedule.assume_alignment(tensor, size)
-        return schedule
-
-
-@dataclass(frozen=True)
-class Wish:
+class AccessNeeds(NamedTuple):
     """What one access needs for each width, widest first.
 
     If it can never be a vector, ``helpful`` has the facts that spare its lanes some arithmetic.
@@ -48,37 +30,55 @@ class Wish:
     widths: tuple[Needs, ...]
     helpful: Needs
 
+
+def access_needs(schedule: Schedule) -> list[AccessNeeds]:
+    """Those of each access to global memory in a schedule's vector loops."""
+    if not any(kind.is_vector for d in schedule.domains.values() for kind in d.parallel.values()):
+        return []
+    indexer = Indexer(schedule)
+    accesses = (x for site in indexer.recipes for x in vector_accesses(indexer, site))
+    return [_needs(access) for access in accesses if access.is_global]
+
+
+def _needs(access: VectorAccess) -> AccessNeeds:
+    found = [access.analyse(access.widest >> k) for k in range(access.widest.bit_length() - 1)]
+    widths = tuple(needs for pattern, needs in found if pattern is Pattern.CONSECUTIVE)
+    return AccessNeeds(access.tensor, widths, () if widths or not found else found[0][1])
+
+
+@dataclass(frozen=True)
+class VectorFacts:
+    """Divisibility facts, and the alignment in bytes of each input that is not fully aligned."""
+
+    facts: Needs
+    alignments: tuple[tuple[Tensor, int], ...]
+    reasons: Reasons = field(default_factory=dict, compare=False)
+
     @classmethod
-    def of(cls, access: VectorAccess) -> "Wish":
-        found = [access.analyse(access.widest >> k) for k in range(access.widest.bit_length() - 1)]
-        widths = tuple(needs for pattern, needs in found if pattern is Pattern.CONSECUTIVE)
-        return cls(access.tensor, widths, () if widths or not found else found[0][1])
-
-
-class Wishes:
-    """The wishes of all the accesses to global memory in a schedule's vector loops."""
-
-    def __init__(self, schedule: Schedule) -> None:
-        self._wishes: list[Wish] = []
-        if any(kind.is_vector for d in schedule.domains.values() for kind in d.parallel.values()):
-            indexer = Indexer(schedule)
-            accesses = (x for site in indexer.recipes for x in vector_accesses(indexer, site))
-            self._wishes = [Wish.of(access) for access in accesses if access.is_global]
-
-    def granted(self, problem: Problem) -> Layouts:
+    def of(cls, accesses: list[AccessNeeds], problem: Problem) -> "VectorFacts":
+        """What each access needs for the widest vector that this call allows it."""
         facts: dict[Condition, None] = {}
         alignments: dict[Tensor, int] = {}
-        largest = max((problem.elements(wish.tensor) for wish in self._wishes), default=0)
-        for wish in self._wishes:
+        largest = max((problem.elements(access.tensor) for access in accesses), default=0)
+        for tensor, widths, helpful in accesses:
             # A small tensor stays in the cache, so a kernel for each narrower width would not pay.
-            is_large = 2 * problem.elements(wish.tensor) > largest
-            options = wish.widths if is_large else wish.widths[:1]
+            is_large = 2 * problem.elements(tensor) > largest
+            options = widths if is_large else widths[:1]
             holding = (needs for needs in options if all(map(problem.value, needs)))
-            facts |= dict.fromkeys((*next(holding, ()), *filter(problem.value, wish.helpful)))
-            if (size := problem.alignment(wish.tensor)) < VECTOR_BYTES:
-                alignments[wish.tensor] = size if is_large else 1
+            facts |= dict.fromkeys((*next(holding, ()), *filter(problem.value, helpful)))
+            if (size := problem.alignment(tensor)) < VECTOR_BYTES:
+                alignments[tensor] = size if is_large else 1
         reasons = {"facts": "each holds in this call, and widens an access or spares it arithmetic"}
         reasons = reasons if facts else {}
         if alignments:
             reasons["alignments"] = f"these arrays are aligned to fewer than {VECTOR_BYTES} bytes"
-        return Layouts(tuple(facts), tuple(alignments.items()), reasons)
+        return cls(tuple(facts), tuple(alignments.items()), reasons)
+
+    def assumed_in(self, schedule: Schedule) -> Schedule:
+        for fact in self.facts:
+            # A concatenation has a fact for each operand. Most follow, and each would slow proofs.
+            if not known_sizes(schedule).proves(fact):
+                schedule = schedule.assume(fact)
+        for tensor, size in self.alignments:
+            schedule = schedule.assume_alignment(tensor, size)
+        return schedule

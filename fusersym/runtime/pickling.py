@@ -7,7 +7,7 @@ import copyreg
 from functools import cached_property
 from typing import Any
 
-from fusersym.autoschedule.segments import Segment
+from fusersym.autoschedule.cutting.segments import Segment
 from fusersym.caches import RESULTS
 from fusersym.errors import FusersymError
 from fusersym.ir import Fusion

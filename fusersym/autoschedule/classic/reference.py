@@ -6,7 +6,7 @@ import networkx as nx
 
 from fusersym.analysis import root_map, spanning_tree
 from fusersym.analysis.roots import neighbour_map
-from fusersym.autoschedule.segments import Segment
+from fusersym.autoschedule.cutting.segments import Segment
 from fusersym.autoschedule.steps import real_axes
 from fusersym.caches import cached_on_argument
 from fusersym.errors import ScheduleError

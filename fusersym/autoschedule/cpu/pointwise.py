@@ -10,8 +10,7 @@ from math import prod
 from fusersym.autoschedule import transposes
 from fusersym.autoschedule.anchors import anchor
 from fusersym.autoschedule.problem import Problem, Reasons
-from fusersym.autoschedule.row_loops import arrange
-from fusersym.autoschedule.steps import fork_outputs, real_axes
+from fusersym.autoschedule.steps import arrange, fork_outputs, real_axes
 from fusersym.caches import cached_on_argument
 from fusersym.indexing import Indexer
 from fusersym.ir import Fusion, Tensor
@@ -27,7 +26,7 @@ Shape = tuple[Expr, ...]
 
 
 @dataclass(frozen=True)
-class Parameters:
+class CpuPointwise:
     """The shapes of the outputs whose rows are long, and the one to tile, with its other axis."""
 
     long_rows: frozenset[Shape]
@@ -35,7 +34,7 @@ class Parameters:
     reasons: Reasons = field(default_factory=dict, compare=False)
 
 
-def parameters(fusion: Fusion, problem: Problem) -> Parameters:
+def parameters(fusion: Fusion, problem: Problem) -> CpuPointwise:
     long_rows = frozenset(
         shape
         for shape, start in _anchored(fusion)[1].items()
@@ -46,10 +45,10 @@ def parameters(fusion: Fusion, problem: Problem) -> Parameters:
         "long_rows": f"a sole row, or one longer than {PIECE:,}, is cut up to use every core",
         "tiled": transposes.reason(fusion, across),
     }
-    return Parameters(long_rows, (across.shape, across.axis) if across else None, reasons)
+    return CpuPointwise(long_rows, (across.shape, across.axis) if across else None, reasons)
 
 
-def loops(fusion: Fusion, p: Parameters) -> Schedule:
+def loops(fusion: Fusion, p: CpuPointwise) -> Schedule:
     s, starts = _anchored(fusion)
     for tensor in filter(real_axes, s.fusion.computed):
         shape = tensor.extents
@@ -76,7 +75,11 @@ def _anchored(fusion: Fusion) -> tuple[Schedule, dict[Shape, int]]:
 
 
 def _row_start(indexer: Indexer, tensor: Tensor) -> int:
-    """A row is the trailing axes over which each read just goes on, as if they were one axis."""
+    """The first of the trailing axes that can be one loop, as every read runs straight on in them.
+
+    In ``x + 1`` that is all of a contiguous ``x``. In ``x + b`` it is only the last axis, since the
+    index of ``b`` starts again with each row.
+    """
     site, axes = indexer.sites[tensor], real_axes(tensor)
     recipe = indexer.recipes[site]
     addresses = [

@@ -7,16 +7,10 @@ A short row is instead added a run at a time, so that the processor can overlap 
 
 from dataclasses import dataclass, field
 
+from fusersym.autoschedule.cutting.rows import rows_of
 from fusersym.autoschedule.problem import Problem, Reasons
-from fusersym.autoschedule.row_loops import (
-    Anchor,
-    Measures,
-    anchors,
-    arrange,
-    rows_of,
-    trailing_run,
-)
-from fusersym.autoschedule.steps import ceildiv, fresh_name
+from fusersym.autoschedule.row_loops import Anchor, Measures, anchors, trailing_run
+from fusersym.autoschedule.steps import arrange, ceildiv, fresh_name
 from fusersym.ir import Fusion
 from fusersym.lowering.memory.precision import RUN
 from fusersym.schedule import Schedule
@@ -32,9 +26,8 @@ MIN_BLOCKS = 64
 
 
 @dataclass(frozen=True)
-class Parameters:
-    """``lanes``: whether a folded run has an array of accumulators. ``spread``: whether blocks
-    share a row."""
+class CpuReduction:
+    """With ``lanes``, a run has an array of accumulators. With ``spread``, blocks share a row."""
 
     fastest: int
     inner: bool
@@ -43,7 +36,7 @@ class Parameters:
     reasons: Reasons = field(default_factory=dict, compare=False)
 
 
-def parameters(fusion: Fusion, problem: Problem) -> Parameters:
+def parameters(fusion: Fusion, problem: Problem) -> CpuReduction:
     m = Measures.of(fusion, problem)
     reasons = m.reasons()
     lanes, reasons["lanes"] = False, "adjacent rows are reduced side by side"
@@ -52,21 +45,21 @@ def parameters(fusion: Fusion, problem: Problem) -> Parameters:
         reasons["lanes"] = f"a folded run has {m.run:,} elements, and an array pays from {MIN_RUN}"
     if not rows_of(fusion).is_single_pass:
         spread, reasons["spread"] = False, "a later pass needs the whole row's result"
-    elif spread := is_starved(fusion, problem):
+    elif spread := has_few_rows(fusion, problem):
         reasons["spread"] = f"the rows make fewer than {MIN_BLOCKS} blocks, with much to do in each"
     else:
         reasons["spread"] = "the rows make enough blocks, or each has little to do"
-    return Parameters(m.fastest, m.inner, lanes, spread, reasons)
+    return CpuReduction(m.fastest, m.inner, lanes, spread, reasons)
 
 
-def is_starved(fusion: Fusion, problem: Problem) -> bool:
+def has_few_rows(fusion: Fusion, problem: Problem) -> bool:
     """Whether there are few blocks, with much for each to do."""
     m = Measures.of(fusion, problem)
     blocks = m.rows if m.inner else m.rows // m.run * ceildiv(m.run, WIDTH)
     return blocks < MIN_BLOCKS and m.traffic // m.itemsize > 4 * PIECE * blocks
 
 
-def loops(fusion: Fusion, p: Parameters) -> Schedule:
+def loops(fusion: Fusion, p: CpuReduction) -> Schedule:
     s, found = anchors(fusion, p.fastest, persistent=False)
     length = len(trailing_run(rows_of(fusion), p.fastest))
     for anchor in found:
@@ -81,7 +74,7 @@ def _folds_a_run(s: Schedule, anchor: Anchor) -> bool:
     return bool(anchor.columns) and s.domain(anchor.tensor).leaves[-1].is_reduction
 
 
-def _along_rows(s: Schedule, anchor: Anchor, p: Parameters, length: int) -> Schedule:
+def _along_rows(s: Schedule, anchor: Anchor, p: CpuReduction, length: int) -> Schedule:
     """``[rows, other columns, run]``, where the run is the last ``length`` columns."""
     tensor, others, run = anchor.tensor, anchor.columns[:-length], anchor.columns[-length:]
     s = arrange(s, tensor, [anchor.rows, others, run])
@@ -105,7 +98,7 @@ def _along_rows(s: Schedule, anchor: Anchor, p: Parameters, length: int) -> Sche
     return s
 
 
-def _across_rows(s: Schedule, anchor: Anchor, p: Parameters, length: int) -> Schedule:
+def _across_rows(s: Schedule, anchor: Anchor, p: CpuReduction, length: int) -> Schedule:
     """``[other rows and pieces of the run, columns, WIDTH rows]``."""
     tensor, cut = anchor.tensor, max(len(anchor.rows) - length, 0)
     if not anchor.rows:

@@ -11,8 +11,7 @@ from dataclasses import dataclass, field
 from fusersym.autoschedule import transposes
 from fusersym.autoschedule.anchors import anchor
 from fusersym.autoschedule.problem import Problem, Reasons
-from fusersym.autoschedule.row_loops import arrange
-from fusersym.autoschedule.steps import cache_outputs, fresh_name, real_axes, tile
+from fusersym.autoschedule.steps import arrange, cache_outputs, fresh_name, real_axes, tile
 from fusersym.autoschedule.transposes import Transposition
 from fusersym.ir import Fusion, Tensor
 from fusersym.schedule import Schedule
@@ -24,13 +23,15 @@ VECTORS = 2
 
 
 @dataclass(frozen=True)
-class Parameters:
+class GpuPointwise:
+    """The elements of a vector, and the tiles, if any operand needs them."""
+
     lanes: int
     transposition: Transposition | None
     reasons: Reasons = field(default_factory=dict, compare=False)
 
 
-def parameters(fusion: Fusion, problem: Problem) -> Parameters:
+def parameters(fusion: Fusion, problem: Problem) -> GpuPointwise:
     """The widest of the tensors with most axes sets the lanes, at 16 bytes an access."""
     used = list(filter(fusion.consumers, fusion.input_tensors))
     rank = max((len(real_axes(x)) for x in used), default=0)
@@ -42,10 +43,10 @@ def parameters(fusion: Fusion, problem: Problem) -> Parameters:
         f"has {VECTOR_BYTES}",
         "transposition": transposes.reason(fusion, tiles),
     }
-    return Parameters(lanes, tiles, reasons)
+    return GpuPointwise(lanes, tiles, reasons)
 
 
-def loops(fusion: Fusion, p: Parameters) -> Schedule:
+def loops(fusion: Fusion, p: GpuPointwise) -> Schedule:
     # Each output is computed in registers first, so that a thread's loads precede its stores.
     s, tiles, staged = cache_outputs(Schedule(fusion)), p.transposition, set[Tensor]()
     for tensor in tiles.operands if tiles else ():

@@ -9,9 +9,10 @@ from dataclasses import dataclass, field, replace
 
 from sympy import Mul
 
+from fusersym.autoschedule.cutting.rows import rows_of
 from fusersym.autoschedule.problem import Problem, Reasons
-from fusersym.autoschedule.row_loops import Anchor, Measures, anchors, arrange, rows_of
-from fusersym.autoschedule.steps import ceildiv, power_of_two, tile
+from fusersym.autoschedule.row_loops import Anchor, Measures, anchors
+from fusersym.autoschedule.steps import arrange, ceildiv, power_of_two, tile
 from fusersym.ir import Fusion
 from fusersym.schedule import Schedule
 from fusersym.symbolic import less_equal
@@ -20,19 +21,19 @@ from fusersym.target import MAX_THREADS, VECTOR_BYTES, WARP
 THREADS = 256
 #: What a thread loads in one step, so that enough is in flight to hide the latency of memory.
 STEP_BYTES = 64
-#: The vectors that a row may have to stay in registers: 512 threads, so that two blocks fit a
-#: multiprocessor and one loads while the other computes, with four each.
+#: The most vectors of a row that stay in registers: four each for 512 threads. Two such blocks fit
+#: on a multiprocessor, so one can load while the other computes.
 PERSISTENT_VECTORS = 2048
 #: Without whole vectors, so many elements of a short row still stay with one thread.
 SHORT_ROW = 16
-#: Blocks for each multiprocessor: enough to fill it, and so few that one is missed.
-FULL, STARVED = 8, 2
+#: Blocks for each multiprocessor: enough to fill it, and the fewest that keep it busy.
+FULL, BUSY = 8, 2
 #: Below this many bytes, one more launch costs more than idle multiprocessors do.
 WORTH_SPREADING = 1 << 21
 
 
 @dataclass(frozen=True)
-class Parameters:
+class GpuReduction:
     """The shape of the loops.
 
     Attributes:
@@ -54,7 +55,7 @@ class Parameters:
     reasons: Reasons = field(default_factory=dict, compare=False)
 
 
-def parameters(fusion: Fusion, problem: Problem) -> Parameters:
+def parameters(fusion: Fusion, problem: Problem) -> GpuReduction:
     m, single_pass = Measures.of(fusion, problem), rows_of(fusion).is_single_pass
     widest = VECTOR_BYTES // m.itemsize
     # Each row must start aligned, which a single one does whatever its length.
@@ -75,7 +76,7 @@ def parameters(fusion: Fusion, problem: Problem) -> Parameters:
     if m.traffic < WORTH_SPREADING // 8:
         return _because(p, blocks=f"{m.traffic:,} bytes are too few to share among blocks")
     multiprocessors = problem.target.multiprocessors
-    wanted = power_of_two(FULL * multiprocessors // _teams(m, p) + 1) // 2
+    wanted = power_of_two(FULL * multiprocessors // _row_blocks(m, p) + 1) // 2
     steps = power_of_two(m.columns) // (p.threads * p.unroll * (lanes if m.inner else 1))
     why = (
         f"{wanted} to a row would fill {multiprocessors} multiprocessors, and each "
@@ -84,11 +85,11 @@ def parameters(fusion: Fusion, problem: Problem) -> Parameters:
     return _because(replace(p, blocks=max(min(wanted, steps // 2), 1)), blocks=why)
 
 
-def _because(p: Parameters, **reasons: str) -> Parameters:
+def _because(p: GpuReduction, **reasons: str) -> GpuReduction:
     return replace(p, reasons={**p.reasons, **reasons})
 
 
-def _along_rows(m: Measures, lanes: int) -> Parameters:
+def _along_rows(m: Measures, lanes: int) -> GpuReduction:
     """One pass: as few threads to a row as leave each a whole step."""
     vectors = power_of_two(ceildiv(m.columns, lanes))
     unroll = min(STEP_BYTES // (lanes * m.itemsize), 16)
@@ -102,7 +103,7 @@ def _along_rows(m: Measures, lanes: int) -> Parameters:
     )
 
 
-def _persistent(m: Measures, lanes: int) -> Parameters | None:
+def _persistent(m: Measures, lanes: int) -> GpuReduction | None:
     """A row in registers, four or six vectors to a thread. That pays only with wide vectors."""
     vectors = ceildiv(m.columns, lanes)
     if lanes * m.itemsize < VECTOR_BYTES // 2:
@@ -126,7 +127,7 @@ def _persistent(m: Measures, lanes: int) -> Parameters | None:
     )
 
 
-def _in_passes(m: Measures, lanes: int) -> Parameters:
+def _in_passes(m: Measures, lanes: int) -> GpuReduction:
     """Later passes find the row in the cache. Of its several steps, only the last is guarded."""
     vectors = power_of_two(ceildiv(m.columns, lanes))
     unroll = min(STEP_BYTES // 2 // (lanes * m.itemsize), 8)
@@ -141,9 +142,9 @@ def _in_passes(m: Measures, lanes: int) -> Parameters:
 
 def _inner(
     m: Measures, lanes: int, threads: int, unroll: int, *, persistent: bool = False
-) -> Parameters:
+) -> GpuReduction:
     rows = max(THREADS // 2 // threads, 1)
-    p = Parameters(m.fastest, True, lanes, rows, threads, unroll, persistent=persistent)
+    p = GpuReduction(m.fastest, True, lanes, rows, threads, unroll, persistent=persistent)
     return _because(p, rows=f"enough for a block to have {THREADS // 2} threads")
 
 
@@ -153,34 +154,34 @@ def _whole_sectors(m: Measures, lanes: int) -> int:
     return min(power_of_two(ceildiv(m.columns, lanes)), 4) if is_wide else 1
 
 
-def _across_rows(m: Measures, lanes: int) -> Parameters:
+def _across_rows(m: Measures, lanes: int) -> GpuReduction:
     """Threads share the folding only if it is long, or to fill a block where rows are few."""
     across, steps = power_of_two(ceildiv(m.rows, lanes)), power_of_two(m.columns)
     unroll = min(steps, 8)
     threads = max(min(steps // (64 * unroll), THREADS // WARP), THREADS // across)
     threads = max(min(threads, steps // unroll), 1)
     return _because(
-        Parameters(m.fastest, False, lanes, min(THREADS // threads, across), threads, unroll),
+        GpuReduction(m.fastest, False, lanes, min(THREADS // threads, across), threads, unroll),
         rows=f"the rest of {THREADS} threads, for {across:,} vectors of rows, rounded up",
         threads="threads share the folding only if it is long, or to fill a block",
         unroll="a step loads up to 8 vectors, to hide the latency of memory",
     )
 
 
-def _teams(m: Measures, p: Parameters) -> int:
+def _row_blocks(m: Measures, p: GpuReduction) -> int:
     """How many blocks have different rows."""
     return ceildiv(m.rows, p.rows * (1 if p.inner else p.lanes))
 
 
-def is_starved(fusion: Fusion, problem: Problem) -> bool:
+def has_few_rows(fusion: Fusion, problem: Problem) -> bool:
     """Whether one block for each row would leave the device idle for long."""
     m, p = Measures.of(fusion, problem), parameters(fusion, problem)
-    full = STARVED * THREADS  # The threads that keep one multiprocessor busy.
-    few = _teams(m, p) * min(p.rows * p.threads, full) < full * problem.target.multiprocessors
+    full = BUSY * THREADS  # The threads that keep one multiprocessor busy.
+    few = _row_blocks(m, p) * min(p.rows * p.threads, full) < full * problem.target.multiprocessors
     return few and m.traffic >= WORTH_SPREADING
 
 
-def loops(fusion: Fusion, p: Parameters) -> Schedule:
+def loops(fusion: Fusion, p: GpuReduction) -> Schedule:
     s, found = anchors(fusion, p.fastest, persistent=p.persistent)
     if p.persistent:
         rows = rows_of(fusion)
@@ -191,7 +192,7 @@ def loops(fusion: Fusion, p: Parameters) -> Schedule:
     return s
 
 
-def _schedule(s: Schedule, anchor: Anchor, p: Parameters) -> Schedule:
+def _schedule(s: Schedule, anchor: Anchor, p: GpuReduction) -> Schedule:
     """The rows' loops, then the columns', with the vector innermost."""
     tensor, vector = anchor.tensor, [(p.lanes, "Vectorize")]
     # In a persistent kernel each step has a guard of its own, so unswitching would gain nothing.

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from sympy import Mul
 
-from fusersym.autoschedule.segments import Segment, cut_reason
+from fusersym.autoschedule.cutting.segments import Segment, cut_reason
 from fusersym.caches import cached_on_argument
 from fusersym.frontend.ops.statistics import about
 from fusersym.ir import Fusion, Operation, Reduction, Tensor, compute_type

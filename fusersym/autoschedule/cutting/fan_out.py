@@ -2,7 +2,7 @@
 
 from sympy import Dummy, Function
 
-from fusersym.autoschedule.segments import Segment, reading, store
+from fusersym.autoschedule.cutting.segments import Segment, reading, store
 from fusersym.caches import cached_on_argument
 from fusersym.ir import Elementwise, Fusion, Merge, Operation, Rearrange, Reduction, Remap, Tensor
 
@@ -15,11 +15,11 @@ MAX_PASSES = 12
 
 
 @cached_on_argument
-def stages(fusion: Fusion) -> tuple[Fusion, ...]:
-    """A fusion for each tensor that is too dear to recompute, in order, and one for the outputs."""
+def limit_recomputation(fusion: Fusion) -> tuple[Fusion, ...]:
+    """A fusion for each tensor that is too costly to recompute, and then one for the outputs."""
     operations, names, parts = list(fusion.operations), dict(fusion.names), []
     reason = ""
-    for tensor, why in _too_dear(fusion).items():
+    for tensor, why in _too_costly(fusion).items():
         reason = f"{names[tensor]} {why}"
         copy = store(fusion, tensor, names)
         parts.append(Segment(fusion, [*operations, copy], copy.outputs, names, reason))
@@ -29,8 +29,12 @@ def stages(fusion: Fusion) -> tuple[Fusion, ...]:
     )
 
 
-def _too_dear(fusion: Fusion) -> dict[Tensor, str]:
-    """Two paths to a tensor need the same element if they pass through the same views."""
+def _too_costly(fusion: Fusion) -> dict[Tensor, str]:
+    """The tensors to store, and why. It follows the paths from the outputs back to each tensor.
+
+    In ``t[1:] + t[:-1]`` two paths lead to ``t`` through different views, so each element of the
+    result computes ``t`` twice. In ``t + t`` both pass through the same views, and count as one.
+    """
     paths: dict[Tensor, set[int]] = {tensor: {0} for tensor in fusion.outputs}
     numbers: dict[tuple[int, object, int], int] = {}
     growths: dict[Tensor, int] = {}

@@ -6,7 +6,7 @@ cheaper to recompute from the inputs than to store and load again.
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from fusersym.autoschedule.rows import Rows
+from fusersym.autoschedule.cutting.rows import Rows
 from fusersym.caches import cached_on_argument
 from fusersym.ir import Elementwise, Fusion, Operation, Reduction, Tensor, Unpack, compute_type
 from fusersym.ir.fusion import like

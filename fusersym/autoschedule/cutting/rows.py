@@ -1,13 +1,15 @@
 """What can share a kernel with a reduction.
 
 The axes that a reduction keeps are its *rows*. A block that has reduced some rows can go on with
-any tensor that needs, in each of its own rows, only the results of that row.
+any tensor that needs, in each of its own rows, only the results of that row. So
+``x / x.sum(1, keepdims=True)`` is one kernel, but ``x.sum(1).max()`` is two.
 """
 
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from fusersym.autoschedule.anchors import loop_shape
+from fusersym.caches import cached_on_argument
 from fusersym.ir import Fusion, Operation, Reduction, Tensor
 from fusersym.schedule.grouping import outline
 from fusersym.symbolic import Expr
@@ -23,14 +25,15 @@ class Rows:
 
     Attributes:
         places: for each tensor that depends on a reduction taken, its loop axis for each row axis.
-        stages: for each of those, the groups of reductions that it needs, as (depth, outline).
+        groups: for each of those, the groups of reductions that it needs. Reductions can run
+            together if they have like axes, and equally many others must finish before them.
         refused: for each tensor that must wait for a later kernel, why.
     """
 
     fusion: Fusion
     single_pass: bool = False
     places: dict[Tensor, Places] = field(default_factory=dict)
-    stages: dict[Tensor, frozenset[tuple[int, object]]] = field(default_factory=dict)
+    groups: dict[Tensor, frozenset[tuple[int, object]]] = field(default_factory=dict)
     refused: dict[Tensor, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -60,7 +63,7 @@ class Rows:
         """Whether nothing after the reductions has columns, or needs two groups of them."""
         needed = [t for t in (*self.reductions, *self.fusion.outputs) if t in self.places]
         after = [t for t in self.fusion.outputs if t in self.places and not self._folds(t)]
-        return all(len(self.stages[t]) == 1 for t in needed) and not any(map(self.columns, after))
+        return all(len(self.groups[t]) == 1 for t in needed) and not any(map(self.columns, after))
 
     def loop_shape(self, tensor: Tensor) -> tuple[Expr, ...]:
         return loop_shape(self.fusion.definition(tensor), tensor)
@@ -88,14 +91,14 @@ class Rows:
             return self.refused[waiting[0]]
         sources = [p for p in operation.producers if p in self.places]
         found = {self._moved(operation, p) for p in sources}
-        stages = frozenset().union(*(self.stages[p] for p in sources))
+        groups = frozenset().union(*(self.groups[p] for p in sources))
         if isinstance(operation, Reduction):
             roots = enumerate(tensor.domain.root)
             kept = tuple(k for k, a in roots if not a.is_reduction and a.extent != 1)
             if (self.loop_shape(tensor), kept) != (self.shape, self.kept):
                 return f"{names[tensor]} and {names[self.first]} reduce different axes"
             found.add(kept)
-            stages |= {(1 + max((depth for depth, _ in stages), default=0), outline(tensor.domain))}
+            groups |= {(1 + max((depth for depth, _ in groups), default=0), outline(tensor.domain))}
         if not found:
             return None
         if len(found) > 1 or (places := found.pop()) is None:
@@ -108,10 +111,10 @@ class Rows:
             != _ends_in_a_row(self.shape, self.kept)
         ):
             return f"{names[tensor]} has the rows of {names[self.first]} across memory"
-        if self.single_pass and (len(stages) > 1 or columns):
+        if self.single_pass and (len(groups) > 1 or columns):
             return f"{names[self.first]} has too few rows to fill the device, so blocks share them"
         self.places |= dict.fromkeys(operation.outputs, places)
-        self.stages |= dict.fromkeys(operation.outputs, stages)
+        self.groups |= dict.fromkeys(operation.outputs, groups)
         return None
 
     def _moved(self, operation: Operation, producer: Tensor) -> Places | None:
@@ -126,6 +129,11 @@ class Rows:
                 return None
             moved.append(domain.logical.index(root))
         return tuple(moved)
+
+
+@cached_on_argument
+def rows_of(fusion: Fusion) -> Rows:
+    return Rows(fusion)
 
 
 def _ends_in_a_row(shape: tuple[Expr, ...], rows: Places) -> bool:

@@ -1,0 +1,1 @@
+"""Cutting a fusion into the parts that each become one kernel."""
