@@ -156,7 +156,7 @@ def test_calls_that_share_a_kernel_keep_their_own_reasons():
 
 
 def test_reasons_take_no_part_in_equality():
-    p = gpu_pointwise.Parameters(4, None, {"lanes": "one reason"})
+    p = gpu_pointwise.GpuPointwise(4, None, {"lanes": "one reason"})
     assert len({p, replace(p, reasons={"lanes": "another"})}) == 1
 
 
