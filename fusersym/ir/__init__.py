@@ -12,6 +12,7 @@ from fusersym.ir.axis import (
 from fusersym.ir.composite import Composite
 from fusersym.ir.domain import TensorDomain
 from fusersym.ir.dtypes import DType, compute_type
+from fusersym.ir.folds import Fold
 from fusersym.ir.fusion import Fusion, TensorRef
 from fusersym.ir.operations import (
     ARange,
@@ -24,7 +25,7 @@ from fusersym.ir.operations import (
     Rearrange,
     Unpack,
 )
-from fusersym.ir.reduction import Fold, Reduction
+from fusersym.ir.reduction import Reduction
 from fusersym.ir.remap import Remap, Source
 from fusersym.ir.scalar import Scalar
 from fusersym.ir.swizzle import Swizzle, SwizzleMode, SwizzleType

@@ -66,7 +66,7 @@ def _call(operation: Operation, names: Mapping[Tensor, str]) -> str:
             return f"{function}({' else '.join(map(_choice, operands, sources))})"
         case Reduction():
             calls = (
-                f"{f.function}.reduce({', '.join(operands[x])})" for f, x, _ in operation.parts()
+                f"{f.step.name}.reduce({', '.join(operands[x])})" for f, x, _ in operation.parts()
             )
             return ", ".join(calls)
     return f"{type(operation).__name__.lower()}({', '.join([*operands, f'[{_shape(output)}]'])})"

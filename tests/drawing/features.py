@@ -41,7 +41,7 @@ def features(kernel):
             ),
         }
         found |= {name for name, holds in flags.items() if holds}
-        found |= {fold.function for fold in folds} | {x.parallel.name for _, x in leaves}
+        found |= {fold.step.name for fold in folds} | {x.parallel.name for _, x in leaves}
         found |= {f"{swizzle.mode.value} swizzle" for swizzle in domain.swizzles}
         function = getattr(core, "function", None)
         found |= {type(operation).__name__, type(core).__name__} | ({function} - {"add"})

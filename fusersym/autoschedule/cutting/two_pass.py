@@ -12,6 +12,7 @@ from fusersym.autoschedule.cutting.segments import Segment, cut_reason
 from fusersym.caches import cached_on_argument
 from fusersym.frontend.ops.statistics import about
 from fusersym.ir import Fusion, Operation, Reduction, Tensor, compute_type
+from fusersym.ir.folds import ufunc_fold, welford_fold
 from fusersym.ir.fusion import like
 from fusersym.ir.substitution import substitute
 from fusersym.schedule.grouping import outline
@@ -42,7 +43,7 @@ def without_welford(fusion: Fusion) -> Fusion:
 def _is_plain_welford(fusion: Fusion, operation: Operation) -> bool:
     return (
         isinstance(operation, Reduction)
-        and [fold.function for fold in operation.folds] == ["welford"]
+        and operation.folds == (welford_fold(operation.outputs[0].dtype),)
         and not any(map(fusion.is_output, operation.outputs))
         and not any(axis.start or axis.stop for axis in operation.outputs[0].domain.root)
     )
@@ -73,11 +74,9 @@ def _two_passes(
 
 
 def _same_sum(operation: Operation, source: Tensor, total: Tensor) -> bool:
-    output = operation.outputs[0]
     return (
         isinstance(operation, Reduction)
-        and [fold.function for fold in operation.folds] == ["add"]
+        and operation.folds == (ufunc_fold(np.add, total.dtype.type(0)),)
         and operation.operands[0] is source
-        and (compute_type(output.dtype), outline(output.domain))
-        == (total.dtype, outline(total.domain))
+        and outline(operation.outputs[0].domain) == outline(total.domain)
     )

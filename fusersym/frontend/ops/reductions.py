@@ -25,6 +25,7 @@ from fusersym.ir import (
     compute_type,
 )
 from fusersym.ir.dtypes import HALVES
+from fusersym.ir.folds import MMA, ufunc_fold
 from fusersym.ir.operations import define
 from fusersym.symbolic import Condition, less
 
@@ -87,7 +88,7 @@ def reduce(
     if where is not True:
         kept = [checked_mask(where, source), source, identity]
         source = elementwise("where", kept, (BOOL, result, result), result)
-    [total] = fold([source], [Fold(name, (identity,))], [result], axes, keepdims, facts)
+    [total] = fold([source], [ufunc_fold(ufunc, identity)], [result], axes, keepdims, facts)
     if initial is None:
         return total
     [first] = operands_of(initial, trace=trace_of(source))
@@ -163,8 +164,7 @@ def mma(a: Any, b: Any, axis: Any = -1, *, initial: Any = None) -> Tensor:
         )
     rank = max(left.ndim, right.ndim)
     operands = [with_rank(left, rank), with_rank(right, rank)]
-    folds = [Fold("mma", (np.float32(0),))]
-    [total] = fold(operands, folds, [_FLOAT32], axes_of(axis, rank), False)
+    [total] = fold(operands, [MMA], [_FLOAT32], axes_of(axis, rank), False)
     return total if initial is None else np.add(initial, total, dtype=_FLOAT32)
 
 

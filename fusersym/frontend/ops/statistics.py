@@ -14,8 +14,9 @@ from fusersym.frontend.ops.reductions import checked_mask, fold, sum_
 from fusersym.frontend.ops.registry import implements
 from fusersym.frontend.ops.sizing import axes_of
 from fusersym.frontend.ops.trace import trace_of
-from fusersym.ir import DType, Fold, Tensor, compute_type
+from fusersym.ir import DType, Tensor, compute_type
 from fusersym.ir.dtypes import HALVES
+from fusersym.ir.folds import welford_fold
 from fusersym.symbolic import Max
 
 _INT64, _FLOAT64 = np.dtype(np.int64), np.dtype(np.float64)
@@ -29,8 +30,7 @@ def welford(t: Any, axis: Any = None, keepdims: bool = False) -> tuple[Tensor, .
 
 def _welford(source: Tensor, axis: Any, keepdims: bool, dtype: DType) -> tuple[Tensor, ...]:
     types = dtype, dtype, _INT64
-    folds = [Fold("welford", tuple(t.type(0) for t in types))]
-    return fold([source], folds, types, axes_of(axis, source.ndim), keepdims)
+    return fold([source], [welford_fold(dtype)], types, axes_of(axis, source.ndim), keepdims)
 
 
 @implements(np.mean)

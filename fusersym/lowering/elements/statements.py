@@ -93,9 +93,9 @@ class Computation:
         assert isinstance(reduction, Reduction)
         for fold, _, kept in reduction.parts():
             places = self.results[kept]
-            if fold.partial.arity != fold.arity:
-                mean = places[0][0]
-                places.append(self.beside(f"{mean.name}_residue", mean.dtype))
+            if fold.partial is not fold:
+                first = places[0][0]
+                places.append(self.beside(f"{first.name}_residue", first.dtype))
             accumulator = Accumulator(fold, places)
             found.append(accumulator.with_totals(self.beside) if self.carry else accumulator)
         return found

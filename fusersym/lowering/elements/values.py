@@ -127,13 +127,8 @@ def _operand_types(operation: Operation) -> Sequence[DType]:
             return (UINT64,)
         case Unpack():
             return (operation.producers[0].dtype,)
-        case Reduction():
-            # A fold reads its first output's type, but for the count of a partial Welford.
-            return [
-                INT64 if (fold.function, k) == ("welford_merge", 2) else outputs[written.start]
-                for fold, _, written in operation.parts()
-                for k in range(fold.arity[0])
-            ]
+        case Reduction(folds=folds):
+            return [dtype for fold in folds for dtype in fold.operands]
     return outputs * len(operation.operands)
 
 

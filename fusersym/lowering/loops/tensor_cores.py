@@ -20,6 +20,7 @@ from fusersym.indexing import guards
 from fusersym.indexing.lanes import Lanes, Pattern
 from fusersym.indexing.sites import Element, Site
 from fusersym.ir import LoadStore, MemoryType, Merge, ParallelType, Reduction, Split
+from fusersym.ir.folds import MMA
 from fusersym.kernel_ir import (
     Allocate,
     Block,
@@ -233,7 +234,7 @@ def _repeated_loops(computation: Computation) -> list[Expr]:
     """The variables of the Mma loops outside the fragment. Any other loops are refused."""
     site, indexer = computation.site, computation.indexer
     operation = indexer.recipes[site].steps[-1].operation
-    if not isinstance(operation, Reduction) or [f.function for f in operation.folds] != ["mma"]:
+    if not isinstance(operation, Reduction) or operation.folds != (MMA,):
         raise _refusal(computation, "it is not the result of one fs.mma. Use Unroll")
     kinds = [loop.parallel for loop in site.loops]
     first = kinds.index(ParallelType.Mma)

@@ -8,7 +8,6 @@ time, which needs no wider type and few more instructions.
 
 from typing import NamedTuple
 
-import numpy as np
 from sympy import S
 
 from fusersym.indexing import Indexer
@@ -49,14 +48,11 @@ def carry_of(indexer: Indexer, site: Site) -> Carry | None:
 
 
 def accumulator_type(fusion: Fusion, tensor: Tensor) -> DType:
-    """The type that an output of a reduction is computed in, but float64 for a float product.
-
-    No order of multiplication rounds less often, and partial products near 1 all round one way.
-    """
-    operation, dtype = fusion.definition(tensor), compute_type(tensor.dtype)
+    """The type that an output of a reduction is computed in."""
+    operation = fusion.definition(tensor)
     assert isinstance(operation.core, Reduction)
     fold = next(f for f, _, kept in operation.core.parts() if tensor in operation.outputs[kept])
-    return np.dtype(np.float64) if fold.function == "multiply" and dtype.kind == "f" else dtype
+    return fold.precision or compute_type(tensor.dtype)
 
 
 def is_one_run(terms: Expr) -> bool:
