@@ -206,7 +206,10 @@ class BestEffortReplay:
         self._leaves.update(dict.fromkeys(other.outputs))
 
     def _check_not_frozen(self, step: Transform, images: Axes) -> None:
-        """A broadcast excuses only the transform that it is in, and only an absent counterpart."""
+        """A reshape or an rfactor cannot be redone, so a mismatch with one is an error.
+
+        A merge with a broadcast that the other side lacks could never match, and is let pass.
+        """
         frozen = [use for image in images if (use := self.replay.use(image)) in self.replay.frozen]
         excused = len(images) < len(step.inputs) and any(axis.is_broadcast for axis in step.inputs)
         if self._strict and frozen and not excused:

@@ -55,7 +55,7 @@ def spanning_tree(
                 mapping = neighbour_map(schedule, member, other)
                 moved = (_follow(image, domains[member], mapping, upwards) for image in images)
                 if kept := [image for image in moved if image.axes]:
-                    # Only on the way up can a replay step over a merge with an axis that is lost.
+                    # On a tie, lose an axis towards a producer, where a merge can be forwarded.
                     loss = *_loss(kept), not upwards and len(kept) < len(images)
                     heapq.heappush(queue, (loss, next(arrival), member, other, kept))
 

@@ -51,7 +51,7 @@ def _rewrite(match: BestEffortReplay) -> Replayed:
     kept = domain.history([*domain.logical, *agreed])
     frontier = {axis: image for axis, image in match.map.items() if image in agreed}
     for swizzle in (step for step in kept if isinstance(step, Swizzle)):
-        # Agreement went through it for one of its axes, so the other must go on from there too.
+        # A swizzle that is kept for one of its axes has consumed the other one too.
         outputs = dict(zip(swizzle.inputs, swizzle.outputs, strict=True))
         frontier = {axis: outputs.get(image, image) for axis, image in frontier.items()}
     fresh = ReplayTransformations(model, match.targets, frontier, absent=absent)

@@ -19,7 +19,7 @@ from fusersym.ir import ParallelType, Reduction, Split, Tensor, TensorDomain, Tr
 from fusersym.ir.offsets import OffsetSplit, Skew
 from fusersym.lowering.memory.vectors import VectorAccess, vector_accesses
 from fusersym.schedule import Schedule
-from fusersym.schedule.state import changed, with_domains
+from fusersym.schedule.state import with_domains
 from fusersym.symbolic import Expr, Mod, equal, formula
 
 
@@ -145,7 +145,7 @@ class Skewing:
                     f"a reshape, rfactor or swizzle of {self.fusion.names[tensor]} fixes its "
                     f"'{split}', which has to start earlier. Split the row after that"
                 )
-        return changed(with_domains(self.schedule, domains), _optional_vectors=frozenset(optional))
+        return with_domains(self.schedule, domains)._with(_optional_vectors=frozenset(optional))
 
     def _check_shared(self, trial: Indexer, splits: dict[Tensor, Transform], skew: Expr) -> None:
         """A skew must keep its value from the write of an element to its last read."""

@@ -7,7 +7,7 @@ from sympy import Symbol
 from fusersym.errors import ScheduleError
 from fusersym.ir import Composite, Operation, Remap
 from fusersym.schedule.launch import DIMENSIONS
-from fusersym.schedule.state import AnyState, State, changed
+from fusersym.schedule.state import AnyState, State
 from fusersym.symbolic import Condition, Context, conjuncts, formula, matched_by_name, negate
 
 
@@ -19,7 +19,7 @@ def assume(state: AnyState, condition: Condition) -> AnyState:
         if fact not in facts:
             _check_possible(state, fact, facts)
             facts.append(fact)
-    return changed(state, facts=tuple(facts))
+    return state._with(facts=tuple(facts))
 
 
 def known_symbols(state: State) -> list[Symbol]:

@@ -9,7 +9,7 @@ from fusersym.ir import LoadStore, Operation, Tensor
 from fusersym.ir.fusion import like
 from fusersym.ir.operations import copy_into
 from fusersym.ir.substitution import substitute
-from fusersym.schedule.state import AnyState, State, changed, check_new_names, locked, with_domains
+from fusersym.schedule.state import AnyState, State, check_new_names, locked, with_domains
 
 
 def cache_after(state: AnyState, tensor: Tensor, name: str, instruction: str | None) -> AnyState:
@@ -86,7 +86,7 @@ def _rewired(
     state: AnyState, operations: Iterable[Operation], outputs: Iterable[Tensor], new: Tensor
 ) -> AnyState:
     fusion = state.fusion._rewired(operations, outputs, {**state.fusion.names, new: str(new.name)})
-    return changed(state, fusion=fusion, domains={**state.domains, new: new.domain})
+    return state._with(fusion=fusion, domains={**state.domains, new: new.domain})
 
 
 def _check_not_inlined(state: State, tensor: Tensor, shared: int) -> None:

@@ -6,7 +6,7 @@ import networkx as nx
 
 from fusersym.errors import ScheduleError
 from fusersym.ir import Operation, Reduction, Tensor, TensorDomain
-from fusersym.schedule.state import AnyState, changed, locked
+from fusersym.schedule.state import AnyState, locked
 
 
 def group(state: AnyState, tensors: Sequence[Tensor]) -> AnyState:
@@ -29,7 +29,7 @@ def group(state: AnyState, tensors: Sequence[Tensor]) -> AnyState:
         operations = dict.fromkeys(whole if op in members else op for op in fusion.operations)
         fusion = fusion._rewired(_in_order(list(operations)), fusion.outputs, fusion.names)
         domains = {**state.domains, **dict.fromkeys(whole.outputs, domain)}
-        return changed(state, fusion=fusion, domains=domains)
+        return state._with(fusion=fusion, domains=domains)
     raise ScheduleError(f"Cannot group {', '.join(map(fusion.name, tensors))}: {cause}.")
 
 

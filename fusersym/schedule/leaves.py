@@ -22,7 +22,7 @@ from fusersym.ir import (
 )
 from fusersym.ir.offsets import OffsetSplit, Trim
 from fusersym.schedule.assumptions import known_symbols
-from fusersym.schedule.state import AnyState, State, changed, locked, with_domains, wrap
+from fusersym.schedule.state import AnyState, State, locked, with_domains, wrap
 from fusersym.symbolic import Context, formula, less, matched_by_name, symbol, to_expr
 
 _CONSTANT = (ParallelType.Unroll, ParallelType.Group, ParallelType.Mma)
@@ -161,7 +161,7 @@ def parallelize(state: AnyState, tensor: Tensor, axis: int, kind: ParallelType) 
     result = with_domains(state, {tensor: replace(domain, parallel=parallel)})
     if axis < locked(state, tensor):
         LoopNest(result)  # The other members of the loop must agree.
-    return changed(result, _optional_vectors=state._optional_vectors - {leaf})
+    return result._with(_optional_vectors=state._optional_vectors - {leaf})
 
 
 def _free_leaf(state: State, tensor: Tensor, axis: int, verb: str) -> IterDomain:

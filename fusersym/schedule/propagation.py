@@ -12,7 +12,7 @@ from fusersym.analysis.loops import LoopNest
 from fusersym.analysis.roots import AxisMap
 from fusersym.errors import ScheduleError
 from fusersym.ir import Tensor, TensorDomain
-from fusersym.schedule.state import AnyState, State, changed, locked
+from fusersym.schedule.state import AnyState, State, locked
 
 #: For each tensor that was reached, its leaf for each of the reference's. They come first.
 Images = dict[Tensor, AxisMap]
@@ -32,7 +32,7 @@ def copy_transforms(
 ) -> tuple[AnyState, Images]:
     """Replay the reference's first leaves along the spanning tree."""
     fusion, domains = state.fusion, dict(state.domains)
-    result = changed(state, domains=domains)
+    result = state._with(domains=domains)
     images = {reference: {leaf: leaf for leaf in domains[reference].leaves[:position]}}
     for known, new in spanning_tree(state, reference, position, within):
         if any(new is sibling for sibling in fusion.siblings(known)):
@@ -76,7 +76,7 @@ def _copy_parallel_types(state: AnyState, reference: Tensor, images: Images) -> 
         kept = {leaf: k for leaf, k in own.items() if not any(map(k.excludes, copied.values()))}
         updated = replace(domains[tensor], parallel=kept | copied)
         domains.update(dict.fromkeys((tensor, *state.fusion.siblings(tensor)), updated))
-    return changed(state, domains=domains, _optional_vectors=frozenset(optional))
+    return state._with(domains=domains, _optional_vectors=frozenset(optional))
 
 
 def _touches_global_memory(state: State, tensor: Tensor) -> bool:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from fusersym.errors import ScheduleError
 from fusersym.ir import Composite, Operation, Reduction, Tensor
-from fusersym.schedule.state import AnyState, State, changed, locked
+from fusersym.schedule.state import AnyState, State, locked
 
 
 def recompute(state: AnyState, tensors: Collection[Tensor]) -> AnyState:
@@ -28,9 +28,7 @@ def recompute(state: AnyState, tensors: Collection[Tensor]) -> AnyState:
         )
     names = {tensor: name for tensor, name in fusion.names.items() if tensor not in tensors}
     domains = {tensor: state.domains[tensor] for tensor in names}
-    return changed(
-        state, fusion=fusion._rewired(operations, fusion.outputs, names), domains=domains
-    )
+    return state._with(fusion=fusion._rewired(operations, fusion.outputs, names), domains=domains)
 
 
 def _composite(state: State, parts: list[Operation]) -> Composite:

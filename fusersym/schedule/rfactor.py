@@ -14,7 +14,7 @@ from fusersym.ir import (
     Transform,
 )
 from fusersym.ir.substitution import substitute
-from fusersym.schedule.state import AnyState, State, changed, check_new_names, locked, wrap
+from fusersym.schedule.state import AnyState, State, check_new_names, locked, wrap
 
 
 def rfactor(state: AnyState, tensor: Tensor, axes: Iterable[int], name: str) -> AnyState:
@@ -30,8 +30,7 @@ def rfactor(state: AnyState, tensor: Tensor, axes: Iterable[int], name: str) -> 
     partials = tuple(Tensor(first, y.dtype, n) for (y, _), n in zip(models, names, strict=True))
     stages = reduction.stages(operation, partials)
     operations = [new for op in fusion.operations for new in (stages if op is operation else [op])]
-    return changed(
-        state,
+    return state._with(
         fusion=fusion._rewired(
             operations, fusion.outputs, {**fusion.names, **dict(zip(partials, names, strict=True))}
         ),
@@ -62,7 +61,8 @@ def _stages(domain: TensorDomain, chosen: set[IterDomain]) -> tuple[TensorDomain
     theirs = {axis: replace(axis) for axis in domain.axes if axis not in reduced}
     if reduced.isdisjoint(domain.shown) and not domain.keepdims:
         return first, _copied(domain, theirs, left, left, rest)
-    # The shape must stay, so a remaining reduction shows, as size 1, for each axis that is gone.
+    # With keepdims, an axis that the first stage reduced must still show as size 1. A reduction
+    # that remains stands in for it.
     stand_in = next(axis for axis in left if axis.is_reduction)
     shown = tuple(axis if axis in left else stand_in for axis in domain.shown)
     return first, replace(_copied(domain, theirs, left, shown, rest), keepdims=True)

@@ -19,9 +19,10 @@ from fusersym.schedule import (
 )
 from fusersym.schedule.assumptions import assume
 from fusersym.schedule.launch import DIMENSIONS
+from fusersym.schedule.log import primitive
 from fusersym.schedule.printing import describe
 from fusersym.schedule.rfactor import rfactor
-from fusersym.schedule.state import State, changed, wrap
+from fusersym.schedule.state import State, wrap
 from fusersym.symbolic import Expr, formula, to_condition, to_expr
 
 
@@ -32,6 +33,7 @@ class Schedule(State):
     given as the object or by name. Negative axes and positions count from the end.
     """
 
+    @primitive
     def split(
         self, tensor: TensorRef, axis: int, factor: Any, inner: bool = True, partial: bool = False
     ) -> Self:
@@ -47,6 +49,7 @@ class Schedule(State):
         """
         return leaves.split(self, self.fusion[tensor], axis, factor, inner=inner, partial=partial)
 
+    @primitive
     def merge(self, tensor: TensorRef, axis: int, other: int | None = None) -> Self:
         """Make one loop of two, by default ``axis`` and the next. The earlier is the outer.
 
@@ -57,10 +60,12 @@ class Schedule(State):
         """
         return leaves.merge(self, self.fusion[tensor], axis, other)
 
+    @primitive
     def reorder(self, tensor: TensorRef, order: Mapping[int, int] | Sequence[int]) -> Self:
         """Move loops by ``{old: new}``, the rest keeping their order, or list all the old axes."""
         return leaves.reorder(self, self.fusion[tensor], order)
 
+    @primitive
     def swizzle(
         self,
         tensor: TensorRef,
@@ -73,6 +78,7 @@ class Schedule(State):
         how = SwizzleType.of(kind), (x, y), SwizzleMode.of(mode)
         return leaves.swizzle(self, self.fusion[tensor], *how)
 
+    @primitive
     def parallelize(
         self, tensor: TensorRef, axis: int, type: ParallelType | str, *, where_legal: bool = False
     ) -> Self:
@@ -83,8 +89,9 @@ class Schedule(State):
         tensor, kind = self.fusion[tensor], ParallelType.of(type)
         result = leaves.parallelize(self, tensor, axis, kind)
         optional = {self.domain(tensor).leaves[axis]} if where_legal and kind.is_vector else set()
-        return changed(result, _optional_vectors=result._optional_vectors | optional)
+        return result._with(_optional_vectors=result._optional_vectors | optional)
 
+    @primitive
     def propagate(
         self, tensor: TensorRef, position: int | None = None, parallel: bool = True
     ) -> Self:
@@ -97,6 +104,7 @@ class Schedule(State):
         position = wrap(self, reference, -1 if position is None else position, position=True)
         return propagation.propagate(self, reference, position, parallel=parallel)
 
+    @primitive
     def inline(
         self, tensor: TensorRef | Iterable[TensorRef] | None = None, position: int | None = None
     ) -> Self:
@@ -127,6 +135,7 @@ class Schedule(State):
         wanted = {t: limit if limit >= 0 else len(self.extents(t)) + 1 + limit for t in chosen}
         return inlining.inline_best_effort(self, {t: max(p, 0) for t, p in wanted.items()})
 
+    @primitive
     def compute_at(self, producer: TensorRef, consumer: TensorRef, position: int) -> Self:
         """Replay the consumer's first loops on all tensors from the producer on, and inline them.
 
@@ -136,6 +145,7 @@ class Schedule(State):
         position = wrap(self, consumer, position, position=True)
         return inlining.compute_at(self, producer, consumer, position)
 
+    @primitive
     def cache_after(self, tensor: TensorRef, name: str, instruction: str | None = None) -> Self:
         """Add a copy of ``tensor`` that its consumers read instead.
 
@@ -144,14 +154,17 @@ class Schedule(State):
         """
         return caches.cache_after(self, self.fusion[tensor], name, instruction)
 
+    @primitive
     def cache_before(self, tensor: TensorRef, name: str) -> Self:
         """Compute into a new tensor, and make ``tensor`` a copy of that."""
         return caches.cache_before(self, self.fusion[tensor], name)
 
+    @primitive
     def cache_fork(self, tensor: TensorRef, name: str) -> Self:
         """Make a copy the output, in place of an output that other tensors read."""
         return caches.cache_fork(self, self.fusion[tensor], name)
 
+    @primitive
     def rfactor(self, tensor: TensorRef, axes: int | Iterable[int], name: str) -> Self:
         """Reduce some axes first, into a new tensor, and leave the rest to ``tensor``.
 
@@ -169,10 +182,12 @@ class Schedule(State):
             self, self.fusion[tensor], axes if isinstance(axes, Iterable) else [axes], name
         )
 
+    @primitive
     def group(self, first: TensorRef, *others: TensorRef) -> Self:
         """Make independent reductions siblings, which share their loops and synchronisation."""
         return grouping.group(self, [self.fusion[tensor] for tensor in (first, *others)])
 
+    @primitive
     def fragment(self, tensor: TensorRef) -> Self:
         """Spread a 16 x 8 tile over the 32 lanes of TIDx, as tensor cores hold it.
 
@@ -193,14 +208,17 @@ class Schedule(State):
             s = s.parallelize(tensor, axis, "Mma" if product else "Unroll")
         return s
 
+    @primitive
     def memory(self, tensor: TensorRef, type: MemoryType | str) -> Self:
         """Keep a tensor in ``"shared"`` memory, where the whole block sees it, or ``"local"``."""
         return storage.memory(self, self.fusion[tensor], MemoryType.of(type))
 
+    @primitive
     def double_buffer(self, tensor: TensorRef) -> Self:
         """Load a tensor one step ahead of the innermost serial loop that it is inlined in."""
         return storage.double_buffer(self, self.fusion[tensor])
 
+    @primitive
     def recompute(self, *tensors: TensorRef) -> Self:
         """Take away the loops and storage of tensors: each read evaluates the definition.
 
@@ -216,6 +234,7 @@ class Schedule(State):
         """
         return recomputation.recompute(self, {self.fusion[tensor] for tensor in tensors})
 
+    @primitive
     def assume_alignment(self, tensor: TensorRef, size: int) -> Self:
         """Assume no more of an input's address than that it is a multiple of ``size`` bytes."""
         tensor = self.fusion[tensor]
@@ -225,12 +244,14 @@ class Schedule(State):
                 f"Cannot align {self.fusion.names[tensor]} to {size} bytes. "
                 "Name an input, and a power of two up to 16."
             )
-        return changed(self, _alignments={**self._alignments, tensor: size})
+        return self._with(_alignments={**self._alignments, tensor: size})
 
+    @primitive
     def assume(self, fact: Any) -> Self:
         """Add a fact about sizes or strides, such as ``"N % 4 == 0"``. Each launch checks it."""
         return assume(self, to_condition(fact))
 
+    @primitive
     def launch_with(self, dimension: Any, value: int) -> Self:
         """Set what a launch dimension such as ``fs.blockDim.x`` is, unless a call binds it."""
         positive = isinstance(value, Integral) and value >= 1
@@ -239,7 +260,7 @@ class Schedule(State):
                 f"Cannot launch with {formula(name)} = {value}. Give an axis of fs.blockDim or "
                 "fs.gridDim, and a positive integer."
             )
-        return changed(self, _launch_defaults={**self._launch_defaults, name: int(value)})
+        return self._with(_launch_defaults={**self._launch_defaults, name: int(value)})
 
     def extents(self, tensor: TensorRef) -> tuple[Expr, ...]:
         """The extent of each leaf."""

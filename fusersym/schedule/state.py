@@ -11,6 +11,7 @@ from sympy import Symbol
 
 from fusersym.errors import ScheduleError
 from fusersym.ir import Fusion, IterDomain, MemoryType, Tensor, TensorDomain, TensorRef
+from fusersym.schedule.log import Primitive
 from fusersym.symbolic import Condition
 
 
@@ -28,11 +29,14 @@ class State:
     _alignments: Mapping[Tensor, int]
     _in_shared_memory: frozenset[Tensor]
     _double_buffered: frozenset[Tensor]
+    #: The fusion before primitives added or removed tensors, and the end of the log of primitives.
+    _first_fusion: Fusion
+    _last_primitive: Primitive | None = None
 
     def __init__(self, fusion: Fusion) -> None:
         if not isinstance(fusion, Fusion):
             raise ScheduleError("A schedule starts from a fusion: Schedule(Fusion([x], [y])).")
-        self.fusion, self.facts = fusion, fusion.facts
+        self.fusion, self._first_fusion, self.facts = fusion, fusion, fusion.facts
         self.domains = {tensor: tensor.domain for tensor in fusion.tensors}
         self.domains |= {y: stored_in_full(y.domain) for y in fusion.outputs}
         self._optional_vectors = frozenset()
@@ -59,13 +63,9 @@ class State:
 AnyState = TypeVar("AnyState", bound=State)
 
 
-def changed(state: AnyState, **fields: Any) -> AnyState:
-    return state._with(**fields)
-
-
 def with_domains(state: AnyState, domains: Mapping[Tensor, TensorDomain]) -> AnyState:
     shared = {other: domains[t] for t in domains for other in state.fusion.siblings(t)}
-    return changed(state, domains={**state.domains, **shared, **domains})
+    return state._with(domains={**state.domains, **shared, **domains})
 
 
 def stored_in_full(domain: TensorDomain) -> TensorDomain:

@@ -2,7 +2,7 @@
 
 from fusersym.errors import ScheduleError
 from fusersym.ir import MemoryType, Reduction, Tensor
-from fusersym.schedule.state import AnyState, State, changed
+from fusersym.schedule.state import AnyState, State
 
 
 def memory(state: AnyState, tensor: Tensor, kind: MemoryType) -> AnyState:
@@ -14,7 +14,7 @@ def memory(state: AnyState, tensor: Tensor, kind: MemoryType) -> AnyState:
             f"Cannot put {state.fusion.names[tensor]} in global memory: only inputs and outputs "
             "are there. Make it an output of the fusion, or use 'shared' or 'local'."
         )
-    return changed(state, _in_shared_memory=state._in_shared_memory ^ {tensor})
+    return state._with(_in_shared_memory=state._in_shared_memory ^ {tensor})
 
 
 def double_buffer(state: AnyState, tensor: Tensor) -> AnyState:
@@ -25,7 +25,7 @@ def double_buffer(state: AnyState, tensor: Tensor) -> AnyState:
             f"Cannot double-buffer {name}: it is a reduction, not a load. "
             "Double-buffer a cache of what it reads."
         )
-    return changed(state, _double_buffered=state._double_buffered | {tensor})
+    return state._with(_double_buffered=state._double_buffered | {tensor})
 
 
 def _check_on_chip(state: State, tensor: Tensor, action: str) -> None:
