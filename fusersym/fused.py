@@ -18,14 +18,13 @@ from typing import Any, NamedTuple, overload
 from fusersym import autoschedule, backends
 from fusersym.backends.exclusion import PREPARING
 from fusersym.caches import Bounded
-from fusersym.compile import Compiler, Compilers, Stage
+from fusersym.compile import Compilers, Stage
 from fusersym.errors import DefinitionError
 from fusersym.frontend.ops.trace import is_tracing
-from fusersym.frontend.outlines import Group, Listed, Symbolic
+from fusersym.frontend.outlines import Symbolic
 from fusersym.frontend.state.search import Search, Wrapper
 from fusersym.frontend.state.watch import Watch
-from fusersym.frontend.tracing.parameters import Parameters
-from fusersym.frontend.tracing.premises import Match, Premises
+from fusersym.frontend.tracing.premises import Premises
 from fusersym.frontend.tracing.run import Result, Traced
 from fusersym.ir.layout import Layout
 from fusersym.ir.sizes import Sizes
@@ -34,11 +33,10 @@ from fusersym.runtime.arguments import Arguments
 from fusersym.runtime.binding import alignments, bind
 from fusersym.runtime.libraries import layout_of
 from fusersym.runtime.libraries.torch_modes import is_compiling, uncompiled
-from fusersym.runtime.placement import Constant, Placement, checked_device, place
+from fusersym.runtime.placement import Placement, checked_device, place
 from fusersym.runtime.plan import Plan
+from fusersym.runtime.traces import VARIANTS, Traces, Version
 
-#: How many traces, or plans, are kept for calls that differ only in what the function asked.
-_VARIANTS = 64
 _WRAPPED = ".__wrapped__"
 #: The kernels of all unpickled functions. A cluster may send a new copy with every task.
 _RECEIVED = Compilers(256)
@@ -63,16 +61,6 @@ def fuse(function: Any = None, /, *, scheduler: str = "auto", device: str | None
     return Fused(function, scheduler, device)
 
 
-class _Version(NamedTuple):
-    """A trace and its kernels, which take ``literals`` after the call's own numbers."""
-
-    watch: Watch | None
-    traced: Traced
-    compiler: Compiler
-    literals: list[Any]
-    constants: list[Constant]
-
-
 Test = Callable[[Arguments], bool]
 _Ready = tuple[Watch, Test | None, Plan, list[Any], Result]
 
@@ -80,7 +68,7 @@ _Ready = tuple[Watch, Test | None, Plan, list[Any], Result]
 class _Choice(NamedTuple):
     """What a call comes to, short of compiling it."""
 
-    version: _Version
+    version: Version
     test: Test | None
     sizes: Sizes
     stages: list[Stage]
@@ -95,13 +83,10 @@ class Fused(Wrapper):
         checked_device(device)
         autoschedule.scheduler(scheduler)  # checks the name
         functools.update_wrapper(self, function, updated=())
-        self._function, self._scheduler, self._device = function, scheduler, device
-        self._parameters = Parameters(function)
-        self._plans: Bounded[Hashable, tuple[_Ready, ...]] = Bounded()
-        self._versions: Bounded[Hashable, tuple[_Version, ...]] = Bounded()
-        self._compilers = Compilers(_VARIANTS)
+        self._function, self._device, self._traces = function, device, Traces(function, scheduler)
+        self._parameters = self._traces.parameters
+        self._plans: Bounded[Hashable, tuple[_Ready, ...]] = self._traces.plans
         self._sources: set[int] = set()
-        self._doubt = ""
 
     @property
     def compilations(self) -> int:
@@ -111,7 +96,9 @@ class Fused(Wrapper):
     @property
     def retrace_reason(self) -> str:
         """Why its latest trace could serve only one call. It is empty if traces are reused."""
-        return self._doubt and f"It is traced on every call, because it {self._doubt}."
+        return (
+            self._traces.doubt and f"It is traced on every call, because it {self._traces.doubt}."
+        )
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if "torch._dynamo" in sys.modules and is_compiling():
@@ -178,8 +165,7 @@ class Fused(Wrapper):
         placement: Placement,
         no_launch: ExitStack,
     ) -> _Choice:
-        """``no_launch`` is told how to take back what the function has stored."""
-        version, (given, passes) = self._version(arguments, keywords, layouts, no_launch)
+        version, (given, passes) = self._traces.find(arguments, keywords, layouts, no_launch)
         layouts = layouts + [constant.layout for constant in version.constants]
         fusion = version.compiler.fusion
         sizes = bind(fusion, layouts, given)
@@ -202,62 +188,8 @@ class Fused(Wrapper):
         if watch is not None:
             ready = watch, test, plan, literals, traced.result
             for entry in {key, (key, *map(id, arguments.objects)) if arguments.objects else key}:
-                self._plans.add(entry, (ready, *self._plans.get(entry, ()))[:_VARIANTS])
+                self._plans.add(entry, (ready, *self._plans.get(entry, ()))[:VARIANTS])
         return plan
-
-    def _version(
-        self,
-        arguments: Arguments,
-        keywords: tuple[str, ...],
-        layouts: list[Layout],
-        no_launch: ExitStack,
-    ) -> tuple[_Version, Match]:
-        """A trace that holds for this call, made now if there is none."""
-        key = tuple(map(_trace_key, arguments.outlines)), keywords
-        varies = False
-        for version in self._versions.get(key, ()):
-            assert version.watch is not None
-            if match := version.traced.match(layouts, arguments):
-                holds = version.watch.holds(self._function, arguments)
-                if holds and version.traced.has_lists(arguments):
-                    return version, match
-                varies = True
-        self._forget_waste(arguments)
-
-        names = self._parameters.label(arguments.values, keywords)
-        # Before the trace, to notice a change that the function or another thread makes during it.
-        search = Search(self._function, _labelled(names, arguments))
-        traced = Traced(
-            functools.partial(self._parameters.call, keywords), names, arguments, layouts, search
-        )
-        no_launch.callback(traced.undo)
-        self._doubt = search.doubt or traced.doubt
-        watch = (
-            None
-            if self._doubt
-            else Watch(search, arguments, sum(x.nbytes for x in traced.constants))
-        )
-        if watch and not watch.holds(self._function, arguments):
-            self._doubt, watch = f"changes {search.changed()}", None
-
-        varies = varies or watch is None or bool(traced.lists)
-        compiler, literals = self._compilers.of(traced.fusion, self._scheduler, varies=varies)
-        version = _Version(watch, traced, compiler, literals, list(map(Constant, traced.constants)))
-        if watch:
-            self._versions.add(key, (version, *self._versions.get(key, ()))[:_VARIANTS])
-        match = traced.match(layouts, arguments)
-        assert match is not None
-        return version, match
-
-    def _forget_waste(self, arguments: Arguments) -> None:
-        """Drop the traces that keep large copies of state that will not come again."""
-        caches: list[Any] = [self._versions, self._plans]
-        watches = {entry[0] for cache in caches for entries in cache.values() for entry in entries}
-        if waste := {watch for watch in watches if watch.is_waste(self._function, arguments)}:
-            for cache in caches:
-                cache.update(
-                    {k: tuple(x for x in xs if x[0] not in waste) for k, xs in cache.items()}
-                )
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         return self if instance is None else MethodType(self, instance)
@@ -274,23 +206,11 @@ class Fused(Wrapper):
             if self.__module__ != "__main__" or not dotted:
                 return name
             function.__qualname__ = name + _WRAPPED
-        return _restored, (function, self._scheduler, self._device)
+        return _restored, (function, self._traces.scheduler, self._device)
 
     def __repr__(self) -> str:
-        path = self._doubt and f", traced on every call because it {self._doubt}"
+        path = self._traces.doubt and f", traced on every call because it {self._traces.doubt}"
         return f"<fused {getattr(self, '__name__', self._function)}{path}>"
-
-
-def _trace_key(outline: Any) -> Hashable:
-    """What a trace takes for granted of an argument, before it has asked anything."""
-    if isinstance(outline, Group):
-        return outline._replace(items=tuple(map(_trace_key, outline.items)))
-    if isinstance(outline, Listed):
-        return list, _trace_key(outline.reading)
-    if type(outline) is not tuple:
-        return outline
-    layout = layout_of(outline)
-    return layout.own_dtype, tuple(min(size, 2) for size in layout.shape), layout.contiguity
 
 
 def _kernel(stage: Stage, premises: Premises, placement: Placement) -> Kernel:
@@ -310,12 +230,6 @@ def _test(traced: Traced, passes: Callable[[list[Any]], bool] | None) -> Test | 
     return lambda given: (not passes or passes(given.numbers)) and traced.has_lists(given)
 
 
-def _labelled(names: list[str], arguments: Arguments) -> list[tuple[str, Any]]:
-    """Each object with the name of its parameter, for messages."""
-    known = dict(zip(map(id, arguments.values), names, strict=True))
-    return [(known.get(id(x), "an argument"), x) for x in arguments.objects]
-
-
 def _named(module: str, path: str) -> Any:
     found = sys.modules.get(module)
     for name in path.split("."):
@@ -331,5 +245,5 @@ def _restored(function: Callable[..., Any], scheduler: str, device: str | None) 
         if isinstance(known, Fused) and known._function is function:
             return known
     fused = Fused(function, scheduler, device)
-    fused._compilers = _RECEIVED
+    fused._traces.compilers = _RECEIVED
     return fused

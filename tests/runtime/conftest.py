@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from fusersym import fused
+from fusersym import runtime
 from fusersym.fused import fuse
 
 
@@ -33,8 +33,10 @@ def agrees(device):
 @pytest.fixture
 def traces(monkeypatch):
     """A list that grows with each trace. A counter in the function would be a write to repeat."""
-    made, traced = [], fused.Traced
-    monkeypatch.setattr(fused, "Traced", lambda *parts: made.append(None) or traced(*parts))
+    made, traced = [], runtime.traces.Traced
+    monkeypatch.setattr(
+        runtime.traces, "Traced", lambda *parts: made.append(None) or traced(*parts)
+    )
     return made
 
 

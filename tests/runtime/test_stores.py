@@ -118,6 +118,20 @@ def test_a_write_that_changed_nothing_once_is_done_later():
         assert state.dirty is False
 
 
+def test_a_write_of_an_equal_new_object_is_done():
+    state = SimpleNamespace(items=[])
+
+    @fs.fuse
+    def f(x):
+        state.items = []
+        return x + 1
+
+    for _ in range(3):
+        before = state.items
+        f(X)
+        assert state.items is not before
+
+
 def test_one_dict_under_two_names():
     shared = {"k": 1}
 

@@ -18,7 +18,7 @@ _ATTRIBUTE = (*_LOOKUP, "LOAD_SUPER_ATTR", "IMPORT_FROM", "STORE_ATTR", "DELETE_
 _REFLECTION = {"__dict__", "__class__", "__getattribute__", "format", "format_map", "_asdict"}
 
 
-class Names(NamedTuple):
+class Mentions(NamedTuple):
     """What some code mentions, with the functions, classes and comprehensions inside it.
 
     Attributes:
@@ -43,7 +43,7 @@ class Names(NamedTuple):
 
 
 @functools.lru_cache(maxsize=1024)
-def names_in(code: CodeType) -> Names:
+def names_in(code: CodeType) -> Mentions:
     listings = map(dis.get_instructions, _parts(code))
     steps = [step for listing in listings for step in listing if step.opname != "EXTENDED_ARG"]
     pairs = {(a.opname, b.opname) for a, b in itertools.pairwise(steps)}
@@ -59,7 +59,7 @@ def names_in(code: CodeType) -> Names:
         for step, after in itertools.pairwise(steps)
         if step.argval == "ndarray" and after.opname in ("IS_OP", "COMPARE_OP")
     )
-    return Names(
+    return Mentions(
         variables,
         _paths(steps, _CELL),
         attributes,

@@ -97,7 +97,7 @@ class Search:
         doubt: why that is not enough, if it is not.
         places: the number of each distinct object by its id. ``aliases`` has its repeats.
         holders: all that the function could store a value in.
-        identifies, types_numbers: whether any of its code does, as `Names` has them.
+        identifies, types_numbers: whether any of its code does, as `Mentions` has them.
     """
 
     def __init__(self, function: Callable[..., Any], objects: Iterable[tuple[str, Any]]) -> None:
@@ -149,14 +149,15 @@ class Search:
             for _, number, owner, _ in self._owners.values():
                 self._expect_no_new_attribute(number, owner)
 
-    def changed(self) -> str:
-        """The name of the first value that is no longer what it was."""
+    def change(self) -> str:
+        """A doubt that names the first value which is no longer what it was, if there is one."""
         roots = len(self.values) - len(self.readings)
         for number, (source, read, kind, _) in enumerate(self.readings, roots):
             now, before = read(self.values[source]), self.values[number]
-            if not (now is before or same(now, before) or kind is MethodType):
-                return self._labels.get(number) or self._labels.get(source, "what it reads")
-        return "what it reads"
+            made_anew = kind in (None, tuple) and same(now, before)  # by the reading itself
+            if not (now is before or made_anew):
+                return f"changes {self._labels.get(number) or self._labels.get(source, 'a class')}"
+        return ""
 
     @property
     def _is_full(self) -> bool:

@@ -1,7 +1,7 @@
 """Whether all that a trace took from outside its arguments is still as it was."""
 
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any
 
@@ -18,7 +18,7 @@ _HEAVY_BYTES = 1 << 16
 class Watch:
     """The readings of a search, to be made again. It keeps none of the objects that it read."""
 
-    def __init__(self, search: Search, arguments: Call, constant_bytes: int) -> None:
+    def __init__(self, search: Search, arguments: Call, constants: Iterable[Any]) -> None:
         self._readings: list[Any] = list(map(tuple, search.readings))  # quicker to unpack
         self._aliases, self._identifies = search.aliases, search.identifies
         # The fused function is always itself, so with no other object there is nothing to confuse.
@@ -27,7 +27,7 @@ class Watch:
 
         arrays = [array for _, array in search.arrays]
         longest = max(len(held) if type(held) is tuple else 0 for *_, held in search.readings)
-        weight = constant_bytes + sum(np.asarray(array).nbytes for array in arrays) + 8 * longest
+        weight = sum(np.asarray(array).nbytes for array in (*arrays, *constants)) + 8 * longest
         self._is_heavy = weight > _HEAVY_BYTES
         self._ids = tuple(map(id, arguments.objects))
         self._sources: list[weakref.ref[Any]] = []

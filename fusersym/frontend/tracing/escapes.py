@@ -22,7 +22,7 @@ from fusersym.ir import Scalar, Tensor
 from fusersym.ir.limits import NESTING
 
 
-class Store(NamedTuple):
+class Places(NamedTuple):
     """The places in one object: their keys, what they hold, and how to set or remove one."""
 
     keys: Sequence[Any]
@@ -31,31 +31,35 @@ class Store(NamedTuple):
     remove: Callable[[Any], None]
 
 
-def stores_in(holder: Any) -> Iterator[Store]:
+def places_in(holder: Any) -> Iterator[Places]:
     """Its items and its attributes, as they are now. None of its own code runs."""
     kind = type(holder)
     if issubclass(kind, type):
         scope = vars(holder)
         put, remove = type.__setattr__.__get__(holder), type.__delattr__.__get__(holder)
-        yield Store([*scope], [*scope.values()], put, remove)
+        yield Places([*scope], [*scope.values()], put, remove)
         return
     if kind is CellType:
-        yield Store(["cell_contents"], [cell_value(holder)], holder.__setattr__, holder.__delattr__)
+        yield Places(
+            ["cell_contents"], [cell_value(holder)], holder.__setattr__, holder.__delattr__
+        )
     elif issubclass(kind, dict | list | deque):
         base = container_base(kind)
         items = [*(base.values if issubclass(kind, dict) else base.__iter__)(holder)]
         keys = [*base.keys(holder)] if issubclass(kind, dict) else range(len(items))
-        yield Store(keys, items, base.__setitem__.__get__(holder), base.__delitem__.__get__(holder))
+        yield Places(
+            keys, items, base.__setitem__.__get__(holder), base.__delitem__.__get__(holder)
+        )
     if fields := list(slots(kind).values()):
         values = [slot_value(slot, holder) for slot in fields]
-        yield Store(
+        yield Places(
             fields, values, lambda s, x: s.__set__(holder, x), lambda s: s.__delete__(holder)
         )
     if kind.__dictoffset__ and namespace(holder) is not holder:
-        yield from stores_in(namespace(holder))
+        yield from places_in(namespace(holder))
 
 
-def _changed(before: Store, after: Store) -> list[int]:
+def _changed(before: Places, after: Places) -> list[int]:
     """The positions in ``after`` that hold something new."""
     differ = map(operator.is_not, before.values, after.values)
     return [*compress(count(), differ), *range(len(before.values), len(after.values))]
@@ -67,15 +71,10 @@ class Escapes:
     def __init__(self, trace: Trace, holders: Iterable[Any], stand_ins: StandIns) -> None:
         self._trace, self._originals = trace, stand_ins.originals
         self._copies = set(map(id, stand_ins.copies))
-        self._before = {id(x): (x, self._stores(x)) for x in chain(holders, stand_ins.copies)}
+        self._before = {id(x): (x, self._places(x)) for x in chain(holders, stand_ins.copies)}
         self._written: list[Any] = []
         #: The tensors that were stored, by id.
         self.tensors: dict[int, Tensor] = {}
-
-    @property
-    def found(self) -> bool:
-        """Whether anything was written."""
-        return bool(self._written)
 
     def collect(self) -> bool:
         """Find the stored tensors once the function has run. Says whether an argument changed."""
@@ -100,12 +99,12 @@ class Escapes:
                         absent = old.get(key, ABSENT) is ABSENT
                         after.remove(key) if absent else after.put(key, old[key])
 
-    def _stores(self, holder: Any) -> list[Store]:
+    def _places(self, holder: Any) -> list[Places]:
         """A copy of a container has only its items for its own."""
-        return list(islice(stores_in(holder), 1 if id(holder) in self._copies else None))
+        return list(islice(places_in(holder), 1 if id(holder) in self._copies else None))
 
-    def _then_and_now(self, holder: Any) -> Iterator[tuple[Store, Store]]:
-        return zip(self._before[id(holder)][1], self._stores(holder), strict=True)
+    def _then_and_now(self, holder: Any) -> Iterator[tuple[Places, Places]]:
+        return zip(self._before[id(holder)][1], self._places(holder), strict=True)
 
     def _changed_holders(self) -> list[Any]:
         holders = (holder for holder, _ in self._before.values())
@@ -153,10 +152,10 @@ class Escapes:
             items = list(map(inside, group.items))
             return value if all(map(operator.is_, items, value)) else group.rebuild(items)
         seen.add(id(value))
-        for store in stores_in(value):
-            for key, part in zip(store.keys, store.values, strict=True):
+        for places in places_in(value):
+            for key, part in zip(places.keys, places.values, strict=True):
                 if (new := inside(part)) is not part:
-                    store.put(key, new)
+                    places.put(key, new)
         return value
 
 
@@ -167,7 +166,7 @@ def _may_hold_values(kind: type) -> bool:
     )
 
 
-def _differ(old: Store, new: Store) -> bool:
+def _differ(old: Places, new: Places) -> bool:
     keys = () if type(old.keys) is range else map(operator.is_not, old.keys, new.keys)
     values = map(operator.is_not, old.values, new.values)
     return len(old.keys) != len(new.keys) or any(keys) or any(values)

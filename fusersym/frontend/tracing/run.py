@@ -38,7 +38,7 @@ class Traced:
 
     Attributes:
         constants: the arrays for the inputs that follow the arguments.
-        doubt: why it holds for no other call, whatever the search found. It is usually empty.
+        doubt: why it holds for no other call. It is usually empty.
         result: puts the outputs where the function returned or stored them, and gives its result.
         undo: takes back what the function stored, if no outputs will come.
     """
@@ -57,7 +57,7 @@ class Traced:
         escapes = Escapes(trace, search.holders.values(), stand_ins)
         self.undo = escapes.undo
         try:
-            self._run(trace, partial(call, given), stand_ins, escapes)
+            self._run(trace, partial(call, given), stand_ins, escapes, search)
         except BaseException:
             escapes.undo()
             raise
@@ -65,7 +65,12 @@ class Traced:
             trace.closed = True
 
     def _run(
-        self, trace: Trace, call: Callable[[], Any], stand_ins: StandIns, escapes: Escapes
+        self,
+        trace: Trace,
+        call: Callable[[], Any],
+        stand_ins: StandIns,
+        escapes: Escapes,
+        search: Search,
     ) -> None:
         outputs: list[Tensor] = []
         with trace.running():
@@ -74,9 +79,13 @@ class Traced:
             stored = {key: _position(t, trace, outputs) for key, t in escapes.tensors.items()}
         if not outputs:
             raise DefinitionError("A fused function must return an array, or several.")
-        self.doubt = stand_ins.doubt or "writes to a list or a dict that it is given" * writes
-        self.result = _arranging(structure, outputs, escapes if escapes.found else None, stored)
-        if not escapes.found:
+        self.doubt = (
+            (search.doubt or stand_ins.doubt or search.change())
+            or "writes to a list or a dict that it is given" * writes
+            or "stores a tensor" * bool(stored)
+        )
+        self.result = _arranging(structure, outputs, escapes if self.doubt else None, stored)
+        if not self.doubt:
             self.undo = _nothing  # so that a trace that is kept refers to no argument
 
         make_native([*trace.inputs, *outputs])
