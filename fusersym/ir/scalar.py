@@ -2,14 +2,24 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
 from fusersym.ir import limits
 from fusersym.ir.ancestry import Derived
-from fusersym.ir.witness import Witness
 from fusersym.symbolic.size import Operators
+
+
+class Witness(Protocol):
+    """Knows the sizes and numbers of one call, and records what the function asks about them."""
+
+    #: Whether the function has returned, and whether its fusion has been built too.
+    finished: bool
+    closed: bool
+
+    def count_operation(self) -> None:
+        """Told of each operation that is defined, so that it can refuse an endless loop."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)

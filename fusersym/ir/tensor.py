@@ -9,8 +9,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from fusersym.errors import DefinitionError
 from fusersym.ir.ancestry import Derived
 from fusersym.ir.domain import TensorDomain
-from fusersym.ir.scalar import Scalar
-from fusersym.ir.witness import Witness
+from fusersym.ir.scalar import Scalar, Witness
 from fusersym.symbolic import Condition, Expr, formula
 
 

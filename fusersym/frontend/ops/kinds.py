@@ -1,12 +1,17 @@
-"""NumPy 2's type promotion, in which Python's numbers adapt to the array beside them."""
+"""NumPy 2's type promotion, in which Python's numbers adapt to the array beside them.
 
-from collections.abc import Sequence
+Kernels hold every value in native byte order. While a function is traced, a tensor has the dtype
+that NumPy would give it, so that ``x.dtype`` and ``view`` are right. ``make_native`` ends that.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from fusersym.errors import DefinitionError
 from fusersym.ir import DType, Scalar, Tensor
+from fusersym.ir.ancestry import ancestry
 from fusersym.ir.dtypes import DTYPES, bfloat16
 
 #: A dtype, or one of Python's ``bool``, ``int`` and ``float``.
@@ -100,3 +105,21 @@ def _without_bfloat16(kinds: Sequence[Kind]) -> tuple[Sequence[Kind], DType]:
 
 def _listed(kinds: Sequence[Kind]) -> str:
     return " and ".join(f"Python {k.__name__}" if isinstance(k, type) else str(k) for k in kinds)
+
+
+def make_native(values: Iterable[Tensor | Scalar]) -> None:
+    """Give native dtypes to the tensors among these, and to all that they are computed from."""
+    seen: set[int] = set()
+    for value in values:
+        for tensor in ancestry(value, seen) if isinstance(value, Tensor) else ():
+            seen.add(id(tensor))
+            if not tensor.dtype.isnative:
+                tensor.dtype = supported(tensor.dtype)
+
+
+def in_order(results: list[Any], dtypes: Mapping[int, DType]) -> list[Any]:
+    """The results of a call, with some swapped. Other libraries than NumPy have only one order."""
+    return [
+        y.astype(dtypes[k]) if k in dtypes and isinstance(y, np.ndarray) else y
+        for k, y in enumerate(results)
+    ]

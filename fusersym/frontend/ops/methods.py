@@ -1,8 +1,13 @@
-"""What makes a symbolic tensor an array to NumPy and Python, and a symbolic scalar a number."""
+"""What makes a symbolic tensor an array to NumPy and Python, and a symbolic scalar a number.
+
+In a trace, ``==`` and ``bool`` are about values. Elsewhere tensors are also handles, so that
+``y in k.outputs`` must work: the truth of ``a == b`` is then whether they are the same object.
+"""
 
 import math
 import operator
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 import numpy as np
@@ -11,14 +16,14 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from fusersym.attaching import attach
 from fusersym.errors import DefinitionError
 from fusersym.frontend.ops.dispatch import call_function, call_ufunc
-from fusersym.frontend.ops.elementwise import astype, copy
-from fusersym.frontend.ops.identity import compare, truth
-from fusersym.frontend.ops.queries import shape
+from fusersym.frontend.ops.elementwise import apply_ufunc, astype, copy
 from fusersym.frontend.ops.reshape import view
-from fusersym.frontend.ops.scalars import arithmetic, value_of
+from fusersym.frontend.ops.scalars import Number, arithmetic, value_of
+from fusersym.frontend.ops.shapes import shape
 from fusersym.frontend.ops.slicing import getitem
+from fusersym.frontend.ops.trace import trace_of
 from fusersym.frontend.ops.writes import set_attribute, setitem
-from fusersym.ir import Scalar, Tensor
+from fusersym.ir import Elementwise, Scalar, Tensor
 from fusersym.ir.ancestry import Derived
 
 
@@ -33,6 +38,61 @@ class _MissingMethodError(DefinitionError, AttributeError):
 
 #: What can be assigned to on an array.
 _SETTABLE = frozenset({"data", "dtype", "flat", "imag", "real", "shape", "strides"})
+
+
+@dataclass(frozen=True, repr=False)
+class _Incomparable:
+    """``a == b`` for handles whose shapes do not broadcast. It has a truth, but no elements."""
+
+    truth: bool
+    reason: str
+
+    def __bool__(self) -> bool:
+        return self.truth
+
+    def __repr__(self) -> str:
+        return f"a comparison that failed. {self.reason}"
+
+
+def compare(ufunc: np.ufunc, tensor: Tensor, other: Any) -> Any:
+    """``tensor == other`` or ``tensor != other``."""
+    if other is None or isinstance(other, str):
+        return NotImplemented
+    if trace_of(tensor, other) or isinstance(other, Number | np.ndarray):
+        return apply_ufunc(ufunc, tensor, other)
+    if not isinstance(other, Tensor):
+        return NotImplemented
+    try:
+        return apply_ufunc(ufunc, tensor, other)
+    except DefinitionError as error:
+        return _Incomparable(ufunc is np.not_equal, str(error))
+
+
+def truth(value: Tensor | Scalar) -> bool:
+    """``bool(value)``."""
+    if isinstance(value, Scalar) and value._traced:
+        return value._witness.ask(value, bool)  # type: ignore[union-attr]
+    if not trace_of(value):
+        match value._origin if isinstance(value, Tensor) else value:
+            case (
+                Elementwise(
+                    function=test, operands=(Tensor() | Scalar() as a, Tensor() | Scalar() as b)
+                )
+                | Scalar(function=test, operands=(Scalar() as a, Scalar() as b))
+            ) if test in _SAME and (a is b or (_is_handle(a) and _is_handle(b))):
+                return (a is b) == _SAME[test]
+    raise DefinitionError(
+        f"Cannot branch on the value of {value!r}, which is not known until the kernel runs. "
+        "Use np.where for if, np.maximum for max, and & and | for and and or."
+    )
+
+
+def _is_handle(value: Tensor | Scalar) -> bool:
+    """Whether a fusion could list it, as it does its tensors and the scalars among its inputs."""
+    return isinstance(value, Tensor) or value.function is None
+
+
+_SAME: dict[Any, bool] = {"equal": True, operator.eq: True, "not_equal": False, operator.ne: False}
 
 
 @attach(Tensor, Scalar)

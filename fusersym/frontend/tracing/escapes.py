@@ -11,8 +11,8 @@ from itertools import chain, compress, count, islice, starmap
 from types import CellType, SimpleNamespace
 from typing import Any, NamedTuple
 
-from fusersym.frontend.ops.extents import TracedSize
 from fusersym.frontend.ops.scalars import value_of
+from fusersym.frontend.ops.shapes import TracedSize
 from fusersym.frontend.ops.trace import Trace
 from fusersym.frontend.outlines import as_group, container_base, refill
 from fusersym.frontend.state.snapshots import ABSENT, cell_value, namespace, slot_value, slots

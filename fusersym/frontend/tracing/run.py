@@ -11,8 +11,8 @@ import numpy as np
 from sympy import Symbol
 
 from fusersym.errors import DefinitionError
-from fusersym.frontend.ops.byte_order import in_order, make_native
 from fusersym.frontend.ops.elementwise import as_tensor
+from fusersym.frontend.ops.kinds import in_order, make_native
 from fusersym.frontend.ops.scalars import plain
 from fusersym.frontend.ops.trace import Trace
 from fusersym.frontend.outlines import Call, Group, Symbolic, as_group

@@ -1,5 +1,6 @@
-"""The sizes in a tensor's shape, which pass for integers while a function is traced."""
+"""What may be asked of a tensor without its values. Its sizes pass for integers in a trace."""
 
+import math
 import operator
 from collections.abc import Callable
 from numbers import Real
@@ -8,10 +9,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import sympy
 
-from fusersym.errors import FormulaError
+from fusersym.errors import DefinitionError, FormulaError
 from fusersym.frontend.ops.dispatch import call_function, call_ufunc
+from fusersym.frontend.ops.kinds import common_type, kind_of
+from fusersym.frontend.ops.registry import implements
 from fusersym.frontend.ops.scalars import arithmetic, plain
-from fusersym.frontend.ops.trace import Trace
+from fusersym.frontend.ops.trace import Trace, trace_of
+from fusersym.ir import DType, Scalar, Tensor
 from fusersym.symbolic import Expr, Size
 from fusersym.symbolic.size import Comparison, symbolic_result
 
@@ -119,3 +123,31 @@ def extent(size: Expr, trace: Trace | None) -> Any:
     if trace is None:
         return Extent(size)
     return trace.value(size) if trace.plain_numbers else TracedSize(size, trace)
+
+
+@implements(np.shape)
+def shape(a: Tensor) -> tuple[Any, ...]:
+    return tuple(extent(n, trace_of(a)) for n in a.extents)
+
+
+@implements(np.ndim)
+def ndim(a: Tensor) -> int:
+    return a.ndim
+
+
+@implements(np.size)
+def size(a: Tensor, axis: int | None = None) -> Any:
+    if axis is not None and not -a.ndim <= axis < a.ndim:
+        raise DefinitionError(f"{a!r} has no axis {axis}.")
+    return math.prod(a.shape) if axis is None else a.shape[axis]
+
+
+@implements(np.result_type)
+def result_type(*arrays_and_dtypes: Any) -> DType:
+    return common_type([_kind(value) for value in arrays_and_dtypes])
+
+
+def _kind(value: Any) -> DType | type:
+    if isinstance(value, Tensor | Scalar | int | float):
+        return kind_of(value)
+    return int if isinstance(value, Size) else np.result_type(value)
