@@ -28,15 +28,6 @@ class SwizzleType(NamedEnum):
                 return y, x
         return Div(y * rows + x, 4), Mod(x, 4)
 
-    def undo(self, x: Expr, y: Expr, rows: Expr, columns: Expr) -> tuple[Expr, Expr]:
-        """The inverse of ``apply``."""
-        match self:
-            case SwizzleType.CyclicShift:
-                return x, Mod(y - x, rows)
-            case SwizzleType.Scatter:
-                return Mod(4 * x + y, rows), Div(4 * x + y, rows)
-        return self.apply(x, y, rows, columns)
-
     def requirement(self, rows: Expr, columns: Expr) -> str | None:
         """What a tile of this shape lacks, if anything."""
         square = rows.is_Integer and rows == columns

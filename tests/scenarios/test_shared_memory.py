@@ -2,11 +2,9 @@
 
 import numpy as np
 import pytest
-from sympy import Integer
 
 import fusersym as fs
 from fusersym.errors import ScheduleError
-from fusersym.ir import SwizzleType
 from fusersym.kernel_ir import Barrier
 from tests.support import ar, chain, check, count, parallelize, schedule, tensor
 
@@ -23,9 +21,6 @@ def test_s39_three_swizzles(kind, n, stored, device):
     k = check(chain(n, n).swizzle("a", kind, 0, 1), [ar(n, n)], [2 * (ar(n, n) + 1)], device)
     accesses = k.accesses("a")
     assert (np.argsort(accesses["offset"][accesses["write"]]) + 1).tolist() == stored
-    swizzle, shape = SwizzleType.of(kind), (Integer(n), Integer(n))
-    for place in np.ndindex(n, n):
-        assert swizzle.undo(*swizzle.apply(*map(Integer, place), *shape), *shape) == place
 
 
 def worst_conflict(accesses):
