@@ -2,15 +2,15 @@
 
 from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass, fields
-from functools import cached_property
 from math import prod
 from typing import Any, NamedTuple, Protocol
 
 from sympy import Basic, Symbol
 
 from fusersym.ir import Fusion, Tensor
+from fusersym.ir.sizes import size_value
 from fusersym.schedule import Schedule
-from fusersym.symbolic import Condition, Expr, evaluate
+from fusersym.symbolic import Condition, Expr
 from fusersym.target import H100, VECTOR_BYTES, Target
 
 #: Why each field of some parameters has its value. It takes no part in their equality.
@@ -26,7 +26,7 @@ class Problem:
     target: Target = H100
 
     def value(self, formula: Expr | Condition) -> int:
-        return self.sizes[formula] if formula.is_Symbol else evaluate(formula, **self._by_name)
+        return size_value(formula, self.sizes)
 
     def elements(self, tensor: Tensor) -> int:
         return prod(map(self.value, tensor.extents))
@@ -34,10 +34,6 @@ class Problem:
     def alignment(self, tensor: Tensor) -> int:
         """Outputs, and tensors between kernels, are always fully aligned."""
         return self.alignments.get(tensor, VECTOR_BYTES)
-
-    @cached_property
-    def _by_name(self) -> dict[str, int]:
-        return {size.name: value for size, value in self.sizes.items()}
 
 
 class Decision(NamedTuple):

@@ -6,7 +6,6 @@ It appears by one rename, so processes need no lock. Any trouble with it only co
 
 import hashlib
 import os
-import re
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
@@ -14,18 +13,16 @@ from contextlib import suppress
 from importlib.resources import files
 from importlib.resources.abc import Traversable
 from pathlib import Path
-from typing import Any
 
 import llvmlite
 import numba
-from numba.core import config
+
+from fusersym.backends.numba_internals.compiling import settings
 
 MAX_BYTES = 256 << 20
 _FOLDERS = 16  # each is trimmed by itself, so that a store lists only a few of the entries
 _SUFFIX = ".kernel"
 _CHECKSUM_BYTES = 32
-#: Numba's settings of threads and caches, and of the parts of numba.cuda that kernels do not use.
-_NOT_CODE = re.compile("THREAD|CACHE|CUDA")
 
 
 def _hash(*parts: bytes) -> bytes:
@@ -45,13 +42,6 @@ def _modules(folder: Traversable) -> Iterator[bytes]:
 _OWN_TEXT = _hash(*_modules(files("fusersym.backends")), *_modules(files("fusersym.ir")))
 
 
-def _settings() -> list[tuple[str, Any]]:
-    """All of numba's settings that could change code. It reads them anew whenever it compiles."""
-    config.reload_config()
-    named = vars(config).copy().items()
-    return sorted((name, x) for name, x in named if name.isupper() and not _NOT_CODE.search(name))
-
-
 def cache_directory() -> Path:
     """``FUSERSYM_CACHE_DIR``, or else the platform's place for caches."""
     if chosen := os.environ.get("FUSERSYM_CACHE_DIR"):
@@ -64,7 +54,7 @@ def cache_directory() -> Path:
 def cached(description: tuple[object, ...], build: Callable[[], bytes]) -> bytes:
     """What ``build`` gives. The ``repr`` of the description must tell it from any other build."""
     versions = numba.__version__, llvmlite.__version__, sys.version_info[:2]
-    key = _hash(_OWN_TEXT, repr((versions, _settings(), description)).encode())
+    key = _hash(_OWN_TEXT, repr((versions, settings(), description)).encode())
     # A RuntimeError is how pathlib says that the user has no home.
     with suppress(OSError, RuntimeError):
         if (found := _read(key)) is not None:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from queue import SimpleQueue
 from typing import Any, ParamSpec, TypeVar
 
-from numba.core.compiler_lock import global_compiler_lock
+from fusersym.backends.numba_internals.compiling import compiler_lock
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -18,7 +18,7 @@ PREPARING = threading.RLock()
 if hasattr(os, "register_at_fork"):
     # A child has only the thread that forked, so no other may be in the middle of either task.
     # The handlers that are registered last run first.
-    for _lock in (global_compiler_lock, PREPARING):
+    for _lock in (compiler_lock, PREPARING):
         os.register_at_fork(
             before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
         )
@@ -30,11 +30,11 @@ def compiler_task(function: Callable[P, T]) -> Callable[P, T]:
     An exception in the wrong place leaves numba's tables half filled, or its locks held, for the
     life of the process. So an interrupt stops only the waiting, and the work goes on to its end.
     """
-    locked = global_compiler_lock(function)
+    locked = compiler_lock(function)
 
     @functools.wraps(function)
     def run(*args: P.args, **kwargs: P.kwargs) -> T:
-        if global_compiler_lock.is_locked():  # by this thread, which another would wait for
+        if compiler_lock.is_locked():  # by this thread, which another would wait for
             return function(*args, **kwargs)
         outcome: SimpleQueue[tuple[Any, BaseException | None]] = SimpleQueue()
 

@@ -1,7 +1,7 @@
 """What the backends of both devices offer, and the work that they share for each shape."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -47,11 +47,10 @@ class Shape:
 
 
 class Executable(ABC):
-    """A compiled kernel. Two with equal ``key`` share their code."""
+    """A compiled kernel. Two with the same source share their code."""
 
-    def __init__(self, program: Program, listing: Listing, device: str) -> None:
+    def __init__(self, program: Program, listing: Listing) -> None:
         self.program, self.listing = program, listing
-        self.key: Hashable = device, listing.text
         self._needs_whole_warps = bool(find(program.body, Exchange | MatrixLoad | MatrixMultiply))
         launch = launch_space(program)
         formulas = [*program.grid, *program.block, listing.shared_bytes, listing.scratch_bytes]

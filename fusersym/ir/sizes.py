@@ -1,35 +1,23 @@
 """The values that a fusion's sizes have in one call."""
 
-import functools
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import sympy
 
 from fusersym.caches import cached_on_argument
-from fusersym.errors import DefinitionError, LaunchError
+from fusersym.errors import LaunchError
 from fusersym.ir.fusion import Fusion
 from fusersym.ir.tensor import Tensor
-from fusersym.symbolic import Expr, compile_expressions
+from fusersym.symbolic import Expr
+from fusersym.symbolic.evaluation import value_of
 
 Sizes = dict[sympy.Symbol, int]
 
 
 def size_value(formula: sympy.Basic, sizes: Mapping[sympy.Symbol, int]) -> Any:
     """The value of a formula or a condition."""
-    if formula in sizes:
-        return sizes[formula]
-    symbols, function = _compiled(formula)
-    try:
-        return function(*[sizes[size] for size in symbols])[0]
-    except KeyError as missing:
-        raise DefinitionError(f"The size {missing} has no value in this call.") from None
-
-
-@functools.lru_cache(maxsize=4096)
-def _compiled(formula: sympy.Basic) -> tuple[list[sympy.Symbol], Callable[..., tuple[Any, ...]]]:
-    symbols = list(formula.free_symbols)
-    return symbols, compile_expressions([formula], symbols)
+    return sizes[formula] if formula in sizes else value_of(formula, sizes)
 
 
 @cached_on_argument

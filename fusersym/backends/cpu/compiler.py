@@ -5,17 +5,13 @@ from functools import lru_cache
 from typing import Any
 
 from llvmlite import binding as llvm
-from numba.core import compiler, types
-from numba.core.registry import cpu_target
 
 from fusersym.backends.cache import cached
 from fusersym.backends.exclusion import compiler_task
 from fusersym.backends.language.context import compiling_for
 from fusersym.backends.language.definition import read
-from fusersym.backends.pipeline import configured, shortened
+from fusersym.backends.numba_internals.compiling import cpu_library, object_file, processor
 from fusersym.target import CPU
-
-_COMPILER = shortened(compiler.Compiler)
 
 
 @dataclass(frozen=True)
@@ -33,8 +29,7 @@ class Compiled:
 @lru_cache(maxsize=512)
 def compile_for_cpu(source: str, optimize: bool) -> Compiled:
     """The bare function, with no wrapper for Python to call."""
-    processor = cpu_target.target_context.codegen().magic_tuple()
-    entry = cached((source, optimize, processor), lambda: _object(source, optimize))
+    entry = cached((source, optimize, processor()), lambda: _object(source, optimize))
     name, code = entry.split(b"\0", 1)
 
     # An engine apiece, since kernels from different processes may have the same name.
@@ -48,26 +43,12 @@ def compile_for_cpu(source: str, optimize: bool) -> Compiled:
 def _object(source: str, optimize: bool) -> bytes:
     """The function's name, a zero byte, and an object file."""
     library, name = build_library(source, optimize)
-    return name.encode() + b"\0" + library._get_compiled_object()
+    return name.encode() + b"\0" + object_file(library)
 
 
 @compiler_task
 def build_library(source: str, optimize: bool) -> tuple[Any, str]:
     """Numba's code library for a kernel, and the kernel's name in it."""
     definition = read(source)
-    flags = configured(compiler.Flags())
-    flags.noalias = True
-    flags.dbg_optnone = not optimize
-    contexts = cpu_target.typing_context, cpu_target.target_context
     with compiling_for(CPU, definition.index_bits):
-        result = compiler.compile_extra(
-            *contexts,
-            definition.function,
-            definition.parameter_types,
-            types.none,
-            flags,
-            locals={},
-            pipeline_class=_COMPILER,
-        )
-    result.library.finalize()
-    return result.library, result.fndesc.llvm_func_name
+        return cpu_library(definition.function, definition.parameter_types, optimize)

@@ -33,7 +33,7 @@ class CpuExecutable(Executable):
     checked = False
 
     def __init__(self, program: Program, listing: Listing) -> None:
-        super().__init__(program, listing, "cpu")
+        super().__init__(program, listing)
         # Checked kernels are small tests, which take longer to optimise than to run.
         self._compiled = compile_for_cpu(listing.text, not self.checked)
         added = ("P" if listing.scratch_bytes != 0 else "") + 2 * self.index_code

@@ -13,7 +13,7 @@ from functools import cache, partial
 from queue import SimpleQueue
 from threading import Lock, Thread
 
-from numba.core import config
+from numba import config
 
 CORES: int = config.NUMBA_NUM_THREADS
 

@@ -5,9 +5,11 @@ from functools import lru_cache
 
 from fusersym.backends.cache import cached
 from fusersym.backends.cuda.extra import numba_cuda
-from fusersym.backends.cuda.toolchain import identity, link, require_compilers
+from fusersym.backends.cuda.toolchain import architecture, identity, link, require_compilers
 from fusersym.backends.exclusion import compiler_task
+from fusersym.backends.language.context import compiling_for
 from fusersym.backends.language.definition import read
+from fusersym.backends.language.loops import request_unrolling
 from fusersym.target import Target
 
 KERNEL_NAME = "fused"
@@ -35,6 +37,15 @@ def _cached(kind: str, source: str, target: Target, build: Callable[[], bytes]) 
 def _compiled(source: str, target: Target) -> bytes:
     """The PTX. Importing numba.cuda is slow, so it waits until the disk cache lacks a kernel."""
     numba_cuda()
-    from fusersym.backends.cuda.nvvm import build_ptx
+    from fusersym.backends.numba_internals.cuda import llvm_kernel, ptx_of
 
-    return build_ptx(read(source), KERNEL_NAME, target)
+    definition = read(source)
+    with compiling_for(target, definition.index_bits):
+        signature = definition.function, definition.parameter_types, KERNEL_NAME
+        library, kernel = llvm_kernel(*signature, target.capability, definition.max_threads)
+    request_unrolling(kernel)
+    for parameter in kernel.args:
+        if parameter.type.is_pointer:
+            # NVVM may then move loads above stores, and read inputs through the read-only cache.
+            parameter.add_attribute("noalias")
+    return ptx_of(library, f"compute_{architecture(target.capability)}")

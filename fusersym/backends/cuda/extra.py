@@ -5,9 +5,7 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
-import numpy as np
-from numba.core.compiler_lock import global_compiler_lock
-
+from fusersym.backends.numba_internals.compiling import compiler_lock, import_cuda
 from fusersym.errors import LaunchError
 
 #: What the extras ``cuda12`` and ``cuda`` install.
@@ -26,16 +24,8 @@ def driver() -> Any:
     return import_module("cuda.bindings.driver")
 
 
-@global_compiler_lock
+@compiler_lock
 @cache
 def numba_cuda() -> Any:
     require_extra()
-    # numba-cuda 0.30 mentions np.row_stack as it is imported, and NumPy 2.5 no longer has it.
-    lent = {"row_stack": lambda arrays: np.vstack(arrays)} if not hasattr(np, "row_stack") else {}
-    vars(np).update(lent)
-    try:
-        import_module("numba.cuda.np.arrayobj")
-    finally:
-        for name in lent:
-            delattr(np, name)
-    return import_module("numba.cuda")
+    return import_cuda()

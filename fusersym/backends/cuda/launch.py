@@ -34,7 +34,7 @@ def _load(source: str, target: Target, ordinal: int) -> Any:
 
 class CudaExecutable(Executable):
     def __init__(self, program: Program, listing: Listing, ordinal: int) -> None:
-        super().__init__(program, listing, "cuda")
+        super().__init__(program, listing)
         scratch = "P" if listing.scratch_bytes != 0 else ""
         codes = self.parameter_codes(scratch)
         self.all_parameters = struct.Struct(codes)

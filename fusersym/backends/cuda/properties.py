@@ -3,7 +3,7 @@
 import os
 from functools import cache
 
-from numba.core import config
+from numba import config
 
 from fusersym.backends.cuda.driver import call, device
 from fusersym.backends.cuda.extra import CUDA_12, driver

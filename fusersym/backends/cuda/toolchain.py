@@ -6,7 +6,7 @@ from functools import cache
 from importlib import import_module
 from importlib.metadata import version
 
-from numba.core import config
+from numba import config
 
 from fusersym.backends.cache import cached
 from fusersym.backends.cuda.extra import CUDA_12, CUDA_13, require_extra

@@ -8,11 +8,10 @@ from math import inf, nan
 from typing import Any
 
 from fusersym.backends.language import (  # noqa: F401
-    cooperation,
+    checks,
     indices,
     instructions,
     loops,
-    races,
     random,
     transcendental,
 )

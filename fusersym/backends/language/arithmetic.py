@@ -10,8 +10,7 @@ from math import inf, nan
 from typing import Any
 
 import numpy as np
-from numba.core import types
-from numba.core.types.misc import unliteral
+from numba import types
 
 from fusersym.backends.language.builtin import always, define, first, function, literal
 from fusersym.backends.language.number import BOOL, Number, call, iterate, math, select
@@ -192,7 +191,7 @@ def clip(x: Number, low: Number, high: Number) -> Number:
     return minimum(maximum(x, low), high)
 
 
-@function(lambda condition, a, b: unliteral(a))
+@function(lambda condition, a, b: types.unliteral(a))
 def where(condition: Number, a: Number, b: Number) -> Number:
     return select(condition, a, b)
 

@@ -8,12 +8,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from numba.core import types
-from numba.core.imputils import lower_builtin
-from numba.core.types.misc import VarArg, unliteral
-from numba.core.typing.templates import AbstractTemplate, infer_global, signature
+from numba import types
+from numba.extending import lower_builtin
 
 from fusersym.backends.language.types import unwrap
+from fusersym.backends.numba_internals.extending import declare
 from fusersym.ir import DType
 
 Typing = Callable[..., Any]
@@ -32,22 +31,6 @@ class Builtin:
 
 
 BUILTINS: dict[str, Builtin] = {}
-
-
-def declare(key: Any, typing: Typing) -> None:
-    """Gives ``key`` the result type ``typing(*operand_types)``, wherever that is not None."""
-
-    class Template(AbstractTemplate):
-        prefer_literal = True
-
-        def generic(self, operands: tuple[Any, ...], keywords: Any) -> Any:
-            result = typing(*operands)
-            return None if result is None else signature(result, *operands)
-
-    # Numba tries a target's own templates before the dozens of generic ones that an operator has.
-    for device in ("cpu", "cuda"):
-        fields = {"key": staticmethod(key), "metadata": {"target": device}, "__module__": __name__}
-        infer_global(key, types.Function(type("Template", (Template,), fields)))
 
 
 def implement(key: Any, emit: Emitter, *pattern: Any) -> None:
@@ -69,7 +52,7 @@ def builtin(name: str, typing: Typing, dtype: DType | None = None) -> Builtin:
 
 
 def define(name: str, typing: Typing, emit: Emitter, dtype: DType | None = None) -> None:
-    implement(builtin(name, typing, dtype), emit, VarArg(types.Any))
+    implement(builtin(name, typing, dtype), emit, types.VarArg(types.Any))
 
 
 def function(typing: Typing) -> Callable[[Emitter], Emitter]:
@@ -84,7 +67,7 @@ def function(typing: Typing) -> Callable[[Emitter], Emitter]:
 
 def first(*operands: types.Type) -> types.Type:
     """The typing of a function whose result is like its first operand."""
-    return unliteral(operands[0])
+    return types.unliteral(operands[0])
 
 
 def always(result: types.Type) -> Typing:

@@ -10,20 +10,21 @@ from functools import reduce
 from typing import Any
 
 from llvmlite import ir
-from numba.core import types
+from numba import types
 
 from fusersym.backends.language import arithmetic
-from fusersym.backends.language.builtin import declare, define, implement
+from fusersym.backends.language.builtin import define, implement
 from fusersym.backends.language.context import target
 from fusersym.backends.language.number import Number, call
 from fusersym.backends.language.types import (
-    Divisor,
     DivisorType,
+    DivisorValue,
     IndexType,
     index_dtype,
     index_type,
     is_index,
 )
+from fusersym.backends.numba_internals.extending import declare
 
 
 def division_constants(divisor: int, bits: int) -> tuple[int, int]:
@@ -47,7 +48,7 @@ def _high_half(a: Number, b: Number) -> Number:
 
 
 def _quotient(x: Number, d: Number) -> Number:
-    if isinstance(d, Divisor):
+    if isinstance(d, DivisorValue):
         return ((x.bits + _high_half(x.bits, d.multiplier)) >> d.shift).view(x.dtype)
     return (x.bits / d.bits).view(x.dtype)
 

@@ -7,20 +7,18 @@ the compiler to unroll. ``ordered(start, stop, backwards)`` can count the other 
 from typing import Any
 
 from llvmlite import ir
-from numba.core import cgutils, types
-from numba.core.imputils import lower_builtin
-from numba.core.types.common import SimpleIteratorType
-from numba.core.types.misc import EphemeralPointer, VarArg
-from numba.extending import models, register_model
+from numba import types
+from numba.extending import lower_builtin, models, register_model
 
 from fusersym.backends.language.builtin import builtin
 from fusersym.backends.language.number import BOOL, Number, select
 from fusersym.backends.language.types import IndexType, index_dtype, index_type, unwrap
+from fusersym.backends.numba_internals.extending import alloca_once_value, make_anonymous_struct
 
 _UNROLL_MARK = "unrolled.counter"
 
 
-class CounterType(SimpleIteratorType):
+class CounterType(types.SimpleIteratorType):
     def __init__(self, index: IndexType) -> None:
         super().__init__(f"Counter{index.bits}", index)
 
@@ -29,24 +27,24 @@ class CounterType(SimpleIteratorType):
 class _CounterModel(models.StructModel):
     def __init__(self, manager: Any, kind: CounterType) -> None:
         index = kind.yield_type
-        fields = [("position", EphemeralPointer(index)), ("start", index), ("stop", index)]
+        fields = [("position", types.EphemeralPointer(index)), ("start", index), ("stop", index)]
         super().__init__(manager, kind, [*fields, ("backwards", types.boolean)])
 
 
 def _define_loop(name: str) -> None:
     function = builtin(name, lambda *bounds: CounterType(index_type()))
 
-    @lower_builtin(function, VarArg(types.Any))
+    @lower_builtin(function, types.VarArg(types.Any))
     def start(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         operands = [unwrap(builder, *pair) for pair in zip(signature.args, values, strict=True)]
         if len(operands) == 1:
             operands.insert(0, operands[0].constant(0))
         first, stop = (bound.cast(index_dtype()).value for bound in operands[:2])
-        position = cgutils.alloca_once_value(builder, first)
+        position = alloca_once_value(builder, first)
         if name == "unrolled":
             builder.load(position, name=_UNROLL_MARK)
-        backwards = operands[2].value if name == "ordered" else cgutils.false_bit
-        return cgutils.make_anonymous_struct(builder, [position, first, stop, backwards])
+        backwards = operands[2].value if name == "ordered" else ir.IntType(1)(0)
+        return make_anonymous_struct(builder, [position, first, stop, backwards])
 
 
 for _name in ("serial", "unrolled", "ordered"):
@@ -62,7 +60,7 @@ def _advance(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     )
     builder.store((i + 1).value, position)
     index = select(i.like(backwards, BOOL), start + stop - 1 - i, i)
-    return cgutils.make_anonymous_struct(builder, [index.value, (i < stop).value])
+    return make_anonymous_struct(builder, [index.value, (i < stop).value])
 
 
 def request_unrolling(function: ir.Function) -> None:

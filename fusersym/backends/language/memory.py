@@ -5,13 +5,12 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba.core import cgutils, types
-from numba.core.imputils import lower_builtin
+from numba import types
+from numba.extending import lower_builtin
 
 from fusersym.backends.language.builtin import (
     always,
     builtin,
-    declare,
     function,
     implement,
     literal,
@@ -19,7 +18,15 @@ from fusersym.backends.language.builtin import (
 from fusersym.backends.language.context import target
 from fusersym.backends.language.conversion import convert, narrow, narrow_pair, widen
 from fusersym.backends.language.number import BOOL, Number, llvm_type
-from fusersym.backends.language.types import BYTES, Pointer, PointerType, named_dtype, number_type
+from fusersym.backends.language.types import (
+    BYTES,
+    INT32,
+    Pointer,
+    PointerType,
+    named_dtype,
+    number_type,
+)
+from fusersym.backends.numba_internals.extending import declare, memset
 from fusersym.ir.dtypes import HALVES, DType, compute_type
 from fusersym.target import VECTOR_BYTES
 
@@ -116,7 +123,7 @@ def load_vector(lanes: Pointer, buffer: Pointer, i: Number, count: Number) -> No
     vector = i.builder.load(address(buffer, i, words.type), align=words.bytes)
     for lane in range(literal(count)):
         n, place = divmod(lane, words.lanes_per_word)
-        word = i.like(i.builder.extract_element(vector, cgutils.int32_t(n)), words.dtype)
+        word = i.like(i.builder.extract_element(vector, INT32(n)), words.dtype)
         part = word >> (8 * stored.itemsize * place) if place else word
         store(lanes, i.constant(lane), _decode(buffer.dtype, part.cast(stored)))
 
@@ -135,7 +142,7 @@ def store_vector(buffer: Pointer, i: Number, lanes: Pointer, count: Number) -> N
     for n in range(words.type.count):
         parts = values[n * words.lanes_per_word : (n + 1) * words.lanes_per_word]
         word = _pack(buffer.dtype, parts, words.dtype)
-        vector = i.builder.insert_element(vector, word.value, cgutils.int32_t(n))
+        vector = i.builder.insert_element(vector, word.value, INT32(n))
     i.builder.store(vector, address(buffer, i, words.type), align=words.bytes)
 
 
@@ -164,7 +171,7 @@ def local_array(dtype: DType, size: Number) -> Pointer:
     start = size.builder.bitcast(slot, BYTES)
     # A kernel may compute on elements that a guard left unloaded, and discard the results. LLVM
     # would be free to assume that this never happens, and so that the guard always holds.
-    cgutils.memset(size.builder, start, cgutils.int32_t(literal(size) * dtype.itemsize), 0)
+    memset(size.builder, start, INT32(literal(size) * dtype.itemsize), 0)
     return Pointer(start, dtype, dtype.itemsize)
 
 

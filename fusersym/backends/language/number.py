@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba.core.cgutils import get_or_insert_function
 
 from fusersym.backends.language.context import target
+from fusersym.backends.numba_internals.extending import get_or_insert_function
 from fusersym.ir import DType
 
 BOOL: DType = np.dtype(np.bool_)

@@ -1,7 +1,7 @@
 """Philox4x32-10, from Salmon, Moraes, Dror and Shaw, "Parallel random numbers" (SC 2011)."""
 
 import numpy as np
-from numba.core import types
+from numba import types
 
 from fusersym.backends.language.builtin import always, function
 from fusersym.backends.language.number import Number, select

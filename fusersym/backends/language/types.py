@@ -5,16 +5,14 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba.core import types
-from numba.core.types.misc import unliteral
+from numba import from_dtype, types
 from numba.extending import models, register_model
-from numba.np.numpy_support import as_dtype, from_dtype
 
 from fusersym.backends.language.context import index_bits
 from fusersym.backends.language.number import Number
 from fusersym.ir import DType
 
-BYTES = ir.IntType(8).as_pointer()
+BYTES, INT32 = ir.IntType(8).as_pointer(), ir.IntType(32)
 
 
 class IndexType(types.Type):
@@ -62,7 +60,7 @@ class _PointerModel(models.PrimitiveModel):
 
 
 @dataclass(frozen=True, eq=False)
-class Divisor(Number):
+class DivisorValue(Number):
     multiplier: Number
     shift: Number
 
@@ -101,14 +99,13 @@ def unwrap(builder: ir.IRBuilder, kind: types.Type, value: ir.Value) -> Any:
         case IndexType():
             return Number(builder, value, index_dtype())
         case DivisorType():
-            parts = [
-                Number(builder, builder.extract_value(value, n), index_dtype()) for n in (0, 1, 2)
-            ]
-            return Divisor(builder, parts[0].value, parts[0].dtype, parts[1].bits, parts[2].bits)
+            parts = (builder.extract_value(value, n) for n in (0, 1, 2))
+            d, multiplier, shift = (Number(builder, part, index_dtype()) for part in parts)
+            return DivisorValue(builder, d.value, d.dtype, multiplier.bits, shift.bits)
         case PointerType():
             return Pointer(value, kind.dtype, kind.alignment)
         case types.Function():
             return named_dtype(kind)
         case types.IntegerLiteral():
-            return Number(builder, value.type(kind.literal_value), as_dtype(kind.literal_type))
-    return Number(builder, value, as_dtype(unliteral(kind)))
+            return Number(builder, value.type(kind.literal_value), np.dtype(kind.literal_type.name))
+    return Number(builder, value, np.dtype(types.unliteral(kind).name))

@@ -41,7 +41,7 @@ class EachThread:
 
 
 @dataclass(frozen=True)
-class InStep:
+class UniformLoop:
     """A loop with barriers in it, whose iterations all the threads take together."""
 
     variable: Symbol
@@ -50,7 +50,7 @@ class InStep:
 
 
 @dataclass(frozen=True)
-class InAgreement:
+class UniformBranch:
     """A branch with barriers in it, which all the threads take the same way."""
 
     condition: Condition
@@ -59,7 +59,7 @@ class InAgreement:
 
 
 # A Let here is the same for all threads, and an Allocate makes room for all of them.
-Step = EachThread | InStep | InAgreement | Let | Allocate | Barrier | Ticket
+Step = EachThread | UniformLoop | UniformBranch | Let | Allocate | Barrier | Ticket
 
 
 def cut(block: Block, varying: Collection[Symbol], lets: tuple[Let, ...] = ()) -> Iterator[Step]:
@@ -97,9 +97,9 @@ def _common_step(statement: Statement, varying: Collection[Symbol], lets: tuple[
 
     match statement:
         case For(variable, extent, body):
-            return InStep(variable, extent, steps(body, extent))
+            return UniformLoop(variable, extent, steps(body, extent))
         case If(condition, body, otherwise):
-            return InAgreement(condition, steps(body, condition), steps(otherwise, condition))
+            return UniformBranch(condition, steps(body, condition), steps(otherwise, condition))
     assert isinstance(statement, Barrier | Ticket)
     return statement
 
@@ -109,9 +109,9 @@ def outliving_barriers(steps: Collection[Step]) -> Iterator[Buffer]:
     for step in steps:
         if isinstance(step, Allocate) and step.buffer.memory is MemoryType.Local:
             yield step.buffer
-        elif isinstance(step, InStep):
+        elif isinstance(step, UniformLoop):
             yield from outliving_barriers(step.steps)
-        elif isinstance(step, InAgreement):
+        elif isinstance(step, UniformBranch):
             yield from outliving_barriers(step.steps + step.otherwise)
 
 

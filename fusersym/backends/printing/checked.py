@@ -6,7 +6,7 @@ from math import prod
 import numpy as np
 from sympy import Integer, S
 
-from fusersym.backends.language.races import CLOCKS, HISTORY_FIELDS
+from fusersym.backends.language.checks import CLOCKS, HISTORY_FIELDS
 from fusersym.backends.printing.cpu import CpuWriter
 from fusersym.backends.printing.listing import Listing
 from fusersym.backends.printing.storage import MAILBOX, Arena, Home, padded_bytes

@@ -8,9 +8,9 @@ from sympy import Dummy, S
 
 from fusersym.backends.printing.barriers import (
     EachThread,
-    InAgreement,
-    InStep,
     Step,
+    UniformBranch,
+    UniformLoop,
     cut,
     outliving_barriers,
 )
@@ -105,11 +105,11 @@ class CpuWriter(Writer):
             match step:
                 case EachThread(body):
                     self._each_thread(body)
-                case InStep(variable, extent, inner):
+                case UniformLoop(variable, extent, inner):
                     counter = self.scope.call("serial", self.scope.print(extent))
                     with self.loop(variable, counter):
                         self._steps(inner)
-                case InAgreement(condition, inner, otherwise):
+                case UniformBranch(condition, inner, otherwise):
                     with self.indented(f"if {self.scope.print(condition)}:"):
                         self._steps(inner)
                     if otherwise:

@@ -1,18 +1,55 @@
 """The names in a kernel's source, and the formulas over them."""
 
-from collections.abc import Hashable, Sequence
+import keyword
+import re
+import unicodedata
+from collections.abc import Hashable, Iterable, Sequence
 
 from sympy import Dummy, Symbol
 
 from fusersym.backends import language
 from fusersym.backends.printing.listing import HostValue, Passing
-from fusersym.backends.printing.naming import Names
 from fusersym.ir import BLOCK_TYPES, THREAD_TYPES
 from fusersym.kernel_ir import Program, UDiv, UMod, symbols_defined, symbols_used
 from fusersym.symbolic import Code, Expr, Printer
 
 # Names that the writers spell out themselves.
 _FIXED = "backwards cuda first fused last report scratch shared thread workspace"
+
+
+_LONGEST = 40
+
+
+class Identifiers:
+    """Gives each thing one identifier, which nothing else has. A user's name is only a hint."""
+
+    def __init__(self, reserved: Iterable[str]) -> None:
+        self._taken = {*reserved, *keyword.kwlist}
+        self._suffixes: dict[str, int] = {}
+        self._given: dict[Hashable, str] = {}
+
+    def __call__(self, thing: Hashable, hint: str) -> str:
+        if thing not in self._given:
+            name = stem = _identifier(hint)
+            while name in self._taken:
+                self._suffixes[stem] = self._suffixes.get(stem, 0) + 1
+                name = f"{stem}_{self._suffixes[stem]}"
+            self._taken.add(name)
+            self._given[thing] = name
+        return self._given[thing]
+
+
+def _identifier(text: str) -> str:
+    """The ASCII words of ``text``, with Greek letters spelled out and accents dropped."""
+    letters = unicodedata.normalize("NFKD", text[:_LONGEST])
+    name = "_".join(re.findall("[A-Za-z0-9]+", "".join(map(_spell, letters))))
+    return name if name[:1].isalpha() else f"v{name}"
+
+
+def _spell(character: str) -> str:
+    if greek := re.match(r"GREEK (\w+) LETTER (\w+)", unicodedata.name(character, "")):
+        return greek[2].title() if greek[1] == "CAPITAL" else greek[2].lower()
+    return "" if unicodedata.combining(character) else character
 
 
 class Scope(Printer):
@@ -26,7 +63,7 @@ class Scope(Printer):
         self.hardware_read = {kind for kind, index in self.hardware.items() if index in free}
         super().__init__(symbols_defined(program.body) | set(program.hardware))
 
-        self.name = Names([*language.NAMES, *_FIXED.split()])
+        self.name = Identifiers([*language.NAMES, *_FIXED.split()])
         self.imports: set[str] = set()
         self.parameters: dict[Hashable, tuple[str, HostValue]] = {}
         self._derived: dict[Expr, Symbol] = {}
@@ -88,7 +125,7 @@ class Scope(Printer):
 class Comments(Printer):
     """Prints a formula for a comment: by the same names, but asking nothing of the host."""
 
-    def __init__(self, name: Names) -> None:
+    def __init__(self, name: Identifiers) -> None:
         super().__init__()
         self.name = name
 
