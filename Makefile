@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test check wheel fuzz bench paper notebooks
+.PHONY: demo test quick check wheel fuzz bench paper notebooks
 
 # The demo needs the CUDA extra, 500 MB of wheels, only where there is a GPU to use.
 demo: .venv/$(if $(shell command -v nvidia-smi),all,core)
@@ -9,6 +9,13 @@ demo: .venv/$(if $(shell command -v nvidia-smi),all,core)
 
 test: .venv/all
 	$(BIN)/python -m pytest -q -n auto --dist worksteal
+
+# The stages that compile little, a few calls from end to end, and the manual.
+QUICK := $(addprefix tests/,symbolic ir analysis schedule indexing scenarios \
+	runtime/test_fuse.py runtime/test_values.py test_docs.py test_reference.py)
+
+quick: .venv/all
+	$(BIN)/python -m pytest -q -n auto --dist worksteal $(QUICK)
 
 check: .venv/all
 	$(BIN)/ruff check .

@@ -1,5 +1,6 @@
 """Tests that need a GPU are marked ``gpu``, and skipped where there is none."""
 
+import gc
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -28,6 +29,12 @@ def pytest_pycollect_makemodule(module_path: Path, parent: pytest.Collector):
     if parent.config.option.markexpr == "gpu":
         return OptionalModule.from_parent(parent, path=module_path)
     return None
+
+
+def pytest_collection_finish() -> None:
+    """With torch and every test loaded, collecting garbage would take much of the time."""
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 def pytest_runtest_setup(item: pytest.Item) -> None:

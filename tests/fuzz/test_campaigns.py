@@ -89,8 +89,8 @@ def test_a_fault_of_the_simplifier_is_found_and_shrunk(monkeypatch):
 
 
 def test_a_fault_of_a_function_is_found_and_shrunk(monkeypatch):
-    apply = folds.apply
-    monkeypatch.setattr(folds, "apply", lambda f, *x: apply(f.replace("add", "subtract"), *x))
+    apply = folds.Apply
+    monkeypatch.setattr(folds, "Apply", lambda f, *x: apply(f.replace("add", "maximum"), *x))
     body = {"t0": "x0 + x0", "t1": "t0.T", "t2": "t1.sum(0)", "t3": "t2 * 3"}
     call = functions.Call((functions.Array((9, 8), "int64", "reversed"),), 0.0, 0)
     small = shrunk([functions.Function(body, ("t3", "t1"), frozenset(), (call,))])

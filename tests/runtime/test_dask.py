@@ -26,14 +26,14 @@ smooth = fs.fuse(lambda x: np.roll(x, 1, 0) + x + np.roll(x, -1, 1))
 
 def count():
     from fusersym.backends.cpu import compiler
-    from fusersym import kernel
+    from fusersym import compile
 
     def counted(function, name):
         return lambda *args: fs.counts.append(name) or function(*args)
 
     fs.counts = []
     compiler.cached = counted(compiler.cached, "compiled")
-    kernel.Kernel.__init__ = counted(kernel.Kernel.__init__, "lowered")
+    compile.lower = counted(compile.lower, "lowered")
 
 def counts():
     found, fs.counts = fs.counts, []
