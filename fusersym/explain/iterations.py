@@ -8,13 +8,12 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
-from sympy import Basic, Symbol, false
+from sympy import Symbol, false
 
 from fusersym.kernel_ir import Iterations
 from fusersym.symbolic import Condition, Expr, conjuncts
 from fusersym.symbolic.bridge import expand, read
-from fusersym.symbolic.simplifier.intervals import Interval, Intervals
-from fusersym.symbolic.terms import Atom, constant
+from fusersym.symbolic.intervals import Interval, NumericIntervals
 
 
 @dataclass(frozen=True)
@@ -47,9 +46,9 @@ class Box:
         long = [i for i, x in self.ranges.items() if x.start + 1 < x.stop]
         return self._cut(next((i for i in long if i in preferred), long[0]))
 
-    def bounds(self, formula: Expr) -> Interval:
+    def bounds(self, formula: Expr) -> Interval[int]:
         """Numbers that a formula stays between. They need not be reached."""
-        return self._intervals(formula).of(read(formula))
+        return self._intervals.of(read(formula))
 
     def among(self, formula: Expr, values: range) -> NDArray[np.int64]:
         """Those of the values that a formula may take, by its bounds and its stride."""
@@ -61,9 +60,8 @@ class Box:
 
     def never(self, condition: Condition) -> bool:
         """Whether the bounds show that a condition fails in every iteration."""
-        intervals = self._intervals(condition)
         tests = (expand(read(test)).atom for test in conjuncts(condition))
-        highs = (intervals.of(x.args[1])[1] for x in tests if x and x.op in ("<=", "=="))
+        highs = (self._intervals.of(x.args[1])[1] for x in tests if x and x.op in ("<=", "=="))
         return condition is false or any(high is not None and high < 0 for high in highs)
 
     def _cut(self, variable: Symbol) -> tuple[Self, Self]:
@@ -75,19 +73,7 @@ class Box:
             replace(self, ranges={**self.ranges, variable: second}),
         )
 
-    def _intervals(self, formula: Basic) -> Intervals:
-        ends = {size: (value, value) for size, value in self.sizes.items()}
-        ends |= {i: (x.start, x.stop - 1) for i, x in self.ranges.items()}
-        known = {read(name).atoms[0]: pair for name, pair in ends.items()}
-        return _Narrow({x: (constant(a), constant(b)) for x, (a, b) in known.items()}, ())
-
-
-class _Narrow(Intervals):
-    """Also bounds a remainder whose dividend does not wrap, as in a small box it seldom does."""
-
-    def _derive(self, atom: Atom) -> Interval:
-        if atom.op == "%":
-            (low, high), (d, same) = map(self.of, atom.args)
-            if d and d == same and low is not None and high is not None and low // d == high // d:
-                return low % d, high % d
-        return super()._derive(atom)
+    @cached_property
+    def _intervals(self) -> NumericIntervals:
+        ends = {i: (x.start, x.stop - 1) for i, x in self.ranges.items()}
+        return NumericIntervals.within({size: (n, n) for size, n in self.sizes.items()} | ends)

@@ -87,9 +87,9 @@ def build(indexer: Indexer, buffers: Buffers) -> tuple[Program, tuple[Expr, ...]
     )
     symbols |= indexer.fusion.size_symbols | indexer.fusion.stride_symbols | varying
 
+    body = arithmetic.tighten(body)  # The loop ends that this makes must fit the width too.
+    limits = (*peaks(body, indexer.variables, indexer.sizes), *allocations)
     body = arithmetic.unsigned(body, indexer.everywhere, varying)
-    limits = (*peaks(body, indexer.variables), *allocations)
-    body = arithmetic.tighten(body)
     body, derived = arithmetic.hoist_to_host(body, varying, arithmetic.fresh_symbols("n", symbols))
     body = arithmetic.name_shared(body, varying, arithmetic.fresh_symbols("u", symbols))
     program = Program(

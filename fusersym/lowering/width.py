@@ -1,37 +1,20 @@
 """Whether 32 bits hold every index of a kernel."""
 
 from collections.abc import Iterator, Mapping
-from functools import cache
 
 import sympy
 from sympy import Add, Basic, Mul, Symbol
 
-from fusersym.kernel_ir import Block, Position, UDiv, UMod, formulas_in, touches_in, values_in
-from fusersym.symbolic import Div, Expr, Max, Mod
+from fusersym.kernel_ir import Block, Position, formulas_in, touches_in, values_in
+from fusersym.symbolic import Context, Expr, Max
 
 
-def peaks(body: Block, ranges: Mapping[Symbol, Expr]) -> tuple[Expr, ...]:
+def peaks(body: Block, ranges: Mapping[Symbol, Expr], sizes: Context) -> tuple[Expr, ...]:
     """Formulas in the sizes that bound, in magnitude, every value that may not wrap around.
 
     Those are the loop extents and the operands of anything but ``+`` and ``*``. An address lies
     in its buffer, however large its terms, so the buffer's size stands for it.
     """
-
-    @cache
-    def magnitude(node: Basic) -> Expr:
-        if node in ranges:
-            return ranges[node] - 1
-        if node.free_symbols.isdisjoint(ranges):
-            return Max(node, -node)
-        if isinstance(node, Add | Mul):
-            return node.func(*map(magnitude, node.args))
-        if isinstance(node, Mod | UMod):
-            return magnitude(node.args[1])
-        if isinstance(node, UDiv) and node.args[1].free_symbols.isdisjoint(ranges):
-            return Div(magnitude(node.args[0]), node.args[1])
-        if node.is_Pow:
-            return magnitude(node.base) ** node.exp
-        return Max(*map(magnitude, node.args))
 
     def exact(node: Basic, whole: bool) -> Iterator[Basic]:
         if whole and isinstance(node, sympy.Expr):
@@ -46,4 +29,5 @@ def peaks(body: Block, ranges: Mapping[Symbol, Expr]) -> tuple[Expr, ...]:
     values = dict.fromkeys(value for f in found for value in exact(f, f not in addresses))
     positions = (value.index for value in values_in(body) if isinstance(value, Position))
     spans = (touch.buffer.size - 1 for touch in accesses)
-    return tuple(dict.fromkeys([*ranges.values(), *spans, *map(magnitude, (*values, *positions))]))
+    bounds = map(sizes.bounds(ranges), (*values, *positions))
+    return tuple(dict.fromkeys([*ranges.values(), *spans, *(Max(hi, -lo) for lo, hi in bounds)]))

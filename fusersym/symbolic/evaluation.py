@@ -12,11 +12,13 @@ import numpy as np
 import sympy
 
 from fusersym.errors import FormulaError
-from fusersym.symbolic.bridge import symbols_in
+from fusersym.symbolic.bridge import read, symbols_in
 from fusersym.symbolic.conditions import Condition
 from fusersym.symbolic.convert import to_formula
-from fusersym.symbolic.functions import Division, Expr, Extremum, IntegerFunction, Mod, Xor
+from fusersym.symbolic.functions import Expr, Extremum, IntegerFunction
+from fusersym.symbolic.intervals import NumericIntervals
 from fusersym.symbolic.limits import TOO_GREAT, TOO_MANY_DIGITS, brief
+from fusersym.symbolic.terms import Atom, walk
 
 _JOINTS = {sympy.Add: "+", sympy.Mul: "*", sympy.Pow: "**", sympy.And: "&", sympy.Or: "|"}
 _OPERANDS_PER_LINE = 50  # Python's compiler recurses over a chain of operators
@@ -134,24 +136,15 @@ def _magnitude(x: Any) -> int:
 
 
 def _peak(formula: Expr | Condition, magnitudes: Mapping[sympy.Symbol, int]) -> int:
-    """A bound on the magnitude of all that is computed, given those of the symbols."""
-    known = dict(magnitudes)
+    """A bound on the magnitude of all that is computed, partial sums and products included."""
+    intervals = NumericIntervals.within({s: (-most, most) for s, most in magnitudes.items()})
 
-    def bound(node: Any) -> int:
-        if node not in known:
-            args = [max(bound(arg), 1) for arg in node.args]
-            if node.is_Integer:
-                known[node] = abs(node.p)
-            elif node.is_Mul or node.is_Pow:
-                known[node] = math.prod(args) if node.is_Mul else min(args[0], 2**63) ** args[1]
-            elif isinstance(node, Division):
-                known[node] = args[isinstance(node, Mod)]
-            else:
-                known[node] = sum(args) * (2 if isinstance(node, Xor) else 1)
-        return known[node]
+    def magnitude(atom: Atom) -> int:
+        return max(1, *(2**63 if end is None else abs(end) for end in intervals.of_atom(atom)))
 
-    bound(formula)
-    return max(known.values())
+    root = read(formula)
+    sums = root, *(operand for atom in walk(root) for operand in atom.args)
+    return max(sum(abs(c) * math.prod(map(magnitude, m)) for m, c in x.terms.items()) for x in sums)
 
 
 def _least(a: Any, b: Any) -> Any:

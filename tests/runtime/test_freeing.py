@@ -7,7 +7,7 @@ import numpy as np
 
 import fusersym as fs
 from fusersym.ir import Fusion, Tensor
-from fusersym.kernel_ir.nodes import Program
+from fusersym.kernel_ir import Program
 from fusersym.schedule import Schedule
 
 

@@ -1,11 +1,27 @@
 """The steps that are algorithms and not rules, against brute force."""
 
+import contextlib
+import itertools
 import math
+import operator
 import random
 
 import pytest
 
-from fusersym.symbolic import Context, formula, less, less_equal, symbol, to_expr
+from fusersym.symbolic import (
+    CeilDiv,
+    Context,
+    Div,
+    Max,
+    Min,
+    Mod,
+    Xor,
+    formula,
+    less,
+    less_equal,
+    symbol,
+    to_expr,
+)
 from fusersym.symbolic.algebra import divide, downwards, exactly, factors, gcd, ratio, to_nearest
 from fusersym.symbolic.bridge import expand, read, write
 from fusersym.symbolic.simplifier.problem import pose
@@ -81,6 +97,28 @@ def test_bounds_and_proofs_hold_at_every_point(seed):
                     proofs += 1
                     assert all(v >= 0 for v in values), (problem, claim)
     assert proofs > 50
+
+
+def test_bounds_that_are_formulas_hold_whatever_the_signs():
+    i, j, n, s = map(symbol, "ijNs")
+    leaves = [i, j, i - 2, 3 - j, i + j - n, s * i, n, s, n + j]
+    operations = [operator.add, operator.sub, operator.mul, Div, Mod, CeilDiv, Min, Max, Xor]
+    bounds = Context({s: (None, None)}).bounds({i: n, j: 4})
+    rng, checked = random.Random(0), 0
+    for _ in range(150):
+        x = rng.choice(leaves)
+        for _ in range(2):
+            x = rng.choice(operations)(*rng.sample([x or i, rng.choice(leaves)], 2))
+        ends = bounds(x)
+        assert all(end.free_symbols <= {n, s} for end in ends)
+        value, low, high = (python(formula(y)) for y in (x, *ends))
+        for size, stride, second in itertools.product((1, 2, 5), (-3, 0, 2), range(4)):
+            for first in range(size):
+                point = {"N": size, "s": stride, "i": first, "j": second}
+                with contextlib.suppress(ZeroDivisionError):
+                    assert low(point) <= value(point) <= high(point), (x, point)
+                    checked += 1
+    assert checked > 10_000
 
 
 def test_context_grows_without_changing():

@@ -3,22 +3,11 @@
 from collections.abc import Collection, Iterator, Mapping
 from functools import partial
 
-from sympy import Add, Mul, S, Symbol, false
+from sympy import Mul, Pow, Symbol, false
 
 from fusersym.kernel_ir import Block, For, If, Statement, guarded, split_declarations, with_children
-from fusersym.symbolic import (
-    Condition,
-    Context,
-    Div,
-    Expr,
-    Max,
-    Min,
-    Mod,
-    all_of,
-    conjuncts,
-    less,
-    less_equal,
-)
+from fusersym.symbolic import Condition, Context, Expr, Xor, all_of, conjuncts, less, less_equal
+from fusersym.symbolic.functions import Division
 
 Extents = Mapping[Symbol, Expr]
 
@@ -78,40 +67,27 @@ def _given_not(test: Condition, block: Block) -> Block:
 
 
 def throughout(guard: Condition, extents: Extents, context: Context) -> Condition | None:
-    """A condition without the given loop variables that implies ``guard`` for all their values."""
+    """A condition without the given loop variables that implies ``guard`` for all their values.
+
+    It compares bounds. To test the last iteration would not do, as ``%`` wraps.
+    """
     if guard.free_symbols.isdisjoint(extents):
         return guard
     if not guard.is_Relational or guard.rel_op not in ("<", "<="):
         return None
-    left, right = (_bounds(side, extents, context) for side in guard.args)
-    if left is None or right is None:
-        return None
-    return context.simplify((less if guard.rel_op == "<" else less_equal)(left[1], right[0]))
+    if any(_is_irregular(x, extents, context) for x in guard.atoms(Mul, Pow, Xor, Division)):
+        return None  # Its bounds are so loose that the test would seldom pass.
+    bounds = context.bounds(extents)
+    highest, lowest = bounds(guard.lhs)[1], bounds(guard.rhs)[0]
+    return context.simplify((less if guard.rel_op == "<" else less_equal)(highest, lowest))
 
 
-def _bounds(index: Expr, extents: Extents, context: Context) -> tuple[Expr, Expr] | None:
-    """Least and greatest values. The last iteration need not have the greatest: ``%`` wraps."""
-    if index.free_symbols.isdisjoint(extents):
-        return index, index
-    if index in extents:
-        return S.Zero, extents[index] - 1
-    if isinstance(index, Mul):
-        factor, rest = index.as_independent(*extents, as_Add=False)
-        if isinstance(rest, Mul) or (found := _bounds(rest, extents, context)) is None:
-            return None
-        if context.proves(less_equal(0, factor)):
-            return factor * found[0], factor * found[1]
-        return (factor * found[1], factor * found[0]) if context.proves(less(factor, 0)) else None
-    if isinstance(index, Div | Mod):
-        divisor = index.args[1]
-        if not divisor.free_symbols.isdisjoint(extents) or not context.proves(less(0, divisor)):
-            return None
-        if isinstance(index, Mod):
-            return S.Zero, divisor - 1
-    if isinstance(index, Add | Div | Min | Max):
-        parts = [_bounds(operand, extents, context) for operand in index.args]
-        known = [part for part in parts if part is not None]
-        if len(known) == len(parts):
-            lows, highs = zip(*known, strict=True)
-            return index.func(*lows), index.func(*highs)
-    return None
+def _is_irregular(node: Expr, extents: Extents, context: Context) -> bool:
+    """Whether it is unknown which way an operation moves with the variables, as for ``i ^ j``."""
+    varies = [not operand.free_symbols.isdisjoint(extents) for operand in node.args]
+    if isinstance(node, Division):
+        return varies[1]
+    if not node.is_Mul or sum(varies) != 1:
+        return any(varies)
+    factor = node.as_independent(*extents, as_Add=False)[0]
+    return not (context.proves(less_equal(0, factor)) or context.proves(less(factor, 0)))

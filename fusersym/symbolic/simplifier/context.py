@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeAlias
 
 import sympy
 
-from fusersym.symbolic.bridge import read
+from fusersym.symbolic.bridge import expand, read, write
 from fusersym.symbolic.conditions import Condition, conjuncts, equal
 from fusersym.symbolic.convert import to_condition, to_expr, to_formula
-from fusersym.symbolic.functions import Expr, Mod
+from fusersym.symbolic.functions import Expr, Mod, as_sympy
+from fusersym.symbolic.intervals import SymbolicIntervals
 from fusersym.symbolic.simplifier.knowledge import learn
 from fusersym.symbolic.simplifier.passes import Simplifier
+from fusersym.symbolic.terms import TRUE, ZERO, at_least_zero
 
 Range: TypeAlias = tuple[Expr | None, Expr | None]
 
@@ -52,6 +54,22 @@ class Context:
     def divides(self, divisor: Expr | int, expr: Expr | int) -> bool:
         """Whether `expr` is provably a multiple of `divisor`."""
         return self.proves(equal(Mod(to_expr(expr), to_expr(divisor)), 0))
+
+    def bounds(self, extents: Mapping[sympy.Symbol, Expr]) -> Callable[[Expr], tuple[Expr, Expr]]:
+        """A function from an index to its least and greatest value in loops of these extents.
+
+        Those are formulas without the loops' variables. This context tells the signs of the rest.
+        """
+        normal = self.simplifier.normaliser.normal
+        ranges = {read(i).atoms[0]: (ZERO, read(as_sympy(n)) - 1) for i, n in extents.items()}
+        intervals = SymbolicIntervals(ranges, lambda x: normal(at_least_zero(expand(x))) == TRUE)
+
+        def bounds(index: Expr) -> tuple[Expr, Expr]:
+            low, high = intervals.of(read(index))
+            assert low is not None and high is not None, f"{index} calls an unknown function."
+            return write(low), write(high)
+
+        return bounds
 
     @functools.cached_property
     def simplifier(self) -> Simplifier:

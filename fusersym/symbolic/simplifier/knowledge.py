@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from fusersym.symbolic.bridge import expand
+from fusersym.symbolic.intervals import SIZE, Ranges
 from fusersym.symbolic.loops import Loops
 from fusersym.symbolic.simplifier.equations import Equation, solve, solve_multiple
-from fusersym.symbolic.simplifier.intervals import SIZE, Ranges
 from fusersym.symbolic.simplifier.normal import Normaliser, operands_of
 from fusersym.symbolic.simplifier.prover import Prover
 from fusersym.symbolic.terms import Atom, Poly, at_least_zero, walk

@@ -23,7 +23,7 @@ from fusersym.symbolic.algebra import (
     to_nearest,
     upwards,
 )
-from fusersym.symbolic.simplifier.intervals import SIZE
+from fusersym.symbolic.intervals import SIZE
 from fusersym.symbolic.simplifier.prover import Prover
 from fusersym.symbolic.simplifier.rules import Binding
 from fusersym.symbolic.terms import ONE, ZERO, Atom, Poly, apply, constant

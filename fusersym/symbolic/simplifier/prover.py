@@ -20,9 +20,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from fusersym.symbolic.algebra import content, divide, gcd, ratio, split_offset
+from fusersym.symbolic.intervals import SIZE, NumericIntervals, Ranges
 from fusersym.symbolic.loops import Loops
 from fusersym.symbolic.simplifier.equations import Equation
-from fusersym.symbolic.simplifier.intervals import SIZE, Intervals, Ranges
 from fusersym.symbolic.simplifier.rules import RULES
 from fusersym.symbolic.simplifier.samples import Samples
 from fusersym.symbolic.terms import ONE, Atom, Poly, apply, constant
@@ -44,7 +44,7 @@ class Prover:
     ) -> None:
         self.ranges, self.loops, self.equations = ranges, loops, tuple(equations)
         self.facts = tuple(dict.fromkeys(facts))
-        self.intervals = Intervals(ranges, self.facts)
+        self.intervals = NumericIntervals(ranges, self.facts)
         self._parent = parent
         self._proved: dict[Poly, bool] = {}
         self._levels: dict[Atom, int] = parent._levels if parent else {}

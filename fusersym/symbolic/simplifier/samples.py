@@ -13,8 +13,8 @@ import operator
 import zlib
 from collections.abc import Iterable, Sequence
 
+from fusersym.symbolic.intervals import SIZE, NumericIntervals, Ranges
 from fusersym.symbolic.simplifier.equations import Equation
-from fusersym.symbolic.simplifier.intervals import SIZE, Intervals, Ranges
 from fusersym.symbolic.terms import DIVISIONS, Atom, Poly, by_key, walk
 
 # At each point: the most by which a size exceeds 1, and where a loop variable is in its range.
@@ -33,7 +33,7 @@ class Samples:
         ranges: Ranges,
         equations: Sequence[Equation],
         facts: Sequence[Poly],
-        bounds: Intervals,
+        bounds: NumericIntervals,
     ) -> None:
         self._ranges, self._bounds = ranges, bounds
         self._values: dict[Atom, Values] = {}

@@ -1,0 +1,214 @@
+"""Interval arithmetic: the least and the greatest value of a formula, from those of its parts.
+
+The ends of an interval are numbers or formulas. For ``0 <= j < 4`` and a size ``N``, numbers say
+that ``N*j + 1`` is at least 1, and formulas that it lies from ``1`` to ``3*N + 1``. The prover
+wants the first. A test that stands for a whole loop, or the width of an index, needs the second.
+
+Bounds hold wherever the formula does not divide by zero. They need not be reached.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, Generic, TypeAlias, TypeVar
+
+from fusersym.symbolic.bridge import read
+from fusersym.symbolic.loops import Loops
+from fusersym.symbolic.terms import CONDITIONS, DIVISIONS, ONE, ZERO, Atom, Poly, apply, constant
+
+End = TypeVar("End", int, Poly)
+Interval: TypeAlias = tuple[End | None, End | None]
+"""The least and greatest value, with None where there is no bound."""
+Ranges: TypeAlias = Mapping[Atom, Interval[Poly]]
+"""The first and last value of each variable, neither of which may depend on that variable."""
+
+SIZE = (ONE, None)
+"""The range of a symbol that was given none."""
+
+
+class Intervals(Generic[End]):
+    """The rule for each operation. A subclass says how to compute with one kind of end."""
+
+    _zero: End
+    _one: End
+
+    def __init__(self, ranges: Ranges) -> None:
+        self._ranges = ranges
+        self._known: dict[Atom, Interval[End]] = {}
+
+    def _apply(self, op: Any, *ends: Any) -> End:
+        """``//``, ``%``, ``min`` or ``max``."""
+        raise NotImplementedError
+
+    def _nonnegative(self, end: End) -> bool:
+        """False means only that this is not known."""
+        raise NotImplementedError
+
+    def _all_bits(self, end: End) -> End:
+        """A bound on the numbers that have no more bits than `end`, which is not negative."""
+        raise NotImplementedError
+
+    def of(self, x: Poly) -> Interval[End]:
+        low: End | None = self._zero
+        high: End | None = low
+        for m, c in x.terms.items():
+            a, b = self.of_atom(m[0]) if m else (self._one, self._one)
+            for atom in m[1:]:
+                a, b = self._product(a, b, *self.of_atom(atom))
+            if c < 0:
+                a, b = b, a
+            low = None if low is None or a is None else low + a * c
+            high = None if high is None or b is None else high + b * c
+        return low, high
+
+    def of_atom(self, atom: Atom) -> Interval[End]:
+        known = self._known.get(atom)
+        if known is None:
+            known = self._known[atom] = self._derive(atom)
+        return known
+
+    def _derive(self, atom: Atom) -> Interval[End]:
+        if atom.op == "symbol":
+            first, last = self._ranges.get(atom, SIZE)
+            return (
+                None if first is None else self.of(first)[0],
+                None if last is None else self.of(last)[1],
+            )
+        args = [self.of(arg) for arg in atom.args]
+        lows, highs = zip(*args, strict=True)
+        match atom.op:
+            case "()":
+                return args[0]
+            case "min":
+                return None if None in lows else self._pick("min", lows), self._pick("min", highs)
+            case "max":
+                return self._pick("max", lows), None if None in highs else self._pick("max", highs)
+            case "^" if all(low is not None and self._nonnegative(low) for low in lows):
+                top = None if None in highs else self._pick("max", highs)
+                return self._zero, None if top is None else self._all_bits(top)
+            case "^":
+                top = self._magnitude(*args)
+                return (
+                    (None, None) if top is None else (-self._all_bits(top) - 1, self._all_bits(top))
+                )
+            case op if op in DIVISIONS:
+                return self._division(op, *args)
+        return (self._zero, self._one) if atom.op in CONDITIONS else (None, None)
+
+    def _product(self, a: End | None, b: End | None, c: End | None, d: End | None) -> Interval[End]:
+        """Of a factor from `a` to `b`, and one from `c` to `d`."""
+        if a is None or c is None:
+            return None, None
+        if self._nonnegative(a) and self._nonnegative(c):
+            return a * c, None if b is None or d is None else b * d
+        if b is None or d is None:
+            return None, None
+        corners = a * c, a * d, b * c, b * d
+        return self._apply("min", *corners), self._apply("max", *corners)
+
+    def _division(self, op: str, x: Interval[End], d: Interval[End]) -> Interval[End]:
+        (low, high), (least, most) = x, d
+        if least is None or not self._nonnegative(least - 1):
+            # Whatever the signs, a remainder is less than its divisor in magnitude, and a quotient
+            # is no greater than its dividend.
+            top = self._magnitude(d if op == "%" else x)
+            return (None, None) if top is None else (-top, top)
+        if op == "%":
+            first, last = self._quotient(x, least, most) if least == most else (None, None)
+            if first is not None and first == last:  # It never wraps.
+                return self._apply("%", low, least), self._apply("%", high, least)
+            return self._zero, None if most is None else most - 1
+        down = self._quotient(x, least, most)
+        if op == "//":
+            return down
+        up = _negated(self._quotient(_negated(x), least, most))
+        return up if op == "ceildiv" else (up[0], down[1])
+
+    def _quotient(self, x: Interval[End], least: End, most: End | None) -> Interval[End]:
+        """Of ``x // d``, for a positive `d`. A huge one leaves 0, or -1 of a negative `x`."""
+
+        def extreme(op: str, end: End | None) -> End | None:
+            if end is None:
+                return None
+            if most is not None:
+                return self._apply(op, self._apply("//", end, least), self._apply("//", end, most))
+            limit = self._zero if self._nonnegative(end) else -self._one
+            return self._apply(op, self._apply("//", end, least), limit)
+
+        return extreme("min", x[0]), extreme("max", x[1])
+
+    def _pick(self, op: str, ends: Iterable[End | None]) -> End | None:
+        """The ``min`` or ``max`` of those ends that exist."""
+        finite = [end for end in ends if end is not None]
+        return self._apply(op, *finite) if finite else None
+
+    def _magnitude(self, *xs: Interval[End]) -> End | None:
+        ends = [end for x in xs for end in (x[1], _negated(x)[1])]
+        return None if None in ends else self._pick("max", ends)
+
+
+class NumericIntervals(Intervals[int]):
+    """Numbers, from `ranges` and from those facts ``0 <= f`` that are about a single atom."""
+
+    _zero, _one = 0, 1
+
+    def __init__(self, ranges: Ranges, facts: Iterable[Poly] = ()) -> None:
+        super().__init__(ranges)
+        self._stated: dict[Atom, list[Interval[int]]] = {}
+        for fact in facts:
+            if len(fact.atoms) == 1 and (c := fact.coefficient(fact.atoms[0])).is_constant:
+                slack = fact.offset // abs(c.offset)
+                bound = (-slack, None) if c.offset > 0 else (None, slack)
+                self._stated.setdefault(fact.atoms[0], []).append(bound)
+
+    @classmethod
+    def within(cls, ends: Mapping[Any, tuple[int, int]]) -> NumericIntervals:
+        """For SymPy symbols, each with its first and last value."""
+        return cls(
+            {read(name).atoms[0]: (constant(a), constant(b)) for name, (a, b) in ends.items()}
+        )
+
+    def at_least(self, x: Poly, least: int) -> bool:
+        low = self.of(x)[0]
+        return low is not None and low >= least
+
+    def _derive(self, atom: Atom) -> Interval[int]:
+        if atom not in self._stated:
+            return super()._derive(atom)
+        lows, highs = zip(super()._derive(atom), *self._stated[atom], strict=True)
+        return self._pick("max", lows), self._pick("min", highs)
+
+    def _apply(self, op: Any, *ends: int) -> int:
+        return DIVISIONS[op](*ends) if op in DIVISIONS else (min if op == "min" else max)(ends)
+
+    def _nonnegative(self, end: int) -> bool:
+        return end >= 0
+
+    def _all_bits(self, end: int) -> int:
+        return 2 ** end.bit_length() - 1
+
+
+class SymbolicIntervals(Intervals[Poly]):
+    """Formulas without the variables in `ranges`. All that is free of those is its own bound."""
+
+    _zero, _one = ZERO, ONE
+
+    def __init__(self, ranges: Ranges, nonnegative: Callable[[Poly], bool]) -> None:
+        super().__init__(ranges)
+        self._loops, self._proves = Loops(ranges), nonnegative
+
+    def _derive(self, atom: Atom) -> Interval[Poly]:
+        return super()._derive(atom) if self._loops.varies(atom) else (atom.poly, atom.poly)
+
+    def _apply(self, op: Any, *ends: Poly) -> Poly:
+        return apply(op, *ends)
+
+    def _nonnegative(self, end: Poly) -> bool:
+        return end.offset >= 0 if end.is_constant else self._proves(end)
+
+    def _all_bits(self, end: Poly) -> Poly:
+        return end * 2
+
+
+def _negated(x: Interval[End]) -> Interval[End]:
+    return None if x[1] is None else -x[1], None if x[0] is None else -x[0]
