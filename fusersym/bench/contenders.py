@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterable
 from importlib.util import find_spec
 from typing import Any
 
-from fusersym.bench.dialect import translated
+from fusersym.bench.formulas import translated
+from fusersym.bench.peers.nvfuser_numpy import nvfused
 from fusersym.errors import FusersymError
 from fusersym.fused import fuse
 
@@ -45,12 +46,10 @@ def build(contender: str, formula: Formula) -> Formula:
     if contender in (OURS, CLASSIC):
         return _fused(formula, "auto" if contender == OURS else "classic")
     if contender == NVFUSER:
-        from fusersym.bench.nvfuser_numpy import nvfused
-
         return nvfused(formula)
     import torch
 
-    from fusersym.bench import torch_numpy
+    from fusersym.bench.peers import torch_numpy
 
     eager = translated(formula, torch_numpy)
     if contender == EAGER:

@@ -7,10 +7,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from fusersym.bench.checking import check
 from fusersym.bench.contenders import EAGER, build
+from fusersym.bench.measuring import check, gpu_seconds, host_seconds
 from fusersym.bench.results import Cell
-from fusersym.bench.timing import gpu_seconds, host_seconds
 from fusersym.bench.workloads import Workload
 
 

@@ -1,10 +1,19 @@
-"""The benchmark's formulas, in plain NumPy. The peers run this same code: see ``dialect``."""
+"""The benchmark's formulas, in plain NumPy. The peers run this same code: see ``translated``."""
 
+import builtins
+from collections.abc import Callable
+from types import FunctionType
 from typing import Any
 
 import numpy as np
 
 Array = Any
+
+
+def translated(formula: Callable[..., Any], library: Any) -> Callable[..., Any]:
+    """The same code, with ``library`` in the place of NumPy."""
+    scope = {"__name__": formula.__module__, "__builtins__": builtins, "np": library}
+    return FunctionType(formula.__code__, scope)
 
 
 def bias_relu(x: Array, b: Array) -> Array:

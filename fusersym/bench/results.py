@@ -1,13 +1,14 @@
-"""What a suite is asked for, and what it gives back."""
+"""What a suite is asked for, and what it gives back: cells, and tables of them in Markdown."""
 
 import statistics
 import sys
+import textwrap
 import traceback
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from fusersym.bench.checking import WrongResult
+from fusersym.bench.measuring import WrongResult
 from fusersym.bench.workloads import WORKLOADS, Workload
 from fusersym.errors import FusersymError
 
@@ -55,7 +56,7 @@ Grid = Mapping[str, Mapping[str, Cell]]
 
 
 @dataclass(frozen=True)
-class Report:
+class Results:
     """Markdown to print, and the cells and other figures behind it."""
 
     text: str
@@ -83,13 +84,9 @@ def attempt(measure: Callable[..., Cell], *arguments: Any) -> Cell:
         return Cell(status="failed", detail=f"{type(error).__name__}: {error}")
 
 
-def speeds(cells: Iterable[Cell]) -> list[float]:
-    return [cell.speed for cell in cells if cell.speed is not None]
-
-
 def summary(cells: Sequence[Cell], statistic: Any = statistics.geometric_mean) -> str:
     """A statistic of the speeds, which says so if some cells had none."""
-    found = speeds(cells)
+    found = [cell.speed for cell in cells if cell.speed is not None]
     if not found:
         return "-"
     share = "" if len(found) == len(cells) else f" ({len(found)} of {len(cells)})"
@@ -104,3 +101,51 @@ def duration(seconds: float) -> str:
 
 def progress(message: str) -> None:
     print(message, file=sys.stderr, flush=True)
+
+
+def markdown(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    """A table whose columns also line up in a terminal."""
+    lines = [header, *rows]
+    first, *widths = (max(3, *map(len, column)) for column in zip(*lines, strict=True))
+    padded = [[name.ljust(first), *map(str.rjust, rest, widths)] for name, *rest in lines]
+    padded.insert(1, ["-" * first, *("-" * (width - 1) + ":" for width in widths)])
+    return "\n".join(f"| {' | '.join(line)} |" for line in padded)
+
+
+def columns(grid: Grid) -> list[str]:
+    return list(dict.fromkeys(column for row in grid.values() for column in row))
+
+
+def table(
+    title: str,
+    grid: Grid,
+    footer: Iterable[Sequence[str]] = (),
+    show: Callable[[Cell], str] = str,
+) -> str:
+    names = columns(grid)
+    rows = [[k, *(show(row[c]) if c in row else "-" for c in names)] for k, row in grid.items()]
+    return markdown([title, *names], [*rows, *footer])
+
+
+def mean_row(label: str, grid: Grid, rows: Sequence[str]) -> list[str]:
+    """A missing cell counts as one with no speed, so that the mean of its column says so."""
+    means = (summary([grid[row].get(c, Cell()) for row in rows]) for c in columns(grid))
+    return [f"**{label}**", *means]
+
+
+def problems(grid: Grid) -> str:
+    """Why cells have no figure, one line for each reason."""
+    places: dict[tuple[str, str, str], list[str]] = {}
+    for name, row in grid.items():
+        for column, cell in row.items():
+            if cell.status != "ok":
+                reason = textwrap.shorten(cell.detail, 200)
+                places.setdefault((column, cell.status, reason), []).append(name)
+    return "\n".join(
+        f"- {column}, {status} on {', '.join(names)}: {reason}"
+        for (column, status, reason), names in places.items()
+    )
+
+
+def paragraphs(*parts: str) -> str:
+    return "\n\n".join(filter(None, parts))

@@ -3,22 +3,34 @@
 import argparse
 import json
 import traceback
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from fusersym.backends import cuda_available
 from fusersym.bench import machine
 from fusersym.bench.contenders import PEERS
-from fusersym.bench.cpu import NUMEXPR
 from fusersym.bench.plot import plot, require_matplotlib
-from fusersym.bench.results import Options, progress
-from fusersym.bench.suites import SUITES
+from fusersym.bench.results import Options, Results, progress
+from fusersym.bench.suites import counters, cpu, gpu, hand_schedules, host, simplifier, sweep
 from fusersym.bench.workloads import WORKLOADS
 from fusersym.errors import FusersymError
 
+SUITES: dict[str, Callable[[Options], Results]] = {
+    "gpu": gpu.run,
+    "examples": hand_schedules.run,
+    "counters": counters.run,
+    "sweep": sweep.run,
+    "host": host.run,
+    "calls": host.calls,
+    "scheduling": host.scheduling,
+    "cpu": cpu.run,
+    "simplifier": lambda _: Results(simplifier.report()),
+}
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    names, peers = [workload.name for workload in WORKLOADS], [*PEERS, NUMEXPR]
+    names, peers = [workload.name for workload in WORKLOADS], [*PEERS, cpu.NUMEXPR]
     parser.add_argument(
         "suites",
         nargs="*",

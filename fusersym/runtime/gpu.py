@@ -84,12 +84,12 @@ def zero(address: int, count: int, device: int, stream: int) -> None:
         call("cuMemsetD8Async", address, 0, count, stream)
 
 
-def upload(source: int, count: int, padding: int, device: int) -> tuple[Any, int]:
-    """A copy of host bytes, after some padding, and its address. Any stream may read it at once."""
+def upload(source: int, count: int, offset: int, device: int) -> tuple[Any, int]:
+    """Memory with a copy of host bytes at ``offset``, and its address. Any stream may read it."""
     # The default stream would wait for other streams, which is an error if one is being captured.
     with on_device(device), outside_capture():
-        memory, start = allocate(padding + count, device)
-        call("cuMemcpyHtoDAsync", start + padding, source, count, _PER_THREAD_STREAM)
+        memory, start = allocate(offset + count, device)
+        call("cuMemcpyHtoDAsync", start + offset, source, count, _PER_THREAD_STREAM)
         call("cuStreamSynchronize", _PER_THREAD_STREAM)
     return memory, start
 

@@ -20,7 +20,8 @@ from fusersym.errors import LaunchError
 
 #: With this many bytes still to be released, a call waits for the GPU to catch up.
 _BACKLOG = 1 << 30
-_LEAST_BYTES = 1 << 20  # that any one thing counts for, which bounds their number too
+#: Anything smaller counts as this much, which also bounds the number of things waiting.
+_LEAST_BYTES = 1 << 20
 
 # A finalizer may run in the middle of anything, so these two are used with no lock.
 _chores: SimpleQueue[Callable[[], None]] = SimpleQueue()

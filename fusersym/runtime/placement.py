@@ -61,13 +61,13 @@ def place(layouts: Sequence[Layout], device: str | None) -> Placement:
 def relocate(address: int, layout: Layout, device: int | None) -> tuple[Any, int]:
     """Copy a host array with its strides kept and element 0 aligned. Gives owner and address."""
     span = layout.span
-    padding = span.start % MAX_ALIGNMENT
+    offset = span.start % MAX_ALIGNMENT
     if device is None:
-        memory, start = NUMPY.allocator((padding + len(span),), BYTE, None)(0)
-        ctypes.memmove(start + padding, address + span.start, len(span))
+        memory, start = NUMPY.allocator((offset + len(span),), BYTE, None)(0)
+        ctypes.memmove(start + offset, address + span.start, len(span))
     else:
-        memory, start = gpu.upload(address + span.start, len(span), padding, device)
-    return memory, start + padding - span.start
+        memory, start = gpu.upload(address + span.start, len(span), offset, device)
+    return memory, start + offset - span.start
 
 
 class Constant:

@@ -33,7 +33,7 @@ def borrowing(
         capturing, waiting, held = gpu.is_capturing(stream), set(), []
         for (library, array), producer in zip(arrays, producers, strict=True):
             safe = library.owns(array) and (
-                producer == stream or library.lend(array, stream, device)
+                producer == stream or library.record_stream(array, stream, device)
             )
             if not safe:
                 held.append(library.keeper(array))

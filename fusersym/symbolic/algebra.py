@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Callable
 from typing import TypeAlias
@@ -75,7 +74,6 @@ def gcd(x: Poly, y: Poly) -> Poly:
     return common
 
 
-@functools.lru_cache(maxsize=1024)
 def factors(x: Poly) -> tuple[Poly, ...]:
     """A term and then sums, whose product is `x`. Finds products such as ``(M + 2)*(N + 2)``."""
     if len(x) < 2:

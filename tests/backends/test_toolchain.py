@@ -12,7 +12,7 @@ import fusersym as fs
 from fusersym import backends, cli
 from fusersym.backends.cache import cached
 from fusersym.backends.cpu.compiler import build_library
-from fusersym.backends.cuda import driver, properties, toolchain
+from fusersym.backends.cuda import driver, launch, properties, toolchain
 from fusersym.backends.cuda.compiler import ptx
 from fusersym.backends.cuda.extra import driver as bindings
 from fusersym.target import H100
@@ -26,6 +26,8 @@ def machine(monkeypatch, tmp_path):
     def forget():
         for function in (driver.device, properties.require_gpu, properties.gpu_target):
             function.cache_clear()
+        driver.primary_context.cache_clear()
+        launch._load.cache_clear()
 
     def build(capability=(9, 0), version=13000):
         def attribute(key, device):
@@ -56,6 +58,25 @@ def refusal():
 def test_a_suitable_gpu(machine):
     machine((7, 5))
     assert fs.cuda_available() and backends.gpu_target().capability == (7, 5)
+
+
+def test_a_kernel_is_loaded_once_and_launched_for_that_gpu(machine, monkeypatch):
+    machine((7, 5))
+    seen = []
+    loading = "cuModuleLoadData", "cuModuleGetFunction", "cuFuncSetAttribute", "cuLaunchKernel"
+    contexts = "cuDevicePrimaryCtxRetain", "cuCtxPushCurrent", "cuCtxPopCurrent", "cuCtxGetCurrent"
+    for name in contexts:
+        monkeypatch.setattr(bindings(), name, lambda *arguments: (0, "context"))
+    for name in loading:
+        monkeypatch.setattr(bindings(), name, lambda *x, name=name: (seen.append(x), name))
+    x = fs.tensor("x", fs.sizes("N"))
+    s = fs.Schedule(fs.Fusion([x], [(x + 1).named("y")])).split("y", 0, 64)
+    s = s.parallelize("y", 0, "BIDx").parallelize("y", 1, "TIDx")
+    backends.load(fs.lower(s)._program, "cuda")
+    backends.load(fs.lower(s)._program, "cuda").bind({x.extents[0]: 130})([256, 512], [])
+    (image,), _, (_, _, shared_limit), (function, *configuration) = seen
+    assert image.startswith(b"\x7fELF") and b"sm_75" in image and shared_limit == 100
+    assert function == "cuModuleGetFunction" and configuration[:7] == [3, 1, 1, 64, 1, 1, 0]
 
 
 @pytest.mark.parametrize(
@@ -144,7 +165,7 @@ def test_kernels_call_only_what_every_c_library_exports():
 
 FROM_A_ZIP = """
 from fusersym.backends import cache
-from fusersym.bench import simplifier
+from fusersym.bench.suites import simplifier
 assert "fusersym.zip" in fs.__file__ and len(simplifier.corpus()) > 300
 print(fs.fuse(lambda x: x.sum())(np.arange(5)), cache._OWN_TEXT.hex())
 """

@@ -7,11 +7,10 @@ import numpy as np
 import pytest
 from sympy import isprime
 
-from fusersym.bench.checking import WrongResult, check
+from fusersym.bench.measuring import WrongResult, check
 from fusersym.bench.processes import Worker
 from fusersym.bench.results import Cell, attempt, summary
-from fusersym.bench.shapes import KINDS, other_shapes
-from fusersym.bench.sweep import LEAST_BYTES
+from fusersym.bench.suites.sweep import KINDS, LEAST_BYTES, other_shapes
 from fusersym.bench.workloads import WORKLOADS
 from fusersym.errors import DefinitionError
 from fusersym.ir.dtypes import bfloat16

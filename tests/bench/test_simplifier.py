@@ -1,7 +1,7 @@
 import pytest
 
-from fusersym.bench.index_cost import equivalent
-from fusersym.bench.simplifier import Outcome, corpus, measure, tabulate
+from fusersym.bench.suites.index_cost import equivalent
+from fusersym.bench.suites.simplifier import Outcome, corpus, measure, tabulate
 from fusersym.symbolic import formula, simplify
 
 
@@ -37,5 +37,5 @@ def test_a_wrong_answer_is_reported_and_earns_nothing():
     case = {"id": "half", "family": "toy", "expr": "i // 3", "vars": {"i": [0, 9]}, "sizes": []}
     case["peers"] = dict.fromkeys(corpus()[0]["peers"])
     text = tabulate([Outcome(case, "i", 0.001, right=False)])
-    assert "| toy | 4 | 4 | 4 | 4 | 4 | 4 | 4 | 4 | 4 |" in text
+    assert "| toy | 4 | 4 | 4 | 4 | 4 | 4 | 4 | 4 | 4 |" in " ".join(text.split())
     assert "Wrong answers: half." in text

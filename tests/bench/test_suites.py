@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from fusersym.bench import cpu, gpu, host, sweep
 from fusersym.bench.contenders import CLASSIC, EAGER, OURS, build
-from fusersym.bench.numexpr_formulas import EQUIVALENTS
+from fusersym.bench.peers.numexpr_formulas import EQUIVALENTS
 from fusersym.bench.results import Options
+from fusersym.bench.suites import cpu, gpu, host, sweep
 from fusersym.bench.workloads import WORKLOADS
 
 TINY = {workload.name: workload.miniature() for workload in WORKLOADS}

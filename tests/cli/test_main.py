@@ -7,9 +7,9 @@ import threading
 
 import pytest
 
-from fusersym.bench.results import Cell, Report
-from fusersym.bench.suites import SUITES
+from fusersym.bench.results import Cell, Results
 from fusersym.cli import heartbeat, main
+from fusersym.cli.bench import SUITES
 from fusersym.errors import FusersymError
 
 
@@ -44,7 +44,7 @@ def test_bench_saves_the_suites_that_follow_a_broken_one(capsys, monkeypatch, tm
 
     def echo(options):
         assert options.peers == []
-        return Report("a table", {w.name: {"ours": Cell(2.0, 1.0)} for w in options.workloads})
+        return Results("a table", {w.name: {"ours": Cell(2.0, 1.0)} for w in options.workloads})
 
     monkeypatch.setitem(SUITES, "broken", broken)
     monkeypatch.setitem(SUITES, "echo", echo)
@@ -59,14 +59,14 @@ def test_bench_saves_the_suites_that_follow_a_broken_one(capsys, monkeypatch, tm
 
 @pytest.mark.parametrize(("status", "exit_status"), [("unsupported", 0), ("wrong", 1)])
 def test_bench_fails_on_a_wrong_result_but_not_on_a_refusal(monkeypatch, status, exit_status):
-    monkeypatch.setitem(SUITES, "one", lambda _: Report("", {"a": {"b": Cell(status=status)}}))
+    monkeypatch.setitem(SUITES, "one", lambda _: Results("", {"a": {"b": Cell(status=status)}}))
     assert main(["bench", "one"]) == exit_status
 
 
 def test_a_long_command_shows_progress_on_stderr(capsys, monkeypatch):
     def waiting(options):
         assert shown.wait(60)
-        return Report("a table")
+        return Results("a table")
 
     shown, show = threading.Event(), heartbeat.progress
     monkeypatch.setattr(heartbeat, "SECONDS", 0.001)

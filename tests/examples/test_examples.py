@@ -8,8 +8,8 @@ from ml_dtypes import bfloat16
 
 import fusersym as fs
 from fusersym import examples
-from fusersym.bench import hand_schedules
 from fusersym.bench.results import Options
+from fusersym.bench.suites import hand_schedules
 from tests.support import run
 
 

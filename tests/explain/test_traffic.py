@@ -8,8 +8,8 @@ import pytest
 
 import fusersym as fs
 from fusersym import examples
-from fusersym.bench import counted_kernels, counters
 from fusersym.bench.results import Options
+from fusersym.bench.suites import counted_kernels, counters
 from tests.support import parallelize, schedule, tensor
 
 

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import sympy
 
-from fusersym.bench.index_cost import cost
+from fusersym.bench.suites.index_cost import cost
 from fusersym.errors import FormulaError
 from fusersym.symbolic import Div, Mod, evaluate, formula, simplify, sizes, symbol
 from tests.symbolic.problems import SIZES, Problem, scheduled, wild

@@ -58,7 +58,7 @@ def without_empties(
             for new in _rewritten(operation, gone, renewed, fusion):
                 define(new)
 
-    # A symbol that is 0 would mislead the simplifier, in formulas such as N + 2.
+    # The simplifier takes every size to be at least 1, so with N = 0, N + 2 must become 2.
     zeros = {size: 0 for size in empty if isinstance(size, Symbol)}
     facts = [fact for fact in fusion.facts if fact.free_symbols.isdisjoint(zeros)]
     rest = Fusion(inputs, [renewed[y] for y in outputs], facts=facts)

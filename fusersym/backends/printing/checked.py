@@ -9,7 +9,7 @@ from sympy import Integer, S
 from fusersym.backends.language.checks import CLOCKS, HISTORY_FIELDS
 from fusersym.backends.printing.cpu import CpuWriter
 from fusersym.backends.printing.listing import Listing
-from fusersym.backends.printing.storage import MAILBOX, Arena, Home, padded_bytes
+from fusersym.backends.printing.storage import MAILBOX, Arena, Home, aligned_bytes
 from fusersym.backends.printing.values import print_literal
 from fusersym.backends.printing.warps import Rendezvous
 from fusersym.backends.printing.writer import Access
@@ -55,7 +55,7 @@ class CheckedWriter(CpuWriter):
     def start_block(self) -> None:
         for record in self._records:
             super().allocate(record)
-            length = self.scope.wide(padded_bytes(record), f"{self.name(record)}_length")
+            length = self.scope.wide(aligned_bytes(record), f"{self.name(record)}_length")
             self.line(self.scope.call("clear", self.name(record), length))
         self._new_epoch()
 
@@ -110,7 +110,7 @@ class CheckedWriter(CpuWriter):
             self._poison(buffer, self.name(buffer), buffer.size * buffer.dtype.itemsize)
 
     def allocate_copies(self, buffer: Buffer) -> None:
-        self._poison(buffer, self.start_of(buffer), self.copies[buffer] * padded_bytes(buffer))
+        self._poison(buffer, self.start_of(buffer), self.copies[buffer] * aligned_bytes(buffer))
 
     def _poison(self, buffer: Buffer, start: str, length: Expr) -> None:
         count = self.scope.wide(length, f"{self.name(buffer)}_length")

@@ -15,7 +15,7 @@ from fusersym.backends.printing.barriers import (
     outliving_barriers,
 )
 from fusersym.backends.printing.listing import Listing
-from fusersym.backends.printing.storage import Arena, Home, home, padded_bytes, shared_arena
+from fusersym.backends.printing.storage import Arena, Home, aligned_bytes, home, shared_arena
 from fusersym.backends.printing.warps import thread_number, without_warps
 from fusersym.backends.printing.writer import Writer
 from fusersym.ir import BLOCK_TYPES, THREAD_TYPES, ParallelType
@@ -144,7 +144,7 @@ class CpuWriter(Writer):
     def in_arena(self, buffer: Buffer) -> str:
         if buffer not in self.kept:
             return self.start_of(buffer)
-        stride = self.scope.wide(padded_bytes(buffer), f"{self.name(buffer)}_bytes")
+        stride = self.scope.wide(aligned_bytes(buffer), f"{self.name(buffer)}_bytes")
         return self.start_of(buffer, stride, self.scope.print(self.thread))
 
     def start_of(self, buffer: Buffer, *copy: str) -> str:

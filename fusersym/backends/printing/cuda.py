@@ -6,7 +6,7 @@ import numpy as np
 from sympy import S
 
 from fusersym.backends.printing.listing import Listing
-from fusersym.backends.printing.storage import MAILBOX, Arena, Home, padded_bytes, shared_arena
+from fusersym.backends.printing.storage import MAILBOX, Arena, Home, aligned_bytes, shared_arena
 from fusersym.backends.printing.writer import Writer
 from fusersym.ir import BLOCK_TYPES, THREAD_TYPES, MemoryType
 from fusersym.kernel_ir import (
@@ -79,7 +79,7 @@ class CudaWriter(Writer):
     def in_arena(self, buffer: Buffer) -> str:
         if buffer.memory is MemoryType.Shared:
             return self.view(buffer, "shared", self.shared.offsets[buffer])
-        stride = self.scope.wide(padded_bytes(buffer), f"{self.name(buffer)}_bytes")
+        stride = self.scope.wide(aligned_bytes(buffer), f"{self.name(buffer)}_bytes")
         return self.view(buffer, "scratch", self.scratch.offsets[buffer], stride, "thread")
 
     def together(self, statement: Collective) -> None:

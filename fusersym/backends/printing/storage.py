@@ -35,7 +35,7 @@ def home(buffer: Buffer, outliving_barriers: Collection[Buffer] = ()) -> Home:
     return Home.STACK if small else Home.ARENA
 
 
-def padded_bytes(buffer: Buffer) -> Expr:
+def aligned_bytes(buffer: Buffer) -> Expr:
     """The bytes of a buffer, rounded up so that whatever follows is aligned for vectors."""
     return VECTOR_BYTES * CeilDiv(buffer.size, VECTOR_BYTES // buffer.dtype.itemsize)
 
@@ -50,7 +50,7 @@ class Arena:
     @classmethod
     def of(cls, copies: dict[Buffer, Expr]) -> "Arena":
         """Room for so many copies of each. Constant sizes go first, to have constant offsets."""
-        lengths = {buffer: count * padded_bytes(buffer) for buffer, count in copies.items()}
+        lengths = {buffer: count * aligned_bytes(buffer) for buffer, count in copies.items()}
         offsets, end = {}, S.Zero
         for buffer in sorted(lengths, key=lambda buffer: not lengths[buffer].is_Integer):
             offsets[buffer], end = end, end + lengths[buffer]

@@ -75,8 +75,8 @@ class Library(Reader):
         """Whether a GPU array's memory is reused only after the work on its ``stream``."""
         return False
 
-    def lend(self, array: Any, stream: Stream, device: int) -> bool:
-        """Keep memory that it owns from being reused until another stream is done, if it can."""
+    def record_stream(self, array: Any, stream: Stream, device: int) -> bool:
+        """Delay the reuse of its own memory until ``stream`` is done. Says whether it could."""
         return False
 
     def keeper(self, array: Any) -> Any:

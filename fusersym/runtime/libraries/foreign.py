@@ -81,9 +81,9 @@ class Borrowed(Numba):
     """Arrays in DLPack capsules, whose producers cannot be told to wait for a stream."""
 
     def owns(self, array: Any) -> bool:
-        return True  # in that the call outlasts its kernels
+        return True  # no memory can be reused too soon, as `release` waits for the kernels
 
-    def lend(self, array: Any, stream: int, device: int) -> bool:
+    def record_stream(self, array: Any, stream: int, device: int) -> bool:
         return True
 
     def release(self, stream: int, device: int) -> None:

@@ -129,7 +129,7 @@ class Torch(Library):
     def owns(self, array: Any) -> bool:
         return array.untyped_storage().resizable()  # which memory from another library is not
 
-    def lend(self, array: Any, stream: Stream, device: int) -> bool:
+    def record_stream(self, array: Any, stream: Stream, device: int) -> bool:
         """Torch will use the stream when the tensor is freed, so it must be one that lasts."""
         if lasting := self._lasts(stream):
             array.record_stream(self._wrapped(stream, device))
@@ -144,7 +144,7 @@ class Torch(Library):
         return self.torch.cuda.stream(self._wrapped(stream, device))
 
     def _lasts(self, stream: Stream) -> bool:
-        """Torch never destroys the streams of its pool. Any other has its handle for an id."""
+        """Torch never destroys the streams of its pool. Only outside it is an id the handle."""
         given = stream.keeper
         return not stream or (isinstance(given, self.torch.Stream) and given.stream_id != stream)
 

@@ -7,7 +7,6 @@ all of them is worth one. Samples only steer the search: no result rests on them
 from __future__ import annotations
 
 import copy
-import functools
 import math
 import operator
 import zlib
@@ -127,7 +126,6 @@ class Samples:
         return values
 
 
-@functools.lru_cache(maxsize=1024)
 def _luck(name: str) -> list[int]:
     """Random numbers for a symbol, the same in every process."""
     seeds = (zlib.crc32(f"{n} {name}".encode(errors="replace")) for n in range(len(_POINTS)))

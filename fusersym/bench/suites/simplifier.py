@@ -1,7 +1,5 @@
 """The simplifier on a corpus of index expressions, beside the recorded costs of its peers."""
 
-from __future__ import annotations
-
 import json
 import statistics
 import time
@@ -9,8 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib import resources
 
-from fusersym.bench.index_cost import Case, cost, equivalent
-from fusersym.bench.results import progress
+from fusersym.bench.results import markdown, paragraphs, progress
+from fusersym.bench.suites.index_cost import Case, cost, equivalent
 from fusersym.symbolic import formula, simplify
 
 PEERS = {
@@ -43,7 +41,7 @@ class Outcome:
 
 def corpus() -> list[Case]:
     """The cases: each has an ``expr``, its ``vars``, ``sizes`` and ``facts``, and ``peers``."""
-    text = resources.files("fusersym.bench").joinpath("index_expressions.jsonl").read_text("utf-8")
+    text = resources.files(__package__).joinpath("index_expressions.jsonl").read_text("utf-8")
     return [json.loads(line) for line in text.splitlines()]
 
 
@@ -71,7 +69,7 @@ def tabulate(outcomes: Sequence[Outcome]) -> str:
     for outcome, row in zip(outcomes, costs, strict=True):
         families.setdefault(outcome.case["family"], []).append(row)
     header = ["Total cost", "Input", *PEERS.values(), "Best peer per case", "fusersym"]
-    rows = [header, ["---", *["--:"] * (len(header) - 1)]]
+    rows = []
     for name, members in (families | {"**all**": costs}).items():
         rows.append([name, *(str(sum(column)) for column in zip(*members, strict=True))])
 
@@ -87,4 +85,4 @@ def tabulate(outcomes: Sequence[Outcome]) -> str:
         f"- Time per case: median {statistics.median(milliseconds):.1f} ms, "
         f"longest {max(milliseconds):.0f} ms.",
     ]
-    return "\n".join([*(f"| {' | '.join(row)} |" for row in rows), "", *summary])
+    return paragraphs(markdown(header, rows), "\n".join(summary))

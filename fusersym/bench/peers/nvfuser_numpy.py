@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from fusersym.bench.dialect import translated
+from fusersym.bench.formulas import translated
 
 
 def nvfused(formula: Callable[..., Any]) -> Callable[..., Any]:

@@ -1,7 +1,7 @@
 """Small kernels with different access patterns. As a program, this launches each one once."""
 
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -12,25 +12,22 @@ from fusersym.examples.steps import bind, tile
 SIZES = {"M": 96, "N": 200}
 
 
-class Counted(NamedTuple):
-    name: str
-    schedule: fs.Schedule
-
-
-def kernels() -> Iterator[Counted]:
-    yield Counted("coalesced", _flat(lambda x: x + 1))
-    yield Counted("vectors of 4", _flat(lambda x: x + 1, lanes=4))
-    yield Counted("float16", _flat(lambda x: x + 1, np.float16))
-    yield Counted("every other column", _flat(lambda x: x[:, ::2] + 1))
-    yield Counted("offset by one", _flat(lambda x: x[:, 1:] + 1))
-    yield Counted("transpose, direct", _flat(lambda x: x.T + 1))
-    yield Counted("transpose, shared", _tiled(swizzled=False))
-    yield Counted("transpose, swizzled", _tiled(swizzled=True))
-    yield Counted("transpose, example", examples.transpose())
+def kernels() -> dict[str, fs.Schedule]:
+    return {
+        "coalesced": _flat(lambda x: x + 1),
+        "vectors of 4": _flat(lambda x: x + 1, lanes=4),
+        "float16": _flat(lambda x: x + 1, np.float16),
+        "every other column": _flat(lambda x: x[:, ::2] + 1),
+        "offset by one": _flat(lambda x: x[:, 1:] + 1),
+        "transpose, direct": _flat(lambda x: x.T + 1),
+        "transpose, shared": _tiled(swizzled=False),
+        "transpose, swizzled": _tiled(swizzled=True),
+        "transpose, example": examples.transpose(),
+    }
 
 
 def launch_all(device: str) -> None:
-    for _, schedule in kernels():
+    for schedule in kernels().values():
         [x] = schedule.fusion.input_tensors
         fs.lower(schedule)(np.ones(tuple(SIZES.values()), x.dtype), device=device)
 

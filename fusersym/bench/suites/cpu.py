@@ -6,20 +6,28 @@ from dataclasses import replace
 
 import numpy as np
 
-from fusersym.bench.checking import check
 from fusersym.bench.contenders import OURS, build, has
-from fusersym.bench.numexpr_formulas import EQUIVALENTS
+from fusersym.bench.measuring import check, host_seconds
+from fusersym.bench.peers.numexpr_formulas import EQUIVALENTS
 from fusersym.bench.processes import Worker
-from fusersym.bench.results import Cell, Options, Report, duration, progress
-from fusersym.bench.tables import mean_row, paragraphs, problems, table
-from fusersym.bench.timing import host_seconds
+from fusersym.bench.results import (
+    Cell,
+    Options,
+    Results,
+    duration,
+    mean_row,
+    paragraphs,
+    problems,
+    progress,
+    table,
+)
 from fusersym.bench.workloads import Workload
 
 NUMEXPR = "numexpr"
 RUNS = 9
 
 
-def run(options: Options) -> Report:
+def run(options: Options) -> Results:
     numexpr = NUMEXPR in options.peers and has(NUMEXPR)
     grid: dict[str, dict[str, Cell]] = {}
     with closing(Worker()) as worker:
@@ -33,7 +41,7 @@ def run(options: Options) -> Report:
     mean = mean_row("Geometric mean", grid, list(grid))
     speeds = table("Times NumPy's speed", grid, [mean])
     times = table("Time", grid, show=lambda cell: duration(cell.seconds) if cell.seconds else "-")
-    return Report(paragraphs(speeds, times, problems(grid)), grid)
+    return Results(paragraphs(speeds, times, problems(grid)), grid)
 
 
 def an_eighth(workload: Workload) -> Workload:

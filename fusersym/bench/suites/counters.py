@@ -10,9 +10,8 @@ from collections import defaultdict
 from pathlib import Path
 
 import fusersym
-from fusersym.bench import counted_kernels
-from fusersym.bench.results import Cell, Options, Report
-from fusersym.bench.tables import markdown, paragraphs
+from fusersym.bench.results import Cell, Options, Results, markdown, paragraphs
+from fusersym.bench.suites import counted_kernels
 from fusersym.errors import FusersymError
 from fusersym.explain.traffic import Traffic
 from fusersym.kernel import lower
@@ -30,10 +29,10 @@ TOLERANCE = 0.05
 TIMEOUT_SECONDS = 180
 
 
-def run(options: Options) -> Report:
+def run(options: Options) -> Results:
     computed = {
         name: _figures(lower(schedule).traffic(**counted_kernels.SIZES))
-        for name, schedule in counted_kernels.kernels()
+        for name, schedule in counted_kernels.kernels().items()
     }
     output = _profile()
     try:
@@ -58,7 +57,7 @@ def run(options: Options) -> Report:
         name: {metric: _verdict(*pair) for metric, pair in zip(METRICS, row, strict=True)}
         for name, row in pairs.items()
     }
-    return Report(text, grid, {"computed": computed, "counted": counted, "ncu_output": output})
+    return Results(text, grid, {"computed": computed, "counted": counted, "ncu_output": output})
 
 
 def read_counts(output: str) -> list[list[int]]:

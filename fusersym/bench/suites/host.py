@@ -1,4 +1,4 @@
-"""What the host pays: for a warm call, for a new fusion, and for a cached one in a new process."""
+"""All that the host pays. Its two halves are suites too, as only ``calls`` gains from a GPU."""
 
 import functools
 import os
@@ -12,17 +12,26 @@ from typing import Any
 import numpy as np
 
 from fusersym.backends import cuda_available
-from fusersym.bench.checking import check
+from fusersym.bench import formulas
 from fusersym.bench.contenders import OURS, build, has, installed, require_torch
+from fusersym.bench.measuring import check, host_seconds
 from fusersym.bench.processes import Worker
-from fusersym.bench.results import Cell, Options, Report, progress
-from fusersym.bench.tables import paragraphs, problems, table
-from fusersym.bench.timing import host_seconds
+from fusersym.bench.results import (
+    Cell,
+    Options,
+    Results,
+    attempt,
+    paragraphs,
+    problems,
+    progress,
+    table,
+)
 from fusersym.bench.workloads import WORKLOADS, Workload
 from fusersym.fused import fuse
 
 #: Few enough calls that the GPU's queue of launches never fills and makes the host wait.
 BATCH, BATCHES = 200, 25
+CHAINS, SHAPES = (100, 1000), 50
 
 
 def _warm_up(x: Any) -> Any:
@@ -34,7 +43,8 @@ BIAS_RELU = WORKLOADS[0]
 WARM_UP = Workload("warm_up", "broadcast", _warm_up, "float32", "MN", (64, 64))
 
 
-def run(options: Options) -> Report:
+def calls(options: Options) -> Results:
+    """A warm call, a new fusion, and a cached one in a new process."""
     device = options.device if cuda_available() else "cpu"
     if device == "cuda":
         require_torch(device)
@@ -65,7 +75,7 @@ def run(options: Options) -> Report:
     arrays = "torch tensors" if has("torch") else "NumPy arrays"
     note = f"The calls were made with {arrays} on {device}."
     text = paragraphs(table("Host time", grid), note, problems(grid))
-    return Report(text, grid, {"device": device})
+    return Results(text, grid, {"device": device})
 
 
 def first_call(workload: Workload, device: str) -> Cell:
@@ -118,3 +128,58 @@ def empty_cache() -> Iterator[None]:
             del os.environ[name]
             if before is not None:
                 os.environ[name] = before
+
+
+def scheduling(options: Options, chains: tuple[int, int] = CHAINS, shapes: int = SHAPES) -> Results:
+    """How scheduling scales with a fusion's length, and how few GPU kernels many shapes need."""
+    grid = {}
+    with empty_cache():
+        attempt(chain, 3)  # loads what the first schedule of a process needs
+        for length in chains:
+            cell = attempt(chain, length)
+            grid[f"A chain of {length} operations"] = {OURS: cell}
+            progress(f"A chain of {length} operations: {cell}")
+        try:
+            count: int | str = compilations(shapes)
+        except Exception as error:
+            count = f"failed with {error!r}"
+
+    notes = [f"- GPU kernels needed for {shapes} shapes of bias_relu: {count}."]
+    short, long = (row[OURS].seconds for row in grid.values())
+    if short and long:
+        growth = f"{long / short:.1f} times as long as {chains[0]}"
+        notes.insert(0, f"- {chains[1]} operations take {growth}.")
+    text = paragraphs(table("Scheduling and lowering", grid), "\n".join(notes), problems(grid))
+    return Results(text, grid, {"compilations": count})
+
+
+def chain(length: int) -> Cell:
+    """The time to trace, schedule and lower this many operations for the GPU."""
+
+    def operations(x: Any, b: Any) -> Any:
+        for step in range(length):
+            x = x * b if step % 2 else x + b
+        return x
+
+    inputs = BIAS_RELU.resized(512, 1024).arrays()
+    start = time.perf_counter()
+    fuse(operations).kernels(*inputs, device="cuda")
+    return Cell(time.perf_counter() - start)
+
+
+def compilations(shapes: int) -> int:
+    """How many GPU kernels ``bias_relu`` needs for seeded shapes of 2 to 16,384 along each axis."""
+    fused, random = fuse(formulas.bias_relu), np.random.default_rng(0)
+    seen: set[tuple[int, int]] = set()
+    while len(seen) < shapes:
+        rows, columns = (round(2**power) for power in random.uniform(1, 14, 2))
+        seen.add((rows, columns))
+        x = np.empty((rows, columns), BIAS_RELU.dtype)  # never touched, so it takes no memory
+        fused.kernels(x, np.empty(columns, x.dtype), device="cuda")
+    return fused.compilations
+
+
+def run(options: Options, chains: tuple[int, int] = CHAINS, shapes: int = SHAPES) -> Results:
+    first, second = calls(options), scheduling(options, chains, shapes)
+    grid, other = {**first.grid, **second.grid}, {**first.other, **second.other}
+    return Results(paragraphs(first.text, second.text), grid, other)

@@ -7,9 +7,18 @@ from functools import partial
 from fusersym import examples
 from fusersym.bench import formulas as f
 from fusersym.bench.contenders import OURS, require_torch
-from fusersym.bench.results import Cell, Options, Report, attempt, duration, progress
-from fusersym.bench.tables import markdown, paragraphs, problems
-from fusersym.bench.timing import gpu_seconds, host_seconds
+from fusersym.bench.measuring import gpu_seconds, host_seconds
+from fusersym.bench.results import (
+    Cell,
+    Options,
+    Results,
+    attempt,
+    duration,
+    markdown,
+    paragraphs,
+    problems,
+    progress,
+)
 from fusersym.bench.workloads import BF16, F32, Workload
 from fusersym.kernel import lower
 from fusersym.schedule import Schedule
@@ -26,7 +35,7 @@ EXAMPLES: Examples = {
 }
 
 
-def run(options: Options, chosen: Examples = EXAMPLES) -> Report:
+def run(options: Options, chosen: Examples = EXAMPLES) -> Results:
     require_torch(options.device)
     grid, rows = {}, []
     for schedule, workload in chosen.items():
@@ -37,7 +46,7 @@ def run(options: Options, chosen: Examples = EXAMPLES) -> Report:
         baseline = "cuBLAS" if workload.formula is f.matmul else "a copy"
         rows.append([str(workload), workload.dtype, time, str(cell), baseline])
     header = ["Example", "Type", "Time", "Speed", "Relative to"]
-    return Report(paragraphs(markdown(header, rows), problems(grid)), grid)
+    return Results(paragraphs(markdown(header, rows), problems(grid)), grid)
 
 
 def measure_example(schedule: Callable[[], Schedule], workload: Workload, device: str) -> Cell:

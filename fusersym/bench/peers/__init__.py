@@ -1,0 +1,1 @@
+"""The benchmark's formulas in the libraries that it compares with."""
