@@ -4,8 +4,7 @@ from fusersym.autoschedule import ClassicParameters, classic_schedule
 from fusersym.backends import cuda_available
 from fusersym.comparing import compare
 from fusersym.errors import FusersymError
-from fusersym.explain.cute import CuteLayout
-from fusersym.explain.layouts import apply_layout
+from fusersym.explain.layouts import CuteLayout, apply_layout
 from fusersym.explain.sliders import explore
 from fusersym.frontend.ops import (
     arange,
@@ -28,7 +27,7 @@ from fusersym.kernel import Kernel, lower
 from fusersym.runtime.binding import classic_parameters
 from fusersym.schedule import Schedule, blockDim, gridDim
 from fusersym.symbolic import derive, evaluate, formula, simplify, sizes
-from fusersym.symbolic.export import python_function
+from fusersym.symbolic.evaluation import python_function
 from fusersym.version import VERSION
 
 __version__ = VERSION

@@ -18,15 +18,14 @@ from fusersym.caches import Bounded
 from fusersym.compile import Compiler, Stage
 from fusersym.errors import LaunchError, ScheduleError
 from fusersym.explain import Picture, Report
-from fusersym.explain.cute import CuteLayout
 from fusersym.explain.indices import explain_index
-from fusersym.explain.inlining import explain_inlining
-from fusersym.explain.layouts import fit_layout
+from fusersym.explain.layouts import CuteLayout, fit_layout
 from fusersym.explain.pictures.banks import bank_grids
 from fusersym.explain.pictures.threads import thread_grids
 from fusersym.explain.predicates import explain_predicate
 from fusersym.explain.summary import Summary, explain_kernel, explain_parameters, explain_tensor
 from fusersym.explain.traffic import Traffic, traffic
+from fusersym.explain.views import explain_inlining
 from fusersym.explain.widths import explain_vector_width
 from fusersym.frontend.tracing.premises import Premises
 from fusersym.ir import Scalar, Split, Tensor, TensorRef

@@ -9,9 +9,8 @@ import sympy
 
 from fusersym.errors import FormulaError
 from fusersym.symbolic import Expr, conjuncts, derive, formula, simplify, to_condition
-from fusersym.symbolic.c_style import C_HELPERS
 from fusersym.symbolic.convert import to_formula
-from fusersym.symbolic.styles import STYLES
+from fusersym.symbolic.styles import C_HELPERS, STYLES
 
 Ranges = dict[sympy.Symbol, tuple[Expr | None, Expr | None]]
 

@@ -1,5 +1,6 @@
 """An answer, written once, that reads well in a terminal and in a notebook."""
 
+import re
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -7,11 +8,11 @@ from html import escape
 from itertools import zip_longest
 from typing import TypeAlias
 
-from sympy import Basic
+from sympy import Basic, Symbol
 
-from fusersym.explain.typesetting import HtmlPrinter
-from fusersym.symbolic import Printer, name_subexpressions
+from fusersym.symbolic import Code, Level, Printer, name_subexpressions
 from fusersym.symbolic.bridge import read
+from fusersym.symbolic.names import quoted, visible
 
 #: Text, a formula, or several of them in a row. Text is never taken for markup.
 Line: TypeAlias = str | Basic | tuple["Line", ...]
@@ -24,6 +25,8 @@ _GLUE = "\N{NO-BREAK SPACE}"
 
 _CELL = "text-align:left;vertical-align:top;padding:3px 12px 3px 6px"
 _MATH = "font-family:'STIX Two Text','Cambria Math',serif;font-size:1.12em"
+_THIN = "\N{THIN SPACE}"
+_SIGNS = {"<": "&lt;", "<=": "&le;", "==": "=", "!=": "&ne;"}
 
 
 @dataclass(frozen=True)
@@ -166,3 +169,47 @@ def _glued(line: Line, room: int) -> str:
         return "".join(_glued(part, room) for part in line)
     text = plain(line)
     return text if isinstance(line, str) or len(text) > room - 2 else text.replace(" ", _GLUE)
+
+
+class HtmlPrinter(Printer):
+    """Formulas as HTML. It needs no script, so it also shows in a notebook that is not trusted."""
+
+    def symbol(self, symbol: Symbol) -> str:
+        match = re.fullmatch(r"([^\W\d_]+)([0-9]+)", symbol.name)
+        if match:
+            return f"<i>{match[1]}</i><sub>{match[2]}</sub>"
+        # A hyphen in a name must not be taken for a minus sign below.
+        return f"<i>{escape(visible(quoted(symbol.name))).replace('-', '&#45;')}</i>"
+
+    def print(self, expr: object) -> str:
+        return super().print(expr).replace("-", "&minus;")
+
+    def boolean(self, value: bool) -> str:
+        return str(value).lower()
+
+    def product(self, factors: Sequence[Code]) -> Code:
+        return Code("&middot;".join(self.enclose(f, Level.PRODUCT) for f in factors), Level.PRODUCT)
+
+    def div(self, a: Code, b: Code) -> str:
+        return f"&lfloor;{self._fraction(a, b)}&rfloor;"
+
+    def ceildiv(self, a: Code, b: Code) -> str:
+        return f"&lceil;{self._fraction(a, b)}&rceil;"
+
+    def mod(self, a: Code, b: Code) -> Code:
+        return Code(f"{self.enclose(a)} mod {self.enclose(b)}", Level.SUM)
+
+    def xor(self, a: Code, b: Code) -> Code:
+        return Code(f"{self.enclose(a)} &oplus; {self.enclose(b)}", Level.XOR)
+
+    def comparison(self, a: Code, sign: str, b: Code) -> Code:
+        return Code(f"{a} {_SIGNS[sign]} {b}", Level.COMPARISON)
+
+    def conjunction(self, args: Sequence[Code]) -> Code:
+        return self.chain(args, " &ensp;&and;&ensp; ", Level.AND)
+
+    def disjunction(self, args: Sequence[Code]) -> Code:
+        return self.chain(args, " &ensp;&or;&ensp; ", Level.OR)
+
+    def _fraction(self, a: Code, b: Code) -> str:
+        return f"{self.enclose(a, Level.PRODUCT)}{_THIN}/{_THIN}{self.enclose(b)}"

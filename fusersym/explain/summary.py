@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 
 from fusersym.autoschedule.problem import Decision
 from fusersym.explain.indices import explain_index
-from fusersym.explain.inlining import explain_inlining
 from fusersym.explain.predicates import explain_predicate
 from fusersym.explain.report import CodeBlock, Line, Part, Report, Table, joined
+from fusersym.explain.views import explain_inlining
 from fusersym.explain.widths import explain_vector_width
 from fusersym.indexing.sites import Site
 from fusersym.ir import MemoryType, Tensor

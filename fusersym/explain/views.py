@@ -14,13 +14,13 @@ from fusersym.analysis import (
 )
 from fusersym.attaching import attach
 from fusersym.explain import phrases
-from fusersym.explain.inlining import explain_inlining
 from fusersym.explain.pictures.graphs import draw_replay, draw_schedule
 from fusersym.explain.report import CodeBlock, Line, Part, Report, Table, is_short, joined
-from fusersym.ir import Fusion
+from fusersym.ir import Fusion, TensorRef
 from fusersym.schedule import Schedule
+from fusersym.schedule.inlining import Inliner
 from fusersym.symbolic import Derivation
-from fusersym.symbolic.simplifier.missing import MissingFact
+from fusersym.symbolic.derivation import MissingFact
 
 
 @singledispatch
@@ -46,6 +46,17 @@ def _schedule(s: Schedule) -> Report:
         for t in s.fusion.computed
     ]
     return Report("Schedule", CodeBlock(repr(s)), Table(("tensor", "memory", "loops"), rows))
+
+
+def explain_inlining(schedule: Schedule, tensor: TensorRef | None = None) -> Report:
+    """Why a tensor, or each that is read, shares no more loops with its consumers."""
+    fusion, inliner, rows = schedule.fusion, Inliner(schedule), []
+    for t in filter(fusion.consumers, fusion.computed) if tensor is None else [fusion[tensor]]:
+        name, domain = schedule.fusion.names[t], schedule.domains[t]
+        why = inliner.obstacle(t) or "nothing stops it: it was not asked to go deeper"
+        rows.append((name, phrases.loops(domain), str(domain.position), why))
+    table = Table(("tensor", "loops", "position", "why no deeper"), rows)
+    return Report("Inlining", table if rows else "No computed tensor is read by another.")
 
 
 @view.register

@@ -23,12 +23,12 @@ from fusersym.symbolic import (
     Context,
     Expr,
     compile_expressions,
-    evaluate,
     formula,
     less_equal,
     negate,
     size_facts,
 )
+from fusersym.symbolic.evaluation import value_of
 from fusersym.target import block_limits, check_threads
 
 #: A launch dimension that nothing else sets, along x, y and z.
@@ -115,17 +115,16 @@ class Lowered:
         for name, value in sizes.items():
             if not isinstance(value, Integral) or (value < 1 and name not in strides):
                 raise LaunchError(f"A size is an integer of at least 1, but {name} = {value!r}.")
-        bound = self.launch_sizes({names[n]: value for n, value in sizes.items() if n in names})
+        bound = self.launch_sizes({names[n]: int(x) for n, x in sizes.items() if n in names})
         missing = [name for name, size in names.items() if size not in bound]
         if missing and not partial:
             raise LaunchError(f"Listing accesses needs a value for {', '.join(missing)}.")
-        named = {size.name: value for size, value in bound.items()}
         for requirement in self.requirements:
             is_decided = not partial or requirement.condition.free_symbols <= bound.keys()
-            if is_decided and not evaluate(requirement.condition, **named):
+            if is_decided and not value_of(requirement.condition, bound):
                 raise LaunchError(requirement.reason)
         self.check_block(bound)
-        return {size: int(value) for size, value in bound.items()}
+        return bound
 
     def checked(self, bound: Sizes) -> Sizes:
         """The sizes of a launch, once they are known to meet all that the kernel assumed."""
@@ -151,11 +150,10 @@ class Lowered:
     def launch_sizes(self, sizes: Mapping[Symbol, int]) -> dict[Symbol, int]:
         """The sizes, with a value for each launch dimension that a split factor names."""
         bound = {**self.schedule._launch_defaults, **sizes}
-        named = {size.name: value for size, value in bound.items()}
         for kind, dimension in DIMENSIONS.items():
             if dimension in self.program.sizes and dimension not in bound:
                 loops = (n for loop, n in self.indexer.extents.items() if loop.parallel is kind)
-                others = [evaluate(n, **named) for n in loops if n.free_symbols <= sizes.keys()]
+                others = [value_of(n, bound) for n in loops if n.free_symbols <= sizes.keys()]
                 bound[dimension] = max(others, default=DEFAULT_DIMENSIONS[dimension])
         return bound
 

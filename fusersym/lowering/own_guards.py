@@ -9,7 +9,8 @@ from sympy import Symbol
 from fusersym.errors import ScheduleError
 from fusersym.indexing import Indexer, guards
 from fusersym.indexing.sites import Site
-from fusersym.ir import ParallelType, Tensor
+from fusersym.ir import Tensor
+from fusersym.lowering.memory.vectors import uses_tensor_cores
 from fusersym.symbolic import Condition, all_of, conjuncts, to_condition
 from fusersym.symbolic.conditions import replaced
 
@@ -31,7 +32,8 @@ def own_guard(
             f"The names known there are {', '.join(known) or 'none'}."
         )
     guard = replaced(guard, {s: known[s.name] for s in guard.free_symbols})
-    if is_taken_apart(site := indexer.sites[tensor]):
+    if uses_tensor_cores(site := indexer.sites[tensor]):
+        # Each operand is loaded under only some of the tests, which are told apart by their form.
         usual = {site.context.simplify(test): test for test in usual_tests(site)}
         guard = all_of(*(usual.get(site.context.simplify(x), x) for x in conjuncts(guard)))
     return guard
@@ -40,8 +42,3 @@ def own_guard(
 def usual_tests(site: Site) -> list[Condition]:
     """The tests that a user's guard replaces."""
     return list(guards.in_range(replace(site, guard=None)))
-
-
-def is_taken_apart(site: Site) -> bool:
-    """Tensor cores apply some tests to each operand, and know them by their form."""
-    return any(loop.parallel is ParallelType.Mma for loop in site.loops)

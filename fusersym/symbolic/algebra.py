@@ -1,7 +1,5 @@
 """Division, common factors and factoring of polynomials."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from typing import TypeAlias
@@ -95,6 +93,21 @@ def split_offset(x: Poly, d: Poly, rounding: Rounding = exactly) -> tuple[Poly, 
     if d.is_constant and d and (times := r.offset // d.offset):
         return q + times, r - constant(times * d.offset)
     return q, r
+
+
+def common_factor(x: Poly) -> int:
+    """The greatest integer that divides each term of `x` but the constant one."""
+    return math.gcd(*(c for m, c in x.terms.items() if m))
+
+
+def floored(x: Poly, d: int) -> Poly:
+    """`x` with each coefficient divided by `d`, and rounded down."""
+    return x if d == 1 else Poly({m: c // d for m, c in x.terms.items() if c // d})
+
+
+def lowest_terms(x: Poly) -> Poly:
+    """The same claim ``0 <= x`` with no common factor: ``0 <= 4*y - 3`` is ``0 <= y - 1``."""
+    return floored(x, common_factor(x) or 1)
 
 
 def _divide_by_sum(x: Poly, d: Poly) -> tuple[Poly, Poly]:

@@ -1,7 +1,5 @@
 """Between SymPy objects and polynomials."""
 
-from __future__ import annotations
-
 import functools
 from typing import Any
 

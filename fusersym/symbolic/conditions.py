@@ -1,7 +1,5 @@
 """Conditions: ordinary SymPy booleans, built without SymPy's slow attempt to decide them."""
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias
@@ -122,5 +120,5 @@ def matched_by_name(formula: Any, symbols: Iterable[sympy.Symbol]) -> Any:
     """A formula over those of `symbols` whose names it uses. Text gives only a symbol's name."""
     known = {s.name: s for s in symbols if not s.is_Dummy}
     used = (s for s in formula.free_symbols if not s.is_Dummy)
-    twins = {s: known[s.name] for s in used if known.get(s.name, s) != s}
-    return replaced(formula, twins) if twins else formula
+    namesakes = {s: known[s.name] for s in used if known.get(s.name, s) != s}
+    return replaced(formula, namesakes) if namesakes else formula

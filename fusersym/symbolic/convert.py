@@ -1,7 +1,5 @@
 """The way in: whatever a user may call a formula, as a SymPy object made of our functions."""
 
-from __future__ import annotations
-
 import functools
 import numbers
 from typing import Any

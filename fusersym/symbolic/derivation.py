@@ -1,28 +1,30 @@
-"""A simplification, shown step by step."""
-
-from __future__ import annotations
+"""A simplification, shown step by step, and the facts that would take it further."""
 
 import functools
+import itertools
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import sympy
 
-from fusersym.symbolic.bridge import read, write_condition
-from fusersym.symbolic.conditions import Condition
+from fusersym.symbolic.algebra import divide
+from fusersym.symbolic.bridge import read, symbols_in, write, write_condition
+from fusersym.symbolic.conditions import Condition, all_of, equal, less, less_equal, negate
+from fusersym.symbolic.convert import to_expr
 from fusersym.symbolic.functions import Expr
 from fusersym.symbolic.simplifier.context import Context
+from fusersym.symbolic.simplifier.contradictions import Solver
 from fusersym.symbolic.simplifier.equations import restore
-from fusersym.symbolic.simplifier.missing import MissingFact, missing_facts
 from fusersym.symbolic.simplifier.passes import Round, Simplifier
-from fusersym.symbolic.simplifier.problem import pose
+from fusersym.symbolic.simplifier.problem import bounds_of, pose
 from fusersym.symbolic.simplifier.rules import Rewrite
 from fusersym.symbolic.styles import written
-from fusersym.symbolic.terms import Atom, Poly, transform, walk
+from fusersym.symbolic.terms import DIVISIONS, RELATIONS, Atom, Poly, apply, transform, walk
 
 _READABLE = 150
 """A formula that is longer is shown with named subexpressions. See `Poly.size`."""
+_MOST_TRIALS = 12
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,6 +39,13 @@ class DerivationStep:
     """What allowed the step: the rule's condition, as it was proved here, and equations used."""
     statement: str = ""
     """The rule, as it is stated and proved."""
+
+
+class MissingFact(NamedTuple):
+    """If `fact` were known, the formula would simplify to `result`."""
+
+    fact: Condition
+    result: Expr | Condition
 
 
 @dataclass(frozen=True, repr=False)
@@ -149,3 +158,71 @@ def _rewrites(one_round: Round, simplifier: Simplifier) -> Iterator[_Change]:
     yield "collect-terms", None, [], goal
     for rewrite, x in one_round.path.moves:
         yield rewrite.rule.name, rewrite, rewrite.conditions, x
+
+
+def missing_facts(formula: Expr | Condition, context: Context) -> tuple[MissingFact, ...]:
+    """For each cheaper result that one more fact would allow, the first such fact.
+
+    Likely facts are assumed in turn, to see what each gains.
+    """
+    result = context.simplify(formula)
+    now = context.simplifier.cost(result)
+
+    def gain(fact: Condition) -> Expr | Condition | None:
+        better = context.assuming(fact).simplify(formula)
+        then = context.simplifier.cost(better)
+        gains = then.work < now.work or (not now.work and then.length < now.length)
+        return better if gains and not solver.contradictory([*premises, read(fact)]) else None
+
+    solver = Solver()
+    premises = [read(x) for x in (*context.facts, *bounds_of(context.ranges))]
+    unbounded = [s for s in symbols_in(result) if _lacks_lower_bound(s, context)]
+    signs = [bound(0, s) for s in unbounded for bound in (less_equal, less)]
+    likely = dict.fromkeys([*_multiples(read(result), context), *_bounds(read(result), context)])
+    found: dict[Expr | Condition, MissingFact] = {}
+    for facts in (likely, signs):
+        undecided = (c for c in facts if not context.proves(c) and not context.proves(negate(c)))
+        for fact in itertools.islice(undecided, _MOST_TRIALS):
+            if (better := gain(fact)) is not None:
+                found.setdefault(better, MissingFact(fact, better))
+
+    # Several names may each need a bound before any of them gains.
+    together = [less(0, s) for s in unbounded if not context.proves(less_equal(s, 0))]
+    if len(together) > 1 and (better := gain(all_of(*together))) not in (None, *found):
+        for fact in together[:_MOST_TRIALS]:
+            others = [other for other in together if other != fact]
+            together = others if gain(all_of(*others)) == better else together
+        found[better] = MissingFact(all_of(*together), better)
+    return tuple(found.values())
+
+
+def _lacks_lower_bound(name: sympy.Symbol, context: Context) -> bool:
+    return name in context.ranges and context.ranges[name][0] is None
+
+
+def _multiples(x: Poly, context: Context) -> Iterator[Condition]:
+    """That a split is even, or that a size is a multiple of a stride beside it."""
+    loops = context.simplifier.prover.loops
+    ends = [
+        read(to_expr(end)) for pair in context.ranges.values() for end in pair if end is not None
+    ]
+    pairs: list[tuple[Poly, Poly]] = []
+    for atom in walk(x, *ends):
+        if atom.op in DIVISIONS and not loops.varies(atom):
+            pairs.append((atom.args[0], atom.args[1]))
+        elif atom.op in DIVISIONS or atom.op in RELATIONS:
+            moving, limit = loops.sides(atom)[1:] if atom.op in RELATIONS else atom.args
+            strides = [c for m, c in loops.linear(moving).items() if m]
+            pairs += [pair for c in strides for pair in ((limit, c), (c, limit))]
+    for size, factor in pairs:
+        if not size.is_constant and factor and not loops.moves(size + factor):
+            yield equal(write(apply("%", size, factor)), 0)
+
+
+def _bounds(x: Poly, context: Context) -> Iterator[Condition]:
+    """That a dividend, less its multiples of the divisor, is too small to carry."""
+    for atom in walk(x):
+        if atom.op in ("//", "%"):
+            rest, d = write(divide(atom.args[0], atom.args[1])[1]), write(atom.args[1])
+            claims = (less_equal(0, rest), less(rest, d))
+            yield all_of(*(claim for claim in claims if not context.proves(claim)))

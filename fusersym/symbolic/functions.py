@@ -4,8 +4,6 @@ SymPy's own ``floor`` and ``Mod`` rewrite their arguments as they are built, slo
 wrongly. These fold constants and nothing more; all reasoning is left to the simplifier.
 """
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable, Iterable
 from typing import Any, ClassVar, TypeAlias
@@ -75,6 +73,11 @@ class IntegerFunction(sympy.Function):
     def _numpycode(self, printer: Any) -> str:
         return self._pythoncode(printer)
 
+    def _sympystr(self, printer: Any) -> str:
+        # SymPy goes by precedence, and so would print n - 2*(x % 4) without its parentheses.
+        text = self.python([printer.parenthesize(arg, PRECEDENCE["Mul"]) for arg in self.args])
+        return text if printer._print_level == 1 else f"({text})"
+
     def _eval_evalf(self, precision: int) -> None:
         """Stop SymPy from looking for an mpmath function of the same name."""
 
@@ -102,11 +105,6 @@ class Division(IntegerFunction):
 
     def python(self, args: list[str]) -> str:
         return f" {self.operator} ".join(args)
-
-    def _sympystr(self, printer: Any) -> str:
-        # SymPy goes by precedence, and so would print n - 2*(x % 4) without its parentheses.
-        text = self.python([printer.parenthesize(arg, PRECEDENCE["Mul"]) for arg in self.args])
-        return text if printer._print_level == 1 else f"({text})"
 
 
 class Div(Division):
@@ -220,10 +218,6 @@ class Xor(IntegerFunction):
 
     def python(self, args: list[str]) -> str:
         return " ^ ".join(args)
-
-    def _sympystr(self, printer: Any) -> str:
-        text = self.python([printer.parenthesize(arg, PRECEDENCE["Mul"]) for arg in self.args])
-        return text if printer._print_level == 1 else f"({text})"
 
     def _latex(self, printer: Any, exp: str | None = None) -> str:
         x, y = (_latex_operand(printer, arg) for arg in self.args)

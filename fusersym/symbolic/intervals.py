@@ -26,6 +26,13 @@ SIZE = (ONE, None)
 """The range of a symbol that was given none."""
 
 
+def distances(symbol: Atom, ranges: Ranges) -> list[Poly]:
+    """How far a symbol lies inside each end of its range. None of these is negative."""
+    first, last = ranges.get(symbol, SIZE)
+    above = [] if first is None else [symbol.poly - first]
+    return above if last is None else [*above, last - symbol.poly]
+
+
 class Intervals(Generic[End]):
     """The rule for each operation. A subclass says how to compute with one kind of end."""
 

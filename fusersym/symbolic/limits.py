@@ -1,7 +1,5 @@
 """How large a formula may be. Each limit is far above real use, and keeps refusal quick."""
 
-from __future__ import annotations
-
 import reprlib
 
 from fusersym.symbolic.terms import Poly

@@ -1,7 +1,5 @@
 """Which parts of a formula change from one iteration to the next."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 import sympy

@@ -47,16 +47,19 @@ class Atom:
 
     def __init__(self, op: Op, args: tuple[Poly, ...], source: Any) -> None:
         self.op, self.args, self.source = op, args, source
-        twin: tuple[int, ...]
+        tiebreak: tuple[int, ...]
         if args:
             self.depth: int = 1 + max([x.depth for x in args])
             self.degree: int = max([x.degree for x in args])
             self.size: int = 2 + sum([x.size for x in args])
-            label, twin = op if source is None else source.__name__, ()
-        else:  # SymPy tells apart symbols of one name
+            label, tiebreak = op if source is None else source.__name__, ()
+        else:  # Two different SymPy symbols may have one name.
             self.depth, self.degree, self.size = 0, 1, 2
-            label, twin = source.name, (getattr(source, "dummy_index", 0), len(source.assumptions0))
-        self.key: tuple[Any, ...] = (self.depth, label, twin, *[x.key for x in args])
+            label, tiebreak = (
+                source.name,
+                (getattr(source, "dummy_index", 0), len(source.assumptions0)),
+            )
+        self.key: tuple[Any, ...] = (self.depth, label, tiebreak, *[x.key for x in args])
         self.poly = Poly({(self,): 1})
 
     def __repr__(self) -> str:

@@ -7,15 +7,14 @@ from functools import partial
 from fusersym.indexing import Indexer
 from fusersym.ir import MemoryType, Tensor
 from fusersym.kernel_ir import Buffer, Program, memory_accesses
-from fusersym.lowering.own_guards import is_taken_apart
+from fusersym.lowering.memory.vectors import uses_tensor_cores
 from fusersym.symbolic import formula
-from fusersym.verify import faults
 from fusersym.verify.bounds import division_goals, in_bounds
+from fusersym.verify.counterexamples import Check, not_written_once, out_of_bounds, search
 from fusersym.verify.once import WrittenOnce
+from fusersym.verify.own_guards import SameWork
 from fusersym.verify.prover import Goal, GoalProver
-from fusersym.verify.replaced import SameWork
 from fusersym.verify.report import Claim, Verification
-from fusersym.verify.search import Check, search
 from fusersym.verify.tickets import Tickets
 
 #: A statement, the goals that prove it, and how to evaluate it at given sizes, if at all.
@@ -36,7 +35,7 @@ def verify(program: Program, indexer: Indexer, external: Mapping[Tensor, Buffer]
             (
                 f"each {valid}element of {buffer.name} is written exactly once",
                 WrittenOnce(prover, tickets, indexer, program, output, buffer).goals(),
-                partial(faults.not_written_once, program, output, buffer),
+                partial(not_written_once, program, output, buffer),
             )
         )
     if goals := list(division_goals(program)):
@@ -47,7 +46,7 @@ def verify(program: Program, indexer: Indexer, external: Mapping[Tensor, Buffer]
         same = SameWork(indexer, program, indexer.sites[tensor], guard)
         statement = f"the new guard of {fusion.names[tensor]} lets through the same work"
         tasks.append((statement, same.goals(), same.difference))
-        if is_taken_apart(same.site):
+        if uses_tensor_cores(same.site):
             statement = f"the tensor cores of {fusion.names[tensor]} can use each test of its guard"
             tasks.append((statement, same.separable(), None))
 
@@ -80,5 +79,5 @@ def _bounds(
         buffers[place][touch.buffer] = None
     for place in dict.fromkeys((*places.values(), *kinds.values())):
         if place in goals:
-            check = partial(faults.out_of_bounds, program, buffers[place])
+            check = partial(out_of_bounds, program, buffers[place])
             yield f"every access to {place} is in bounds", goals[place], check

@@ -8,27 +8,11 @@ from sympy import Add, And, Basic, Mul, Or
 
 from fusersym.errors import FormulaError, FusersymError
 from fusersym.symbolic import CeilDiv, Div, Max, Min, Mod, Xor
+from fusersym.symbolic.size import RELATIONS
 
-_RELATIONS = {
-    "<": operator.lt,
-    "<=": operator.le,
-    ">": operator.gt,
-    ">=": operator.ge,
-    "==": operator.eq,
-    "!=": operator.ne,
-}
+_RELATIONS = {sign: function for function, sign in RELATIONS.items()}
 #: An exclusive or is defined for operands of this many bits. Otherwise it may be any integer.
 _XOR_BITS = 7
-
-
-def import_z3() -> Any:
-    try:
-        import z3
-    except ImportError:
-        raise FusersymError(
-            "Verifying this kernel needs the z3 solver: pip install z3-solver."
-        ) from None
-    return z3
 
 
 class Encoding:
@@ -39,8 +23,13 @@ class Encoding:
     """
 
     def __init__(self) -> None:
-        self.z3 = import_z3()
-        self.context = self.z3.Context()
+        try:
+            import z3
+        except ImportError:
+            raise FusersymError(
+                "Verifying this kernel needs the z3 solver: pip install z3-solver."
+            ) from None
+        self.z3, self.context = z3, z3.Context()
         self.definitions: list[Any] = []
         self._terms: dict[Basic, Any] = {}
         self._divisions: dict[tuple[Basic, Basic], tuple[Any, Any]] = {}
@@ -50,11 +39,6 @@ class Encoding:
         if node not in self._terms:
             self._terms[node] = self._translate(node)
         return self._terms[node]
-
-    def defined(self, node: Basic) -> Any:
-        """That no divisor in a formula is zero."""
-        divisors = (self.read(x.args[1]) != 0 for x in node.atoms(Div, Mod, CeilDiv))
-        return self.z3.And(*divisors, self.context)
 
     def solver(self, steps: int) -> Any:
         """One that knows the definitions so far. Its limit is in steps, so verdicts repeat."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from sympy import S, Symbol
 
+from fusersym.ir.sizes import Sizes
 from fusersym.kernel_ir import IterationSpace
 from fusersym.symbolic import Condition, Context, Expr, Min, Mod, conjuncts, less, less_equal
 from fusersym.symbolic.conditions import replaced
@@ -13,8 +14,6 @@ from fusersym.verify.encoding import Encoding
 #: What z3 may spend on one query: in its own steps and, should it not count some, in time.
 SOLVER_STEPS = 400_000
 SOLVER_MILLISECONDS = 5000
-
-Sizes = dict[Symbol, int]
 
 
 @dataclass(frozen=True)
@@ -40,16 +39,16 @@ class GoalProver:
 
     def proves(self, goal: Goal) -> bool:
         """By the simplifier where it can, and else by z3. False only means no proof was found."""
-        if self.sees(goal):
+        if self.simplifier_proves(goal):
             return True
         for first, *rest in goal.reasons():
-            if self.sees(first) and all(map(self.proves, rest)):
+            if self.simplifier_proves(first) and all(map(self.proves, rest)):
                 return True
-        if (cases := _by_parity(goal)) and all(map(self.sees, cases)):
+        if (cases := _by_parity(goal)) and all(map(self.simplifier_proves, cases)):
             return True
         return self.solve(goal)[0]
 
-    def sees(self, goal: Goal) -> bool:
+    def simplifier_proves(self, goal: Goal) -> bool:
         """Whether the simplifier finds a proof: first from the ranges, then with the branches."""
         if not self._is_closed(goal):
             return False

@@ -190,8 +190,8 @@ def test_no_mutant_is_proved_that_brute_force_refutes(make):
 
 def test_a_bounded_check_is_not_called_a_proof(monkeypatch):
     monkeypatch.setattr(GoalProver, "proves", lambda *_: False)
-    monkeypatch.setattr("fusersym.verify.search.EXHAUSTIVE", 4)
-    monkeypatch.setattr("fusersym.verify.search.SECONDS", 600)
+    monkeypatch.setattr("fusersym.verify.counterexamples.EXHAUSTIVE", 4)
+    monkeypatch.setattr("fusersym.verify.counterexamples.SECONDS", 600)
     report = flat().verify()
     assert not report.ok and report.counterexample is None
     assert {claim.status for claim in report.claims} == {"checked", "unknown"}

@@ -17,8 +17,8 @@ from fusersym.symbolic import (
     symbol,
     to_expr,
 )
-from fusersym.symbolic.c_style import C_HELPERS
 from fusersym.symbolic.convert import to_formula
+from fusersym.symbolic.styles import C_HELPERS
 from tests.symbolic.problems import Problem, python, scheduled, wild
 
 

@@ -2,10 +2,16 @@
 
 import pytest
 
-from fusersym.symbolic import derive
+from fusersym.symbolic import CeilDiv, Div, Mod, derive
 from fusersym.symbolic.convert import to_formula
 from fusersym.symbolic.simplifier.rules import RULES, Rule
 from fusersym.verify.encoding import Encoding
+
+
+def defined(encoding, formula):
+    """That no divisor in a formula is zero."""
+    divisors = (encoding.read(x.args[1]) != 0 for x in formula.atoms(Div, Mod, CeilDiv))
+    return encoding.z3.And(*divisors, encoding.context)
 
 
 def search(rule, refuting=True):
@@ -13,8 +19,8 @@ def search(rule, refuting=True):
     encoding = Encoding()
     z3 = encoding.z3
     lhs, rhs, when = map(to_formula, (rule.lhs, rule.rhs, rule.when))
-    applies = encoding.defined(lhs), encoding.read(when)
-    right = z3.And(encoding.defined(rhs), encoding.read(lhs) == encoding.read(rhs))
+    applies = defined(encoding, lhs), encoding.read(when)
+    right = z3.And(defined(encoding, rhs), encoding.read(lhs) == encoding.read(rhs))
     solver = encoding.solver(20_000_000)
     solver.add(*applies)
     if refuting:

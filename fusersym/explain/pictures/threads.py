@@ -8,13 +8,13 @@ import numpy as np
 from sympy import S, Symbol
 
 from fusersym.explain import phrases
-from fusersym.explain.iterations import Box
 from fusersym.explain.pictures import grids
-from fusersym.explain.pictures.coverage import ROW, Coverage, Visits
+from fusersym.explain.pictures.coverage import ROW, Box, Coverage, Visits
 from fusersym.explain.pictures.grids import GUARDED, Grids
 from fusersym.indexing.sites import Element, Site
 from fusersym.ir.sizes import Sizes
 from fusersym.kernel_ir import Iterations
+from fusersym.lowering.loops.collectives import MixedRadix
 from fusersym.lowering.memory.vectors import vector_position
 from fusersym.lowering.questions import Question
 from fusersym.symbolic import Condition, Div, Expr, Max, Min, Mod, all_of, less, less_equal
@@ -85,10 +85,7 @@ def _visits(
     question: Question, site: Site, element: Element | None, shape: list[int], space: Box
 ) -> Visits:
     def number(variables: Sequence[Symbol]) -> Expr:
-        total = S.Zero
-        for variable in variables:
-            total = total * space.ranges[variable].stop + variable
-        return total
+        return MixedRadix.of((i, S(space.ranges[i].stop)) for i in variables).index
 
     indexer = question.indexer
     tickets = {  # as if the blocks arrived in order

@@ -15,8 +15,7 @@ from fusersym.frontend.ops.dispatch import call_function, call_ufunc
 from fusersym.frontend.ops.registry import FUNCTIONS
 from fusersym.frontend.state.snapshots import same
 from fusersym.ir import Tensor
-from fusersym.symbolic.operators import RELATIONS
-from fusersym.symbolic.size import Operators
+from fusersym.symbolic.size import RELATIONS, Operators
 
 _METHODS = (
     "__contains__ __delitem__ __iter__ __repr__ __reversed__ __setitem__ "

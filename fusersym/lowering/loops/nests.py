@@ -31,11 +31,11 @@ from fusersym.lowering.loops.barriers import is_collective, with_barriers
 from fusersym.lowering.loops.collectives import CrossThreadReduction
 from fusersym.lowering.loops.reductions import MAX_REGISTERS, Accumulation
 from fusersym.lowering.loops.slots import Slots
-from fusersym.lowering.loops.tensor_cores import multiply, uses_tensor_cores
+from fusersym.lowering.loops.tensor_cores import multiply
 from fusersym.lowering.loops.unswitch import unswitch
 from fusersym.lowering.loops.vector_loops import VectorLoop
 from fusersym.lowering.memory.buffers import Buffers
-from fusersym.lowering.memory.vectors import vector_position
+from fusersym.lowering.memory.vectors import uses_tensor_cores, vector_position
 from fusersym.symbolic import Condition, Expr, less
 from fusersym.symbolic.conditions import replaced
 

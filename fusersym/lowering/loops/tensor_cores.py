@@ -48,10 +48,6 @@ from fusersym.target import WARP
 Binding = dict[Expr, Expr]
 
 
-def uses_tensor_cores(site: Site) -> bool:
-    return any(loop.parallel is ParallelType.Mma for loop in site.loops)
-
-
 def multiply(computation: Computation) -> Block:
     """All the instructions of a site's Mma loops, after the loads of all their fragments."""
     site, ranges = computation.site, computation.indexer.ranges

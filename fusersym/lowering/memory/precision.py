@@ -12,8 +12,8 @@ from sympy import S
 
 from fusersym.indexing import Indexer
 from fusersym.indexing.sites import Site
-from fusersym.ir import DType, Fusion, ParallelType, Reduction, Tensor, compute_type
-from fusersym.lowering.memory.vectors import vector_position
+from fusersym.ir import DType, Fusion, Reduction, Tensor, compute_type
+from fusersym.lowering.memory.vectors import uses_tensor_cores, vector_position
 from fusersym.symbolic import Condition, Expr, Mod, all_of, less
 
 #: How many terms are added in turn. NumPy's pairwise sum has runs of 16.
@@ -29,7 +29,7 @@ class Carry(NamedTuple):
 
 def carry_of(indexer: Indexer, site: Site) -> Carry | None:
     """The innermost folded loop that is too long for a run, if any. A vector is never cut."""
-    if any(loop.parallel is ParallelType.Mma for loop in site.loops):
+    if uses_tensor_cores(site):
         return None
     steps = {
         k: indexer.extents[site.loops[k]]

@@ -135,6 +135,10 @@ class VectorAccess:
         return needs if pattern is Pattern.CONSECUTIVE else ()
 
 
+def uses_tensor_cores(site: Site) -> bool:
+    return any(loop.parallel is ParallelType.Mma for loop in site.loops)
+
+
 def vector_position(indexer: Indexer, site: Site) -> int | None:
     """Where a site's vector loop is, if it has one of several lanes that can go innermost."""
     found = vector_loop(indexer, site)

@@ -1,7 +1,5 @@
 """What a formula costs to compute, which is what the simplifier makes small."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import NamedTuple
 

@@ -4,8 +4,6 @@
 quotient is a new unknown, after which divisibility is plain to see in the coefficients.
 """
 
-from __future__ import annotations
-
 import functools
 import math
 from collections.abc import Iterable

@@ -5,8 +5,6 @@ A proposal is only a guess: it is used if the rule's left side then equals the f
 condition is proved.
 """
 
-from __future__ import annotations
-
 import functools
 import itertools
 from collections.abc import Iterator

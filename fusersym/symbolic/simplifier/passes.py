@@ -1,7 +1,5 @@
 """The whole simplification: to the normal form, to its cheapest equal, and back to SymPy."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import NamedTuple
 

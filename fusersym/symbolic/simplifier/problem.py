@@ -1,21 +1,49 @@
 """`simplify`, with its formula, ranges and facts given as users like to give them."""
 
-from __future__ import annotations
-
-from collections.abc import Iterable, Mapping
-from typing import Any
+import functools
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain
+from typing import Any, TypeAlias
 
 import sympy
+from sympy.core.facts import InconsistentAssumptions
 
 from fusersym.errors import FormulaError
-from fusersym.symbolic.bridge import read, symbols_in, write, write_condition
-from fusersym.symbolic.conditions import Condition, less, matched_by_name
+from fusersym.symbolic.bridge import expand, read, symbols_in, write, write_condition
+from fusersym.symbolic.conditions import (
+    Condition,
+    all_of,
+    any_of,
+    conjuncts,
+    equal,
+    less,
+    less_equal,
+    matched_by_name,
+    unequal,
+)
 from fusersym.symbolic.convert import to_condition, to_expr, to_formula
-from fusersym.symbolic.functions import Expr, is_size, symbol
-from fusersym.symbolic.limits import brief
+from fusersym.symbolic.functions import Expr, Mod, is_size, symbol
+from fusersym.symbolic.limits import TOO_GREAT, brief
 from fusersym.symbolic.simplifier.context import Context, Range
-from fusersym.symbolic.simplifier.premises import context_of, declared
-from fusersym.symbolic.terms import transform
+from fusersym.symbolic.simplifier.contradictions import Solver
+from fusersym.symbolic.terms import (
+    RELATIONS,
+    TRUE,
+    Atom,
+    Poly,
+    apply,
+    at_least_zero,
+    constant,
+    transform,
+    walk,
+)
+from fusersym.symbolic.text.printer import Printer
+
+HalfOpen: TypeAlias = Mapping[sympy.Symbol, Range]
+
+_BELOW_ANY_BOUND = -(TOO_GREAT**2)
+_MOST_NAMED = 6
+_ROUND_NUMBER = 2**10 * 3**2 * 5 * 7
 
 
 def simplify(
@@ -53,12 +81,14 @@ def pose(
 
     everywhere = symbols_in(formula, *(x for b in bounds for x in b if x is not None), *conditions)
     chosen = _by_name(everywhere, formula)
-    twins = {read(s).atoms[0]: read(chosen[s.name]) for s in everywhere if chosen[s.name] != s}
+    namesakes = {read(s).atoms[0]: read(chosen[s.name]) for s in everywhere if chosen[s.name] != s}
 
     def unified(x: Any) -> Any:
-        if x is None or not twins:
+        if x is None or not namesakes:
             return x
-        return (write if isinstance(x, sympy.Expr) else write_condition)(transform(read(x), twins))
+        return (write if isinstance(x, sympy.Expr) else write_condition)(
+            transform(read(x), namesakes)
+        )
 
     loops: dict[sympy.Symbol, Range] = {}
     for variable, low, high in (map(unified, b) for b in bounds):
@@ -126,3 +156,150 @@ def _fact(fact: Any) -> Condition:
         hint = " On plain SymPy symbols, == compares their form; use text or sympy.Eq."
         raise FormulaError(f"The fact {fact!r} is never true.{hint * (fact is False)}")
     return condition
+
+
+def context_of(
+    symbols: Sequence[sympy.Symbol], ranges: HalfOpen, facts: Sequence[Condition], *, sizes: bool
+) -> Context:
+    """A context that knows what was stated and, if `sizes`, that each size is at least 1."""
+    known = [part for fact in (*facts, *map(declared, symbols)) for part in conjuncts(fact)]
+    unsure = not _has_obvious_solution(symbols, ranges, known)
+    if unsure:
+        _refuse_contradiction(symbols, ranges, facts)
+    positive = _positive_names(symbols, ranges, known, may_conflict=unsure) if sizes else set()
+    free = [s for s in symbols if s not in ranges and s not in positive]
+    for low, high in ranges.values():  # The prover sees this for itself only of sizes.
+        if low is not None and high is not None and set(symbols_in(low, high)) & set(free):
+            known.append(less(low, high))
+    return Context({**ranges, **dict.fromkeys(free, (None, None))}, known)
+
+
+@functools.lru_cache(maxsize=1024)
+def declared(symbol: sympy.Symbol) -> Condition:
+    """What SymPy's assumptions say of a symbol, given that it is an integer."""
+    try:
+        whole = sympy.Dummy(**{"integer": True, **symbol.assumptions0}).assumptions0
+    except InconsistentAssumptions:
+        whole = {}
+    if not whole.get("integer"):
+        raise FormulaError(
+            f"The symbol {symbol.name} was declared to be something that no integer is, and "
+            "formulas are over integers. Declare it with integer=True."
+        )
+    odd = equal(Mod(symbol, 2), 1)
+    meanings = {
+        "positive": less(0, symbol),
+        "negative": less(symbol, 0),
+        "zero": equal(symbol, 0),
+        "nonnegative": less_equal(0, symbol),
+        "nonpositive": less_equal(symbol, 0),
+        "nonzero": unequal(symbol, 0),
+    }
+    sign = next((meaning for word, meaning in meanings.items() if whole.get(word)), sympy.true)
+    others = {
+        "even": equal(Mod(symbol, 2), 0),
+        "odd": odd,
+        "prime": all_of(less(1, symbol), any_of(equal(symbol, 2), odd)),
+        "composite": less(3, symbol),
+    }
+    return all_of(sign, *(meaning for word, meaning in others.items() if whole.get(word)))
+
+
+def bounds_of(ranges: HalfOpen) -> Iterator[Condition]:
+    """That each variable is within each of its bounds."""
+    for variable, (low, high) in ranges.items():
+        yield from [] if low is None else [less_equal(low, variable)]
+        yield from [] if high is None else [less(variable, high)]
+
+
+def _has_obvious_solution(
+    symbols: Sequence[sympy.Symbol], ranges: HalfOpen, facts: Sequence[Condition]
+) -> bool:
+    """Whether all holds with each loop at its start, and every other name at one positive value."""
+    premises = apply("and", *(read(x) for x in (*facts, *bounds_of(ranges))))
+    for value in (_ROUND_NUMBER, 1):
+        point = {read(s).atoms[0]: constant(value) for s in symbols}
+        for variable, (low, _) in ranges.items():
+            if low is not None and (first := transform(read(low), point)).is_constant:
+                point[read(variable).atoms[0]] = first
+        if transform(premises, point) == TRUE:
+            return True
+    return False
+
+
+def _refuse_contradiction(
+    symbols: Sequence[sympy.Symbol], ranges: HalfOpen, facts: Sequence[Condition]
+) -> None:
+    """Any formula would follow from one."""
+    premises = [
+        *((("the fact {}", part), read(part)) for fact in facts for part in conjuncts(fact)),
+        *((("the range's bound {}", x), read(x)) for x in bounds_of(ranges)),
+        *((("the symbol's assumption {}", x), read(x)) for x in map(declared, symbols)),
+    ]
+    premises = [premise for premise in premises if premise[1] != TRUE]
+    if Solver().contradictory(condition for _, condition in premises):
+        culprits = [kind.format(Printer().print(x)) for kind, x in Solver().conflict(premises)]
+        if len(culprits) > _MOST_NAMED + 1:
+            culprits[_MOST_NAMED:] = [f"{len(culprits) - _MOST_NAMED} more"]
+        raise FormulaError(
+            f"No integers satisfy {' and '.join(culprits)}, and any formula would follow from a "
+            f"contradiction. Correct {'it' if len(culprits) == 1 else 'one'}, or leave it out."
+        )
+
+
+def _positive_names(
+    symbols: Sequence[sympy.Symbol],
+    ranges: HalfOpen,
+    facts: Sequence[Condition],
+    may_conflict: bool,
+) -> set[sympy.Symbol]:
+    """The names with no range that are at least 1: by custom, or because that follows."""
+    names = [s for s in symbols if s not in ranges]
+    ends = {high for _, high in ranges.values()}
+    sizes = [s for s in names if is_size(s) or s in ends]
+    solver, bounds = Solver(), [read(x) for x in bounds_of(ranges)]
+    told = [read(x) for x in facts]
+    used = {x: {a.source for a in walk(x) if a.op == "symbol"} for x in (*told, *bounds)}
+    positive = {s: at_least_zero(read(s) - 1) for s in set().union(*used.values())}
+
+    def custom(without: sympy.Symbol | None = None) -> Iterator[Poly]:
+        return (positive[s] for s in sizes if s in positive and s != without)
+
+    def follows(s: sympy.Symbol) -> bool:
+        question = chain(used, custom(s), [at_least_zero(-read(s))])
+        return solver.contradictory(question, about=read(s).atom)
+
+    def is_bounded(s: sympy.Symbol, known: Iterable[Poly]) -> bool:
+        far_below = at_least_zero(-read(s) + _BELOW_ANY_BOUND)
+        return not solver.possible(chain(known, [far_below]), about=read(s).atom)
+
+    def has_own_bound(s: sympy.Symbol) -> bool:
+        if all(_leaves_unbounded(x, read(s).atoms[0]) for x in told if s in used[x]):
+            return False
+        # To be in another name's range, as N is in (-1, N + 2), is not to have a bound.
+        known = [*told, *(x for x in bounds if s not in used[x])]
+        # Sizes may vouch for each other, as in M == N, but not against a bound such as N >= 0.
+        alone = (x for x in known if used[x].intersection(sizes) <= {s})
+        return is_bounded(s, chain(known, custom(s))) and (is_bounded(s, alone) or not follows(s))
+
+    while may_conflict and Solver().contradictory(chain(used, custom())):
+        overruled = solver.conflict([(s, positive[s]) for s in sizes if s in positive], [*used])
+        sizes = [s for s in sizes if overruled and s not in overruled]
+    while bounded := set(filter(has_own_bound, sizes)):
+        sizes = [s for s in sizes if s not in bounded]
+    return {*sizes, *(s for s in names if s in positive and s not in sizes and follows(s))}
+
+
+def _leaves_unbounded(fact: Poly, name: Atom) -> bool:
+    """Whether a fact is plainly an upper bound on `name`, or is about its remainders alone."""
+    test = expand(fact).atom
+    if test is None or test.op not in RELATIONS:
+        return test is None
+    gap = test.args[1]
+    slope = gap.coefficient(name)
+    inside = (atom for atom in gap.atoms if atom.args and name in walk(atom.poly))
+    return (not slope or (test.op == "<=" and slope.is_constant and slope.offset < 0)) and all(
+        atom.op == "%"
+        and name not in walk(atom.args[1], *(x for a in atom.args[0].atoms for x in a.args))
+        for atom in inside
+    )

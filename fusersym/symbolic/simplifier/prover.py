@@ -15,12 +15,11 @@ from __future__ import annotations
 
 import functools
 import itertools
-import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from fusersym.symbolic.algebra import content, divide, gcd, ratio, split_offset
-from fusersym.symbolic.intervals import SIZE, NumericIntervals, Ranges
+from fusersym.symbolic.algebra import content, divide, gcd, lowest_terms, ratio, split_offset
+from fusersym.symbolic.intervals import NumericIntervals, Ranges, distances
 from fusersym.symbolic.loops import Loops
 from fusersym.symbolic.simplifier.equations import Equation
 from fusersym.symbolic.simplifier.rules import RULES
@@ -122,7 +121,7 @@ class _Proof:
             self.seen[goal] = False
             if self.steps > 0 and not self.prover.samples.refute(goal):
                 self.steps -= 1
-                self.seen[goal] = self.reduces(_tightened(goal), used)
+                self.seen[goal] = self.reduces(lowest_terms(goal), used)
         return self.seen[goal]
 
     def reduces(self, goal: Poly, used: frozenset[Poly]) -> bool:
@@ -171,9 +170,7 @@ class _Proof:
         stated: list[Poly] = []
         match v.op:
             case "symbol":
-                first, last = self.prover.ranges.get(v, SIZE)
-                stated += [] if first is None else [it - first]
-                stated += [] if last is None else [last - it]
+                stated = distances(v, self.prover.ranges)
             case "()":
                 stated = [it - v.args[0], v.args[0] - it]
             case "min" | "max":
@@ -219,9 +216,3 @@ class _Proof:
 def _quotient_bounds(q: Poly, x: Poly, d: Poly) -> list[Poly]:
     remainder = x - d * q
     return [remainder, d - 1 - remainder]
-
-
-def _tightened(goal: Poly) -> Poly:
-    """An equivalent goal with no common integer factor: ``0 <= 4*x - 3`` is ``0 <= x - 1``."""
-    common = math.gcd(*(c for m, c in goal.terms.items() if m))
-    return goal if common == 1 else split_offset(goal, constant(common))[0]

@@ -12,7 +12,7 @@ import operator
 import zlib
 from collections.abc import Iterable, Sequence
 
-from fusersym.symbolic.intervals import SIZE, NumericIntervals, Ranges
+from fusersym.symbolic.intervals import SIZE, NumericIntervals, Ranges, distances
 from fusersym.symbolic.simplifier.equations import Equation
 from fusersym.symbolic.terms import DIVISIONS, Atom, Poly, by_key, walk
 
@@ -44,9 +44,7 @@ class Samples:
             self._divisors.setdefault(first, []).append(math.prod(inner, start=exact.args[1]))
         claims = [*facts, *(e.gap * sign for e in equations for sign in (1, -1))]
         for variable in sorted({*ranges, *self._defined, *self._divisors}, key=by_key):
-            first_value, last_value = ranges.get(variable, SIZE)
-            claims += [] if first_value is None else [variable.poly - first_value]
-            claims += [] if last_value is None else [last_value - variable.poly]
+            claims += distances(variable, ranges)
             self._of_atom(variable)
         self._valid = self._satisfying(range(len(_POINTS)), claims)
 

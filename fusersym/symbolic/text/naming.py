@@ -1,7 +1,5 @@
 """Names for the subexpressions that formulas share."""
 
-from __future__ import annotations
-
 import itertools
 from collections import Counter
 from collections.abc import Iterable

@@ -1,7 +1,5 @@
 """Formulas from text. The text is parsed, never evaluated, and a mistake is pointed at."""
 
-from __future__ import annotations
-
 import functools
 import re
 from collections.abc import Iterator

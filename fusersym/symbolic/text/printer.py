@@ -1,7 +1,5 @@
 """Formulas as source text. A backend subclasses `Printer` to say how each operation is written."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum

@@ -5,8 +5,6 @@ cheaper as ``2*(4*i + j) + k`` where ``4*i + j`` is computed anyway. The simplif
 formulas and generated code all take their spelling from here.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Sequence
 
 from fusersym.symbolic.algebra import factors, ratio

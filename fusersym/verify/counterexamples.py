@@ -1,16 +1,21 @@
-"""What to say of a claim that has no proof: look for small sizes that break it."""
+"""What to say of a claim that has no proof: run its accesses at small sizes, to find a fault."""
 
 import random
 import time
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, count, islice, product
+from typing import Any
 
 import numpy as np
 from sympy import Symbol
 
 from fusersym.errors import FusersymError
-from fusersym.symbolic import Condition, all_of, evaluate
-from fusersym.verify.prover import Goal, GoalProver, Sizes
+from fusersym.ir import Tensor
+from fusersym.ir.sizes import Sizes
+from fusersym.kernel_ir import HARDWARE, Buffer, Program, accesses
+from fusersym.symbolic import Condition, all_of
+from fusersym.symbolic.evaluation import value_of
+from fusersym.verify.prover import Goal, GoalProver
 from fusersym.verify.report import Claim, Counterexample
 
 #: How many combinations of the least sizes are evaluated, and how many of larger ones.
@@ -105,6 +110,54 @@ def _allowed(prover: GoalProver, sizes: Sizes) -> bool:
 
 def _holds(fact: Condition, sizes: Sizes) -> bool:
     try:
-        return bool(evaluate(fact, **{size.name: value for size, value in sizes.items()}))
+        return bool(value_of(fact, sizes))
     except FusersymError:  # It divides by zero.
         return False
+
+
+def out_of_bounds(
+    program: Program, buffers: Iterable[Buffer], sizes: Sizes
+) -> Counterexample | None:
+    for buffer in buffers:
+        rows = accesses(program, buffer, sizes)
+        first, end = (value_of(x, sizes) for x in (buffer.start, buffer.start + buffer.size))
+        for row in rows[(rows["offset"] < first) | (rows["offset"] >= end)][:1]:
+            offset, verb = int(row["offset"]), "writes" if row["write"] else "reads"
+            fault = f"{verb} {buffer.name}[{offset}], outside {first} to {end - 1}"
+            return counterexample(sizes, buffer.name, offset, row, fault)
+    return None
+
+
+def not_written_once(
+    program: Program, output: Tensor, buffer: Buffer, sizes: Sizes
+) -> Counterexample | None:
+    """The positions that a shift has made invalid are not to be written at all."""
+    rows, shape = accesses(program, buffer, sizes), [value_of(n, sizes) for n in output.extents]
+    rows = rows[rows["write"]]
+    wanted = np.zeros(shape, int)
+    margins = zip(output.domain.shown, shape, strict=True)
+    valid = (
+        slice(None) if a.is_reduction else slice(a.start, max(n - a.stop, 0)) for a, n in margins
+    )
+    wanted[tuple(valid)] = 1
+    inside = rows["offset"][(rows["offset"] >= 0) & (rows["offset"] < wanted.size)]
+    counts = np.bincount(inside, minlength=wanted.size)
+    for offset in map(int, np.flatnonzero(counts != wanted.ravel())[:1]):
+        element, writers = f"{buffer.name}[{offset}]", rows[rows["offset"] == offset]
+        if not len(writers):
+            return counterexample(sizes, buffer.name, offset, None, f"no thread writes {element}")
+        why = "again" if len(writers) > 1 else "although that position is invalid"
+        return counterexample(
+            sizes, buffer.name, offset, writers[:2][-1], f"writes {element} {why}"
+        )
+    for row in rows[(rows["offset"] < 0) | (rows["offset"] >= wanted.size)][:1]:
+        fault = f"writes {buffer.name}[{row['offset']}], which is not an element"
+        return counterexample(sizes, buffer.name, int(row["offset"]), row, fault)
+    return None
+
+
+def counterexample(sizes: Sizes, tensor: str, offset: int, row: Any, fault: str) -> Counterexample:
+    """``row`` has ``bx`` to ``tz`` of the thread at fault, or is None if there is none."""
+    place = None if row is None else tuple(int(row[name]) for name in HARDWARE)
+    named = {size.name: value for size, value in sizes.items()}
+    return Counterexample(named, tensor, offset, place and place[:3], place and place[3:], fault)

@@ -3,18 +3,20 @@
 Bounds and writes do not show a tile that is never filled, or an element left out of a sum.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-from sympy import S, Symbol, false
+from sympy import S, false
 
 from fusersym.indexing import Indexer, guards
 from fusersym.indexing.sites import Site
 from fusersym.ir import MemoryType
-from fusersym.kernel_ir import IterationSpace, Program, launch_space
+from fusersym.ir.sizes import Sizes
+from fusersym.kernel_ir import HARDWARE, IterationSpace, Program, launch_space
 from fusersym.lowering.own_guards import usual_tests
 from fusersym.symbolic import Condition, all_of, conjuncts, negate
+from fusersym.verify.counterexamples import counterexample
 from fusersym.verify.prover import Goal
 from fusersym.verify.report import Counterexample
 
@@ -39,7 +41,7 @@ class SameWork:
         if not {*conjuncts(self.guard)} <= {*usual_tests(self.site)}:
             yield Goal(IterationSpace(), false)
 
-    def difference(self, sizes: Mapping[Symbol, int]) -> Counterexample | None:
+    def difference(self, sizes: Sizes) -> Counterexample | None:
         """The first iteration in which the two guards disagree at these sizes."""
         site, usual = self.site, all_of(*usual_tests(self.site))
         name = self.indexer.fusion.names[site.tensor]
@@ -55,9 +57,8 @@ class SameWork:
             for index, extent in zip(coordinates, site.tensor.extents, strict=True):
                 at.append(0 if extent == 1 else int(rows[index][0]))
                 offset = offset * int(rows[extent][0]) + at[-1]
-            place = tuple(int(rows[i][0]) for i in self.program.hardware)
-            named = {size.name: value for size, value in sizes.items()}
-            return Counterexample(named, name, offset, place[:3], place[3:], f"{verb} {name}{at}")
+            row = {x: rows[i][0] for x, i in zip(HARDWARE, self.program.hardware, strict=True)}
+            return counterexample(sizes, name, offset, row, f"{verb} {name}{at}")
         return None
 
     @cached_property
