@@ -40,7 +40,6 @@ class Compiler:
 
     def __init__(self, fusion: Fusion, scheduler_name: str) -> None:
         self.fusion, self._scheduler = fusion, scheduler_name
-        self._remainders: dict[Hashable, tuple[Fusion | None, dict[Tensor, Tensor]]] = {}
         self._kernels: Bounded[Hashable, Lowered] = Bounded()
 
     def stages(
@@ -66,9 +65,7 @@ class Compiler:
         if not (empty := empty_extents(self.fusion, sizes)):
             return self.fusion, {}
         check_operations(self.fusion, sizes)
-        if empty not in self._remainders:
-            self._remainders[empty] = without_empties(self.fusion, empty)
-        return self._remainders[empty]
+        return without_empties(self.fusion, empty)
 
 
 class Compilers(Bounded[Hashable, Compiler]):

@@ -32,7 +32,7 @@ from fusersym.kernel import Kernel
 from fusersym.runtime.arguments import Arguments
 from fusersym.runtime.binding import alignments, bind
 from fusersym.runtime.libraries import layout_of
-from fusersym.runtime.libraries.torch_modes import is_compiling, uncompiled
+from fusersym.runtime.libraries.torch_tensors import is_compiling, uncompiled
 from fusersym.runtime.placement import Placement, checked_device, place
 from fusersym.runtime.plan import Plan
 from fusersym.runtime.traces import VARIANTS, Traces, Version

@@ -36,7 +36,7 @@ from fusersym.lowering.own_guards import own_guard
 from fusersym.runtime.arguments import Arguments
 from fusersym.runtime.binding import alignments, bind, check_byte_order, given_sizes, read_inputs
 from fusersym.runtime.libraries import layout_of
-from fusersym.runtime.libraries.torch_modes import is_compiling, uncompiled
+from fusersym.runtime.libraries.torch_tensors import is_compiling, uncompiled
 from fusersym.runtime.placement import checked_device, place
 from fusersym.runtime.plan import Plan
 from fusersym.schedule import Schedule

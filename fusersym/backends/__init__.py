@@ -1,20 +1,48 @@
 """Kernel IR to numba source for the GPU or the CPU; compiling and launching."""
 
-from fusersym.backends.api import load, ptx, source
-from fusersym.backends.cache import cache_directory
-from fusersym.backends.cpu.checked import CheckError
+from fusersym.backends.cpu.checked import CheckedExecutable
+from fusersym.backends.cpu.launch import CpuExecutable
+from fusersym.backends.cuda import compiler
+from fusersym.backends.cuda.launch import CudaExecutable
 from fusersym.backends.cuda.properties import cuda_available, gpu_target, require_gpu
-from fusersym.backends.executable import Executable, Launch
+from fusersym.backends.executable import Executable
+from fusersym.backends.printing.checked import CheckedWriter
+from fusersym.backends.printing.cpu import CpuWriter
+from fusersym.backends.printing.cuda import CudaWriter
+from fusersym.backends.printing.writer import Listing
+from fusersym.caches import cached_on_argument
+from fusersym.errors import LaunchError
+from fusersym.kernel_ir import Program
+from fusersym.target import Target
 
-__all__ = [
-    "CheckError",
-    "Executable",
-    "Launch",
-    "cache_directory",
-    "cuda_available",
-    "gpu_target",
-    "load",
-    "ptx",
-    "require_gpu",
-    "source",
-]
+__all__ = ["cuda_available", "gpu_target", "load", "ptx", "require_gpu", "source"]
+
+
+def source(program: Program, device: str, checked: bool = False) -> str:
+    """The numba source that is compiled for ``"cpu"`` or ``"cuda"``."""
+    return _listing(program, device, checked).text
+
+
+def ptx(program: Program, target: Target | None = None) -> str:
+    """The PTX for a GPU: by default the first, or an H100 where there is none."""
+    return compiler.ptx(source(program, "cuda"), target or gpu_target())
+
+
+@cached_on_argument
+def load(program: Program, device: str, checked: bool = False, ordinal: int = 0) -> Executable:
+    """Compiles a program, unless the same source was compiled lately. ``ordinal`` picks a GPU."""
+    listing = _listing(program, device, checked)
+    if device == "cuda":
+        return CudaExecutable(program, listing, ordinal)
+    return (CheckedExecutable if checked else CpuExecutable)(program, listing)
+
+
+@cached_on_argument
+def _listing(program: Program, device: str, checked: bool) -> Listing:
+    if device == "cpu":
+        return (CheckedWriter if checked else CpuWriter)(program).listing()
+    if device != "cuda":
+        raise LaunchError(f'The device must be "cpu" or "cuda", not {device!r}.')
+    if checked:
+        raise LaunchError('Only the CPU has a checked mode: use device="cpu".')
+    return CudaWriter(program).listing()

@@ -9,7 +9,8 @@ import numpy as np
 from sympy import Symbol
 
 from fusersym.backends.language.indices import division_constants
-from fusersym.backends.printing.listing import Listing, Passing
+from fusersym.backends.printing.scope import Passing
+from fusersym.backends.printing.writer import Listing
 from fusersym.errors import LaunchError
 from fusersym.kernel_ir import Exchange, MatrixLoad, MatrixMultiply, Program, find, launch_space
 from fusersym.symbolic import compile_expressions
@@ -78,16 +79,11 @@ class Executable(ABC):
                 # A divisor is only proved positive where it is used, which may be nowhere.
                 multiplier, shift = division_constants(max(number, 1), bits)
                 parameters += [_wrap(multiplier, bits), shift]
-        grid, block, (shared, scratch, workspace, counters) = (
-            numbers[:3],
-            numbers[3:6],
-            numbers[6:10],
-        )
+        grid, block, buffers = numbers[:3], numbers[3:6], numbers[10:end]
         if self._needs_whole_warps:
             check_whole_warps(block)
-        return Shape(
-            grid, block, shared, scratch, workspace, counters, numbers[10:end], tuple(parameters)
-        )
+        shared, scratch, workspace, counters = numbers[6:10]
+        return Shape(grid, block, shared, scratch, workspace, counters, buffers, tuple(parameters))
 
     def parameter_codes(self, added: str) -> str:
         """The C type of each parameter, as `struct` spells it. The device has ``added`` some."""

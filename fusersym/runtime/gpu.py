@@ -2,8 +2,7 @@
 
 from typing import Any, Self
 
-from fusersym.backends.cuda.driver import call, device, on_device, outside_capture
-from fusersym.backends.cuda.extra import driver
+from fusersym.backends.cuda.driver import call, device, driver, on_device, outside_capture
 from fusersym.runtime.gpu_memory import allocate
 
 _LEGACY_STREAM, _PER_THREAD_STREAM = 1, 2

@@ -13,8 +13,7 @@ from contextlib import suppress
 from queue import SimpleQueue
 from typing import Any
 
-from fusersym.backends.cuda.driver import call, on_device, outside_capture
-from fusersym.backends.cuda.extra import driver
+from fusersym.backends.cuda.driver import call, driver, on_device, outside_capture
 from fusersym.backends.out_of_memory import OutOfMemoryError
 from fusersym.errors import LaunchError
 

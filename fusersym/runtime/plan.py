@@ -9,6 +9,7 @@ from operator import itemgetter
 from typing import Any, NamedTuple
 
 from fusersym import backends
+from fusersym.backends.executable import Launch
 from fusersym.backends.out_of_memory import OutOfMemoryError, out_of_memory
 from fusersym.compile import Stage
 from fusersym.errors import LaunchError
@@ -19,7 +20,8 @@ from fusersym.ir.sizes import Sizes, shape_of
 from fusersym.kernel_ir import Argument
 from fusersym.runtime import gpu
 from fusersym.runtime.arguments import Arguments
-from fusersym.runtime.libraries import NUMBA, NUMPY, Allocator, Checker, Library
+from fusersym.runtime.libraries import NUMBA, NUMPY
+from fusersym.runtime.libraries.base import Allocator, Checker, Library
 from fusersym.runtime.placement import Constant, Placement, relocate
 from fusersym.runtime.streams import borrowing
 from fusersym.symbolic.limits import brief
@@ -31,7 +33,7 @@ class _Step(NamedTuple):
     """A launch, with the memory to get before it, and that to let go of once it is queued."""
 
     allocators: Sequence[Allocator]
-    launch: backends.Launch
+    launch: Launch
     buffers: Callable[[list[int]], Sequence[int]]
     number: int
     finished: Sequence[int]

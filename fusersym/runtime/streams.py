@@ -6,7 +6,7 @@ from typing import Any
 
 from fusersym.errors import LaunchError
 from fusersym.runtime import gpu, gpu_memory
-from fusersym.runtime.libraries import Library
+from fusersym.runtime.libraries.base import Library
 
 
 @contextmanager

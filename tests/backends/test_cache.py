@@ -9,8 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from fusersym.backends import cache, cache_directory
-from fusersym.backends.cache import cached
+from fusersym.backends import cache
+from fusersym.backends.cache import cache_directory, cached
 
 
 @pytest.fixture(autouse=True)

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 from sympy import S
 
-from fusersym.backends import CheckError, load
+from fusersym.backends import load
+from fusersym.backends.cpu.checked import CheckError
 from fusersym.errors import LaunchError
 from fusersym.kernel_ir import Allocate, Barrier, Exchange, If, VectorLoad
 from fusersym.symbolic import less, symbol

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from sympy import S
 
-from fusersym.backends import CheckError, load, ptx
+from fusersym.backends import load, ptx
+from fusersym.backends.cpu.checked import CheckError
 from fusersym.errors import LaunchError
 from fusersym.ir import compute_type
 from fusersym.ir.dtypes import DTYPES, HALVES

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 from sympy import S
 
-from fusersym.backends import CheckError, ptx, source
+from fusersym.backends import ptx, source
+from fusersym.backends.cpu.checked import CheckError
 from fusersym.backends.cuda.compiler import cubin
 from fusersym.errors import LaunchError
 from fusersym.ir.dtypes import HALVES, bfloat16

@@ -14,7 +14,7 @@ from fusersym.backends.cache import cached
 from fusersym.backends.cpu.compiler import build_library
 from fusersym.backends.cuda import driver, launch, properties, toolchain
 from fusersym.backends.cuda.compiler import ptx
-from fusersym.backends.cuda.extra import driver as bindings
+from fusersym.backends.cuda.driver import driver as bindings
 from fusersym.target import H100
 from tests.runtime.scripts import run_script
 

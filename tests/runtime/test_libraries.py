@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 
-from fusersym.backends.cuda.extra import numba_cuda
+from fusersym.backends.cuda.driver import numba_cuda
 from fusersym.errors import FusersymError, LaunchError
 from fusersym.frontend.ops import tensor
 from fusersym.fused import fuse

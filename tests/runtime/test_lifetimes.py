@@ -8,7 +8,7 @@ import pytest
 import torch
 
 import fusersym as fs
-from fusersym.backends.cuda.extra import driver, numba_cuda
+from fusersym.backends.cuda.driver import driver, numba_cuda
 from fusersym.runtime.gpu_memory import settle
 from tests.runtime.scripts import run_script
 from tests.runtime.test_streams import capsules, delay, named, values

@@ -9,7 +9,7 @@ import pytest
 import torch
 
 import fusersym as fs
-from fusersym.backends.cuda.extra import numba_cuda
+from fusersym.backends.cuda.driver import numba_cuda
 from fusersym.errors import LaunchError
 from fusersym.runtime.gpu_memory import settle
 

@@ -5,11 +5,11 @@ needs no kernel, and only two kinds of operation make something out of nothing: 
 its initial value, and a remap takes all of its elements from its other sources.
 """
 
-from collections.abc import Collection
 from dataclasses import replace
 
 from sympy import Symbol, true
 
+from fusersym.caches import cached_on_argument
 from fusersym.errors import LaunchError
 from fusersym.ir import Full, Fusion, Operation, Reduction, Remap, Tensor
 from fusersym.ir.fusion import like
@@ -39,8 +39,9 @@ def check_operations(fusion: Fusion, sizes: Sizes) -> None:
                 )
 
 
+@cached_on_argument
 def without_empties(
-    fusion: Fusion, empty: Collection[Expr]
+    fusion: Fusion, empty: frozenset[Expr]
 ) -> tuple[Fusion | None, dict[Tensor, Tensor]]:
     """What is left when these extents are 0, and which inputs and outputs its own stand for."""
 

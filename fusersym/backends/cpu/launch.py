@@ -13,7 +13,7 @@ from sympy import Symbol
 from fusersym.backends.cpu.compiler import compile_for_cpu
 from fusersym.backends.cpu.workers import CORES, run_together
 from fusersym.backends.executable import Executable, Launch, Shape
-from fusersym.backends.printing import Listing
+from fusersym.backends.printing.writer import Listing
 from fusersym.kernel_ir import Program, Store, find
 from fusersym.target import VECTOR_BYTES
 

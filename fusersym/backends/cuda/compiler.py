@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import lru_cache
 
 from fusersym.backends.cache import cached
-from fusersym.backends.cuda.extra import numba_cuda
+from fusersym.backends.cuda.driver import numba_cuda
 from fusersym.backends.cuda.toolchain import architecture, identity, link, require_compilers
 from fusersym.backends.exclusion import compiler_task
 from fusersym.backends.language.context import compiling_for

@@ -1,14 +1,18 @@
-"""The few things that we ask of CUDA's driver."""
+"""CUDA's optional packages, imported at first use, and the few things asked of its driver."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
+from importlib import import_module
+from importlib.util import find_spec
 from typing import Any
 
-from fusersym.backends.cuda.extra import driver
+from fusersym.backends.numba_internals.compiling import compiler_lock, import_cuda
 from fusersym.backends.out_of_memory import OutOfMemoryError
 from fusersym.errors import LaunchError
 
+#: What the extras ``cuda12`` and ``cuda`` install.
+CUDA_12, CUDA_13 = (f"pip install 'numba-cuda[cu{major}]==0.30.*'" for major in (12, 13))
 _FORK = " A process that was forked after CUDA started cannot use it: start it with spawn."
 _STICKY = tuple(
     f"CUDA_ERROR_{name}"
@@ -20,6 +24,25 @@ _ADVICE: dict[str | tuple[str, ...], str] = {
     "CUDA_ERROR_STREAM_CAPTURE": " To capture a call, pass torch, CuPy or numba GPU arrays.",
     _STICKY: " An earlier kernel failed, and CUDA stays unusable until the process restarts.",
 }
+
+
+def require_extra() -> None:
+    if find_spec("numba_cuda") is None:
+        raise LaunchError(f"GPU kernels need the cuda extra: {CUDA_13}")
+
+
+@cache
+def driver() -> Any:
+    """The bindings of CUDA's driver API."""
+    require_extra()
+    return import_module("cuda.bindings.driver")
+
+
+@compiler_lock
+@cache
+def numba_cuda() -> Any:
+    require_extra()
+    return import_cuda()
 
 
 def call(name: str, *arguments: Any) -> Any:

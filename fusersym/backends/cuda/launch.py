@@ -10,11 +10,10 @@ from typing import Any
 from sympy import Symbol
 
 from fusersym.backends.cuda.compiler import KERNEL_NAME, cubin
-from fusersym.backends.cuda.driver import call, failure, on_device, primary_context
-from fusersym.backends.cuda.extra import driver
+from fusersym.backends.cuda.driver import call, driver, failure, on_device, primary_context
 from fusersym.backends.cuda.properties import require_gpu
 from fusersym.backends.executable import Executable, Launch, Shape
-from fusersym.backends.printing import Listing
+from fusersym.backends.printing.writer import Listing
 from fusersym.errors import LaunchError
 from fusersym.kernel_ir import Program
 from fusersym.target import Target, check_block, check_grid, check_parameters

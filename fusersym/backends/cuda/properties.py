@@ -5,8 +5,7 @@ from functools import cache
 
 from numba import config
 
-from fusersym.backends.cuda.driver import call, device
-from fusersym.backends.cuda.extra import CUDA_12, driver
+from fusersym.backends.cuda.driver import CUDA_12, call, device, driver
 from fusersym.backends.cuda.toolchain import require_compilers
 from fusersym.errors import LaunchError
 from fusersym.target import H100, Target

@@ -9,7 +9,7 @@ from importlib.metadata import version
 from numba import config
 
 from fusersym.backends.cache import cached
-from fusersym.backends.cuda.extra import CUDA_12, CUDA_13, require_extra
+from fusersym.backends.cuda.driver import CUDA_12, CUDA_13, require_extra
 from fusersym.errors import LaunchError
 from fusersym.target import Capability
 

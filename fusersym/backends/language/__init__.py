@@ -12,7 +12,6 @@ from fusersym.backends.language import (  # noqa: F401
     indices,
     instructions,
     loops,
-    random,
     transcendental,
 )
 from fusersym.backends.language.builtin import BUILTINS

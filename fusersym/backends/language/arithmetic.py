@@ -1,4 +1,4 @@
-"""NumPy's exact functions: arithmetic, comparisons, logic and bits, for every type they take.
+"""NumPy's exact functions: arithmetic, comparisons, logic, bits and random bits.
 
 LLVM leaves division by zero, ``INT_MIN / -1`` and over-wide shifts undefined, so none is emitted.
 """
@@ -17,6 +17,11 @@ from fusersym.backends.language.number import BOOL, Number, call, iterate, math,
 
 ufunc = function(first)
 predicate = function(always(types.boolean))
+
+# Philox4x32-10, from Salmon, Moraes, Dror and Shaw, "Parallel random numbers" (SC 2011).
+_ROUNDS = 10
+_MULTIPLIERS = 0xD2511F53, 0xCD9E8D57
+_KEY_STEPS = 0x9E3779B9, 0xBB67AE85
 
 
 @ufunc
@@ -215,6 +220,18 @@ def bitwise_count(x: Number) -> Number:
 @ufunc
 def byteswap(x: Number) -> Number:
     return call(f"llvm.bswap.i{x.width}", x)
+
+
+@function(always(types.uint32))
+def philox(key: Number, low: Number, high: Number, word: Number) -> Number:
+    """One word of the block for a 128-bit counter. LLVM shares the rounds among a block's words."""
+    (k0, k1), (c0, c1), (c2, c3) = (x.cast(np.uint64).halves for x in (key, low, high))
+    for _ in range(_ROUNDS):
+        low0, high0 = (c0.cast(np.uint64) * _MULTIPLIERS[0]).halves
+        low1, high1 = (c2.cast(np.uint64) * _MULTIPLIERS[1]).halves
+        c0, c1, c2, c3 = high1 ^ c1 ^ k0, low1, high0 ^ c3 ^ k1, low0
+        k0, k1 = k0 + _KEY_STEPS[0], k1 + _KEY_STEPS[1]
+    return select(word < 2, select(word == 0, c0, c1), select(word == 2, c2, c3))
 
 
 def _logical(combine: Callable[..., Number], *operands: Number) -> Number:

@@ -8,11 +8,10 @@ from sympy import Integer, S
 
 from fusersym.backends.language.checks import CLOCKS, HISTORY_FIELDS
 from fusersym.backends.printing.cpu import CpuWriter
-from fusersym.backends.printing.listing import Listing
 from fusersym.backends.printing.storage import MAILBOX, Arena, Home, aligned_bytes
 from fusersym.backends.printing.values import print_literal
 from fusersym.backends.printing.warps import Rendezvous
-from fusersym.backends.printing.writer import Access
+from fusersym.backends.printing.writer import Access, Listing
 from fusersym.ir import MemoryType, compute_type
 from fusersym.kernel_ir import Buffer, Collective, Program
 from fusersym.symbolic import Expr
@@ -34,7 +33,7 @@ class CheckedWriter(CpuWriter):
         }
         self._clocks = _record("clocks", Integer(CLOCKS))
         self._records = [*self._histories.values(), self._clocks] if self._histories else []
-        self.arena = Arena.of(self.copies | dict.fromkeys(self._records, S.One))
+        self.scratch = Arena.of(self.copies | dict.fromkeys(self._records, S.One))
 
     @property
     def index_bits(self) -> int:

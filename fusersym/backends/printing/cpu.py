@@ -14,10 +14,9 @@ from fusersym.backends.printing.barriers import (
     cut,
     outliving_barriers,
 )
-from fusersym.backends.printing.listing import Listing
 from fusersym.backends.printing.storage import Arena, Home, aligned_bytes, home, shared_arena
 from fusersym.backends.printing.warps import thread_number, without_warps
-from fusersym.backends.printing.writer import Writer
+from fusersym.backends.printing.writer import Listing, Writer
 from fusersym.ir import BLOCK_TYPES, THREAD_TYPES, ParallelType
 from fusersym.kernel_ir import (
     Allocate,
@@ -45,7 +44,7 @@ class CpuWriter(Writer):
         self.kept = set(outliving_barriers(self.steps))
         placed = [buffer for buffer in self.allocated if self.home(buffer) is Home.ARENA]
         self.copies = {b: prod(program.block) if b in self.kept else S.One for b in placed}
-        self.arena = Arena.of(self.copies)
+        self.scratch = Arena.of(self.copies)
 
     @property
     def index_bits(self) -> int:
@@ -54,15 +53,10 @@ class CpuWriter(Writer):
 
     def listing(self) -> Listing:
         self._each_block()
-        text, host_values = self.assemble(f"index_bits={self.index_bits}", self.parameters())
-        return Listing(
-            text, self.index_bits, host_values, self.shared.size, self.arena.size, self.workspace
-        )
+        return self.assemble(self.index_bits, self.parameters())
 
     def parameters(self) -> list[str]:
-        use = self.scope.use
-        scratch = [f"scratch: {use('Array')}[{use('uint8')}],"] if self.arena.offsets else []
-        return [*scratch, f"first: {use('Index')},", f"last: {use('Index')},"]
+        return [f"{name}: {self.scope.use('Index')}," for name in ("first", "last")]
 
     def counter(self, *bounds: str) -> str:
         """What counts through blocks or threads."""
@@ -148,4 +142,4 @@ class CpuWriter(Writer):
         return self.start_of(buffer, stride, self.scope.print(self.thread))
 
     def start_of(self, buffer: Buffer, *copy: str) -> str:
-        return self.view(buffer, "scratch", self.arena.offsets[buffer], *copy)
+        return self.view(buffer, "scratch", self.scratch.offsets[buffer], *copy)

@@ -5,9 +5,8 @@ from math import prod
 import numpy as np
 from sympy import S
 
-from fusersym.backends.printing.listing import Listing
 from fusersym.backends.printing.storage import MAILBOX, Arena, Home, aligned_bytes, shared_arena
-from fusersym.backends.printing.writer import Writer
+from fusersym.backends.printing.writer import Listing, Writer
 from fusersym.ir import BLOCK_TYPES, THREAD_TYPES, MemoryType
 from fusersym.kernel_ir import (
     Apply,
@@ -50,21 +49,8 @@ class CudaWriter(Writer):
 
         threads = prod(program.block, start=S.One)
         most = min(threads, MAX_THREADS) if threads.is_Integer else MAX_THREADS
-        text, host_values = self.assemble(
-            f"index_bits={program.index_bits}, max_threads={most}",
-            [f"scratch: {scope.use('Array')}[{scope.use('uint8')}],"]
-            if self.scratch.offsets
-            else [],
-            ["from numba import cuda", ""],
-        )
-        return Listing(
-            text,
-            program.index_bits,
-            host_values,
-            self.shared.size,
-            self.scratch.size,
-            self.workspace,
-        )
+        imports = "from numba import cuda", ""
+        return self.assemble(program.index_bits, [], f"max_threads={most}", imports=imports)
 
     def _number_the_threads(self) -> None:
         self.line(f"thread = {self.scope.call('int64', 0)}")

@@ -4,11 +4,12 @@ import keyword
 import re
 import unicodedata
 from collections.abc import Hashable, Iterable, Sequence
+from enum import Enum
+from typing import NamedTuple
 
 from sympy import Dummy, Symbol
 
 from fusersym.backends import language
-from fusersym.backends.printing.listing import HostValue, Passing
 from fusersym.ir import BLOCK_TYPES, THREAD_TYPES
 from fusersym.kernel_ir import Program, UDiv, UMod, symbols_defined, symbols_used
 from fusersym.symbolic import Code, Expr, Printer
@@ -50,6 +51,21 @@ def _spell(character: str) -> str:
     if greek := re.match(r"GREEK (\w+) LETTER (\w+)", unicodedata.name(character, "")):
         return greek[2].title() if greek[1] == "CAPITAL" else greek[2].lower()
     return "" if unicodedata.combining(character) else character
+
+
+class Passing(Enum):
+    """How a number reaches the kernel. The value is its annotation in the source."""
+
+    INDEX = "Index"
+    DIVISOR = "Divisor"
+    WIDE = "int64"
+
+
+class HostValue(NamedTuple):
+    """A parameter that is a formula in the program's sizes and derived symbols."""
+
+    formula: Expr
+    passing: Passing
 
 
 class Scope(Printer):

@@ -4,6 +4,7 @@ import textwrap
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from enum import Enum
 from typing import assert_never
 
@@ -11,9 +12,8 @@ import numpy as np
 from sympy import S, Symbol
 
 from fusersym.backends.language.conversion import type_name
-from fusersym.backends.printing.listing import HostValue
-from fusersym.backends.printing.scope import Comments, Scope
-from fusersym.backends.printing.storage import Home, Workspace, allocated, home
+from fusersym.backends.printing.scope import Comments, HostValue, Scope
+from fusersym.backends.printing.storage import Arena, Home, Workspace, allocated, home
 from fusersym.backends.printing.values import print_literal, print_value
 from fusersym.errors import ScheduleError
 from fusersym.ir import compute_type
@@ -74,8 +74,28 @@ class Access(Enum):
     COPY = "copying"
 
 
+@dataclass(frozen=True)
+class Listing:
+    """The kernel takes addresses, arguments, whatever its device adds, and then ``host_values``.
+
+    ``scratch_bytes`` is for the whole grid on the GPU, and for each worker on the CPU. A checked
+    kernel reports a fault by the buffer's position in ``checked_buffers``.
+    """
+
+    text: str
+    index_bits: int
+    host_values: tuple[HostValue, ...]
+    shared_bytes: Expr
+    scratch_bytes: Expr
+    workspace: Workspace
+    checked_buffers: tuple[Buffer, ...] = ()
+
+
 class Writer(ABC):
     """Writes one kernel. A subclass supplies the device's frame, arenas and loops."""
+
+    shared: Arena
+    scratch: Arena
 
     def __init__(self, program: Program) -> None:
         self.program = program
@@ -270,18 +290,21 @@ class Writer(ABC):
         return f"{self.scope.use('Array')}[{self.element_type(buffer)}{loose}]"
 
     def assemble(
-        self, options: str, parameters: Sequence[str], imports: Sequence[str] = ()
-    ) -> tuple[str, tuple[HostValue, ...]]:
-        """The whole module around the lines written so far, and the host values that it takes."""
+        self, bits: int, parameters: Sequence[str], *options: str, imports: Sequence[str] = ()
+    ) -> Listing:
+        """The whole module around the lines written so far. The device adds ``parameters``."""
         scope, comment = self.scope, Comments(self.scope.name).print
         host = sorted(scope.parameters.values(), key=lambda item: not item[1].formula.is_Symbol)
-        declared = [*self._parameters, *parameters]
+        declared = list(self._parameters)
+        if self.scratch.offsets:
+            declared.append(f"scratch: {scope.use('Array')}[{scope.use('uint8')}],")
+        declared += parameters
         for name, value in host:
             formula = comment(value.formula)
             remark = "" if formula == name else f"  # {formula}"
             declared.append(f"{name}: {scope.use(value.passing.value)},{remark}")
         _PARAMETERS.check(len(declared))
-        decorator = f"@{scope.call('kernel', options)}"
+        decorator = f"@{scope.call('kernel', f'index_bits={bits}', *options)}"
         lines = [
             *imports,
             _import_line(sorted(scope.imports)),
@@ -295,7 +318,8 @@ class Writer(ABC):
             "):",
             *(self.lines or [f"{_INDENT}pass"]),
         ]
-        return "\n".join(lines) + "\n", tuple(value for _, value in host)
+        text, values = "\n".join(lines) + "\n", tuple(value for _, value in host)
+        return Listing(text, bits, values, self.shared.size, self.scratch.size, self.workspace)
 
 
 def _import_line(names: Sequence[str]) -> str:

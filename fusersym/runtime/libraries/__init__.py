@@ -8,24 +8,14 @@ from typing import Any
 import numpy as np
 
 from fusersym.ir.layout import Layout
-from fusersym.runtime.libraries.base import Allocator, Checker, Library, Reader, Reading
+from fusersym.runtime.libraries.base import Reader, Reading
 from fusersym.runtime.libraries.cupy_arrays import CuPy
 from fusersym.runtime.libraries.foreign import FOREIGN, NUMBA, may_be_on_a_gpu
 from fusersym.runtime.libraries.jax_arrays import Jax
 from fusersym.runtime.libraries.numpy_arrays import NUMPY, is_array_like
 from fusersym.runtime.libraries.torch_tensors import PROXIES, torch_reader
 
-__all__ = [
-    "NUMBA",
-    "NUMPY",
-    "Allocator",
-    "Checker",
-    "Library",
-    "Reading",
-    "layout_of",
-    "library_of",
-    "reader_of",
-]
+__all__ = ["NUMBA", "NUMPY", "layout_of", "library_of", "reader_of"]
 
 _cupy, _jax = functools.cache(CuPy), functools.cache(Jax)
 

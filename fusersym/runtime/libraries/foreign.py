@@ -11,8 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fusersym.backends.cuda.driver import on_device
-from fusersym.backends.cuda.extra import driver, numba_cuda
+from fusersym.backends.cuda.driver import driver, numba_cuda, on_device
 from fusersym.backends.out_of_memory import OutOfMemoryError, out_of_memory
 from fusersym.errors import FusersymError, LaunchError
 from fusersym.ir import DType

@@ -1,4 +1,4 @@
-"""Torch's tensors, on the CPU or a GPU."""
+"""Torch's tensors, and its ways of recording a program, none of which can see a kernel."""
 
 import functools
 import os
@@ -20,7 +20,6 @@ from fusersym.runtime.libraries.base import (
     Reading,
     element_type,
 )
-from fusersym.runtime.libraries.torch_modes import refuse_recording
 
 #: Torch's allocator, unless it is configured, never touches the stream that a block was made for.
 _CONFIGURED = "PYTORCH_ALLOC_CONF", "PYTORCH_CUDA_ALLOC_CONF"
@@ -153,25 +152,23 @@ class Torch(Library):
         return cuda.ExternalStream(stream, device) if stream else cuda.default_stream(device)
 
 
-class _Redefined(Reader):
-    """Masked, distributed, nested and fake tensors, and others whose memory is not their value."""
+class _Refusal(Reader):
+    def __init__(self, message: str) -> None:
+        self._message = message
 
     def read(self, value: Any) -> NoReturn:
-        raise LaunchError(
-            f"A {type(value).__name__} gives torch's operators a meaning of its own, which a "
-            "kernel would ignore. Pass a plain torch.Tensor of its values."
-        )
+        raise LaunchError(self._message.format(type(value).__name__))
 
 
-class _Proxies(Reader):
-    def read(self, value: Any) -> NoReturn:
-        raise LaunchError(
-            "torch.fx cannot record a kernel. Call the fused function from a function that "
-            "torch.fx.wrap marks as a leaf."
-        )
-
-
-PROXIES = _Proxies()
+#: For masked, distributed, nested and fake tensors, and others whose memory is not their value.
+_REDEFINED = _Refusal(
+    "A {} gives torch's operators a meaning of its own, which a kernel would ignore. Pass a plain "
+    "torch.Tensor of its values."
+)
+PROXIES = _Refusal(
+    "torch.fx cannot record a kernel. Call the fused function from a function that torch.fx.wrap "
+    "marks as a leaf."
+)
 _torch = functools.cache(Torch)
 
 
@@ -179,4 +176,32 @@ def torch_reader(kind: type) -> Reader:
     """What reads this subclass of ``torch.Tensor``."""
     plain = sys.modules["torch"].nn.Parameter.__mro__
     own = {name for base in kind.__mro__ if base not in plain for name in vars(base)}
-    return _Redefined() if own & {"__torch_function__", "__torch_dispatch__"} else _torch()
+    return _REDEFINED if own & {"__torch_function__", "__torch_dispatch__"} else _torch()
+
+
+def refuse_recording() -> None:
+    """A recording would keep the outputs of this one call, or their bare memory, for all inputs."""
+    torch = sys.modules["torch"]
+    if torch._C._is_tracing():
+        raise LaunchError("torch.jit.trace cannot record a kernel. Trace the plain function.")
+    modes = [
+        *torch.utils._python_dispatch._get_current_dispatch_mode_stack(),
+        *torch.overrides._get_current_function_mode_stack(),
+    ]
+    for kind in map(type, modes):
+        if (kind.__module__, kind.__name__) != ("torch.utils._device", "DeviceContext"):
+            raise LaunchError(
+                f"Torch's operators are being intercepted by a {kind.__name__}, as under make_fx "
+                "or torch.export, and it would miss a kernel. Call the fused function outside it, "
+                "or wrap the call in torch.library.custom_op."
+            )
+
+
+def is_compiling() -> bool:
+    """Whether ``torch.compile`` is reading this very code."""
+    return "torch._dynamo" in sys.modules and sys.modules["torch"].compiler.is_dynamo_compiling()
+
+
+def uncompiled(function: Callable[..., Any]) -> Callable[..., Any]:
+    """The function as a break between two of ``torch.compile``'s graphs."""
+    return sys.modules["torch"].compiler.disable(function)
