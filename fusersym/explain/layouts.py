@@ -152,7 +152,7 @@ def _swizzles(bits: int) -> Iterator[tuple[int, int, int]]:
 
 
 def _fitted(table: NDArray[np.int64]) -> CuteLayout:
-    """The only candidate comes from the three edges of the table, and must give all of it."""
+    """Read each mode along one edge of the table, then check the layout against all of it."""
     origin = int(table[0, 0, 0])
     edges = table[:, 0, 0], table[0, :, 0], table[0, 0, :]
     shape, stride = zip(*map(_mode, MODES, (edge - origin for edge in edges)), strict=True)
@@ -169,7 +169,7 @@ def _fitted(table: NDArray[np.int64]) -> CuteLayout:
 
 
 def _mode(name: str, offsets: NDArray[np.int64]) -> tuple[Nested, Nested]:
-    """In a layout with no two digits that could be one, a digit lasts as long as its stride."""
+    """The shape and stride of one mode: offsets 0, 1, 2, 8, 9, 10 give ``(3, 2):(1, 8)``."""
     digits, total, every = [], len(offsets), 1
     while len(offsets) > 1:
         steady = offsets == offsets[1] * np.arange(len(offsets))

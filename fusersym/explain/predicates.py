@@ -77,7 +77,11 @@ def _fate(test: Condition, guard: Condition, indexer: Indexer, site: Site) -> Li
 
 
 def _facts_used(test: Condition, indexer: Indexer, site: Site) -> list[Condition]:
-    """Facts that the proof cannot spare. They may have shaped the extents, so undo that first."""
+    """The facts without which a test is not proved.
+
+    With ``N % 4 == 0``, an extent ``ceildiv(N, 4)`` has become ``N // 4``, which would prove the
+    test by itself. So the extents are first put back as they were.
+    """
     ranges, needed = dict(site.context.ranges), list(site.context.facts)
     for loop, variable in zip(site.loops, site.variables, strict=True):
         if variable in ranges and ranges[variable][1] == indexer.extents[loop]:

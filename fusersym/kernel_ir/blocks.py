@@ -54,7 +54,10 @@ def loop(variable: Symbol, extent: Expr, body: Block, *, unroll: bool = False) -
 
 
 def preceded(variable: Symbol, first: Block, body: Block) -> Block:
-    """A loop's body after ``first``, which runs in each step until a guard ends the loop."""
+    """``first``, then a loop's body, both under those guards of the body that end the loop.
+
+    With both under ``i + a < b``, that test can later become the loop's extent.
+    """
     rest = split_declarations(body)[1]
     guards = _guard(rest[0]) if len(rest) == 1 else ()
     ending = (c for c in guards if variable not in c.free_symbols or end(c, variable) is not None)

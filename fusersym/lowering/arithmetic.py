@@ -47,8 +47,10 @@ def fresh_symbols(prefix: str, taken: Collection[Symbol]) -> Iterator[Symbol]:
 
 
 def unsigned(block: Block, context: Context, varying: Collection[Symbol]) -> Block:
-    """Mark the divisions whose operands the loop ranges prove positive. Guards are not used,
-    so the result may be computed outside them."""
+    """Mark the divisions whose operands the loop ranges prove positive.
+
+    Guards are not used, so the result may be computed outside them.
+    """
 
     @cache
     def mark(node: Basic) -> Basic:
@@ -120,7 +122,10 @@ def name_shared(block: Block, varying: Collection[Symbol], names: Iterator[Symbo
 
 
 def _define(block: Block, pending: dict[Symbol, Expr], depends: dict[Symbol, set[Symbol]]) -> Block:
-    """Define each name outside the loops that it does not depend on, but inside a lone branch."""
+    """Define each name outside the loops that it does not depend on.
+
+    A name that only one ``if`` uses is defined inside it.
+    """
 
     def needs(direct: set[Symbol]) -> set[Symbol]:
         return direct.union(*(depends.get(s, ()) for s in direct))

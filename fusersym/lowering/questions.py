@@ -79,7 +79,7 @@ class Question:
                 if fusion.is_input(tensor)
                 else [(indexer.sites[tensor], None)]
             )
-        # Schedulers read through caches, so a later tensor stands for the reads that feed it.
+        # If `at` reads only a cache of the tensor, answer for the reads that fill that cache.
         direct = fusion.graph.has_edge(tensor, fusion[self.at])
         readers = (fusion[self.at],) if direct else fusion.upstream(self.at)
         sites = set(map(indexer.sites.get, readers))

@@ -51,7 +51,11 @@ def _as_an_element(
 def _iterations(
     indexer: Indexer, site: Site, space: IterationSpace, offset: Symbol, width: int
 ) -> list[dict[Expr, Expr]]:
-    """Which iteration of a site an access may serve: some lanes of it, or a step ahead."""
+    """Guesses at the site's iteration that an access stands for, each as a substitution.
+
+    A vector access of 4 in a loop of 8 lanes is lanes 0 to 3, or 4 to 7. A double-buffered load in
+    step ``i`` is that of step ``i + 1``.
+    """
     absent = {i: S.Zero for i in site.variables if i not in space.loops}
     lanes = [absent]
     position = vector_position(indexer, site)

@@ -66,7 +66,10 @@ def search(prover: GoalProver, statement: str, goal: Goal, check: Check, exact: 
 
 
 def _shells(prover: GoalProver) -> Iterator[tuple[list[Sizes], list[str]]]:
-    """The sizes that a box gains as it grows by one value along each side, and the box."""
+    """Sizes in batches, each with the bounds that are covered once it is done.
+
+    For ``M`` and ``N``, the first batch is (1, 1), and the second (1, 2), (2, 1) and (2, 2).
+    """
     side = max(int(EXHAUSTIVE ** (1 / max(len(prover.sizes), 1)) + 1e-9), 2)
     least = {size: list(islice(_values(prover, size), side)) for size in prover.sizes}
     seen: set[tuple[int, ...]] = set()

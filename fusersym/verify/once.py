@@ -136,7 +136,7 @@ def _step_premises(step: Transform, first: Expr, end: Expr) -> Iterator[Conditio
 
 
 def _skew_premises(site: Site, steps: list[Transform]) -> Iterator[Condition]:
-    """Where tiles start may depend on other loops, if those are settled without any such tiles."""
+    """A skew moves a split's tiles by a formula in other loops. Those must not be skewed too."""
     skewed = [step for step in steps if isinstance(step, OffsetSplit) and step.skew.by != 0]
     after = site.domain.downstream(axis for step in skewed for axis in step.outputs)
     leaves = zip(site.domain.leaves, site.leaves, strict=True)
@@ -147,7 +147,7 @@ def _skew_premises(site: Site, steps: list[Transform]) -> Iterator[Condition]:
 
 @dataclass(frozen=True)
 class Region:
-    """The iterations in which one store writes ``address``, with one for each of its lanes."""
+    """The iterations in which one store writes ``address``. Each lane of a vector counts as one."""
 
     space: IterationSpace
     address: Expr
@@ -186,7 +186,7 @@ class WrittenOnce:
             for test in (*map(less, region.space.loops, extents), *owners.conditions):
                 yield Goal(region.space, test)
             yield Goal(region.space, equal(region.address, owned.address))
-        # A loop that only the program has was just shown to stay at step 0.
+        # A loop that the owners lack was shown above to stay at step 0, so put 0 for it.
         extra = {i: S.Zero for r in regions for i in r.space.loops if i not in owners.loops}
         tests = [[replaced(test, extra) for test in region.tests(owners)] for region in regions]
         for ours, theirs in combinations(tests, 2):
@@ -195,7 +195,11 @@ class WrittenOnce:
         yield from _covering(owners, tests)
 
     def _region(self, store: Touch, space: IterationSpace, owned: Ownership) -> Region:
-        """A store that is outside some of the owners' loops counts as their step 0."""
+        """Where a store writes, in the owners' variables.
+
+        A store outside one of their loops counts as that loop's step 0. A vector store has no loop
+        over its lanes, so it is given the run of lanes whose addresses match.
+        """
         site, address = self.indexer.sites[self.output], store.index
         if space.tickets:
             order = self.tickets.first_block_last()
@@ -209,7 +213,7 @@ class WrittenOnce:
 
         position = vector_position(self.indexer, site)
         if position is None or (lane := site.variables[position]) not in missing:
-            return Region(space, address + Dummy("lane"))  # No goal with this can be proved.
+            return Region(space, address + Dummy("lane"))  # An unknown lane fails every goal.
         candidates = [
             Region(
                 replace(space, loops={**space.loops, lane: S(start + store.width)}).where(
@@ -228,7 +232,7 @@ class WrittenOnce:
 
 
 def _covering(owners: IterationSpace, regions: Sequence[list[Condition]]) -> Iterator[Goal]:
-    """That every owner is in some region. A test that tells two regions apart makes two cases."""
+    """That every owner is in some region. An ``if`` and its ``else`` make two smaller cases."""
     if not all(regions):
         return
     tests = [test for region in regions for test in region]

@@ -37,7 +37,7 @@ class SameWork:
         yield from (Goal(self._space.where(*own), test) for test in usual)
 
     def separable(self) -> Iterator[Goal]:
-        """Where tests are applied one by one, each must be one of the usual ones."""
+        """Tensor cores pick a guard's tests apart by their form, so each must be a usual one."""
         if not {*conjuncts(self.guard)} <= {*usual_tests(self.site)}:
             yield Goal(IterationSpace(), false)
 
@@ -63,7 +63,7 @@ class SameWork:
 
     @cached_property
     def _space(self) -> IterationSpace:
-        """The site's iterations, less those that other tests keep from having any effect."""
+        """The iterations in which the guard matters: those that the site's other tests let by."""
         indexer, site, space = self.indexer, self.site, launch_space(self.program)
         for variable in site.variables:
             if variable is not S.Zero and variable not in space.loops:

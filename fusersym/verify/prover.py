@@ -90,7 +90,7 @@ class GoalProver:
         return {**space.loops, **{ticket: self.tickets[ticket] for ticket in space.tickets}}
 
     def _is_closed(self, goal: Goal) -> bool:
-        """The simplifier would take a variable from some other loop for a size."""
+        """Whether each name is a size or one of the goal's loops. Another would pass for a size."""
         extents = self._extents(goal.space)
         formulas = goal.condition, *goal.space.conditions, *extents.values()
         return all(f.free_symbols <= {*self.sizes, *extents} for f in formulas)
@@ -98,7 +98,7 @@ class GoalProver:
     def _premises(
         self, space: IterationSpace
     ) -> tuple[dict[Symbol, tuple[Expr | None, Expr | None]], list[Condition]]:
-        """Ranges and conditions. Where a loop's end depends on another loop, that is the latter."""
+        """Ranges and conditions for the simplifier. ``j < min(4, N - i)`` gives one of each."""
         ranges: dict[Symbol, tuple[Expr | None, Expr | None]]
         ranges = dict.fromkeys(sorted(self.strides, key=str), (None, None))
         conditions = [part for condition in space.conditions for part in conjuncts(condition)]
@@ -119,7 +119,7 @@ class GoalProver:
 
 
 def _by_parity(goal: Goal) -> list[Goal]:
-    """A zigzag multiplies by some ``x % 2``, and is linear for each of its two values."""
+    """The goal with 0, and with 1, for some ``x % 2``. That makes a zigzag's product linear."""
     parities = sorted((x for x in goal.condition.atoms(Mod) if x.args[1] == 2), key=str)
     return [
         Goal(goal.space, replaced(goal.condition, {parity: value}))

@@ -47,12 +47,12 @@ class Tickets:
             yield Goal(space, equal(space.written_out(statement.index), team.index))
 
     def order_is_irrelevant(self, store: Touch, space: IterationSpace) -> bool:
-        """Whether a store that looks at a ticket does not also look at which block holds it."""
+        """Whether it is all the same to a store which block drew its ticket."""
         formulas = store.index, *space.conditions, *space.loops.values()
         used = set().union(*(formula.free_symbols for formula in formulas))
         blocks = [*chain(*(self._blocks[ticket] for ticket in space.tickets if ticket in used))]
         return used.isdisjoint(blocks) and len(blocks) == len(set(blocks))
 
     def first_block_last(self) -> dict[Symbol, Expr]:
-        """Each block's ticket, in one of the possible orders."""
+        """Each block's ticket, if the blocks arrive in reverse, so that block 0 is the last."""
         return {ticket: n.count - 1 - n.index for ticket, n in self._numbers.items()}

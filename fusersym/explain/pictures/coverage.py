@@ -98,7 +98,7 @@ class Visits:
     space: Box
     row: Expr
     column: Expr
-    #: Whether the cell stands for that iteration's coordinates, even if they are out of range.
+    #: Whether the iteration has a cell. One past the end of a middle axis has none.
     placed: Condition
     runs: Condition
     owners: Mapping[str, Expr]
@@ -130,7 +130,7 @@ class Coverage:
         """Take in one access."""
         for name in visits.owners:
             self._owners.setdefault(name, np.zeros_like(self.touches))
-        # Two steps of a loop that changes nothing show all that it does.
+        # If a loop moves neither the cell nor the guard, two steps show that it repeats.
         placing = visits.row.free_symbols | visits.column.free_symbols
         used = placing | visits.placed.free_symbols | visits.runs.free_symbols
         ranges = {i: x if i in used else x[:2] for i, x in visits.space.ranges.items()}
@@ -147,7 +147,7 @@ class Coverage:
         self.is_complete &= not pending
 
     def _settled(self, visits: Visits, box: Box) -> NDArray[np.bool_]:
-        """For each cell that the box may reach, whether it has nothing to add there."""
+        """For each cell that the box may reach, whether the box cannot change what is drawn."""
         (top, left), (height, width) = self.origin, self.touches.shape
         rows = box.among(visits.row, range(top, top + height))
         columns = box.among(visits.column, range(left, left + width))

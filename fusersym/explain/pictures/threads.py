@@ -107,9 +107,13 @@ def _title(name: str, variables: list[Symbol]) -> str:
 
 
 def _cell(at: list[Expr], shape: list[int]) -> tuple[Expr, Expr, Condition]:
-    """The last axis runs across, and the others down. A middle one has no room to overshoot."""
+    """An element's row and column, and whether it has any. The last axis runs across.
+
+    An index past the first or last axis is drawn in the margin. One past a middle axis would land
+    on another element, so it is not drawn.
+    """
     row, placed = at[0], []
-    if len(at) == 1:  # A halo before element 0 hangs off the first row.
+    if len(at) == 1:  # A negative index, as in a halo, goes to the left of the first row.
         return Div(Max(row, 0), ROW), Mod(Max(row, 0), ROW) + Min(row, 0), S.true
     for coordinate, extent in zip(at[1:-1], shape[1:-1], strict=True):
         row = row * extent + coordinate

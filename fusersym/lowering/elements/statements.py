@@ -101,7 +101,7 @@ class Computation:
         return found
 
     def beside(self, name: str, dtype: DType) -> Place:
-        """One more register for each accumulator of the slice."""
+        """A new local buffer, with an element for each accumulator that is live at once."""
         storage = Storage(self.site, MemoryType.Local, self.site.fold_depth)
         size, address = self.indexer.sizes.simplify(storage.size), storage.address(self.site.leaves)
         return local(name, dtype, size), self.site.context.simplify(address)

@@ -64,7 +64,8 @@ class CrossThreadReduction:
         self.element = MixedRadix.of(accumulation.slice.items())
         self.threads = [k for k in reversed(THREAD_TYPES) if k in self.indexer.dimensions]
 
-        # What shuffles leave to do: each group has so many partial results, which leaders hold.
+        # Shuffles fold each run of `lanes` threads, and its first thread is the leader. Leaders
+        # with one `group` then fold their results together, and `rank` numbers them.
         self.lanes, self.leader = self._lanes(), S.true
         digits = {kind: self._digit(kind) for kind in self.threads}
         if self.lanes > 1:
@@ -81,7 +82,7 @@ class CrossThreadReduction:
 
     @cached_property
     def batches(self) -> list[tuple[Batch, bool]]:
-        """What goes through shared memory in turn, and whether all the slice goes at once."""
+        """The batches for shared memory, each with whether all its elements fit at once."""
         if self.rank.count == 1:
             return []
         leaders, size = self.simplify(self.rank.count * self.group.count), self.element.count
@@ -125,7 +126,7 @@ class CrossThreadReduction:
         return int(leaders) if leaders.is_Integer else MAX_THREADS // self.lanes
 
     def _through_shared(self, slots: Slots, batch: Batch, at_once: bool) -> Block:
-        """A tree halves the partial results until they are one run, which each thread folds."""
+        """Fold pairs of partial results until a few are left. Each thread then folds those."""
         each, rank, count = self.accumulation.each, self.rank.index, self.rank.count
         element = self.element if at_once else MixedRadix()
 
@@ -158,6 +159,7 @@ class CrossThreadReduction:
         steps = [
             (i, self.indexer.ranges[i]) for i, x in outer if i != 0 and not x.parallel.is_hardware
         ]
+        # A team is the blocks that fold one result. It has a counter and a workspace to itself.
         team = MixedRadix.of(
             [*steps, *(self._digit(k) for k in blocks if k not in last_block.kinds)]
         )
@@ -187,7 +189,7 @@ class CrossThreadReduction:
         )
 
     def _gather(self, at: Callable[[Expr], list[Place]], count: Expr, rank: MixedRadix) -> Block:
-        """The threads take turns at so many parts."""
+        """Fold the ``count`` blocks' results. Of ``n`` threads, each takes every ``n``-th."""
         each, accumulators = self.accumulation.each, self.accumulators
         rounds = self.simplify(CeilDiv(count, rank.count))
         step = self.indexer.extra_variable("r", rounds)

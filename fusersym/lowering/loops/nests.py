@@ -51,7 +51,7 @@ class Nests:
         self._allocated: dict[Loop | None, list[Allocate]] = defaultdict(list)
         self._prefetched: dict[Loop, list[Statement]] = defaultdict(list)
         self._unrolled: set[Loop] = set()
-        #: Guards that most iterations fail, and that would spoil the test of an unswitched nest.
+        #: Guards such as ``tx < 1``, which most iterations fail. Unswitching leaves them in place.
         self._rare: set[Condition] = set()
         for tensor, storage in indexer.storage.items():
             buffer = buffers.on_chip[tensor]
@@ -94,7 +94,7 @@ class Nests:
         return (*self._allocated[around[-1] if around else None], *block)
 
     def _item(self, item: Loop | Tensor, around: tuple[Loop, ...], unswitched: bool) -> Block:
-        """A loop or a computation, between the start and the end of each reduction that it is."""
+        """A loop or a computation, with the start and end of any reduction that begins here."""
         block = (
             self._loop(item, around, unswitched) if isinstance(item, Loop) else self._tensor(item)
         )
@@ -139,7 +139,8 @@ class Nests:
             asked = (kind in _UNROLLED or kind.is_vector) and extent.is_Integer
             block = loop(variable, extent, block, unroll=asked or current in self._unrolled)
         if hoists:
-            # Threads part ways at the test, so it goes around what lies between their meetings.
+            # Threads may disagree about the unswitched test, and all must reach a barrier or a
+            # shuffle together. So only the statements between those are unswitched.
             runs = ((meets, tuple(run)) for meets, run in groupby(block, is_collective))
             context = indexer.context(around)
             block = tuple(
@@ -150,7 +151,7 @@ class Nests:
         return prologue + block
 
     def _is_emitted(self, current: Loop) -> bool:
-        """A vector's lanes, like a matrix instruction's loops, are left to the innermost place."""
+        """Whether a loop becomes a ``For`` here. Vector and Mma loops are left to their tensor."""
         site = self.indexer.sites[current.members[0]]
         innermost = (
             current.parallel is ParallelType.Mma

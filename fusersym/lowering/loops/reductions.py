@@ -22,7 +22,11 @@ MAX_REGISTERS = 128
 
 @dataclass
 class Accumulation:
-    """The accumulators of a site that are live across its outermost folded loop: its *slice*."""
+    """The accumulators that a reduction keeps while its folded loops run: its *slice*.
+
+    In ``for k: for j: y[j] += x[k, j]`` the slice is all of ``y``. With the loops swapped, it is
+    one element.
+    """
 
     computation: Computation
 

@@ -113,7 +113,7 @@ class MatrixOperand:
             yield clear, self._at(8 * h + g, 8 * q + 2 * t + e)
 
     def _load_elements(self, fragment: Buffer) -> Iterator[Statement]:
-        """Ordinary loads, with zeros past the edges. The other operand's edge is not ours."""
+        """Ordinary loads, with zeros past this operand's edges. The other's guards are left out."""
         site, other = self.site, self.e if self.has_rows else self.h
         tests = (*guards.in_range(site), *guards.counted_once(site))
         inside = all_of(*self.computation.simplified(x for x in tests if not x.has(other)))

@@ -112,7 +112,7 @@ class VectorLoop:
         )
 
     def _copied_registers(self) -> Buffer | None:
-        """The local buffer that is just the lanes, if the site only copies to or from it."""
+        """For a plain copy between memory and a local buffer of one vector, that buffer."""
         tensor, recipe = self.site.tensor, self.indexer.recipes[self.site]
         if len(self.accesses) != 1 or not only_moves(self.indexer.fusion.definition(tensor)):
             return None

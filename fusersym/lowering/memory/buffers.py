@@ -31,7 +31,7 @@ class Buffers:
     Attributes:
         external: the inputs and outputs, each aligned for the widest access that is made to it.
         on_chip: the computed tensors that are read.
-        accumulators: where each reduction builds its result. A plain local buffer is its own.
+        accumulators: where each reduction builds its result, in its own buffer if that is local.
         exchanged: the shared buffers through which threads pass values, and which need barriers.
         slots: those of them that hold the partial results of reductions.
         workspaces: the global memory of reductions across blocks.

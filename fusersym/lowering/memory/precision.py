@@ -28,7 +28,7 @@ class Carry(NamedTuple):
 
 
 def carry_of(indexer: Indexer, site: Site) -> Carry | None:
-    """The innermost folded loop that is too long for a run, if any. A vector is never cut."""
+    """The innermost folded loop with too many terms for one run. No run ends inside a vector."""
     if uses_tensor_cores(site):
         return None
     steps = {

@@ -100,7 +100,7 @@ class Normaliser:
             return opposite and (negation(opposite[0]), opposite[1])
         rewrite = self._first_rewrite(atom)
         if rewrite is None and self._lazy and atom.args:
-            # The equations that are not applied everywhere get their chance here.
+            # Try the equations that are not substituted everywhere, such as M*N == 4*K.
             refined = _reassemble(atom, [self._refined(x) for x in atom.args])
             if refined.atom is None or refined.atom.op != atom.op:
                 return refined, None

@@ -20,7 +20,7 @@ _LONGEST = 1500
 _MOST_REMAINDERS = 100
 """With more than these, expanding them all and folding them back would take too long."""
 _MOST_IDLE = 8
-"""After so many passes that gain nothing, a formula is taken to be drifting."""
+"""After so many passes that gain nothing, the simplifier stops and keeps the last gain."""
 
 
 class Round(NamedTuple):

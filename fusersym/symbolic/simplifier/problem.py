@@ -278,7 +278,7 @@ def _positive_names(
             return False
         # To be in another name's range, as N is in (-1, N + 2), is not to have a bound.
         known = [*told, *(x for x in bounds if s not in used[x])]
-        # Sizes may vouch for each other, as in M == N, but not against a bound such as N >= 0.
+        # M == N does not stop either from being a size, but N >= 0 says that N may be 0.
         alone = (x for x in known if used[x].intersection(sizes) <= {s})
         return is_bounded(s, chain(known, custom(s))) and (is_bounded(s, alone) or not follows(s))
 

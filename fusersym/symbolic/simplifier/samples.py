@@ -102,29 +102,29 @@ class Samples:
         least, most = self._bounds.of_atom(symbol)
         divisors = [self._of(d) for d in self._divisors.get(symbol, ())]
         values = []
-        for n, ((spread, place), luck) in enumerate(
-            zip(_POINTS, _luck(symbol.key[1]), strict=True)
+        for n, ((spread, place), drawn) in enumerate(
+            zip(_POINTS, _random_numbers(symbol.key[1]), strict=True)
         ):
             lows = [x for x in (first[n] if first else None, least) if x is not None]
             highs = [x for x in (last[n] if last else None, most) if x is not None]
             step = math.lcm(*(d[n] or 1 for d in divisors))
-            reach = step * (luck % (spread + 1))
+            reach = step * (drawn % (spread + 1))
             if lows and highs:
                 low, high = max(lows), min(highs)
                 if place == "any":
-                    value = low + luck % max(high - low + 1, 1)
+                    value = low + drawn % max(high - low + 1, 1)
                 else:
-                    value = high if place == "last" or (place == "either" and luck & 1) else low
+                    value = high if place == "last" or (place == "either" and drawn & 1) else low
             elif lows or highs:
                 value = max(lows) + reach if lows else min(highs) - reach
             else:
-                value = reach if luck & 1 else -reach
+                value = reach if drawn & 1 else -reach
             value += -value % step
             values.append(value - step if highs and value > min(highs) else value)
         return values
 
 
-def _luck(name: str) -> list[int]:
+def _random_numbers(name: str) -> list[int]:
     """Random numbers for a symbol, the same in every process."""
     seeds = (zlib.crc32(f"{n} {name}".encode(errors="replace")) for n in range(len(_POINTS)))
     return [seed * seed >> 12 for seed in seeds]
