@@ -15,7 +15,6 @@ from fusersym.lowering.loops.nests import Nests
 from fusersym.lowering.memory.buffers import Buffers
 from fusersym.lowering.memory.vectors import vector_accesses
 from fusersym.lowering.misalignment import with_skews
-from fusersym.lowering.width import peaks
 from fusersym.schedule import Schedule
 from fusersym.symbolic import Condition, Expr, formula, less
 
@@ -88,7 +87,7 @@ def build(indexer: Indexer, buffers: Buffers) -> tuple[Program, tuple[Expr, ...]
     symbols |= indexer.fusion.size_symbols | indexer.fusion.stride_symbols | varying
 
     body = arithmetic.tighten(body)  # The loop ends that this makes must fit the width too.
-    limits = (*peaks(body, indexer.variables, indexer.sizes), *allocations)
+    limits = (*arithmetic.peaks(body, indexer.variables, indexer.sizes), *allocations)
     body = arithmetic.unsigned(body, indexer.everywhere, varying)
     body, derived = arithmetic.hoist_to_host(body, varying, arithmetic.fresh_symbols("n", symbols))
     body = arithmetic.name_shared(body, varying, arithmetic.fresh_symbols("u", symbols))

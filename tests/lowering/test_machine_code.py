@@ -8,9 +8,8 @@ from sympy import S
 
 import fusersym as fs
 from fusersym.kernel_ir import Store, guarded, loop
-from fusersym.lowering.arithmetic import tighten
+from fusersym.lowering.arithmetic import peaks, tighten
 from fusersym.lowering.memory.buffers import load, local
-from fusersym.lowering.width import peaks
 from fusersym.symbolic import Context, less, symbol
 from tests.support import ar, copying
 
