@@ -10,8 +10,6 @@ from fusersym.errors import ScheduleError
 from fusersym.ir import Fusion
 from fusersym.target import H100, Target
 
-__all__ = ["ClassicParameters", "Problem", "classic_schedule", "scheduler"]
-
 
 class _Classic:
     parameters = staticmethod(classic_heuristic)

@@ -15,8 +15,6 @@ from fusersym.errors import LaunchError
 from fusersym.kernel_ir import Program
 from fusersym.target import Target
 
-__all__ = ["cuda_available", "gpu_target", "load", "ptx", "require_gpu", "source"]
-
 
 def source(program: Program, device: str, checked: bool = False) -> str:
     """The numba source that is compiled for ``"cpu"`` or ``"cuda"``."""

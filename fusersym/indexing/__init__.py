@@ -1,5 +1,3 @@
 """Indices, addresses, predicates and allocations."""
 
 from fusersym.indexing.indexer import Indexer
-
-__all__ = ["Indexer"]

@@ -1,6 +1,6 @@
 """Axes, their transforms, tensors, operations and fusions."""
 
-from fusersym.ir import printing  # noqa: F401  (importing it gives a fusion its text)
+from fusersym.ir import printing  # Importing it gives a fusion its text.
 from fusersym.ir.axis import (
     BLOCK_TYPES,
     THREAD_TYPES,
@@ -31,42 +31,3 @@ from fusersym.ir.scalar import Scalar
 from fusersym.ir.swizzle import Swizzle, SwizzleMode, SwizzleType
 from fusersym.ir.tensor import Operand, Operation, Tensor
 from fusersym.ir.transforms import Axes, Merge, Split, Transform
-
-__all__ = [
-    "BLOCK_TYPES",
-    "THREAD_TYPES",
-    "ARange",
-    "Axes",
-    "Broadcast",
-    "Composite",
-    "DType",
-    "Elementwise",
-    "Expand",
-    "Fold",
-    "Full",
-    "Fusion",
-    "IterDomain",
-    "IterType",
-    "LoadStore",
-    "MemoryType",
-    "Merge",
-    "Operand",
-    "Operation",
-    "ParallelType",
-    "Random",
-    "Rearrange",
-    "Reduction",
-    "Remap",
-    "Scalar",
-    "Source",
-    "Split",
-    "Swizzle",
-    "SwizzleMode",
-    "SwizzleType",
-    "Tensor",
-    "TensorDomain",
-    "TensorRef",
-    "Transform",
-    "Unpack",
-    "compute_type",
-]

@@ -1,5 +1,3 @@
 """From a schedule to the kernel IR: loop nests, guards, unswitching, vectors and hoisting."""
 
 from fusersym.lowering.lowered import Lowered, lower
-
-__all__ = ["Lowered", "lower"]

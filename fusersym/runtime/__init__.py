@@ -1,3 +1,3 @@
 """Running kernels: reading arrays of any library, binding their sizes, and launching."""
 
-from fusersym.runtime import pickling  # noqa: F401  (importing it teaches pickle about fusions)
+from fusersym.runtime import pickling  # Importing it teaches pickle about fusions.

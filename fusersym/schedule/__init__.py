@@ -2,5 +2,3 @@
 
 from fusersym.schedule.launch import blockDim, gridDim
 from fusersym.schedule.schedule import Schedule
-
-__all__ = ["Schedule", "blockDim", "gridDim"]

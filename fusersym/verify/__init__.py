@@ -2,5 +2,3 @@
 
 from fusersym.verify.claims import verify
 from fusersym.verify.report import Claim, Counterexample, Verification
-
-__all__ = ["Claim", "Counterexample", "Verification", "verify"]

@@ -7,7 +7,7 @@ functions emit LLVM for exactly the types that they are given, on the CPU and on
 from math import inf, nan
 from typing import Any
 
-from fusersym.backends.language import (  # noqa: F401
+from fusersym.backends.language import (
     checks,
     indices,
     instructions,

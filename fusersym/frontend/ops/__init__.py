@@ -1,26 +1,10 @@
 """NumPy's operators and functions on symbolic tensors."""
 
 # Importing these registers their functions, and attaches the methods.
-from fusersym.frontend.ops import composite, joining, methods  # noqa: F401
+from fusersym.frontend.ops import composite, joining, methods
 from fusersym.frontend.ops.generators import arange, eye, full, random, random_like
 from fusersym.frontend.ops.inputs import scalar, tensor
 from fusersym.frontend.ops.padding import gather, shift
 from fusersym.frontend.ops.reductions import mma, reduce_together
 from fusersym.frontend.ops.reshape import view_as_scalar
 from fusersym.frontend.ops.statistics import welford
-
-__all__ = [
-    "arange",
-    "eye",
-    "full",
-    "gather",
-    "mma",
-    "random",
-    "random_like",
-    "reduce_together",
-    "scalar",
-    "shift",
-    "tensor",
-    "view_as_scalar",
-    "welford",
-]

@@ -15,8 +15,6 @@ from fusersym.runtime.libraries.jax_arrays import Jax
 from fusersym.runtime.libraries.numpy_arrays import NUMPY, is_array_like
 from fusersym.runtime.libraries.torch_tensors import PROXIES, torch_reader
 
-__all__ = ["NUMBA", "NUMPY", "layout_of", "library_of", "reader_of"]
-
 _cupy, _jax = functools.cache(CuPy), functools.cache(Jax)
 
 
