@@ -8,13 +8,13 @@ import numpy as np
 from fusersym.frontend.ops.kinds import kind_of
 from fusersym.ir import Elementwise, Fusion, Operation, Scalar, Tensor, limits
 from fusersym.ir.ancestry import ancestry
-from fusersym.ir.operations import define
+from fusersym.ir.operations import ROOTS, SMALL_EXPONENTS, define
 from fusersym.symbolic.names import unused_names
 
 #: After so many inputs, equal numbers share one.
 _DISTINCT = 64
 #: Exponents that need no ``pow``, and so give other last bits than an input would.
-_SPECIAL_EXPONENTS = {-0.5, 0.5, *range(-3, 7)}
+_SPECIAL_EXPONENTS = {*ROOTS, *SMALL_EXPONENTS}
 
 
 def without_literals(fusion: Fusion) -> tuple[Fusion, list[Any]]:

@@ -11,6 +11,11 @@ from fusersym.ir.facts import strongest
 from fusersym.ir.tensor import Operation, Placement, Tensor
 from fusersym.symbolic import Condition
 
+#: A power with one of these literal exponents is computed as a root, with no ``pow``.
+ROOTS = {0.5: "sqrt", -0.5: "rsqrt"}
+#: With these it is a product. Each multiplication adds to the error, which stays below 4 ulp.
+SMALL_EXPONENTS = range(-3, 7)
+
 
 @dataclass(frozen=True, eq=False)
 class Elementwise(Operation):

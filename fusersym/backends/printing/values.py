@@ -8,6 +8,7 @@ import numpy as np
 from fusersym.backends.language.conversion import type_name
 from fusersym.backends.printing.scope import Scope
 from fusersym.ir import DType
+from fusersym.ir.operations import ROOTS, SMALL_EXPONENTS
 from fusersym.kernel_ir import (
     Apply,
     Argument,
@@ -29,9 +30,6 @@ _FLOAT_OPERATORS = {
     "multiply": ("*", Level.PRODUCT),
     "divide": ("/", Level.PRODUCT),
 }
-_ROOTS = {0.5: "sqrt", -0.5: "rsqrt"}
-# Each multiplication adds to the error, and at this exponent it is still below 4 ulp.
-_SMALL_EXPONENTS = range(-3, 7)
 
 
 def print_value(value: Value, scope: Scope, element: Callable[[Buffer, Expr], str]) -> Code:
@@ -59,8 +57,8 @@ def print_value(value: Value, scope: Scope, element: Callable[[Buffer, Expr], st
                 return Code(
                     rounded if dtype == np.float32 else scope.call(type_name(dtype), rounded)
                 )
-            case Apply("power" | "float_power", (base, Literal(n))) if n.item() in _ROOTS:
-                return Code(scope.call(_ROOTS[n.item()], code(base)))
+            case Apply("power" | "float_power", (base, Literal(n))) if n.item() in ROOTS:
+                return Code(scope.call(ROOTS[n.item()], code(base)))
             case Apply("power" | "float_power", (base, Literal(n))) if _is_small(n):
                 return Code(scope.call("integer_power", code(base), int(n.item())))
             case Apply(name, (a, b), dtype) if dtype.kind == "f" and name in _FLOAT_OPERATORS:
@@ -79,7 +77,7 @@ def print_value(value: Value, scope: Scope, element: Callable[[Buffer, Expr], st
 
 def _is_small(exponent: np.generic) -> bool:
     n = exponent.item()
-    return n in _SMALL_EXPONENTS and (n >= 0 or exponent.dtype.kind == "f")
+    return n in SMALL_EXPONENTS and (n >= 0 or exponent.dtype.kind == "f")
 
 
 def print_literal(number: np.generic, scope: Scope) -> str:
