@@ -114,7 +114,7 @@ def test_jax_has_finished_before_its_array_is_read(jax):
 
     ones = jax.numpy.ones((4096, 4096))
     for value in (1.0, 2.0, 3.0):
-        assert (values(increment(slowly(ones, value))) == value + 1).all()
+        assert (np.asarray(increment(slowly(ones, value))) == value + 1).all()
 
 
 def test_a_temporary_copy_outlives_a_kernel_on_another_stream():

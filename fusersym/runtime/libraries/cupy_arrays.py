@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from types import SimpleNamespace
 from typing import Any
 
+from fusersym.backends.cuda.driver import outside_capture
 from fusersym.ir import DType
 from fusersym.ir.layout import MAX_ALIGNMENT, Layout
 from fusersym.runtime.libraries.base import Allocator, Checker, Library, Reading
@@ -38,7 +39,8 @@ class CuPy(Library):
 
     def allocator(self, shape: tuple[int, ...], dtype: DType, device: int | None) -> Allocator:
         def allocate(stream: int) -> tuple[Any, int]:
-            with self.cupy.cuda.Device(device):
+            # If its pool is empty, CuPy calls cudaMalloc, which a strict capture would refuse.
+            with self.cupy.cuda.Device(device), outside_capture():
                 array = self.cupy.empty(shape, dtype)
             return array, array.data.ptr
 
