@@ -24,6 +24,8 @@ from fusersym.frontend.ops import (
 from fusersym.fused import fuse
 from fusersym.ir import Fusion, ParallelType, Tensor
 from fusersym.kernel import Kernel, lower
+from fusersym.maps import IndexMap, index_map
+from fusersym.proving import prove
 from fusersym.runtime.binding import classic_parameters
 from fusersym.schedule import Schedule, blockDim, gridDim
 from fusersym.symbolic import derive, evaluate, formula, simplify, sizes
@@ -37,6 +39,7 @@ __all__ = [
     "CuteLayout",
     "FusersymError",
     "Fusion",
+    "IndexMap",
     "Kernel",
     "ParallelType",
     "Schedule",
@@ -57,8 +60,10 @@ __all__ = [
     "fuse",
     "gather",
     "gridDim",
+    "index_map",
     "lower",
     "mma",
+    "prove",
     "python_function",
     "random",
     "random_like",

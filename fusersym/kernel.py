@@ -33,6 +33,8 @@ from fusersym.ir.sizes import Sizes, require
 from fusersym.kernel_ir import Buffer, Program, accesses
 from fusersym.lowering import Lowered
 from fusersym.lowering.own_guards import own_guard
+from fusersym.maps import IndexMap
+from fusersym.maps.kernels import access_map
 from fusersym.runtime.arguments import Arguments
 from fusersym.runtime.binding import alignments, bind, check_byte_order, given_sizes, read_inputs
 from fusersym.runtime.libraries import layout_of
@@ -125,6 +127,10 @@ class Kernel:
         For a reduction, it is the guard under which an element is folded in.
         """
         return self._lowered.question(tensor, at).guard(simplify)
+
+    def index_map(self, tensor: TensorRef, at: TensorRef | None = None) -> IndexMap:
+        """``index(tensor, at)`` as a map from the threads, loops and blocks that its guard admits."""
+        return access_map(self._lowered, self._lowered.question(tensor, at))
 
     def allocation(self, tensor: TensorRef) -> Expr:
         """How many elements a tensor takes: for each thread if local, each block if shared."""

@@ -15,10 +15,11 @@ from sympy import Mul, S
 
 from fusersym.errors import LaunchError
 from fusersym.symbolic import Condition, Expr, formula, less_equal
+from fusersym.symbolic.hardware import MOST_BLOCKS, MOST_THREADS
 
 WARP = 32
 MAX_THREADS = 1024
-MAX_GRID = (2**31 - 1, 65535, 65535)
+MAX_GRID = MOST_BLOCKS
 #: The widest access, and so the alignment of every local and shared buffer.
 VECTOR_BYTES = 16
 #: Global memory moves in sectors. Shared memory deals its words out to the banks in turn.
@@ -26,7 +27,7 @@ SECTOR_BYTES, BANKS, BANK_BYTES = 32, 32, 4
 #: The shared memory that a block may have without asking for more.
 DEFAULT_SHARED_BYTES = 48 << 10
 _THREADS, _BLOCKS = ("TIDx", "TIDy", "TIDz"), ("BIDx", "BIDy", "BIDz")
-_MAX_BLOCK = (1024, 1024, 64)
+_MAX_BLOCK = MOST_THREADS
 _MAX_PARAMETER_BYTES = 32764
 
 Capability = tuple[int, int]

@@ -10,7 +10,8 @@ import sympy
 from fusersym.errors import FormulaError
 from fusersym.symbolic import Expr, conjuncts, derive, formula, simplify, to_condition
 from fusersym.symbolic.convert import to_formula
-from fusersym.symbolic.styles import C_HELPERS, STYLES
+from fusersym.symbolic.machine_styles import C_HELPERS
+from fusersym.symbolic.styles import STYLES
 
 Ranges = dict[sympy.Symbol, tuple[Expr | None, Expr | None]]
 

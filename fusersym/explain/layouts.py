@@ -7,7 +7,7 @@ fastest, and the values of one thread in the order of its loops.
 
 import ast
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from math import prod
 from typing import Any, Self, TypeAlias
@@ -21,7 +21,8 @@ from fusersym.ir import TensorRef
 from fusersym.kernel_ir import Iterations, Program, launch_space
 from fusersym.lowering.questions import Question
 from fusersym.schedule import Schedule
-from fusersym.symbolic import Xor, formula
+from fusersym.symbolic import Expr, formula
+from fusersym.symbolic.functions import Bitwise
 
 Nested: TypeAlias = "int | tuple[Nested, ...]"
 
@@ -70,6 +71,11 @@ class CuteLayout:
         if isinstance(self.shape, int) or isinstance(self.stride, int):
             return [list(_digits(self.shape, self.stride))]
         return [list(_digits(*mode)) for mode in zip(self.shape, self.stride, strict=True)]
+
+    @property
+    def _extents(self) -> list[int]:
+        """Of each top-level mode."""
+        return [prod(extent for extent, _ in digits) for digits in self._modes]
 
     @property
     def size(self) -> int:
@@ -129,18 +135,27 @@ def fit_layout(program: Program, question: Question, sizes: Mapping[Symbol, int]
             iterations = iterations.loop(variable, extent)
         counts.append(len(iterations) // before)
     table = iterations[index].reshape(counts)
+    return layout_of_table(table, MODES, index, f"The index of {name}")
+
+
+def layout_of_table(
+    table: NDArray[np.int64], modes: Sequence[str], index: Expr, what: str
+) -> CuteLayout:
+    """The layout with one mode for each axis of a table, which holds the values of `index`."""
+    has_bits = index.has(Bitwise)
     try:
-        return _fitted(table)
+        return _fitted(table, modes)
     except NoLayout as error:
-        for swizzle in _swizzles(int(table.max()).bit_length()) if index.has(Xor) else ():
+        corner = table[..., :1] if table.ndim > 2 else table  # It rules most swizzles out.
+        for swizzle in _swizzles(int(table.max()).bit_length()) if has_bits else ():
             try:
-                _fitted(swizzled(table[:, :, :1], *swizzle))  # One block rules most of them out.
-                return replace(_fitted(swizzled(table, *swizzle)), swizzle=swizzle)
+                _fitted(swizzled(corner, *swizzle), modes)
+                return replace(_fitted(swizzled(table, *swizzle), modes), swizzle=swizzle)
             except NoLayout:
                 continue
-        also = " No single swizzle mends that." * index.has(Xor)
+        also = " No single swizzle mends that." * has_bits
         raise NoLayout(
-            f"The index of {name}, {formula(index)}, has no CuTe layout at these sizes: "
+            f"{what}, {formula(index)}, has no CuTe layout at these sizes: "
             f"{error}.{also} A layout needs each tile and each axis to divide the other."
         ) from None
 
@@ -151,16 +166,16 @@ def _swizzles(bits: int) -> Iterator[tuple[int, int, int]]:
             yield from ((count, base, shift) for base in range(bits - count - shift + 1))
 
 
-def _fitted(table: NDArray[np.int64]) -> CuteLayout:
+def _fitted(table: NDArray[np.int64], modes: Sequence[str]) -> CuteLayout:
     """Read each mode along one edge of the table, then check the layout against all of it."""
-    origin = int(table[0, 0, 0])
-    edges = table[:, 0, 0], table[0, :, 0], table[0, 0, :]
-    shape, stride = zip(*map(_mode, MODES, (edge - origin for edge in edges)), strict=True)
+    origin = int(table.flat[0])
+    edges = (np.moveaxis(table, k, -1)[(0,) * (table.ndim - 1)] for k in range(table.ndim))
+    shape, stride = zip(*map(_mode, modes, (edge - origin for edge in edges)), strict=True)
     layout = CuteLayout(shape, stride, origin)
     fitted = np.broadcast_to(layout(*np.indices(table.shape, sparse=True)), table.shape)
     if (wrong := fitted != table).any():
         place = np.unravel_index(wrong.argmax(), table.shape)
-        who = ", ".join(f"{mode} {i}" for mode, i in zip(MODES, place, strict=True))
+        who = ", ".join(f"{mode} {i}" for mode, i in zip(modes, place, strict=True))
         raise NoLayout(
             f"the first steps give {layout}, but {who} has offset {table[place]}, "
             f"not {fitted[place]}"

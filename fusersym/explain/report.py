@@ -26,7 +26,15 @@ _GLUE = "\N{NO-BREAK SPACE}"
 _CELL = "text-align:left;vertical-align:top;padding:3px 12px 3px 6px"
 _MATH = "font-family:'STIX Two Text','Cambria Math',serif;font-size:1.12em"
 _THIN = "\N{THIN SPACE}"
-_SIGNS = {"<": "&lt;", "<=": "&le;", "==": "=", "!=": "&ne;"}
+_SIGNS = {
+    "<": "&lt;",
+    "<=": "&le;",
+    "==": "=",
+    "!=": "&ne;",
+    "&": "&amp;",
+    "|": "|",
+    "^": "&oplus;",
+}
 
 
 @dataclass(frozen=True)
@@ -199,8 +207,11 @@ class HtmlPrinter(Printer):
     def mod(self, a: Code, b: Code) -> Code:
         return Code(f"{self.enclose(a)} mod {self.enclose(b)}", Level.SUM)
 
-    def xor(self, a: Code, b: Code) -> Code:
-        return Code(f"{self.enclose(a)} &oplus; {self.enclose(b)}", Level.XOR)
+    def bitwise(self, sign: str, args: Sequence[Code]) -> Code | str:
+        return super().bitwise(_SIGNS[sign], args)
+
+    def power_of_two(self, exponent: Code) -> str:
+        return f"2<sup>{exponent}</sup>"
 
     def comparison(self, a: Code, sign: str, b: Code) -> Code:
         return Code(f"{a} {_SIGNS[sign]} {b}", Level.COMPARISON)

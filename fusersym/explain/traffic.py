@@ -5,7 +5,7 @@ The threads of a warp that run one access together make a *request*. Global memo
 """
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -129,29 +129,40 @@ def _cost(
     width, height, _ = (rows[extent] for extent in program.block)
     warp, lane = np.divmod(tx + width * (ty + height * tz), WARP)
     steps = [rows[i] for i in space.loops if i not in program.hardware]
-    request = _groups([bx, by, bz, warp, *steps])
+    request = groups([bx, by, bz, warp, *steps])
     itemsize, shared = touch.buffer.dtype.itemsize, touch.buffer.memory is MemoryType.Shared
     address, size = rows[touch.index] * itemsize, touch.width * itemsize
     if isinstance(statement, MatrixLoad):  # Only 8 lanes for each matrix give an address.
         used = lane < 4 * int(statement.fragment.size)
         request, lane, address = request[used], lane[used], address[used]
 
-    known = touch.buffer.name, touch.index, touch.writes, shared, size, _count(request)
-    if not shared:
-        return AccessCost(*known, sectors=_count(_groups([request, address // SECTOR_BYTES])))
+    access = AccessCost(touch.buffer.name, touch.index, touch.writes, shared, size, 0)
+    return counted(access, request, lane, address)
+
+
+def counted(
+    access: AccessCost,
+    request: NDArray[np.int64],
+    lane: NDArray[np.int64],
+    address: NDArray[np.int64],
+) -> AccessCost:
+    """The access with its counts. Each row has a request's number, a lane and a byte's address."""
+    access, size = replace(access, requests=_count(request)), access.bytes
+    if not access.shared:
+        return replace(access, sectors=_count(groups([request, address // SECTOR_BYTES])))
     # A wavefront carries 128 bytes, so wide accesses go by half or quarter warps. An aligned one
     # fills neighbouring banks, which all conflict alike, so its first word stands for it.
-    phase = _groups([request, lane // (WARP * BANK_BYTES // max(size, BANK_BYTES))])
+    phase = groups([request, lane // (WARP * BANK_BYTES // max(size, BANK_BYTES))])
     word = address // BANK_BYTES
-    _, distinct = np.unique(_groups([phase, word]), return_index=True)
+    _, distinct = np.unique(groups([phase, word]), return_index=True)
     phase, bank = phase[distinct], word[distinct] % BANKS
     queues = np.bincount(phase * BANKS + bank, minlength=_count(phase) * BANKS)
     turns = queues.reshape(-1, BANKS).max(axis=1, initial=0)
     wavefronts, ways = int(turns.sum()), int(turns.max(initial=0))
-    return AccessCost(*known, wavefronts=wavefronts, conflicts=wavefronts - len(turns), ways=ways)
+    return replace(access, wavefronts=wavefronts, conflicts=wavefronts - len(turns), ways=ways)
 
 
-def _groups(columns: Iterable[NDArray[np.int64]]) -> NDArray[np.int64]:
+def groups(columns: Iterable[NDArray[np.int64]]) -> NDArray[np.int64]:
     """A number from 0 up for each row, the same for rows that agree in all the columns."""
     numbers: NDArray[Any] = np.zeros(1, np.int64)
     for column in columns:

@@ -1,14 +1,30 @@
 """Between SymPy objects and polynomials."""
 
 import functools
+from collections.abc import Mapping
 from typing import Any
 
 import sympy
 
 from fusersym.errors import FormulaError
 from fusersym.symbolic.conditions import COMPARISONS, Condition, all_of, any_of
-from fusersym.symbolic.functions import CeilDiv, Div, Expr, Max, Min, Mod, Xor
+from fusersym.symbolic.functions import (
+    BitAnd,
+    BitOr,
+    CeilDiv,
+    Div,
+    Expr,
+    Max,
+    Min,
+    Mod,
+    PowerOfTwo,
+    Select,
+    TruncDiv,
+    TruncMod,
+    Xor,
+)
 from fusersym.symbolic.terms import (
+    BITWISE,
     RELATIONS,
     Atom,
     Monomial,
@@ -21,6 +37,7 @@ from fusersym.symbolic.terms import (
     product,
     rebuild,
     substitute,
+    transform,
     walk,
 )
 
@@ -30,7 +47,13 @@ _OPS: dict[Any, Op] = {
     CeilDiv: "ceildiv",
     Min: "min",
     Max: "max",
+    TruncDiv: "truncdiv",
+    TruncMod: "truncmod",
+    BitAnd: "&",
+    BitOr: "|",
     Xor: "^",
+    PowerOfTwo: "2**",
+    Select: "if",
     sympy.And: "and",
     sympy.Or: "or",
 }
@@ -109,6 +132,18 @@ def symbols_in(*formulas: Expr | Condition) -> list[sympy.Symbol]:
     return [atom.source for atom in walk(*map(read, formulas)) if atom.op == "symbol"]
 
 
+def substituted(formula: Any, replacements: Mapping[Atom, Poly]) -> Any:
+    """An expression or a condition with some atoms replaced. None stays as it is."""
+    if formula is None or not replacements:
+        return formula
+    return write_like(formula, transform(read(formula), replacements))
+
+
+def write_like(formula: Expr | Condition, x: Poly) -> Expr | Condition:
+    """`x` as an expression or as a condition, whichever `formula` is."""
+    return write(x) if isinstance(formula, sympy.Expr) else write_condition(x)
+
+
 def write(x: Poly) -> Expr:
     """The SymPy expression for `x`."""
     terms = [_write_term(m, c) for m, c in x.terms.items() if m]
@@ -142,5 +177,9 @@ def write_condition(x: Poly) -> Condition:
 def _write_atom(atom: Atom) -> Expr | Condition:
     if atom.op == "symbol":
         return atom.source
+    if atom.op == "if":
+        return Select(write_condition(atom.args[0]), *map(write, atom.args[1:]))
+    if atom.op in BITWISE:
+        return functools.reduce(_BUILDERS[atom.op], map(write, atom.args))
     args = map(write_condition if atom.op in ("and", "or") else write, atom.args)
     return (atom.source or _BUILDERS[atom.op])(*args)

@@ -2,7 +2,7 @@
 
 import functools
 import numbers
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 import sympy
@@ -10,7 +10,22 @@ import sympy
 from fusersym.errors import FormulaError
 from fusersym.symbolic.bridge import read
 from fusersym.symbolic.conditions import COMPARISONS, Condition, all_of, any_of, negate
-from fusersym.symbolic.functions import CeilDiv, Div, Expr, Max, Min, Mod
+from fusersym.symbolic.functions import (
+    BitAnd,
+    BitOr,
+    CeilDiv,
+    Div,
+    Expr,
+    IntegerFunction,
+    Max,
+    Min,
+    Mod,
+    PowerOfTwo,
+    Select,
+    TruncDiv,
+    Xor,
+)
+from fusersym.symbolic.intervals import NumericIntervals
 from fusersym.symbolic.limits import (
     MAX_DEGREE,
     MAX_PRINTED,
@@ -21,7 +36,8 @@ from fusersym.symbolic.limits import (
     brief,
     excess,
 )
-from fusersym.symbolic.text.parser import parse
+from fusersym.symbolic.reading.code import Reading, read_code
+from fusersym.symbolic.terms import ZERO, Poly, walk
 
 _COUNTERPARTS: dict[type, Any] = {
     sympy.Mod: Mod,
@@ -30,13 +46,36 @@ _COUNTERPARTS: dict[type, Any] = {
     sympy.And: all_of,
     sympy.Or: any_of,
     sympy.Not: negate,
+    sympy.Implies: lambda a, b: any_of(negate(a), b),
+}
+#: TorchInductor's functions, by name, so that torch need not be imported.
+_INDUCTOR: dict[str, Any] = {
+    **dict.fromkeys(("FloorDiv", "CleanDiv"), Div),
+    **dict.fromkeys(("Mod", "PythonMod"), Mod),
+    "ModularIndexing": lambda x, d, m: Mod(Div(x, d), m),
+    "CeilDiv": CeilDiv,
+    "Min": Min,
+    "Max": Max,
+    "Where": Select,
+    "Identity": lambda x: x,
+    "LShift": lambda x, k: x * PowerOfTwo(k),
+    "RShift": lambda x, k: Div(x, PowerOfTwo(k)),
+    "BitwiseFn_bitwise_and": BitAnd,
+    "BitwiseFn_bitwise_or": BitOr,
+    "BitwiseFn_bitwise_xor": Xor,
+}
+_ROUNDINGS = {
+    **dict.fromkeys(("floor", "FloorToInt"), Div),
+    **dict.fromkeys(("ceiling", "CeilToInt"), CeilDiv),
+    "TruncToInt": TruncDiv,
 }
 
 
 def to_formula(value: Any) -> Expr | Condition:
     """`value` as an integer expression or a condition, whichever it is."""
     if isinstance(value, str):
-        return parse(value)
+        (reading := read_code(value)).settle(_has_no_minus)
+        return only_output(reading)
     if isinstance(value, bool | np.bool_):
         return sympy.true if value else sympy.false
     if not isinstance(value, sympy.Basic):
@@ -53,6 +92,17 @@ def to_formula(value: Any) -> Expr | Condition:
         return _adopt(value)
     except RecursionError:
         raise FormulaError(f"{TOO_DEEP}.") from None
+
+
+def only_output(reading: Reading) -> Expr | Condition:
+    if len(reading.outputs) > 1:
+        raise FormulaError(f"Expected one formula, but the text gives {len(reading.outputs)}.")
+    return reading.outputs[0][1]
+
+
+def _has_no_minus(x: Poly) -> bool:
+    """Whether it is not negative if no name is. The sizes and loops of a kernel never are."""
+    return NumericIntervals({atom: (ZERO, None) for atom in walk(x)}).at_least(x, 0)
 
 
 def to_expr(value: Any) -> Expr:
@@ -95,32 +145,55 @@ def _translate(node: Any) -> Expr | Condition:
     """`node` with SymPy's roundings replaced by ours. Refuses what is not an integer."""
     if node.is_Symbol or node.is_Integer or node is sympy.true or node is sympy.false:
         return node
-    if isinstance(node, sympy.floor | sympy.ceiling):
-        rounded = Div if isinstance(node, sympy.floor) else CeilDiv
-        return rounded(*_fraction(node.args[0]))
-    if node.is_Pow and node.exp.is_Integer and node.exp.p >= 0:
-        return raised(_adopt(node.base), node.exp.p)
+    name = _library_name(node)
+    if name in _ROUNDINGS:
+        return _ROUNDINGS[name](*_fraction(node.args[0]))
+    if node.is_Pow or name == "PowByNatural":
+        return _power(*map(_adopt, node.args), node)
     if isinstance(node, sympy.Abs):
         return Max(x := _adopt(node.args[0]), -x)
-    ours = node.is_Function and node.is_integer
-    if not (ours or node.is_Add or node.is_Mul or node.is_Relational) and (
-        type(node) not in _COUNTERPARTS
-    ):
-        raise FormulaError(
-            f"{node} is not an integer formula. Write a quotient with // or floor()."
-        )
-    args = tuple(map(_adopt, node.args))
+    if isinstance(node, sympy.Piecewise) and node.args[-1].cond is sympy.true:
+        *cases, value = [(_adopt(x), _adopt(test)) for x, test in node.args]
+        return functools.reduce(lambda b, case: Select(case[1], case[0], b), cases[::-1], value[0])
     if node.is_Relational:
-        return COMPARISONS[node.rel_op](*args)
-    if type(node) in _COUNTERPARTS:
-        return _COUNTERPARTS[type(node)](*args)
-    return node if args == node.args else node.func(*args)
+        return COMPARISONS[node.rel_op](*map(_adopt, node.args))
+    if counterpart := _COUNTERPARTS.get(type(node)) or _INDUCTOR.get(name):
+        return counterpart(*map(_adopt, node.args))
+    if node.is_Add or node.is_Mul or isinstance(node, IntegerFunction):
+        args = tuple(map(_adopt, node.args))
+        return node if args == node.args else node.func(*args)
+    if node.is_Function:
+        raise FormulaError(
+            f"The function {type(node).__name__} is not understood. Write it with integer "
+            "operators, or put a name with a range in its place."
+        )
+    _refuse(node)
+
+
+def _refuse(node: Any) -> NoReturn:
+    raise FormulaError(f"{node} is not an integer formula. Write a quotient with // or floor().")
+
+
+def _library_name(node: Any) -> str:
+    """The name of a function of SymPy's or of torch's. A user's own may mean anything."""
+    library = (type(node).__module__ or "").partition(".")[0]
+    return type(node).__name__ if library in ("sympy", "torch") else ""
+
+
+def _power(base: Expr, exponent: Expr, node: Any) -> Expr:
+    if exponent.is_Integer and exponent.p >= 0:
+        return raised(base, exponent.p)
+    if exponent.is_Integer or not base.is_Integer or base.p < 2 or base.p.bit_count() > 1:
+        _refuse(node)
+    return PowerOfTwo(exponent * (base.p.bit_length() - 1))
 
 
 def _fraction(node: Any) -> tuple[Expr, Expr]:
     """A rational expression as an integer numerator and denominator."""
     if node.is_Rational:
         return sympy.Integer(node.p), sympy.Integer(node.q)
+    if _library_name(node) == "IntTrueDiv":
+        return _adopt(node.args[0]), _adopt(node.args[1])
     if node.is_Pow and node.exp.is_Integer:
         top, bottom = _fraction(node.base)[:: 1 if node.exp > 0 else -1]
         return _adopt(raised(top, abs(node.exp.p))), _adopt(raised(bottom, abs(node.exp.p)))

@@ -32,7 +32,8 @@ class DerivationStep:
     """One rewrite. `before` and `after` are the whole formula."""
 
     rule: str
-    """The name of a rule, or ``collect-terms``, ``use-fact`` or ``use-other-conditions``."""
+    """The name of a rule, or ``collect-terms``, ``use-fact``, ``use-other-conditions`` or
+    ``split-cases``."""
     before: Expr | Condition
     after: Expr | Condition
     facts: tuple[Condition, ...] = ()
@@ -81,10 +82,14 @@ class Derivation:
 
 
 def derive(
-    expr: Any, ranges: Mapping[Any, Any] | None = None, facts: Iterable[Any] = ()
+    expr: Any,
+    ranges: Mapping[Any, Any] | None = None,
+    facts: Iterable[Any] = (),
+    *,
+    language: str | None = None,
 ) -> Derivation:
     """`simplify`, with its working."""
-    return derivation_of(*pose(expr, ranges, facts))
+    return derivation_of(*pose(expr, ranges, facts, language=language))
 
 
 def derivation_of(start: Expr | Condition, context: Context) -> Derivation:
@@ -133,6 +138,8 @@ def _rewrites(one_round: Round, simplifier: Simplifier) -> Iterator[_Change]:
         if atom.op in ("and", "or"):
             pruned = normaliser.prune(atom)
             return None if pruned == atom.poly else ("use-other-conditions", None, [], pruned)
+        if atom.op == "if" and (narrowed := normaliser.narrow(atom)) != atom.poly:
+            return "use-other-conditions", None, [], narrowed
         if atom in exact or (found := normaliser.step(atom)) is None:
             return None
         value, rewrite = found
@@ -156,8 +163,12 @@ def _rewrites(one_round: Round, simplifier: Simplifier) -> Iterator[_Change]:
                 break
             finished.add(atom)
     yield "collect-terms", None, [], goal
-    for rewrite, x in one_round.path.moves:
-        yield rewrite.rule.name, rewrite, rewrite.conditions, x
+    for move, x in one_round.path.moves:
+        yield (
+            (move, None, [], x)
+            if isinstance(move, str)
+            else (move.rule.name, move, move.conditions, x)
+        )
 
 
 def missing_facts(formula: Expr | Condition, context: Context) -> tuple[MissingFact, ...]:

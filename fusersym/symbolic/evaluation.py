@@ -2,10 +2,9 @@
 
 import functools
 import inspect
-import math
 import numbers
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -13,14 +12,16 @@ import sympy
 from sympy import Symbol
 
 from fusersym.errors import FormulaError
-from fusersym.symbolic.bridge import read, symbols_in
+from fusersym.symbolic.bridge import read, symbols_in, write, write_condition, write_like
 from fusersym.symbolic.conditions import Condition
-from fusersym.symbolic.convert import to_formula
-from fusersym.symbolic.functions import Expr, Extremum, IntegerFunction
+from fusersym.symbolic.convert import only_output, to_formula
+from fusersym.symbolic.functions import Expr, Extremum, IntegerFunction, PowerOfTwo, Select
 from fusersym.symbolic.intervals import NumericIntervals
 from fusersym.symbolic.limits import TOO_GREAT, TOO_MANY_DIGITS, brief
 from fusersym.symbolic.names import is_identifier, split_names, unused_names
-from fusersym.symbolic.terms import Atom, walk
+from fusersym.symbolic.partial import defined, total
+from fusersym.symbolic.reading.code import read_code
+from fusersym.symbolic.terms import LARGEST_EXPONENT
 from fusersym.symbolic.text.printer import Code, Printer
 
 _JOINTS = {sympy.Add: "+", sympy.Mul: "*", sympy.Pow: "**", sympy.And: "&", sympy.Or: "|"}
@@ -28,20 +29,39 @@ _OPERANDS_PER_LINE = 50  # Python's compiler recurses over a chain of operators
 _RESERVED = ("min", "max", "int", "__debug__")
 
 
+class NoValue(FormulaError):
+    """A formula divides by zero, or has a negative exponent."""
+
+
 def evaluate(expr: Any, /, **values: Any) -> Any:
     """The value of an expression or a condition, with its symbols bound by name.
 
     Nothing wraps. An array of numbers is of int64, or of Python's integers if those need more.
     """
-    formula = to_formula(expr)
-    symbols = _compiled(formula)[0]
-    return value_of(
-        formula, {s: _integers(s.name, values[s.name]) for s in symbols if s.name in values}
-    )
+
+    def value(formula: Expr | Condition) -> Any:
+        symbols = (s for s in _compiled(formula)[0] if s.name in values)
+        return value_of(formula, {s: _integers(s.name, values[s.name]) for s in symbols})
+
+    if not isinstance(expr, str):
+        return value(to_formula(expr))
+    reading = read_code(expr)
+    reading.settle(lambda x: bool(np.all(value(write(total(x))) >= 0)))
+    return value(only_output(reading))
 
 
 def value_of(formula: Expr | Condition, values: Mapping[sympy.Symbol, Any]) -> Any:
     """`evaluate`, for values by symbol that are Python's integers or arrays of integers."""
+    try:
+        return _eager_value(formula, values)
+    except NoValue:  # That may be in a branch which is not taken.
+        x = read(formula)
+        if not np.all(_eager_value(write_condition(total(defined(x))), values)):
+            raise
+        return _eager_value(write_like(formula, total(x)), values)
+
+
+def _eager_value(formula: Expr | Condition, values: Mapping[sympy.Symbol, Any]) -> Any:
     symbols, function = _compiled(formula)
     if missing := [s.name for s in symbols if s not in values]:
         raise FormulaError(f"Cannot evaluate the formula without a value for {', '.join(missing)}.")
@@ -55,9 +75,12 @@ def value_of(formula: Expr | Condition, values: Mapping[sympy.Symbol, Any]) -> A
         shapes = ", ".join(str(x.shape) for x in arrays)
         raise FormulaError(f"The shapes of the values do not broadcast: {shapes}.") from None
     magnitudes = dict(zip(symbols, map(_magnitude, operands), strict=True))
-    dtype = np.int64 if _peak(formula, magnitudes) < 2**63 else object
+    intervals = NumericIntervals.within({s: (-most, most) for s, most in magnitudes.items()})
+    greatest = intervals.peak(read(formula))
+    dtype = np.int64 if greatest is not None and greatest < 2**63 else object
     with np.errstate(divide="raise"):
         [result] = function(*(x if type(x) is int else np.asarray(x, dtype) for x in operands))
+    result = np.asarray(result)
     fits = result.dtype == object and result.min(initial=0) >= -(2**63)
     return result.astype(np.int64) if fits and result.max(initial=0) < 2**63 else result
 
@@ -89,6 +112,8 @@ def compile_expressions(
             return f"({int(node) if node.is_Integer else bool(node)})"
         if isinstance(node, Extremum):
             return functools.reduce(lambda a, b: define(node.python([a, b])), args)
+        if isinstance(node, Select | PowerOfTwo):
+            return define(f"{type(node).__name__}({', '.join(args)})")
         if isinstance(node, IntegerFunction):
             return define(node.python(args))
         if not node.is_Relational and type(node) not in _JOINTS:
@@ -105,10 +130,11 @@ def compile_expressions(
             "    try:",
             *(f"        {line}" for line in [*lines, f"return ({results})"]),
             "    except (ZeroDivisionError, FloatingPointError):",
-            "        raise FormulaError('The formula divides by zero at these values.') from None",
+            "        raise NoValue('The formula divides by zero at these values.') from None",
         ]
     )
-    scope: dict[str, Any] = {"min": _least, "max": _greatest, "FormulaError": FormulaError}
+    scope: dict[str, Any] = {"min": _least, "max": _greatest, "NoValue": NoValue}
+    scope |= {"Select": _select, "PowerOfTwo": _power_of_two}
     exec(source, scope)
     return scope["values"]
 
@@ -139,24 +165,26 @@ def _magnitude(x: Any) -> int:
     return abs(x) if type(x) is int else max(int(x.max(initial=0)), -int(x.min(initial=0)))
 
 
-def _peak(formula: Expr | Condition, magnitudes: Mapping[sympy.Symbol, int]) -> int:
-    """A bound on the magnitude of all that is computed, partial sums and products included."""
-    intervals = NumericIntervals.within({s: (-most, most) for s, most in magnitudes.items()})
-
-    def magnitude(atom: Atom) -> int:
-        return max(1, *(2**63 if end is None else abs(end) for end in intervals.of_atom(atom)))
-
-    root = read(formula)
-    sums = root, *(operand for atom in walk(root) for operand in atom.args)
-    return max(sum(abs(c) * math.prod(map(magnitude, m)) for m, c in x.terms.items()) for x in sums)
-
-
 def _least(a: Any, b: Any) -> Any:
     return min(a, b) if type(a) is type(b) is int else np.minimum(a, b)
 
 
 def _greatest(a: Any, b: Any) -> Any:
     return max(a, b) if type(a) is type(b) is int else np.maximum(a, b)
+
+
+def _select(test: Any, a: Any, b: Any) -> Any:
+    if not np.ndim(test):
+        return a if test else b
+    return np.where(test, *(np.asarray(x, object) if type(x) is int else x for x in (a, b)))
+
+
+def _power_of_two(k: Any) -> Any:
+    if np.any(k < 0):
+        raise NoValue("The formula has a negative exponent or shift at these values.")
+    if np.any(k > LARGEST_EXPONENT):
+        raise FormulaError(f"An exponent or a shift may be at most {LARGEST_EXPONENT:,}.")
+    return 1 << k
 
 
 def python_function(expr: Any, parameters: str | Iterable[str] | None = None) -> Callable[..., Any]:
@@ -166,6 +194,8 @@ def python_function(expr: Any, parameters: str | Iterable[str] | None = None) ->
     ``parameters`` orders the names, as in ``"bx tx N"``. By default they are sorted. A character
     that Python does not allow in a name becomes ``_``, and a number keeps equal results apart.
     """
+    if isinstance(expr, str):
+        read_code(expr).settle(lambda x: x.is_constant and x.offset >= 0)
     value = to_formula(expr)
     used = sorted({s.name for s in symbols_in(value)})
     if isinstance(parameters, str):
@@ -207,8 +237,14 @@ class _Standalone(Printer):
     def ceildiv(self, a: Code, b: Code) -> str:
         return f"(-(-{self.enclose(a)} // {self.enclose(b)}))"
 
-    def function(self, expr: Expr, args: Sequence[Code]) -> str:
-        raise FormulaError(f"Cannot export {expr}: {expr.func} is not a known function.")
+    def truncdiv(self, a: Code, b: Code) -> str:
+        return f"(lambda x, d: x // d if (x < 0) == (d < 0) else -(-x // d))({a}, {b})"
+
+    def truncmod(self, a: Code, b: Code) -> str:
+        return f"(lambda x, d: x % d if (x < 0) == (d < 0) else -(-x % d))({a}, {b})"
+
+    def power_of_two(self, exponent: Code) -> str:
+        return f"(1 << {self.enclose(exponent)})"
 
 
 def _name(parameter: Any) -> str:

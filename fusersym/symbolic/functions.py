@@ -1,10 +1,11 @@
-"""Division, remainder, extrema and exclusive or as SymPy functions, with Python's meaning.
+"""Division, extrema, bit operations and conditionals as SymPy functions, with Python's meaning.
 
 SymPy's own ``floor`` and ``Mod`` rewrite their arguments as they are built, slowly and at times
 wrongly. These fold constants and nothing more; all reasoning is left to the simplifier.
 """
 
 import functools
+import operator
 from collections.abc import Callable, Iterable
 from typing import Any, ClassVar, TypeAlias
 
@@ -14,6 +15,7 @@ from sympy.printing.precedence import PRECEDENCE
 
 from fusersym.errors import FormulaError
 from fusersym.symbolic.names import quoted
+from fusersym.symbolic.terms import DIVISIONS, LARGEST_EXPONENT
 
 Expr: TypeAlias = sympy.Expr
 
@@ -95,7 +97,7 @@ class Division(IntegerFunction):
         if x.is_Rational and d.is_Rational:
             return as_sympy(cls.fold(x, d))
         if x is sympy.S.Zero or d is sympy.S.One:
-            return sympy.S.Zero if issubclass(cls, Mod) else x
+            return sympy.S.Zero if issubclass(cls, Mod | TruncMod) else x
         return sympy.Expr.__new__(cls, x, d)
 
     @staticmethod
@@ -154,6 +156,43 @@ class CeilDiv(Division):
         return _raised(rf"\left\lceil \frac{{{x}}}{{{d}}} \right\rceil", exp)
 
 
+class _Truncating(Division):
+    """As C and Triton divide: the quotient is rounded towards zero."""
+
+    word: ClassVar[str]
+
+    @classmethod
+    def fold(cls, x: Any, d: Any) -> Any:
+        return DIVISIONS[cls.word](x.p * d.q, x.q * d.p)
+
+    def _sympystr(self, printer: Any) -> str:
+        return f"{self.word}({printer.stringify(self.args, ', ')})"
+
+    def _latex(self, printer: Any, exp: str | None = None) -> str:
+        operands = ", ".join(map(printer._print, self.args))
+        return _raised(rf"\operatorname{{{self.word}}}\left({operands}\right)", exp)
+
+
+class TruncDiv(_Truncating):
+    """``truncdiv(x, d)``: C's ``x / d``."""
+
+    word = "truncdiv"
+
+    def python(self, args: list[str]) -> str:
+        x, d = args
+        return f"{x} // {d} + (({x} % {d} != 0) & (({x} < 0) != ({d} < 0)))"
+
+
+class TruncMod(_Truncating):
+    """``truncmod(x, d)``: C's ``x % d``, which has the sign of `x`."""
+
+    word = "truncmod"
+
+    def python(self, args: list[str]) -> str:
+        x, d = args
+        return f"{x} % {d} - {d} * (({x} % {d} != 0) & (({x} < 0) != ({d} < 0)))"
+
+
 class Extremum(IntegerFunction):
     """The least or the greatest of any number of operands."""
 
@@ -203,25 +242,90 @@ class Max(Extremum):
     pick = max
 
 
-class Xor(IntegerFunction):
-    """``x ^ y``: the bitwise exclusive or, in two's complement."""
+class Bitwise(IntegerFunction):
+    """An operation on each pair of bits, in two's complement."""
 
     nargs = 2
+    sign: ClassVar[str]
+    latex: ClassVar[str]
+    neutral: ClassVar[int]
+    fold: ClassVar[Callable[[int, int], int]]
 
     def __new__(cls, left: Any, right: Any, **options: Any) -> Expr:
         x, y = as_sympy(left), as_sympy(right)
         if x.is_Integer and y.is_Integer:
-            return sympy.Integer(x.p ^ y.p)
-        if x is sympy.S.Zero or y is sympy.S.Zero:
-            return x + y
-        return sympy.S.Zero if x == y else sympy.Expr.__new__(cls, x, y)
+            return sympy.Integer(cls.fold(x.p, y.p))
+        if cls.neutral in (x, y):
+            return x + y - cls.neutral
+        if x == y:
+            return sympy.S.Zero if issubclass(cls, Xor) else x
+        return sympy.Expr.__new__(cls, x, y)
 
     def python(self, args: list[str]) -> str:
-        return " ^ ".join(args)
+        return f" {self.sign} ".join(args)
 
     def _latex(self, printer: Any, exp: str | None = None) -> str:
         x, y = (_latex_operand(printer, arg) for arg in self.args)
-        return _latex_infix(printer, rf"{x} \oplus {y}", exp)
+        return _latex_infix(printer, f"{x} {self.latex} {y}", exp)
+
+
+class BitAnd(Bitwise):
+    """``x & y``."""
+
+    sign, latex, neutral, fold = "&", r"\mathbin{\&}", -1, operator.and_
+
+
+class BitOr(Bitwise):
+    """``x | y``."""
+
+    sign, latex, neutral, fold = "|", r"\mathbin{|}", 0, operator.or_
+
+
+class Xor(Bitwise):
+    """``x ^ y``."""
+
+    sign, latex, neutral, fold = "^", r"\oplus", 0, operator.xor
+
+
+class PowerOfTwo(IntegerFunction):
+    """``2**k``, of which shifts are made. It has no value where `k` is negative."""
+
+    nargs = 1
+
+    def __new__(cls, exponent: Any, **options: Any) -> Expr:
+        k = as_sympy(exponent)
+        if k.is_Integer and 0 <= k.p <= LARGEST_EXPONENT:
+            return sympy.Integer(2**k.p)
+        return sympy.Expr.__new__(cls, k)
+
+    def python(self, args: list[str]) -> str:
+        return f"1 << {args[0]}"
+
+    def _latex(self, printer: Any, exp: str | None = None) -> str:
+        return _raised(f"2^{{{printer._print(self.args[0])}}}", exp)
+
+
+class Select(IntegerFunction):
+    """``a if condition else b``. Only the one that is chosen needs to have a value."""
+
+    nargs = 3
+
+    def __new__(cls, condition: Any, a: Any, b: Any, **options: Any) -> Expr:
+        condition, a, b = as_sympy(condition), as_sympy(a), as_sympy(b)
+        if condition is sympy.false:
+            return b
+        return a if condition is sympy.true or a == b else sympy.Expr.__new__(cls, condition, a, b)
+
+    def python(self, args: list[str]) -> str:
+        return f"{args[1]} if {args[0]} else {args[2]}"
+
+    def _numpycode(self, printer: Any) -> str:
+        return f"{printer._module_format('numpy.where')}({printer.stringify(self.args, ', ')})"
+
+    def _latex(self, printer: Any, exp: str | None = None) -> str:
+        condition, a, b = map(printer._print, self.args)
+        rows = rf"{a} & \text{{if }} {condition} \\ {b} & \text{{otherwise}}"
+        return _raised(rf"\left(\begin{{cases}} {rows} \end{{cases}}\right)", exp)
 
 
 def _latex_operand(printer: Any, arg: Expr) -> str:

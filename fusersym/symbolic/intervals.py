@@ -9,12 +9,26 @@ Bounds hold wherever the formula does not divide by zero. They need not be reach
 
 from __future__ import annotations
 
+import functools
+import math
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Generic, TypeAlias, TypeVar
 
 from fusersym.symbolic.bridge import read
 from fusersym.symbolic.loops import Loops
-from fusersym.symbolic.terms import CONDITIONS, DIVISIONS, ONE, ZERO, Atom, Poly, apply, constant
+from fusersym.symbolic.terms import (
+    BITWISE,
+    CONDITIONS,
+    DIVISIONS,
+    LARGEST_EXPONENT,
+    ONE,
+    ZERO,
+    Atom,
+    Poly,
+    apply,
+    constant,
+    walk,
+)
 
 End = TypeVar("End", int, Poly)
 Interval: TypeAlias = tuple[End | None, End | None]
@@ -55,6 +69,10 @@ class Intervals(Generic[End]):
         """A bound on the numbers that have no more bits than `end`, which is not negative."""
         raise NotImplementedError
 
+    def _power(self, end: End) -> End | None:
+        """Two to the power of `end`, which is not negative, unless that is huge."""
+        raise NotImplementedError
+
     def of(self, x: Poly) -> Interval[End]:
         low: End | None = self._zero
         high: End | None = low
@@ -90,17 +108,54 @@ class Intervals(Generic[End]):
                 return None if None in lows else self._pick("min", lows), self._pick("min", highs)
             case "max":
                 return self._pick("max", lows), None if None in highs else self._pick("max", highs)
-            case "^" if all(low is not None and self._nonnegative(low) for low in lows):
-                top = None if None in highs else self._pick("max", highs)
-                return self._zero, None if top is None else self._all_bits(top)
-            case "^":
-                top = self._magnitude(*args)
-                return (
-                    (None, None) if top is None else (-self._all_bits(top) - 1, self._all_bits(top))
+            case "if":
+                return self._union(*args[1:])
+            case "2**":
+                low, high = (
+                    None if end is None else self._power(self._apply("max", end, self._zero))
+                    for end in args[0]
                 )
+                return self._one if low is None else low, high
+            case op if op in BITWISE:
+                return functools.reduce(functools.partial(self._bitwise, op), args)
+            case "truncdiv" | "truncmod":
+                return self._truncated(atom.op, *args)
             case op if op in DIVISIONS:
                 return self._division(op, *args)
         return (self._zero, self._one) if atom.op in CONDITIONS else (None, None)
+
+    def _bitwise(self, op: str, x: Interval[End], y: Interval[End]) -> Interval[End]:
+        unsigned = [z for z in (x, y) if z[0] is not None and self._nonnegative(z[0])]
+        if op == "&" and unsigned:
+            return self._zero, self._pick("min", (high for _, high in unsigned))
+        if len(unsigned) == 2:
+            top = None if None in (x[1], y[1]) else self._pick("max", (x[1], y[1]))
+            low = self._pick("max", (x[0], y[0])) if op == "|" else self._zero
+            return low, None if top is None else self._all_bits(top)
+        top = self._magnitude(x, y)
+        return (None, None) if top is None else (-self._all_bits(top) - 1, self._all_bits(top))
+
+    def _truncated(self, op: str, x: Interval[End], d: Interval[End]) -> Interval[End]:
+        """Towards zero is upwards below it, and downwards above it."""
+        low, high = self._union(x, (self._zero, self._zero))
+        if op == "truncmod":
+            top = self._magnitude(d)
+            top = None if top is None else self._apply("max", top - 1, self._zero)
+            return self._pick("max", (low, None if top is None else -top)), self._pick(
+                "min", (high, top)
+            )
+        if d[0] is None or not self._nonnegative(d[0] - 1):
+            return self._division("//", x, d)
+        return _negated(self._quotient(_negated((low, high)), d[0], d[1]))[0], self._quotient(
+            (low, high), d[0], d[1]
+        )[1]
+
+    def _union(self, *xs: Interval[End]) -> Interval[End]:
+        lows, highs = zip(*xs, strict=True)
+        return (
+            None if None in lows else self._pick("min", lows),
+            None if None in highs else self._pick("max", highs),
+        )
 
     def _product(self, a: End | None, b: End | None, c: End | None, d: End | None) -> Interval[End]:
         """Of a factor from `a` to `b`, and one from `c` to `d`."""
@@ -175,6 +230,18 @@ class NumericIntervals(Intervals[int]):
             {read(name).atoms[0]: (constant(a), constant(b)) for name, (a, b) in ends.items()}
         )
 
+    def peak(self, root: Poly) -> int | None:
+        """A bound on the magnitude of all that is computed, partial sums and products included."""
+        atoms = walk(root)
+        ends = {atom: self.of_atom(atom) for atom in atoms}
+        if any(None in pair for pair in ends.values()):
+            return None
+        most = {atom: max(1, *(abs(end or 0) for end in pair)) for atom, pair in ends.items()}
+        sums = root, *(operand for atom in atoms for operand in atom.args)
+        return max(
+            sum(abs(c) * math.prod(most[a] for a in m) for m, c in x.terms.items()) for x in sums
+        )
+
     def at_least(self, x: Poly, least: int) -> bool:
         low = self.of(x)[0]
         return low is not None and low >= least
@@ -193,6 +260,9 @@ class NumericIntervals(Intervals[int]):
 
     def _all_bits(self, end: int) -> int:
         return 2 ** end.bit_length() - 1
+
+    def _power(self, end: int) -> int | None:
+        return 2**end if end <= LARGEST_EXPONENT else None
 
 
 class SymbolicIntervals(Intervals[Poly]):
@@ -215,6 +285,9 @@ class SymbolicIntervals(Intervals[Poly]):
 
     def _all_bits(self, end: Poly) -> Poly:
         return end * 2
+
+    def _power(self, end: Poly) -> Poly:
+        return apply("2**", end)
 
 
 def _negated(x: Interval[End]) -> Interval[End]:

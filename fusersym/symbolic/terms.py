@@ -7,6 +7,7 @@ A condition is an atom too, and the constants 1 and 0 are true and false.
 
 from __future__ import annotations
 
+import functools
 import math
 import operator
 import threading
@@ -19,7 +20,9 @@ Op: TypeAlias = Literal[
     "call",  # a function that we know nothing about
     "()",  # a sum that is kept as one factor
     "/",  # a quotient that is known to be exact
-    "//", "%", "ceildiv", "min", "max", "^",
+    "//", "%", "ceildiv", "truncdiv", "truncmod", "min", "max", "&", "|", "^",
+    "2**",  # two to the power of its operand
+    "if",  # a condition, the value where it holds, and the value elsewhere
     "<", "<=", "==", "!=", "and", "or",
 ]  # fmt: skip
 Monomial: TypeAlias = tuple["Atom", ...]
@@ -29,7 +32,18 @@ DIVISIONS: dict[str, Callable[[int, int], int]] = {
     "//": operator.floordiv,
     "%": operator.mod,
     "ceildiv": lambda x, d: -(-x // d),
+    "truncdiv": lambda x, d: x // d + ((x % d != 0) & ((x < 0) != (d < 0))),
+    "truncmod": lambda x, d: x % d - d * ((x % d != 0) & ((x < 0) != (d < 0))),
 }
+REMAINDERS = {"%": "//", "truncmod": "truncdiv"}
+"""Each with the quotient that leaves it."""
+BITWISE: dict[str, Callable[[int, int], int]] = {
+    "&": operator.and_,
+    "|": operator.or_,
+    "^": operator.xor,
+}
+LARGEST_EXPONENT = 4096
+"""A power of two beyond this is not worked out."""
 RELATIONS: dict[str, Callable[[int, int], bool]] = {
     "<": operator.lt,
     "<=": operator.le,
@@ -225,7 +239,7 @@ def apply(op: Op, *args: Poly, source: Any = None) -> Poly:
     if op in DIVISIONS:
         x, d = args
         if d == ONE:
-            return ZERO if op == "%" else x
+            return ZERO if op in REMAINDERS else x
         if d and (not x or (x.is_constant and d.is_constant)):
             return constant(DIVISIONS[op](x.offset, d.offset or 1))
     elif op in RELATIONS:
@@ -235,12 +249,16 @@ def apply(op: Op, *args: Poly, source: Any = None) -> Poly:
         args = _operands(op, args)
         if len(args) == 1:
             return args[0]
-    elif op == "^":
-        x, y = args = tuple(sorted(args, key=lambda x: (x.is_constant, x.key)))
-        if x.is_constant:
-            return constant(x.offset ^ y.offset)
-        if not y or x == y:
-            return x - y
+    elif op in BITWISE:
+        args = _bit_operands(op, args)
+        if len(args) == 1:
+            return args[0]
+    elif op == "2**":
+        if args[0].is_constant and 0 <= args[0].offset <= LARGEST_EXPONENT:
+            return constant(2 ** args[0].offset)
+    elif op == "if":
+        if args[0].is_constant or args[1] == args[2]:
+            return args[1] if args[0] else args[2]
     elif op == "()" and len(args[0]) < 2:
         return args[0]
     identity = (op, args, source)
@@ -253,13 +271,40 @@ def apply(op: Op, *args: Poly, source: Any = None) -> Poly:
 
 def _operands(op: Op, args: tuple[Poly, ...]) -> tuple[Poly, ...]:
     """The operands of an associative and commutative operation: flat, distinct and in order."""
-    flat = {y for x in args for y in (x.atom.args if x.atom and x.atom.op == op else (x,))}
+    flat = {y for x in args for y in operands_of(x, op)}
     numbers = [x.offset for x in flat if x.is_constant]
     rest = sorted((x for x in flat if not x.is_constant), key=by_key)
     if op in ("min", "max"):
         return (*rest, constant((min if op == "min" else max)(numbers))) if numbers else (*rest,)
     decisive = int(op == "or")
     return (constant(decisive),) if decisive in numbers else (*rest,) or (constant(1 - decisive),)
+
+
+def _bit_operands(op: Op, args: tuple[Poly, ...]) -> tuple[Poly, ...]:
+    """Flat and in order, with the constants as one. Only ``^`` keeps an operand that repeats."""
+    flat = [y for x in args for y in operands_of(x, op)]
+    neutral, decisive = {"&": (-1, 0), "|": (0, -1), "^": (0, None)}[op]
+    number = functools.reduce(BITWISE[op], (x.offset for x in flat if x.is_constant), neutral)
+    rest = sorted((x for x in (flat if op == "^" else set(flat)) if not x.is_constant), key=by_key)
+    if number == decisive or not rest or (len(rest) == 2 and rest[0] == rest[1]):
+        return (constant(number),)
+    return (*rest,) if number == neutral else (*rest, constant(number))
+
+
+def operands_of(x: Poly, op: str) -> tuple[Poly, ...]:
+    """The operands of `x` if its operation is `op`, and else `x` alone."""
+    atom = x.atom
+    return atom.args if atom and atom.op == op else (x,)
+
+
+def first_and_rest(atom: Atom) -> tuple[Poly, Poly]:
+    """An associative operation, as one of two operands."""
+    return atom.args[0], apply(atom.op, *atom.args[1:])
+
+
+def is_condition(x: Poly) -> bool:
+    """Whether it is a comparison or joins some. A constant could be either kind."""
+    return x.atom is not None and x.atom.op in CONDITIONS
 
 
 def at_least_zero(x: Poly) -> Poly:
@@ -286,6 +331,16 @@ def negation(condition: Poly) -> Poly:
     if atom.op in ("==", "!="):
         return apply("!=" if atom.op == "==" else "==", *atom.args)
     return at_least_zero(-atom.args[1] - 1)
+
+
+def opposite(condition: Poly) -> Poly:
+    """The opposite of a condition in any form, with the sides of its comparisons kept."""
+    atom = condition.atom
+    if atom and atom.op in ("<", "<="):
+        return apply("<=" if atom.op == "<" else "<", *atom.args[::-1])
+    if atom and atom.op in ("and", "or"):
+        return apply("or" if atom.op == "and" else "and", *map(opposite, atom.args))
+    return negation(condition)
 
 
 def product(factors: Sequence[Poly]) -> Poly:
@@ -344,6 +399,20 @@ def transform(
         return on_sum(y) if on_sum else y
 
     return visit(x)
+
+
+def rewrite(x: Poly, change: Callable[[Atom], Poly | None]) -> Poly:
+    """`x` with `change` made to each atom, once it is made inside it. None means no change."""
+    done: dict[Atom, Poly] = {}
+
+    def visit(atom: Atom) -> Poly:
+        if atom not in done:
+            new = rebuild(atom, [substitute(arg, visit) for arg in atom.args])
+            changed = change(new.atom) if new.atom else None
+            done[atom] = new if changed is None else changed
+        return done[atom]
+
+    return substitute(x, visit)
 
 
 def walk(*roots: Poly, opaque: Container[Atom] = ()) -> list[Atom]:

@@ -33,13 +33,19 @@ class Claim:
     statement: str
     status: Status
     bound: str = ""
-    counterexample: Counterexample | None = None
+    counterexample: Counterexample | dict[str, int] | None = None
+    fault: str = ""
+    """What goes wrong at a counterexample that is only the value of each name."""
 
     def __str__(self) -> str:
+        found = str(self.counterexample)
+        if isinstance(self.counterexample, dict):
+            values = ", ".join(f"{name}={value}" for name, value in self.counterexample.items())
+            found = f"with {values}, " * bool(values) + self.fault
         detail = {
             "proved": "",
             "checked": f"only for {self.bound}; no proof for all sizes was found",
-            "refuted": str(self.counterexample),
+            "refuted": found,
             "unknown": "neither a proof nor a counterexample was found",
         }[self.status]
         return f"{self.status:9}{self.statement}" + f"\n{'':11}{detail}" * bool(detail)
@@ -47,26 +53,32 @@ class Claim:
 
 @dataclass(frozen=True, repr=False)
 class Verification:
-    """The claims about a kernel. They concern the sizes that meet its ``assumptions``."""
+    """Some claims, each with its verdict. They concern the sizes that meet the ``assumptions``."""
 
     claims: tuple[Claim, ...]
     assumptions: tuple[str, ...]
 
     @property
-    def ok(self) -> bool:
-        """Whether every claim is proved for all sizes. Checking up to a bound is not enough."""
-        return all(claim.status == "proved" for claim in self.claims)
+    def status(self) -> Status:
+        """The worst of those of the claims."""
+        worst: tuple[Status, ...] = ("refuted", "unknown", "checked")
+        return next((x for x in worst if any(c.status == x for c in self.claims)), "proved")
 
     @property
-    def counterexample(self) -> Counterexample | None:
-        return next((c.counterexample for c in self.claims if c.counterexample), None)
+    def ok(self) -> bool:
+        """Whether every claim is proved for all sizes. Checking up to a bound is not enough."""
+        return self.status == "proved"
+
+    @property
+    def counterexample(self) -> Counterexample | dict[str, int] | None:
+        return next((c.counterexample for c in self.claims if c.status == "refuted"), None)
 
     def __bool__(self) -> bool:
         return self.ok
 
     def __repr__(self) -> str:
         verdict = "Proved for all sizes" if self.ok else "Not proved for all sizes"
-        verdict = "Refuted" if self.counterexample else verdict
+        verdict = "Refuted" if self.status == "refuted" else verdict
         given = f", given {' and '.join(self.assumptions)}" * bool(self.assumptions)
         lines = (line for claim in self.claims for line in str(claim).splitlines())
         return "\n  ".join([f"{verdict}{given}:", *lines])

@@ -18,7 +18,7 @@ from fusersym.symbolic import (
     to_expr,
 )
 from fusersym.symbolic.convert import to_formula
-from fusersym.symbolic.styles import C_HELPERS
+from fusersym.symbolic.machine_styles import C_HELPERS
 from tests.symbolic.problems import Problem, python, scheduled, wild
 
 

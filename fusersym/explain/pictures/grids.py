@@ -37,6 +37,8 @@ class Grids:
     cycle: int | None = None
     title: str = ""
     notes: Sequence[str] = ()
+    least: int = 0
+    """The number that a cell with 0 shows, so that negative ones can be drawn."""
 
     def picture(self) -> Picture:
         extra("matplotlib")
@@ -45,7 +47,8 @@ class Grids:
     def _render(self, kind: str) -> bytes:
         title, notes = legible(self.title), list(map(legible, self.notes))
         height, width = next(iter(self.panels.values())).shape
-        digits = max(len(str(panel.max())) for panel in self.panels.values())
+        highest = max(panel.max() for panel in self.panels.values())
+        digits = max(len(str(x + self.least)) for x in (0, highest))
         wanted = max(_CELL, 0.08 * digits + 0.06)
 
         def fitting(across: int) -> float:
@@ -107,7 +110,7 @@ class Grids:
         outlines, transforms = extra("matplotlib.textpath"), extra("matplotlib.transforms")
         points = transforms.Affine2D().scale(1 / 72) + axes.figure.dpi_scale_trans
         for value in np.unique(cells[(cells >= 0) | np.isin(cells, [*_MARKS])]):
-            text = _MARKS.get(value, str(value))
+            text = _MARKS.get(value, str(value + self.least))
             outline = outlines.TextPath((-0.32 * size * len(text), -0.36 * size), text, size=size)
             stamps = extra("matplotlib.collections").PathCollection(
                 [outline],

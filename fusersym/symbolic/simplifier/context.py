@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import sympy
@@ -15,14 +16,15 @@ from fusersym.symbolic.functions import Expr, Mod, as_sympy
 from fusersym.symbolic.intervals import Ranges, SymbolicIntervals, distances
 from fusersym.symbolic.loops import Loops
 from fusersym.symbolic.simplifier.equations import Equation, solve, solve_multiple
-from fusersym.symbolic.simplifier.normal import Normaliser, operands_of
+from fusersym.symbolic.simplifier.normal import Normaliser
 from fusersym.symbolic.simplifier.passes import Simplifier
 from fusersym.symbolic.simplifier.prover import Prover
-from fusersym.symbolic.terms import TRUE, ZERO, Atom, Poly, at_least_zero, walk
+from fusersym.symbolic.terms import TRUE, ZERO, Atom, Poly, at_least_zero, operands_of, walk
 
 Range: TypeAlias = tuple[Expr | None, Expr | None]
 
 _MOST_REMEMBERED = 5000
+_FEW_FACTS, _MOST_SUBSETS = 4, 21
 
 
 class Context:
@@ -95,7 +97,18 @@ def _simplifier(ranges: tuple[tuple[Any, ...], ...], facts: tuple[Condition, ...
         return None if x is None else read(to_expr(x))
 
     half_open = {read(to_expr(v)).atoms[0]: (bound(low), bound(high)) for v, low, high in ranges}
-    return Simplifier(learn(half_open, [read(fact) for fact in facts]))
+
+    @functools.cache
+    def knowing(some: tuple[Condition, ...]) -> Normaliser:
+        return learn(half_open, [read(fact) for fact in some])
+
+    def with_fewer_facts() -> Iterator[Normaliser]:
+        """Of many facts, only none, each alone and all but each are tried."""
+        counts = range(len(facts)) if len(facts) <= _FEW_FACTS else (0, 1, len(facts) - 1)
+        subsets = (some for count in counts for some in itertools.combinations(facts, count))
+        return map(knowing, itertools.islice(subsets, _MOST_SUBSETS))
+
+    return Simplifier(knowing(facts), with_fewer_facts)
 
 
 def learn(

@@ -12,6 +12,7 @@ from typing import TypeVar
 
 from fusersym.symbolic.algebra import common_factor, divide, floored, lowest_terms
 from fusersym.symbolic.bridge import expand
+from fusersym.symbolic.partial import total
 from fusersym.symbolic.terms import (
     ONE,
     TRUE,
@@ -22,7 +23,9 @@ from fusersym.symbolic.terms import (
     apply,
     at_least_zero,
     compare,
+    first_and_rest,
     monomial_key,
+    negation,
     substitute,
     walk,
 )
@@ -161,6 +164,8 @@ def _substituted(
 def _with_meanings(conditions: list[Poly]) -> list[Poly]:
     """The conditions, and what each of their atoms means."""
     atoms: dict[Atom, None] = {}
+    if any(atom.op == "if" for atom in walk(*conditions)):  # It may skip a division by zero.
+        conditions = [expand(total(x)) for x in conditions]
     found, latest = list(conditions), conditions
     while fresh := [atom for atom in walk(*latest) if atom not in atoms]:
         atoms |= dict.fromkeys(fresh)
@@ -189,13 +194,25 @@ def _meaning(atom: Atom) -> Iterator[Poly]:
             gaps = [x - it if atom.op == "min" else it - x for x in operands]
             yield _all(*gaps)
             yield _any(*(_all(-gap) for gap in gaps))
-        case "^", (x, y):
-            yield _equal(it, x + y - apply("call", x, y, source=_bitwise_and) * 2)
-            yield _any(*_exclusive_or(it, x, y))
-
-
-def _bitwise_and() -> None:
-    """Names the unknown ``x & y``."""
+        case "truncdiv", (x, d):
+            rest = x - d * it
+            yield _any(
+                *(_all(x * s, rest * s, d * t - rest * s - 1) for s in (1, -1) for t in (1, -1))
+            )
+        case "truncmod", (x, d):
+            yield _equal(it, x - d * apply("truncdiv", x, d))
+        case "if", (test, a, b):
+            yield _any(
+                apply("and", test, _equal(it, a)), apply("and", negation(test), _equal(it, b))
+            )
+        case "2**", (k,):
+            yield _any(_all(it - 2, it - k - 1, k - 1), _all(it - 1, ONE - it, k, -k))
+        case "&" | "|" | "^", _:
+            x, y = first_and_rest(atom)
+            both = it if atom.op == "&" else apply("&", x, y)
+            if atom.op != "&":
+                yield _equal(it, x + y - both * (2 if atom.op == "^" else 1))
+            yield _any(*_exclusive_or(x + y - both * 2, x, y))
 
 
 def _remainder(r: Poly, d: Poly) -> Poly:

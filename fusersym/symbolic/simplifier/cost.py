@@ -1,10 +1,11 @@
 """What a formula costs to compute, which is what the simplifier makes small."""
 
+import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from fusersym.symbolic.simplifier.prover import Prover
-from fusersym.symbolic.terms import DIVISIONS, ONE, RELATIONS, Atom, Poly
+from fusersym.symbolic.terms import DIVISIONS, ONE, RELATIONS, REMAINDERS, Atom, Poly
 from fusersym.symbolic.text.spelling import MINUS_ONE, Spelling
 
 _SHIFT, _BY_CONSTANT, _BY_VARIABLE = 1, 4, 10
@@ -18,6 +19,8 @@ class Cost(NamedTuple):
     """Operations per iteration, a division counting as several. Invariant parts are free."""
     signed: int
     """Divisions whose dividend is at times negative, which machines must correct."""
+    operators: int
+    """How many are written, if the formula does not vary and so has no work to count."""
     length: int
     """How long the formula is to read."""
 
@@ -41,19 +44,46 @@ def cost(x: Poly, prover: Prover) -> Cost:
                     products.add((m, c))
             products.update((m[:n], ONE) for n in range(2, len(m) + 1))
         work += negated
-    quotients = {atom.args for atom in spelling.atoms if atom.op == "//"}
+    quotients = {(atom.op, atom.args) for atom in spelling.atoms}
     for atom in spelling.atoms:
         if atom.op in DIVISIONS:
-            price = _division(atom.args[1]) + (atom.op == "ceildiv")
-            shared = atom.op == "%" and atom.args in quotients
+            price = _division(atom.args[1], prover) + (
+                atom.op in ("ceildiv", "truncdiv", "truncmod")
+            )
+            shared = (REMAINDERS.get(atom.op), atom.args) in quotients
             work += min(price, _REMAINDER_FROM_QUOTIENT) if shared else price
             signed += prover.refutes(atom.args[0])
+        elif atom.op == "if":
+            work += 1
         elif atom.op != "()":
             work += max(len(atom.args) - 1, 1)
-    return Cost(work + len(products), signed, x.size)
+    return Cost(work + len(products), signed, 0 if loops.moves(x) else _operators(x), x.size)
 
 
-def _division(divisor: Poly) -> int:
-    if not divisor.is_constant:
-        return _BY_VARIABLE
-    return _SHIFT if divisor.offset > 0 and divisor.offset.bit_count() == 1 else _BY_CONSTANT
+def _operators(root: Poly) -> int:
+    """How many are written, if equal coefficients are written once."""
+
+    def of(x: Poly) -> int:
+        scales = {abs(c) for m, c in x.terms.items() if m}
+        leads = any(c > 0 for c in x.terms.values()) or x.offset or 1 not in scales
+        products = sum(len(m) - 1 + sum(map(of_atom, m)) for m in x.terms if m)
+        return max(len(x) - 1, 0) + len(scales - {1}) + (not leads) + products
+
+    @functools.cache
+    def of_atom(atom: Atom) -> int:
+        own = (
+            0
+            if atom.op in ("symbol", "()")
+            else 1
+            if atom.op == "if"
+            else max(len(atom.args) - 1, 1)
+        )
+        return own + sum(map(of, atom.args))
+
+    return of(root)
+
+
+def _division(divisor: Poly, prover: Prover) -> int:
+    if prover.is_power(divisor):
+        return _SHIFT
+    return _BY_CONSTANT if divisor.is_constant else _BY_VARIABLE

@@ -8,7 +8,7 @@ condition is proved.
 import functools
 import itertools
 from collections.abc import Iterator
-from typing import TypeAlias
+from enum import Enum
 
 from fusersym.symbolic.algebra import (
     Rounding,
@@ -22,11 +22,10 @@ from fusersym.symbolic.algebra import (
     upwards,
 )
 from fusersym.symbolic.intervals import SIZE
+from fusersym.symbolic.simplifier.bits import bit_proposals, power_proposals, shifted_bits
 from fusersym.symbolic.simplifier.prover import Prover
-from fusersym.symbolic.simplifier.rules import Binding
+from fusersym.symbolic.simplifier.rules import Proposals
 from fusersym.symbolic.terms import ONE, ZERO, Atom, Poly, apply, constant
-
-Proposals: TypeAlias = Iterator[tuple[str, Binding]]
 
 # These keep the time for a long formula in proportion to its length.
 _MOST_QUOTIENTS = 8
@@ -34,11 +33,17 @@ _MOST_RADICES = 12
 _MOST_OPERANDS = 24
 
 
-def proposals(atom: Atom, prover: Prover, cautious: bool) -> Proposals:
-    """Names of rules, each with formulas for its letters, the most useful first.
+class Effort(Enum):
+    """How far a formula is taken apart. Further shows more, but the way back may not be found."""
 
-    To be `cautious` is to expand a remainder only if that looks like removing its division.
-    """
+    CAUTIOUS = "A remainder is expanded only if that looks like removing its division."
+    BOLD = "Every remainder is expanded."
+    THOROUGH = "Bit operations are also split into digits, and C's quotients by their signs."
+
+
+def proposals(atom: Atom, prover: Prover, effort: Effort) -> Proposals:
+    """The most useful come first."""
+    cautious, thorough = effort is Effort.CAUTIOUS, effort is Effort.THOROUGH
     match atom.op:
         case "symbol":
             yield from _symbol(atom, prover)
@@ -51,6 +56,19 @@ def proposals(atom: Atom, prover: Prover, cautious: bool) -> Proposals:
             yield from _quotient(atom.args[0], atom.args[1], prover)
         case "ceildiv" if atom.args[1]:
             yield from _ceiling(atom, prover)
+        case "truncdiv":
+            yield from _truncated(atom, prover, thorough)
+        case "truncmod":
+            binding = {"x": atom.args[0], "d": atom.args[1]}
+            yield from (
+                (name, binding) for name in ("truncmod-as-floor", "expand-truncmod")[: 2 - cautious]
+            )
+        case "&" | "|" | "^":
+            yield from bit_proposals(atom, prover, thorough)
+        case "2**":
+            yield from power_proposals(atom.args[0], prover, thorough)
+        case "if":
+            yield from _conditional(*atom.args)
         case "min" | "max":
             yield from _extremum(atom, prover)
         case "<=":
@@ -72,6 +90,7 @@ def _quotient(x: Poly, d: Poly, prover: Prover) -> Proposals:
     loops = prover.loops
     if d.ordered[-1][1] < 0:
         yield "negative-divisor", {"x": x, "d": d}
+    yield from shifted_bits(x, d, prover)
     q, r = split_offset(x, d)
     if q:
         yield "small-remainder", {"d": d, "q": q, "r": r}
@@ -83,7 +102,8 @@ def _quotient(x: Poly, d: Poly, prover: Prover) -> Proposals:
         for q, r in _digits(x, g, prover):
             yield "drop-low-digits", {"g": g, "k": k, "q": q, "r": r}
         q, r = divide(x, g)
-        if g.is_constant and loops.moves(q) and not loops.moves(r):
+        has_remainder = apply("//", r, g).atom in q.atoms  # Then r // g cancels.
+        if has_remainder or (g.is_constant and loops.moves(q) and not loops.moves(r)):
             yield "cancel-factor", {"g": g, "k": k, "q": q, "r": r}
     if (leading := loops.leading(x)) and min(leading.ordered, key=_innermost)[1] < 0:
         yield "reflect", {"x": x, "d": d}
@@ -106,6 +126,36 @@ def _ceiling(atom: Atom, prover: Prover) -> Proposals:
         yield "ceil-cancel", {"g": g, "q": divide(x, g)[0], "k": divide(d, g)[0]}
     if x.atom and x.atom.op == "ceildiv":
         yield "ceil-merge", {"x": x.atom.args[0], "a": x.atom.args[1], "d": d}
+
+
+def _truncated(atom: Atom, prover: Prover, thorough: bool) -> Proposals:
+    x, d = atom.args
+    binding = {"x": x, "d": d}
+    if not prover.loops.varies(atom) and (rounded := x - d + 1).size < x.size:
+        yield "trunc-as-ceiling", {"x": rounded, "d": d}
+    yield "trunc-as-floor", binding
+    yield "trunc-exact", {"d": d, "q": divide(x, d)[0]}
+    yield "trunc-small", binding
+    if d and d.ordered[-1][1] < 0:
+        yield "trunc-by-negated", binding
+    if prover.nonnegative(-x) and not prover.nonnegative(x):
+        yield "trunc-negated", binding
+    if x and d and (g := gcd(x, d)) != ONE:
+        yield "trunc-cancel", {"g": g, "q": divide(x, g)[0], "k": divide(d, g)[0]}
+    if x.atom and x.atom.op == "truncdiv":
+        yield "trunc-merge", {"x": x.atom.args[0], "a": x.atom.args[1], "d": d}
+    if thorough:
+        yield "trunc-by-sign", binding
+
+
+def _conditional(test: Poly, a: Poly, b: Poly) -> Proposals:
+    if test.atom and test.atom.op == "<=":
+        for name in ("if-as-min", "if-as-max"):
+            yield name, {"x": test.atom.args[1], "a": a, "b": b}
+    if a.atom and a.atom.op == "if":
+        yield "nested-then", {"p": test, "q": a.atom.args[0], "a": a.atom.args[1], "b": b}
+    if b.atom and b.atom.op == "if":
+        yield "nested-else", {"p": test, "q": b.atom.args[0], "a": a, "b": b.atom.args[2]}
 
 
 def _extremum(atom: Atom, prover: Prover) -> Proposals:
@@ -131,10 +181,13 @@ def _inequality(x: Poly, prover: Prover) -> Proposals:
             yield "multiple-below", {"g": g, "q": -q, "n": x - moving + 1}
         else:
             yield "multiple-above", {"g": g, "q": q, "n": moving - x}
-    for inner, sign in _unit_terms(x, ("//", "min", "max"), prover):
+    for inner, sign in _unit_terms(x, ("//", "truncdiv", "min", "max"), prover):
         side, n = ("above", inner.poly - x) if sign > 0 else ("below", x + inner.poly + 1)
         if inner.op == "//":
             yield f"quotient-{side}", {"x": inner.args[0], "d": inner.args[1], "n": n}
+        elif inner.op == "truncdiv":
+            for name in (f"trunc-{side}", f"trunc-far-{side}"):
+                yield name, {"x": inner.args[0], "d": inner.args[1], "n": n}
         else:
             for a, b in _one_and_the_rest(inner):
                 yield f"{inner.op}-{side}", {"a": a, "b": b, "n": n}

@@ -1,18 +1,32 @@
 """The whole simplification: to the normal form, to its cheapest equal, and back to SymPy."""
 
-from collections.abc import Iterator
+import itertools
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 import sympy
 
 from fusersym.symbolic.bridge import expand, read, write, write_condition
-from fusersym.symbolic.conditions import Condition
+from fusersym.symbolic.conditions import Condition, all_of, conjuncts
 from fusersym.symbolic.functions import Expr
+from fusersym.symbolic.partial import defined
 from fusersym.symbolic.simplifier.cost import Cost, cost
 from fusersym.symbolic.simplifier.equations import restore
+from fusersym.symbolic.simplifier.matching import Effort
 from fusersym.symbolic.simplifier.normal import Normaliser
 from fusersym.symbolic.simplifier.search import Path, cheapest
-from fusersym.symbolic.terms import RELATIONS, TRUE, Poly, apply, transform, walk
+from fusersym.symbolic.terms import (
+    BITWISE,
+    RELATIONS,
+    REMAINDERS,
+    TRUE,
+    Poly,
+    apply,
+    negation,
+    operands_of,
+    rewrite,
+    walk,
+)
 from fusersym.symbolic.text.spelling import Spelling
 
 _LONGEST = 1500
@@ -21,6 +35,14 @@ _MOST_REMAINDERS = 100
 """With more than these, expanding them all and folding them back would take too long."""
 _MOST_IDLE = 8
 """After so many passes that gain nothing, the simplifier stops and keeps the last gain."""
+
+
+_DIGITAL = frozenset({*BITWISE, "2**", "truncdiv", "truncmod"})
+
+
+def _is_digital(x: Poly) -> bool:
+    """Whether it has operations that only a thorough pass takes apart, and is short enough."""
+    return x.size <= _LONGEST and any(atom.op in _DIGITAL for atom in walk(x))
 
 
 class Round(NamedTuple):
@@ -36,10 +58,11 @@ class Round(NamedTuple):
 class Simplifier:
     """Simplifies SymPy formulas under what one normaliser knows, and remembers the results."""
 
-    def __init__(self, normaliser: Normaliser) -> None:
-        self.normaliser = normaliser
+    def __init__(
+        self, normaliser: Normaliser, with_fewer_facts: Callable[[], Iterable[Normaliser]] = tuple
+    ) -> None:
+        self.normaliser, self._with_fewer_facts = normaliser, with_fewer_facts
         self.prover = normaliser.prover
-        self._cautious = Normaliser(self.prover, normaliser.known, cautious=True)
         self._paths: dict[tuple[Poly, int], Path] = {}
         self._presented: dict[tuple[Poly, bool], Expr | Condition] = {}
         self._verdicts: dict[Condition, bool] = {}
@@ -61,8 +84,27 @@ class Simplifier:
 
     def proves(self, condition: Condition) -> bool:
         if condition not in self._verdicts:
-            self._verdicts[condition] = self.normaliser.normal(self.expanded(condition)) == TRUE
+            x = self.expanded(condition)
+            self._verdicts[condition] = self.normaliser.normal(x) == TRUE or all(
+                map(self._proves_otherwise, operands_of(x, "and"))
+            )
         return self._verdicts[condition]
+
+    def _proves_otherwise(self, claim: Poly) -> bool:
+        """A normal form can hide a proof, and so can a fact, by changing that form.
+
+        So a claim that holds at every sample is tried with its remainders kept, and with fewer facts.
+        """
+        if (x := self.normaliser.normal(claim)).is_constant or self.prover.samples.refute(x - 1):
+            return x == TRUE
+        if claim.size > _LONGEST:
+            return False
+        for normaliser in itertools.chain([self.normaliser], self._with_fewer_facts()):
+            cautious, thorough = map(normaliser.with_effort, (Effort.CAUTIOUS, Effort.THOROUGH))
+            bold = thorough if _is_digital(claim) else normaliser
+            if TRUE in (bold.normal(claim), bold.normal(cautious.normal(claim))):
+                return True
+        return False
 
     def cost(self, formula: Expr | Condition) -> Cost:
         return cost(read(formula), self.prover)
@@ -89,33 +131,63 @@ class Simplifier:
         return rounds
 
     def _passes(self, formula: Expr | Condition) -> Iterator[Round]:
-        """Passes for as long as they cost no more.
-
-        Expanding every remainder can lead where the search finds no way back. Then a cautious
-        pass still makes the plain simplifications.
-        """
+        """Passes for as long as they cost no more."""
         while True:
-            bold = sum(atom.op == "%" for atom in walk(read(formula))) <= _MOST_REMAINDERS
-            found = self._pass(formula, self.normaliser) if bold else None
-            found = found or self._pass(formula, self._cautious)
+            found = self._without_proved(formula) or self._best_pass(formula)
             if found is None:
                 return
             yield found
             formula = found.after
 
-    def _pass(self, formula: Expr | Condition, normaliser: Normaliser) -> Round | None:
+    def _without_proved(self, formula: Expr | Condition) -> Round | None:
+        """Drop the parts of a condition that are true, though their normal form does not show it."""
+        if isinstance(formula, sympy.Expr):
+            return None
+        parts = {part: self.expanded(part) for part in conjuncts(formula)}
+        kept = [
+            part
+            for part, x in parts.items()
+            if self.normaliser.normal(x) == TRUE or not self.proves(part)
+        ]
+        if len(kept) == len(parts):
+            return None
+        rest = read(after := all_of(*kept))
+        return Round(formula, self.normaliser, Path(rest, (("always", rest),)), after, gains=True)
+
+    def _best_pass(self, formula: Expr | Condition) -> Round | None:
+        """Expanding every remainder can lead where the search finds no way back. Then a cautious
+        pass still makes the plain simplifications. A thorough one is kept only if it is cheaper.
+        """
+        bold = sum(atom.op in REMAINDERS for atom in walk(read(formula))) <= _MOST_REMAINDERS
+        found = self._pass(formula, Effort.BOLD) if bold else None
+        found = found or self._pass(formula, Effort.CAUTIOUS)
+        best = found.after if found else formula
+        other = bold and _is_digital(read(best)) and self._pass(formula, Effort.THOROUGH)
+        return other if other and self.cost(other.after) < self.cost(best) else found
+
+    def _pass(self, formula: Expr | Condition, effort: Effort) -> Round | None:
+        normaliser = self.normaliser.with_effort(effort)
         longest = max(_LONGEST, read(formula).size)
         key = (normaliser.normal(self.expanded(formula)), longest)
         if key not in self._paths:
-            self._paths[key] = cheapest(key[0], self.prover, longest)
+            self._paths[key] = cheapest(key[0], self.normaliser, longest)
         path = self._paths[key]
         if path.formula.size > 4 * longest:
             return None
         after = self.present(path.formula, isinstance(formula, sympy.Expr))
         if read(after) == read(formula):
             return Round(formula, normaliser, path, formula)
+        if not self._keeps_value(read(formula), read(after)):
+            return None
         old, new = self.cost(formula), self.cost(after)
         return Round(formula, normaliser, path, after, new < old) if new <= old else None
+
+    def _keeps_value(self, before: Poly, after: Poly) -> bool:
+        """Whether no division has left the branch that kept its divisor from 0."""
+        if not any(atom.op == "if" for atom in walk(before)):
+            return True
+        had, has = (expand(defined(x, self.normaliser.holds)) for x in (before, after))
+        return has in (had, TRUE) or self.normaliser.normal(apply("or", negation(had), has)) == TRUE
 
     def present(self, x: Poly, numeric: bool) -> Expr | Condition:
         """`x` as a user should see it."""
@@ -126,8 +198,6 @@ class Simplifier:
     def _present(self, x: Poly, numeric: bool) -> Expr | Condition:
         loops = self.prover.loops
         x = restore(x, self.prover.equations)
-        if not numeric:
-            comparisons = [atom for atom in walk(x) if atom.op in RELATIONS]
-            x = transform(x, {atom: apply(*loops.sides(atom)) for atom in comparisons})
+        x = rewrite(x, lambda atom: apply(*loops.sides(atom)) if atom.op in RELATIONS else None)
         x = Spelling([x], loops).factored(x)
         return write(x) if numeric else write_condition(x)

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from itertools import chain
 from typing import Any, TypeAlias
 
@@ -9,7 +10,7 @@ import sympy
 from sympy.core.facts import InconsistentAssumptions
 
 from fusersym.errors import FormulaError
-from fusersym.symbolic.bridge import expand, read, symbols_in, write, write_condition
+from fusersym.symbolic.bridge import expand, read, substituted, symbols_in, write, write_condition
 from fusersym.symbolic.conditions import (
     Condition,
     all_of,
@@ -21,9 +22,12 @@ from fusersym.symbolic.conditions import (
     matched_by_name,
     unequal,
 )
-from fusersym.symbolic.convert import to_condition, to_expr, to_formula
+from fusersym.symbolic.convert import only_output, to_condition, to_expr, to_formula
 from fusersym.symbolic.functions import Expr, Mod, is_size, symbol
+from fusersym.symbolic.hardware import hardware_bounds
 from fusersym.symbolic.limits import TOO_GREAT, brief
+from fusersym.symbolic.reading.code import Reading, joined, read_code
+from fusersym.symbolic.reading.languages import checked_language
 from fusersym.symbolic.simplifier.context import Context, Range
 from fusersym.symbolic.simplifier.contradictions import Solver
 from fusersym.symbolic.terms import (
@@ -47,12 +51,17 @@ _ROUND_NUMBER = 2**10 * 3**2 * 5 * 7
 
 
 def simplify(
-    expr: Any, ranges: Mapping[Any, Any] | None = None, facts: Iterable[Any] = ()
+    expr: Any,
+    ranges: Mapping[Any, Any] | None = None,
+    facts: Iterable[Any] = (),
+    *,
+    language: str | None = None,
 ) -> Expr | Condition:
     """The cheapest formula that can be found to equal `expr` within `ranges`, given `facts`.
 
     `expr` is text or SymPy. `ranges` is like ``{"i": (0, "N")}``, and half-open; a bound is a
-    number, a formula or None. A fact is a condition such as ``"N % 4 == 0"``.
+    number, a formula or None. A fact is a condition such as ``"N % 4 == 0"``. `language` is that of
+    the text, ``python``, ``c`` or ``triton``; by default its syntax tells.
 
     A name with no range is any integer, unless it is a size, which is at least 1. A size begins
     with a capital, came from `sizes` or is a range's upper bound, and has no lower bound of its own
@@ -61,41 +70,101 @@ def simplify(
     >>> simplify("(N*i + j) // N", {"i": (0, "M"), "j": (0, "N")})
     i
     """
-    formula, context = pose(expr, ranges, facts)
+    formula, context = pose(expr, ranges, facts, language=language)
     return context.simplify(formula)
 
 
 def pose(
-    expr: Any, ranges: Mapping[Any, Any] | None, facts: Iterable[Any], *, sizes: bool = True
+    expr: Any,
+    ranges: Mapping[Any, Any] | None,
+    facts: Iterable[Any],
+    *,
+    language: str | None = None,
+    sizes: bool = True,
 ) -> tuple[Expr | Condition, Context]:
-    """The formula and its context. Without `sizes`, no name is taken for one."""
-    formula = to_formula(expr)
+    """One formula and its context."""
+    problem = state([expr], ranges, facts, language=language, sizes=sizes)
+    return only_output(problem.reading), problem.context
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Some code, with the ranges and facts that were stated, or that the code itself gives."""
+
+    reading: Reading
+    ranges: HalfOpen
+    bounded: frozenset[sympy.Symbol]
+    """The names whose ranges the user gave."""
+    facts: tuple[Condition, ...]
+    context: Context
+    """It also knows which names are sizes."""
+
+
+def state(
+    code: Sequence[Any],
+    ranges: Mapping[Any, Any] | None,
+    facts: Iterable[Any],
+    *,
+    language: str | None = None,
+    outputs: tuple[str, ...] | None = None,
+    sizes: bool = True,
+    mentioned: Sequence[Expr] = (),
+) -> Problem:
+    """The problem of some texts or SymPy formulas. Without `sizes`, no name is taken for one.
+
+    The context also covers the names of the formulas that are `mentioned`.
+    """
     if ranges is not None and not isinstance(ranges, Mapping):
         raise FormulaError(
             f"Give the ranges as a dict such as {{'i': (0, 'N')}}, not {brief(ranges)}."
         )
     bounds = [(_variable(key), *_range(key, value)) for key, value in (ranges or {}).items()]
+    inputs = frozenset(variable.name for variable, *_ in bounds)
+    checked_language(language)
+    reading = joined([_reading(x, language, inputs, outputs) for x in code])
     single = isinstance(facts, str) or not isinstance(facts, Iterable)
-    stated = () if facts is None else [facts] if single else facts
-    conditions = [_fact(fact) for fact in stated]
+    given = [*(() if facts is None else [facts] if single else facts)]
+    stated = [_reading(x, None, frozenset(), None) for x in given]
+    conditions = [_fact(only_output(x), fact) for x, fact in zip(stated, given, strict=True)]
 
-    everywhere = symbols_in(formula, *(x for b in bounds for x in b if x is not None), *conditions)
-    chosen = _by_name(everywhere, formula)
+    # Ranges and facts may use the names that the code defines.
+    bounds = [(v, reading.inlined(low), reading.inlined(high)) for v, low, high in bounds]
+    conditions = [*map(reading.inlined, conditions), *map(write_condition, reading.facts)]
+    formulas = [x for _, x in reading.outputs]
+    used = symbols_in(
+        *formulas, *conditions, *(write_condition(x.condition) for x in reading.needs)
+    )
+    bounds += [
+        (lane.source, sympy.S.Zero, write(extent))
+        for lane, extent in reading.lanes.items()
+        if lane.source in used and lane.source.name not in inputs
+    ]
+    everywhere = symbols_in(
+        *used, *map(reading.inlined, mentioned), *(x for b in bounds for x in b if x is not None)
+    )
+    chosen = _by_name(everywhere, formulas)
     namesakes = {read(s).atoms[0]: read(chosen[s.name]) for s in everywhere if chosen[s.name] != s}
 
-    def unified(x: Any) -> Any:
-        if x is None or not namesakes:
-            return x
-        return (write if isinstance(x, sympy.Expr) else write_condition)(
-            transform(read(x), namesakes)
-        )
-
     loops: dict[sympy.Symbol, Range] = {}
-    for variable, low, high in (map(unified, b) for b in bounds):
+    for variable, low, high in ([substituted(x, namesakes) for x in b] for b in bounds):
         if loops.setdefault(variable, (low, high)) != (low, high):
             raise FormulaError(f"{variable} has two ranges. Give the second as a fact.")
-    known = [unified(condition) for condition in conditions]
-    return unified(formula), context_of(list(chosen.values()), loops, known, sizes=sizes)
+    indices, limits = hardware_bounds(chosen.values(), loops, reading.aliases)
+    loops |= indices
+    bounded = frozenset(name for name in loops if name.name in inputs)
+    known = (*(substituted(x, namesakes) for x in conditions), *limits)
+    context = context_of(list(chosen.values()), loops, known, sizes=sizes)
+    for each in (reading, *stated):
+        each.settle(lambda x: context.proves(less_equal(0, write(transform(x, namesakes)))))
+    return Problem(reading.renamed(namesakes), loops, bounded, known, context)
+
+
+def _reading(
+    code: Any, language: str | None, inputs: frozenset[str], outputs: tuple[str, ...] | None
+) -> Reading:
+    if isinstance(code, str):
+        return read_code(code, language, inputs, outputs)
+    return code if isinstance(code, Reading) else Reading(((None, to_formula(code)),))
 
 
 def size_facts(
@@ -107,9 +176,9 @@ def size_facts(
     return tuple(less(0, s) for s in unranged if s in free)
 
 
-def _by_name(symbols: list[sympy.Symbol], formula: Expr | Condition) -> dict[str, sympy.Symbol]:
+def _by_name(symbols: list[sympy.Symbol], formulas: list[Any]) -> dict[str, sympy.Symbol]:
     """The one symbol that each name means: the user's own, if any, and not that of the text."""
-    in_formula = set(symbols_in(formula))
+    in_formula = set(symbols_in(*formulas))
     chosen: dict[str, sympy.Symbol] = {}
     for s in sorted(symbols, key=lambda s: (s == symbol(s.name), not is_size(s))):
         first = chosen.setdefault(s.name, s)
@@ -150,8 +219,8 @@ def _range(name: Any, value: Any) -> Range:
     return low, high
 
 
-def _fact(fact: Any) -> Condition:
-    condition = to_condition(fact)
+def _fact(formula: Expr | Condition, fact: Any) -> Condition:
+    condition = to_condition(formula)
     if condition is sympy.false:
         hint = " On plain SymPy symbols, == compares their form; use text or sympy.Eq."
         raise FormulaError(f"The fact {fact!r} is never true.{hint * (fact is False)}")

@@ -24,7 +24,7 @@ from fusersym.symbolic.loops import Loops
 from fusersym.symbolic.simplifier.equations import Equation
 from fusersym.symbolic.simplifier.rules import RULES
 from fusersym.symbolic.simplifier.samples import Samples
-from fusersym.symbolic.terms import ONE, Atom, Poly, apply, constant
+from fusersym.symbolic.terms import ONE, ZERO, Atom, Poly, apply, constant, first_and_rest, walk
 
 _STEPS = 48
 """How many goals one proof may try to reduce."""
@@ -64,6 +64,34 @@ class Prover:
             proved = self._proved[x] = _Proof(self).shows(x, frozenset())
         return proved
 
+    @functools.cached_property
+    def powers(self) -> tuple[Poly, ...]:
+        """The powers of two that ranges and facts mention, or that a fact says a formula is."""
+        bounds = (x for ends in self.ranges.values() for x in ends if x)
+        zeros = (*(-fact for fact in self.facts), *(e.gap for e in self.equations))
+        stated = filter(None, map(power_test, zeros))
+        atoms = walk(*bounds, *self.facts, *(e.value for e in self.equations))
+        return tuple(dict.fromkeys([*stated, *(a.poly for a in atoms if a.op == "2**")]))
+
+    def is_power(self, g: Poly) -> bool:
+        """Whether `g` is a power of two, if it is positive at all."""
+        if len(g) != 1:
+            return g in self.powers
+        [(m, c)] = g.terms.items()
+        is_product = all(atom.op == "2**" or atom.poly in self.powers for atom in m)
+        return c > 0 and c.bit_count() == 1 and is_product
+
+    def powers_near(self, *operands: Poly) -> list[Poly]:
+        """Powers of two at which the bits of these operands might part."""
+        found = [a.poly for a in walk(*operands) if a.op == "2**"]
+        for x in operands:
+            found += [
+                Poly({tuple(a for a in m if self.is_power(a.poly)): c & -c}) for m, c in x.ordered
+            ]
+            if (high := self.intervals.of(x)[1]) is not None and high >= 0:
+                found.append(constant(2 ** high.bit_length()))
+        return [g for g in dict.fromkeys([*found, *self.powers]) if g != ONE]
+
     def refutes(self, x: Poly) -> bool:
         """Whether `x` is seen to be negative somewhere."""
         return not self.intervals.at_least(x, 0) and self.samples.refute(x)
@@ -78,6 +106,14 @@ class Prover:
             levels = (self._level(a) + 1 for x in inside if x for a in x.atoms)
             self._levels[atom] = max(levels, default=0)
         return self._levels[atom]
+
+
+def power_test(x: Poly) -> Poly | None:
+    """The `g` of ``g & (g - 1)``, which is 0 just if a positive `g` is a power of two."""
+    if x.atom and x.atom.op == "&":
+        a, b = first_and_rest(x.atom)
+        return a if a - b == ONE else b if b - a == ONE else None
+    return None
 
 
 def scale_between(x: Poly, y: Poly, loops: Loops) -> Poly | None:
@@ -116,6 +152,12 @@ class _Proof:
         if goal.is_constant:
             return goal.offset >= 0
         if self.prover.intervals.at_least(goal, 0):
+            return True
+        if (
+            len(goal) == 1
+            and (g := power_test(goal) or power_test(-goal))
+            and self.prover.is_power(g)
+        ):
             return True
         if goal not in self.seen:
             self.seen[goal] = False
@@ -175,10 +217,17 @@ class _Proof:
                 stated = [it - v.args[0], v.args[0] - it]
             case "min" | "max":
                 stated = [x - it if v.op == "min" else it - x for x in v.args]
-            case "^" if all(self.shows(x, used) for x in v.args):
-                masks = (constant(2**bits - 1) for bits in range(1, 32))
-                fits = (m for m in masks if all(self.shows(m - x, used) for x in v.args))
-                stated = [it, *(mask - it for mask in itertools.islice(fits, 1))]
+            case "&" | "|" | "^":
+                stated = list(self.bit_bounds(v, used))
+            case "truncdiv" if self.shows(v.args[1] - 1, used):
+                x, d = v.args
+                stated = [x - d * it + d - 1, d * it - x + d - 1]
+            case "2**":
+                lower = (g for g in self.prover.powers if g != it and g.atom and g.atom.op == "2**")
+                stated = [it - v.args[0] - 1]
+                for g in lower:
+                    gap = v.args[0] - g.atoms[0].args[0]
+                    stated += [(it - g) * s for s in (1, -1) if self.shows(gap * s, used)]
             case "//" | "ceildiv" | "/" | "%" if self.shows(v.args[1] - 1, used):
                 x, d = v.args
                 if v.op == "%":
@@ -193,6 +242,22 @@ class _Proof:
         numeric = ([] if low is None else [it - low]) + ([] if high is None else [-it + high])
         yield from (bound for bound in numeric if bound not in stated)
 
+    def bit_bounds(self, v: Atom, used: frozenset[Poly]) -> Iterator[Poly]:
+        """An operand that is below a power of two leaves the higher bits of the other alone."""
+        it, operands = v.poly, first_and_rest(v)
+        unsigned = [self.shows(x, used) for x in operands]
+        for (x, y), is_unsigned in zip((operands, operands[::-1]), unsigned[::-1], strict=True):
+            if is_unsigned and v.op == "&":
+                yield from (it, y - it)
+            elif is_unsigned:
+                fits = (g for g in self.prover.powers_near(y) if self.shows(g - 1 - y, used))
+                for g in itertools.islice(fits, 2):
+                    high = (
+                        ZERO if all(unsigned) and self.shows(g - 1 - x, used) else apply("//", x, g)
+                    )
+                    yield from _quotient_bounds(high, it, g)
+                yield from (x + y - it, it - x if v.op == "|" else it - x + y)
+
     def derived_quotients(
         self, goal: Poly, v: Atom, used: frozenset[Poly]
     ) -> Iterator[tuple[Atom, Poly, Poly]]:
@@ -205,9 +270,15 @@ class _Proof:
                     yield coarse, fine.poly + found["s"], found["k"]
 
     def holds_in_each_case(self, goal: Poly, v: Atom, used: frozenset[Poly]) -> bool:
-        """Whether `goal` holds for each operand of an extremum, or at both ends of a range."""
+        """Whether `goal` holds for each branch or operand of an extremum, or at both ends of a range."""
         a = goal.coefficient(v)
-        cases = v.args if v.op in ("min", "max") else self.prover.ranges.get(v, (None,))
+        cases = (
+            v.args
+            if v.op in ("min", "max")
+            else v.args[1:]
+            if v.op == "if"
+            else self.prover.ranges.get(v, (None,))
+        )
         if v.op == "symbol" and (a.is_constant or v in a.atoms):
             return False
         return all(x is not None and self.shows(goal + a * (x - v.poly), used) for x in cases)

@@ -7,6 +7,7 @@ all of them is worth one. Samples only steer the search: no result rests on them
 from __future__ import annotations
 
 import copy
+import functools
 import math
 import operator
 import zlib
@@ -14,7 +15,16 @@ from collections.abc import Iterable, Sequence
 
 from fusersym.symbolic.intervals import SIZE, NumericIntervals, Ranges, distances
 from fusersym.symbolic.simplifier.equations import Equation
-from fusersym.symbolic.terms import DIVISIONS, Atom, Poly, by_key, walk
+from fusersym.symbolic.terms import (
+    BITWISE,
+    DIVISIONS,
+    LARGEST_EXPONENT,
+    RELATIONS,
+    Atom,
+    Poly,
+    by_key,
+    walk,
+)
 
 # At each point: the most by which a size exceeds 1, and where a loop variable is in its range.
 _POINTS = (
@@ -93,9 +103,15 @@ class Samples:
         rows = zip(*map(self._of, atom.args), strict=True)
         if atom.op in DIVISIONS:
             return [DIVISIONS[atom.op](x, d or 1) for x, d in rows]
-        if atom.op == "^":
-            return [x ^ y for x, y in rows]
-        return list(map(max if atom.op == "max" else min, rows))
+        if atom.op in BITWISE:
+            return [functools.reduce(BITWISE[atom.op], row) for row in rows]
+        if atom.op in RELATIONS:
+            return [RELATIONS[atom.op](x, y) for x, y in rows]
+        if atom.op == "if":
+            return [a if test else b for test, a, b in rows]
+        if atom.op == "2**":
+            return [2 ** min(max(k, 0), LARGEST_EXPONENT) for (k,) in rows]
+        return list(map(max if atom.op in ("max", "or") else min, rows))
 
     def _draw(self, symbol: Atom) -> Values:
         first, last = (None if x is None else self._of(x) for x in self._ranges.get(symbol, SIZE))

@@ -1,42 +1,47 @@
 """From the normal form to the cheapest form that can be found.
 
-Each move rewrites one quotient: as a remainder, or in terms of a sum or a quotient that the formula
-computes anyway. The search tries the cheapest formula first, and its effort is bounded.
+A move rewrites one quotient, as a remainder or in terms of what the formula computes anyway. Or it
+regroups an extremum or a conditional. The search tries the cheapest formula first, and its effort
+is bounded.
 """
 
 from __future__ import annotations
 
+import functools
 import heapq
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from fusersym.symbolic.algebra import divide, downwards, ratio, split_offset, to_nearest
 from fusersym.symbolic.simplifier.cost import Cost, cost
-from fusersym.symbolic.simplifier.matching import Proposals
+from fusersym.symbolic.simplifier.normal import Normaliser
 from fusersym.symbolic.simplifier.prover import Prover, refinement, scale_between
-from fusersym.symbolic.simplifier.rules import RULES, Rewrite
-from fusersym.symbolic.terms import ONE, RELATIONS, ZERO, Atom, Poly, transform, walk
+from fusersym.symbolic.simplifier.regrouping import factorings, regroupings
+from fusersym.symbolic.simplifier.rules import RULES, Proposals, Rewrite
+from fusersym.symbolic.terms import ONE, RELATIONS, ZERO, Atom, Poly, apply, transform, walk
 
 _EFFORT = 2500
 """The search stops when it has weighed formulas with this many terms in all."""
 _PATIENCE = 2
 """It also stops after exploring this many formulas in a row that led to nothing cheaper."""
+_MOVABLE = frozenset({"//", "truncdiv", "min", "max", "if", "|", "^"})
 
 
 class Path(NamedTuple):
     """A formula, and the moves that led to it, each with its result."""
 
     formula: Poly
-    moves: tuple[tuple[Rewrite, Poly], ...] = ()
+    moves: tuple[tuple[Rewrite | str, Poly], ...] = ()
+    """A move is an instance of a rule, or the name of a step that is none."""
 
-    def then(self, rewrite: Rewrite, formula: Poly) -> Path:
+    def then(self, rewrite: Rewrite | str, formula: Poly) -> Path:
         return Path(formula, (*self.moves, (rewrite, formula)))
 
 
-def cheapest(x: Poly, prover: Prover, longest: int) -> Path:
+def cheapest(x: Poly, normaliser: Normaliser, longest: int) -> Path:
     """The cheapest equal of the normal form `x` whose length is at most `longest`, if any is."""
-    start = Path(x)
-    if not any(atom.op == "//" for atom in walk(x)):
+    start, prover = Path(x), normaliser.prover
+    if not any(atom.op in _MOVABLE for atom in walk(x)) and not any(factorings(x, prover.loops)):
         return start
     queue: list[tuple[bool, Cost, int, Path]] = []
     seen: set[Poly] = set()
@@ -55,7 +60,7 @@ def cheapest(x: Poly, prover: Prover, longest: int) -> Path:
     weigh(_fold_all(start, prover))
     best, failures = queue[0], 0
     while queue and failures < _PATIENCE and effort < _EFFORT:
-        for path in _moves(heapq.heappop(queue)[-1], prover):
+        for path in _moves(heapq.heappop(queue)[-1], normaliser):
             weigh(path)
             if effort >= _EFFORT:
                 break
@@ -63,10 +68,54 @@ def cheapest(x: Poly, prover: Prover, longest: int) -> Path:
     return best[-1]
 
 
-def _moves(path: Path, prover: Prover) -> Iterator[Path]:
-    atoms = walk(path.formula)
-    sums = _sums(path.formula)
+def _moves(path: Path, normaliser: Normaliser) -> Iterator[Path]:
+    atoms, sums = walk(path.formula), _sums(path.formula)
+    yield from _quotient_moves(path, atoms, sums, normaliser.prover)
+    for atom in atoms:
+        for name, binding in regroupings(atom, atoms, sums):
+            if rewrite := RULES[name].instance(binding, normaliser.prover.nonnegative):
+                moved = path.then(rewrite, _rewritten(path.formula, atom, rewrite, normaliser))
+                yield moved
+                yield _fold_all(moved, normaliser.prover)
+    for y in sums:
+        for z in factorings(y, normaliser.prover.loops):
+            yield path.then(
+                "collect-terms", transform(path.formula, {}, functools.partial(_swapped, y, z))
+            )
+    for test in dict.fromkeys(atom.args[0] for atom in atoms if atom.op == "if"):
+        if normaliser.is_safe(path.formula):
+            yield _fold_all(
+                path.then("split-cases", normaliser.by_cases(path.formula, test)), normaliser.prover
+            )
+
+
+def _swapped(old: Poly, new: Poly, x: Poly) -> Poly:
+    return new if x == old else x
+
+
+def _rewritten(x: Poly, atom: Atom, rewrite: Rewrite, normaliser: Normaliser) -> Poly:
+    """`x` with the left side replaced. That is `atom`, two of its operands, or a product with it."""
+    lhs, rhs = rewrite.lhs, rewrite.rhs
+    if rewrite.rule.name.endswith("-divided"):  # It gains only by what then cancels.
+        rhs = normaliser.normal(rhs)
+    if lhs == atom.poly:
+        return transform(x, {atom: rhs})
+    if (
+        lhs.atom
+        and lhs.atom.op == atom.op
+        and atom.op in ("min", "max")
+        and set(lhs.atom.args) < set(atom.args)
+    ):
+        return transform(x, {atom: apply(atom.op, rhs, *set(atom.args).difference(lhs.atom.args))})
+    return x if lhs.atom else transform(x, {}, lambda y: y + divide(y, lhs)[0] * (rhs - lhs))
+
+
+def _quotient_moves(
+    path: Path, atoms: list[Atom], sums: list[Poly], prover: Prover
+) -> Iterator[Path]:
     for q in atoms:
+        if q.op == "truncdiv":
+            yield _fold(path, q, prover)
         if q.op != "//" or not q.args[1]:
             continue
         yield _fold(path, q, prover)
@@ -116,7 +165,9 @@ def _alternatives(q: Atom, atoms: list[Atom], sums: list[Poly], prover: Prover) 
 def _fold(path: Path, q: Atom, prover: Prover) -> Path:
     """Write ``x % d`` for ``x - d*q`` in each sum that gets no longer by it."""
     x, d = q.args
-    rewrite = RULES["fold-remainder"].instance({"x": x, "d": d}, prover.nonnegative)
+    rewrite = RULES["fold-remainder" if q.op == "//" else "fold-truncmod"].instance(
+        {"x": x, "d": d}, prover.nonnegative
+    )
     assert rewrite is not None
 
     def fold(y: Poly) -> Poly:
@@ -135,7 +186,7 @@ def _fold_all(path: Path, prover: Prover) -> Path:
     """Fold each quotient that then disappears, innermost first: a good start for a long formula."""
     tried: set[Atom] = set()
     atoms, sums = walk(path.formula), _sums(path.formula)
-    while q := next((a for a in atoms if a.op == "//" and a not in tried), None):
+    while q := next((a for a in atoms if a.op in ("//", "truncdiv") and a not in tried), None):
         tried.add(q)
         if all(ratio(y.coefficient(q), q.args[1]) for y in sums if q in y.atoms):
             path = _fold(path, q, prover)

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 import sympy
 
-from fusersym.symbolic.bridge import read, write, write_condition
+from fusersym.symbolic.bridge import read, write, write_like
 from fusersym.symbolic.conditions import Condition
 from fusersym.symbolic.functions import Expr, as_sympy, symbol
 from fusersym.symbolic.loops import guess_loops
@@ -57,10 +57,7 @@ def name_subexpressions(
             done[x] = named(value) if uses[x] > 1 and _is_sum(x, spelling) else value
         return done[x]
 
-    return definitions, [
-        (write if isinstance(formula, sympy.Expr) else write_condition)(visit(root))
-        for formula, root in zip(formulas, roots, strict=True)
-    ]
+    return definitions, [write_like(formula, visit(read(formula))) for formula in formulas]
 
 
 def _is_sum(x: Poly, spelling: Spelling) -> bool:

@@ -12,17 +12,18 @@ from fusersym.symbolic.conditions import Condition
 from fusersym.symbolic.functions import Expr, as_sympy
 from fusersym.symbolic.loops import Loops, guess_loops
 from fusersym.symbolic.names import quoted
-from fusersym.symbolic.terms import ONE, Atom, Monomial, Poly
+from fusersym.symbolic.terms import ONE, Atom, Monomial, Poly, apply
 from fusersym.symbolic.text.spelling import Spelling
 
 
 class Level(IntEnum):
     """How tightly a piece of text binds."""
 
+    CONDITIONAL = 0
     OR = 1
     AND = 2
     COMPARISON = 3
-    XOR = 4
+    BITWISE = 4
     SUM = 5
     QUOTIENT = 6
     PRODUCT = 7
@@ -88,8 +89,21 @@ class Printer:
     def ceildiv(self, a: Code, b: Code) -> Code | str:
         return f"ceildiv({a}, {b})"
 
-    def xor(self, a: Code, b: Code) -> Code | str:
-        return Code(f"{self.enclose(a)} ^ {self.enclose(b)}", Level.XOR)
+    def truncdiv(self, a: Code, b: Code) -> Code | str:
+        return f"truncdiv({a}, {b})"
+
+    def truncmod(self, a: Code, b: Code) -> Code | str:
+        return f"truncmod({a}, {b})"
+
+    def bitwise(self, sign: str, args: Sequence[Code]) -> Code | str:
+        """`sign` is one of ``&``, ``|`` and ``^``."""
+        return Code(f" {sign} ".join(map(self.enclose, args)), Level.BITWISE)
+
+    def power_of_two(self, exponent: Code) -> Code | str:
+        return f"2**{self.enclose(exponent)}"
+
+    def conditional(self, test: Code, a: Code, b: Code) -> Code | str:
+        return Code(f"{self.enclose(a, Level.OR)} if {test} else {b}", Level.CONDITIONAL)
 
     def min(self, args: Sequence[Code]) -> Code | str:
         return f"min({', '.join(map(str, args))})"
@@ -161,7 +175,17 @@ class _Writer:
             else:
                 factors = [self.sum(c), *map(self.atom, m)]
                 terms.append((False, _code(self.printer.product(factors))))
-        return terms + [self.term(k, m) for m, k in sorted(fixed.ordered, key=lambda t: -len(t[0]))]
+        return terms + self.invariant_terms(fixed, alone=not terms)
+
+    def invariant_terms(self, x: Poly, alone: bool) -> list[tuple[bool, Code]]:
+        """If they are `alone` and have one coefficient, they share it, as in ``4*(M + N)``."""
+        ordered = sorted(x.ordered, key=lambda term: -len(term[0]))
+        scales = {abs(k) for m, k in ordered if m}
+        if not alone or len(x) - bool(x.offset) < 2 or len(scales) > 1 or (k := scales.pop()) == 1:
+            return [self.term(k, m) for m, k in ordered]
+        sign = 1 if any(c > 0 for m, c in ordered if m) else -1
+        group = apply("()", Poly({m: sign * c // k for m, c in ordered if m})).atoms
+        return [self.term(sign * k, group), *([self.term(x.offset, ())] if x.offset else [])]
 
     def term(self, k: int, m: Monomial) -> tuple[bool, Code]:
         factors = [_code(self.printer.integer(abs(k)))] if abs(k) != 1 or not m else []
@@ -193,8 +217,16 @@ class _Writer:
                 return printer.mod(*args)
             case "ceildiv":
                 return printer.ceildiv(*args)
-            case "^":
-                return printer.xor(*args)
+            case "truncdiv":
+                return printer.truncdiv(*args)
+            case "truncmod":
+                return printer.truncmod(*args)
+            case "&" | "|" | "^":
+                return printer.bitwise(atom.op, args)
+            case "2**":
+                return printer.power_of_two(*args)
+            case "if":
+                return printer.conditional(*args)
             case "min":
                 return printer.min(args)
             case "max":

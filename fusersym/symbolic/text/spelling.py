@@ -7,7 +7,7 @@ formulas and generated code all take their spelling from here.
 
 from collections.abc import Callable, Iterable, Sequence
 
-from fusersym.symbolic.algebra import factors, ratio
+from fusersym.symbolic.algebra import content, factors, ratio
 from fusersym.symbolic.loops import Loops
 from fusersym.symbolic.terms import (
     ONE,
@@ -123,7 +123,11 @@ class Spelling:
         def visit(y: Poly) -> Poly:
             total = ZERO
             for m, c in (self.sums.get(y) or self.loops.linear(y)).items():
-                shortest = min(c if not m else apply("()", c), _product(c), key=lambda p: p.size)
+                shortest = min(
+                    c if not m else apply("()", c), product := _product(c), key=lambda p: p.size
+                )
+                if product.size == shortest.size and content(c).atoms:  # It saves a product.
+                    shortest = product
                 total += substitute(shortest * Poly({m: 1}), inner_atom)
             return total
 

@@ -1,0 +1,251 @@
+"""The value of an expression in the tree, as a formula."""
+
+import ast
+import functools
+from typing import Any, NoReturn
+
+from fusersym.symbolic.bridge import read
+from fusersym.symbolic.functions import symbol
+from fusersym.symbolic.reading import library
+from fusersym.symbolic.reading.blocks import Blocks
+from fusersym.symbolic.reading.c_tokens import WIDTHS
+from fusersym.symbolic.reading.integers import ANY, BOOL, Arithmetic, Type, Value
+from fusersym.symbolic.reading.languages import Language
+from fusersym.symbolic.reading.library import Results
+from fusersym.symbolic.reading.nodes import Cast, Literal, Unreadable
+from fusersym.symbolic.reading.source import Source, offset
+from fusersym.symbolic.terms import FALSE, TRUE, Op, constant
+
+SIGNS: dict[type, str] = {
+    ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.FloorDiv: "//", ast.Mod: "%", ast.Pow: "**",
+    ast.LShift: "<<", ast.RShift: ">>", ast.BitAnd: "&", ast.BitOr: "|", ast.BitXor: "^",
+    ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=", ast.Eq: "==", ast.NotEq: "!=",
+    ast.USub: "-", ast.UAdd: "+", ast.Invert: "~", ast.Not: "not",
+}  # fmt: skip
+_ROUNDINGS: dict[str, Op] = {
+    "floor": "//",
+    "ceil": "ceildiv",
+    "ceiling": "ceildiv",
+    "int": "truncdiv",
+}
+_HINTS = (
+    "tl.multiple_of",
+    "tl.max_contiguous",
+    "tl.max_constancy",
+    "tl.broadcast_to",
+    "tl.constexpr",
+)
+"""These tell Triton's compiler about their first operand, and return it."""
+MOST_STEPS = 100_000
+
+
+class Expressions:
+    """A subclass knows the variables, and the functions that the text defines."""
+
+    def __init__(self, source: Source, language: Language) -> None:
+        self.source, self.language = source, language
+        self.arithmetic = Arithmetic(source, language)
+        self.blocks = Blocks(self.arithmetic)
+        self.steps = 0
+
+    def variable(self, name: str, node: ast.AST) -> Results:
+        raise NotImplementedError
+
+    def defined_call(self, name: str, node: ast.Call) -> Results | None:
+        """The result of a call, if the text defines that function."""
+        raise NotImplementedError
+
+    def fail(self, node: ast.AST, cause: str) -> NoReturn:
+        self.source.fail(offset(node), cause)
+
+    def at(self, node: ast.AST) -> Arithmetic:
+        """The arithmetic, whose errors and needs will point at `node`."""
+        self.arithmetic.at = offset(node)
+        return self.arithmetic
+
+    def value(self, node: ast.expr) -> Value:
+        found = self.results(node)
+        if isinstance(found, tuple):
+            self.fail(node, "Expected one number, but here are several")
+        return found
+
+    def results(self, node: ast.expr) -> Results:
+        self.count_step(node)
+        match node:
+            case ast.Constant(int(number)):
+                return Value(constant(int(number)), BOOL if isinstance(number, bool) else ANY)
+            case ast.Constant():
+                self.fail(node, "This is not a plain integer")
+            case Literal(number, kind):
+                return Value(constant(number), self.type_of(kind, node))
+            case ast.Name() | ast.Attribute() if name := dotted(node):
+                return self.variable(name, node)
+            case ast.Tuple(items) | ast.List(items) if items:
+                return tuple(map(self.value, items))
+            case ast.UnaryOp(operator, operand):
+                value = self.value(operand)
+                return self.at(node).unary(SIGNS[type(operator)], value)
+            case ast.BinOp():
+                return self._operations(node)
+            case ast.Compare(first, operators, others) if all(type(x) in SIGNS for x in operators):
+                sides = [self.value(x) for x in (first, *others)]
+                links = zip(operators, sides, sides[1:], strict=False)
+                tests = [self.at(node).compare(SIGNS[type(op)], a, b) for op, a, b in links]
+                return functools.reduce(functools.partial(self.arithmetic.connect, "and"), tests)
+            case ast.BoolOp():
+                return self._connective(node)
+            case ast.IfExp(test, body, orelse):
+                return self._conditional(node, self.value(test), body, orelse)
+            case Cast(kind, operand):
+                wanted, value = self.type_of(kind, node), self.value(operand)
+                return self.at(node).converted(value, wanted)
+            case ast.Subscript(base, index):
+                return self._subscript(node, base, index)
+            case ast.Call():
+                return self._call(node)
+            case Unreadable(cause):
+                self.fail(node, cause)
+        self.fail(node, "This is not integer arithmetic")
+
+    def count_step(self, node: ast.AST) -> None:
+        self.steps += 1
+        if self.steps > MOST_STEPS:
+            self.fail(node, f"With its loops and calls, code may take at most {MOST_STEPS:,} steps")
+
+    def type_of(self, kind: str, node: ast.AST) -> Type:
+        if kind not in WIDTHS:
+            self.fail(
+                node,
+                f"{kind} is not known to be an integer type. If it is one, say which, as in "
+                f"'using {kind} = int;'",
+            )
+        return Type(abs(WIDTHS[kind]), WIDTHS[kind] < 0)
+
+    def operate(self, node: ast.AST, operator: ast.operator, a: Value, b: Value) -> Value:
+        if isinstance(operator, ast.Div):
+            self.fail(node, "This / gives a fraction. Write // for integer division")
+        if type(operator) not in SIGNS:
+            self.fail(node, "This is not integer arithmetic")
+        return self.at(node).binary(SIGNS[type(operator)], a, b)
+
+    def _operations(self, node: ast.expr) -> Value:
+        """A run such as ``a + b - c`` leans to the left, and is too deep for recursion."""
+        run = []
+        while isinstance(node, ast.BinOp):
+            run.append(node)
+            node = node.left
+        value = self.value(node)
+        for link in reversed(run):
+            value = self.operate(link, link.op, value, self.value(link.right))
+        return value
+
+    def _connective(self, node: ast.BoolOp) -> Value:
+        operands = list(node.values)
+        while isinstance(first := operands[0], ast.BoolOp) and type(first.op) is type(node.op):
+            operands[:1] = first.values
+        word: Op = "and" if isinstance(node.op, ast.And) else "or"
+        value = self.value(operands[0])
+        for operand in operands[1:]:
+            is_decided = value.condition == (FALSE if word == "and" else TRUE)
+            other = value if is_decided else self.value(operand)
+            value = self.at(operand).connect(word, value, other)
+        return value
+
+    def _conditional(self, node: ast.AST, test: Value, body: ast.expr, orelse: ast.expr) -> Results:
+        if test.condition.is_constant and self.language != "c":  # In C, both give the type.
+            return self.results(body if test.condition else orelse)
+        return self.chosen(node, test, self.results(body), self.results(orelse))
+
+    def chosen(self, node: ast.AST, test: Value, a: Results, b: Results) -> Results:
+        if isinstance(a, Value) and isinstance(b, Value):
+            return self.at(node).select(test, a, b)
+        if isinstance(a, Value) or isinstance(b, Value) or len(a) != len(b):
+            self.fail(node, "The two branches give different numbers of values")
+        return tuple(self.at(node).select(test, *pair) for pair in zip(a, b, strict=True))
+
+    def _subscript(self, node: ast.AST, base: ast.expr, index: ast.expr) -> Value:
+        found = self.results(base)
+        items = index.elts if isinstance(index, ast.Tuple) else [index]
+        kept = [isinstance(x, ast.Slice) and not any((x.lower, x.upper, x.step)) for x in items]
+        added = [isinstance(x, ast.Constant) and x.value is None for x in items]
+        if isinstance(found, Value):
+            if not all(map(max, kept, added)):
+                self.fail(
+                    node, "Subscripts are not supported; use a plain name, or quote one as `a[0]`"
+                )
+            self.at(node)
+            return self.blocks.with_axes(found, kept)
+        return self._item(node, found, self.value(index))
+
+    def _item(self, node: ast.AST, table: tuple[Value, ...], index: Value) -> Value:
+        """One of a tuple, which may be counted from its end."""
+        arithmetic, count = self.at(node), Value(constant(len(table)))
+        first = arithmetic.compare("<=", arithmetic.unary("-", count), index)
+        within = arithmetic.connect("and", first, arithmetic.compare("<", index, count))
+        index = arithmetic.needing(index, within.formula, "has an index outside its tuple")
+        place, value = arithmetic.divide("%", index, count), table[-1]
+        for n in reversed(range(len(table) - 1)):
+            here = arithmetic.compare("==", place, Value(constant(n)))
+            value = arithmetic.select(here, table[n], value)
+        return value
+
+    def _call(self, node: ast.Call) -> Results:
+        name = dotted(node.func) or ""
+        if (found := self.defined_call(name, node)) is not None:
+            return found
+        operands = [*node.args, *(x.value for x in node.keywords)]
+        word = name.rpartition(".")[2]
+        match node.func, operands:
+            case _, [ast.BinOp(top, ast.Div(), bottom)] if word in _ROUNDINGS:
+                a, b = self.value(top), self.value(bottom)
+                return self.at(node).divide(_ROUNDINGS[word], *self.arithmetic.common(a, b))
+            case _, [axis] if name in ("tl.program_id", "tl.num_programs"):
+                return Value(read(symbol(f"{name}({self._constant(axis)})")))
+            case _, [start, end] if name == "tl.arange":
+                ends = self.value(start), self.value(end)
+                self.at(node)
+                return self.blocks.arange(*ends)
+            case _, [operand, *_] if name in _HINTS:
+                return self.value(operand)
+            case _, [_, operand, kind] if name == "tl.full":
+                return self._to(node, operand, kind)
+            case _, [operand, kind] if name == "tl.cast":
+                return self._to(node, operand, kind)
+            case ast.Attribute(operand, "to"), [kind]:
+                return self._to(node, operand, kind)
+        function = library.find(name)
+        if function is None or node.keywords:
+            self.fail(
+                node,
+                "Unknown function; define it in the text, or use ceildiv, min, max and the like. "
+                "To multiply, use *",
+            )
+        values = [self.value(x) for x in operands]
+        if not function.least <= len(values) <= (function.most or len(values)):
+            count = ("one operand", "two operands", "three operands")[function.least - 1]
+            self.fail(node, f"{name} takes {count}{' or more' * (function.most is None)}")
+        return function.body(self.at(node), *values)
+
+    def _to(self, node: ast.AST, operand: ast.expr, kind: ast.expr) -> Value:
+        """Triton's cast. Its narrow types do not widen as C's do, and are left out."""
+        names: dict[Any, str] = {
+            f"tl.{u}int{n}": f"{u}int{n}_t" for u in ("", "u") for n in (32, 64)
+        }
+        if (name := (names | {"tl.int1": "bool"}).get(dotted(kind))) is None:
+            self.fail(kind, f"Only tl.int1, {', '.join(names)} can be read")
+        value = self.value(operand)
+        return self.at(node).converted(value, self.type_of(name, kind))
+
+    def _constant(self, node: ast.expr) -> int:
+        if not (found := self.value(node).number).is_constant:
+            self.fail(node, "Expected a number")
+        return found.offset
+
+
+def dotted(node: ast.AST) -> str | None:
+    """A name with its fields, such as ``threadIdx.x``."""
+    fields = []
+    while isinstance(node, ast.Attribute):
+        fields.append(node.attr)
+        node = node.value
+    return ".".join([node.id, *reversed(fields)]) if isinstance(node, ast.Name) else None
