@@ -5,10 +5,10 @@ import re
 import sys
 from collections.abc import Sequence
 
-from fusersym.cli import bench, demo, explain, heartbeat, simplify
+from fusersym.cli import bench, demo, explain, heartbeat, prove, simplify
 from fusersym.errors import FusersymError
 
-COMMANDS = {"demo": demo, "simplify": simplify, "explain": explain, "bench": bench}
+COMMANDS = {"demo": demo, "simplify": simplify, "prove": prove, "explain": explain, "bench": bench}
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -1,57 +1,28 @@
 """Simplify an index or a guard from any compiler."""
 
-from __future__ import annotations
-
 import argparse
 import re
 
-import sympy
-
-from fusersym.errors import FormulaError
-from fusersym.symbolic import Expr, conjuncts, derive, formula, simplify, to_condition
-from fusersym.symbolic.convert import to_formula
+from fusersym.cli.formulas import add_premises, ranges_of, text_of
+from fusersym.symbolic import derivation_of
 from fusersym.symbolic.machine_styles import C_HELPERS
-from fusersym.symbolic.styles import STYLES
-
-Ranges = dict[sympy.Symbol, tuple[Expr | None, Expr | None]]
+from fusersym.symbolic.simplifier.problem import pose
+from fusersym.symbolic.styles import STYLES, written
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("formula", help='such as "(4*i + j) // 4"')
-    parser.add_argument(
-        "--range",
-        action="append",
-        default=[],
-        dest="ranges",
-        metavar="RANGE",
-        help='of one loop variable, such as "0 <= j < 4"; a name with no range is any integer, '
-        "but a capitalised one or an upper bound is a size, which is at least 1",
-    )
-    parser.add_argument(
-        "--fact",
-        action="append",
-        default=[],
-        dest="facts",
-        metavar="FACT",
-        help='something known, such as "N %% 4 == 0"',
-    )
+    parser.add_argument("formula", help='such as "(4*i + j) // 4"; - reads standard input')
+    add_premises(parser)
     parser.add_argument("--steps", action="store_true", help="show each rule, and missing facts")
     parser.add_argument("--style", choices=STYLES, default="python")
     parser.add_argument("--named", action="store_true", help="name repeated subexpressions")
 
 
 def run(args: argparse.Namespace) -> int:
-    expr = to_formula(args.formula)
-    ranges: Ranges = {}
-    for text in args.ranges:
-        variable, bounds = _read_range(text)
-        if ranges.setdefault(variable, bounds) != bounds:
-            raise FormulaError(f"{variable} has two ranges. Give the second as a --fact.")
-
+    expr, context = pose(text_of(args.formula), ranges_of(args), args.facts, language=args.language)
     if args.steps:
-        print(derive(expr, ranges, args.facts).text(), end="\n\n")
-    result = simplify(expr, ranges, args.facts)
-    text = formula(result, args.style, named=args.named, ranges=ranges, facts=args.facts)
+        print(derivation_of(expr, context).text(), end="\n\n")
+    text = written(context.simplify(expr), context, args.style, named=args.named)
     if args.style == "c":
         for name, value in C_HELPERS.items():
             if re.search(rf"\b{name}\(", text):
@@ -59,19 +30,3 @@ def run(args: argparse.Namespace) -> int:
                 print(f"static inline {signature} {{ return {value}; }}")
     print(text)
     return 0
-
-
-def _read_range(text: str) -> tuple[sympy.Symbol, tuple[Expr | None, Expr | None]]:
-    """``0 <= j < 4`` as ``j, (0, 4)``. A single bound will do, if it is not a bare name."""
-    parts = conjuncts(to_condition(text))
-    if parts and all(part.is_Relational and part.rel_op in ("<", "<=") for part in parts):
-        names = [s for s in parts[0].args if s.is_Symbol and all(s in p.args for p in parts)]
-        if len(names) == 1:
-            lows = [p.lhs + int(p.rel_op == "<") for p in parts if p.rhs == names[0]]
-            highs = [p.rhs + int(p.rel_op == "<=") for p in parts if p.lhs == names[0]]
-            if len(lows) <= 1 and len(highs) <= 1:
-                return names[0], (next(iter(lows), None), next(iter(highs), None))
-    raise FormulaError(
-        f'Cannot read {text!r} as a range. Put one name between its bounds, as in "0 <= j < N", '
-        f"with one --range for each name."
-    )

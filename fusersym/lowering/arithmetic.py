@@ -30,7 +30,6 @@ from fusersym.kernel_ir import (
     with_children,
 )
 from fusersym.symbolic import (
-    CeilDiv,
     Context,
     Div,
     Expr,
@@ -44,6 +43,7 @@ from fusersym.symbolic import (
     symbol,
 )
 from fusersym.symbolic.conditions import rebuilt
+from fusersym.symbolic.functions import IntegerFunction
 
 
 def fresh_symbols(prefix: str, taken: Collection[Symbol]) -> Iterator[Symbol]:
@@ -94,7 +94,7 @@ def _tightened(statement: Statement) -> Statement:
 def hoist_to_host(
     block: Block, varying: Collection[Symbol], names: Iterator[Symbol]
 ) -> tuple[Block, tuple[Let, ...]]:
-    """Let the host compute every invariant divisor, quotient, minimum and maximum."""
+    """Let the host compute every invariant divisor, and all that is invariant but sums and products."""
     derived: dict[Expr, Symbol] = {}
 
     def named(value: Expr) -> Expr:
@@ -104,7 +104,7 @@ def hoist_to_host(
 
     @cache
     def hoist(node: Basic) -> Basic:
-        if isinstance(node, Div | Mod | CeilDiv | Min | Max) and _invariant(node, varying):
+        if isinstance(node, IntegerFunction) and _invariant(node, varying):
             return named(node)
         if isinstance(node, Div | Mod | UDiv | UMod) and _invariant(node.args[1], varying):
             return node.func(hoist(node.args[0]), named(node.args[1]))

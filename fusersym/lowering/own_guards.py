@@ -11,8 +11,11 @@ from fusersym.indexing import Indexer, guards
 from fusersym.indexing.sites import Site
 from fusersym.ir import Tensor
 from fusersym.lowering.memory.vectors import uses_tensor_cores
-from fusersym.symbolic import Condition, all_of, conjuncts, to_condition
+from fusersym.symbolic import Condition, all_of, conjuncts, formula, to_condition
 from fusersym.symbolic.conditions import replaced
+from fusersym.symbolic.functions import BitAnd, BitOr, PowerOfTwo, Select, TruncDiv, TruncMod
+
+_FOREIGN = BitAnd, BitOr, PowerOfTwo, Select, TruncDiv, TruncMod
 
 
 def own_guard(
@@ -32,7 +35,13 @@ def own_guard(
             f"The names known there are {', '.join(known) or 'none'}."
         )
     guard = replaced(guard, {s: known[s.name] for s in guard.free_symbols})
-    if uses_tensor_cores(site := indexer.sites[tensor]):
+    site = indexer.sites[tensor]
+    if guard.has(*_FOREIGN) and (guard := site.context.simplify(guard)).has(*_FOREIGN):
+        raise ScheduleError(
+            f"The guard of {name} is {formula(guard)}, but a kernel's formulas have only + - * // % "
+            "^, ceildiv, min and max. Write it with those."
+        )
+    if uses_tensor_cores(site):
         # Each operand is loaded under only some of the tests, which are told apart by their form.
         usual = {site.context.simplify(test): test for test in usual_tests(site)}
         guard = all_of(*(usual.get(site.context.simplify(x), x) for x in conjuncts(guard)))

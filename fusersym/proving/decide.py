@@ -29,7 +29,7 @@ SAMPLES = 400
 SECONDS = 1.0
 _WIDEST = 160
 """Bits of a bit vector."""
-_SHORT, _LONGEST = 600, 6000
+_SHORT, _LONGEST = 250, 6000
 """A claim that is longer than the one is evaluated first. Past the other, it is not simplified."""
 
 

@@ -253,7 +253,9 @@ class NumericIntervals(Intervals[int]):
         return self._pick("max", lows), self._pick("min", highs)
 
     def _apply(self, op: Any, *ends: int) -> int:
-        return DIVISIONS[op](*ends) if op in DIVISIONS else (min if op == "min" else max)(ends)
+        if op in DIVISIONS:  # A divisor can end at 0 only if its interval is empty.
+            return DIVISIONS[op](ends[0], ends[1] or 1)
+        return (min if op == "min" else max)(ends)
 
     def _nonnegative(self, end: int) -> bool:
         return end >= 0

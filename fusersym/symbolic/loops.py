@@ -29,14 +29,15 @@ class Loops:
 
     def linear(self, x: Poly) -> dict[Monomial, Poly]:
         """The invariant coefficient of each varying monomial, in order; ``()`` has the rest."""
-        if x not in self._linear:
+        found = self._linear.get(x)
+        if found is None:
             parts: dict[Monomial, dict[Monomial, int]] = {}
             for m, c in x.ordered:
                 varying = tuple(filter(self.varies, m))
                 fixed = () if len(varying) == len(m) else tuple(a for a in m if a not in varying)
                 parts.setdefault(varying, {})[fixed] = c
-            self._linear[x] = {m: Poly(terms) for m, terms in parts.items()}
-        return self._linear[x]
+            found = self._linear[x] = {m: Poly(terms) for m, terms in parts.items()}
+        return found
 
     def fixed(self, x: Poly) -> Poly:
         """The terms of `x` that do not vary."""

@@ -123,8 +123,12 @@ class Poly:
     @property
     def size(self) -> int:
         """A measure of the length of the written formula."""
-        numbers = [m for m, c in self.terms.items() if not m or abs(c) != 1]
-        return len(numbers) + sum([a.size for m in self.terms for a in m])
+        size = 0
+        for m, c in self.terms.items():
+            size += not m or abs(c) != 1
+            for atom in m:
+                size += atom.size
+        return size
 
     @property
     def offset(self) -> int:
@@ -169,7 +173,7 @@ class Poly:
         return self.plus(ONE, -other) if isinstance(other, int) else self.plus(other, -1)
 
     def __neg__(self) -> Poly:
-        return self * -1
+        return Poly({m: -c for m, c in self.terms.items()})
 
     def __mul__(self, other: Poly | int) -> Poly:
         if isinstance(other, Poly):

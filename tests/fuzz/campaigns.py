@@ -24,6 +24,8 @@ from tests.fuzz.shrinking import shrink
 CAMPAIGNS = {
     "texts": ("texts", 200_000, 10),
     "expressions": ("expressions", 1_000_000, 10),
+    "programs": ("programs", 10_000, 30),
+    "proofs": ("proofs", 10_000, 60),
     "functions": ("kernels", 7_500, 120),
     "schedules": ("kernels", 2_500, 120),
 }
@@ -32,6 +34,8 @@ CAMPAIGNS = {
 REFUSALS = {
     "texts": ("refused", "texts", 0.85),
     "expressions": ("refused", "right", 0.01),
+    "programs": ("refused", "right", 0.1),
+    "proofs": ("refused", ("claims", "maps"), 0.03),
     "functions": ("calls refused", "calls right", 0.02),
     "schedules": ("schedules refused", ("schedules right", "schedules repaired"), 0.12),
 }

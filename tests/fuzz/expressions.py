@@ -63,8 +63,11 @@ def _points(ranges, facts, free):
 def draw(seed):
     """A few scheduled addresses, and many distinct formulas of one loop nest, as in a kernel."""
     rng = random.Random(f"expressions {seed}")
-    nest, problems = wild(rng), [scheduled(rng) for _ in range(3)]
-    texts = dict.fromkeys(Writer(rng).formula(rng.choice([2, 2, 2, 3, 3, 4])) for _ in range(100))
+    foreign = seed % 4 > 1
+    nest, problems = wild(rng, foreign), [scheduled(rng) for _ in range(3)]
+    texts = dict.fromkeys(
+        Writer(rng, foreign).formula(rng.choice([2, 2, 2, 3, 3, 4])) for _ in range(100)
+    )
     problems += [replace(nest, expr=text) for text in texts]
     if seed % 2:  # Each of the nest's formulas is loosened in the same way.
         problems = [loosened(p, random.Random(f"names {seed}")) for p in problems]

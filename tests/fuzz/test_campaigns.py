@@ -12,7 +12,7 @@ from fusersym.errors import ScheduleError
 from fusersym.lowering.elements import folds
 from tests import drawing
 from tests.drawing.features import WANTED, features
-from tests.fuzz import campaigns, expressions, functions, texts
+from tests.fuzz import campaigns, expressions, functions, programs, proofs, texts
 from tests.fuzz.schedules import Scheduled, assert_close
 from tests.fuzz.shrinking import fault_of, shrink
 
@@ -40,6 +40,17 @@ def test_schedules_are_right_and_few_are_refused(family, device):
 def test_functions_give_numpys_values_and_few_are_refused(first, device):
     found = counts(x for seed in range(first, first + 5) for x in functions.draw(seed, device))
     assert found["calls right"] >= 10 and not campaigns.refuses_too_many("functions", found)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_programs_have_the_values_that_their_languages_give(seed):
+    assert counts(programs.draw(seed))["right"] >= 8
+
+
+@pytest.mark.parametrize("first", range(0, 8, 2))
+def test_verdicts_agree_with_brute_force(first):
+    found = counts(x for seed in (first, first + 1) for x in proofs.draw(seed))
+    assert found["claims proved"] and found["maps proved, and inverted"]
 
 
 def test_a_campaign_cannot_pass_by_refusing():

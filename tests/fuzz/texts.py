@@ -10,7 +10,7 @@ import fusersym as fs
 from tests.symbolic.problems import Writer, python
 
 TOKENS = [*"iijjNS0123(())++--**%^,<>", "//", "//", "**", "<<", ">>", "<=", "==", "!=", "17", "129"]
-TOKENS += ["min(", "max(", "ceildiv(", " not ", " and ", " or ", " ", " "]
+TOKENS += [*"&|~", " if ", " else ", "min(", "max(", "ceildiv(", " not ", " and ", " or ", " ", " "]
 ODD = [
     *"`'\"\\.:;=!&|[]{}/@#$~?_\n\t\r\0",
     "&&",
@@ -25,7 +25,9 @@ ODD = [
 ODD += ["1e3", "007", "9" * 99, "__import__", "lambda", "λ", "²", "٣", "−", "≤", "\ud800", "\ufeff"]  # noqa: RUF001
 POINT = {"i": -7, "j": 5, "k": 2, "M": 3, "N": 11, "S": -3}
 #: Text that means to Python what it means here, if it means anything.
-PLAIN = re.compile(r"(?:\b(?:[ijkMNS]|\d+|min|max|ceildiv|not|and|or)\b|[-+*/%^<>=!(), ])*")
+PLAIN = re.compile(
+    r"(?:\b(?:[ijkMNS]|\d+|min|max|ceildiv|not|and|or|if|else)\b|//|!=|&(?!&)|\|(?!\|)|[-+*%^~<>=(), ])*"
+)
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,7 @@ class Text:
     def check(self):
         try:
             printed = fs.formula(self.text)
-            fs.formula(self.text, "c"), fs.formula(self.text, "latex")
+            [fs.formula(self.text, style) for style in ("c", "triton", "latex")]
         except fs.FusersymError:
             return Counter(["texts", "refused"])
         ours = value(self.text)
@@ -64,8 +66,9 @@ def value(text):
 def pythons(text):
     try:
         with warnings.catch_warnings(action="ignore"):
-            return python(text.strip())(POINT)
-    except (SyntaxError, ZeroDivisionError):
+            found = python(text.strip(), any_order=False)(POINT)
+        return found[0] if isinstance(found, tuple) else found
+    except (SyntaxError, ZeroDivisionError, ValueError, TypeError):
         return None
 
 
@@ -84,5 +87,5 @@ def mutated(rng, text):
 def draw(seed):
     rng = random.Random(f"texts {seed}")
     soup = ("".join(rng.choices(TOKENS * 2 + ODD, k=rng.randint(0, 9))) for _ in range(200))
-    near = (mutated(rng, Writer(rng).formula(rng.randint(2, 3))) for _ in range(300))
+    near = (mutated(rng, Writer(rng, foreign=True).formula(rng.randint(2, 3))) for _ in range(300))
     return [Text(text) for text in dict.fromkeys([*soup, *near])]

@@ -7,23 +7,42 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-FUNCTIONS = {"ceildiv": lambda x, d: -(-x // d), "min": min, "max": max}
+
+def truncdiv(x, d):
+    return abs(x) // abs(d) * (1 if (x < 0) == (d < 0) else -1)
+
+
+FUNCTIONS = {"ceildiv": lambda x, d: -(-x // d), "min": min, "max": max, "truncdiv": truncdiv}
+FUNCTIONS["truncmod"] = lambda x, d: x - d * truncdiv(x, d)
 SIZES = ("K", "M", "N")
 STRIDE = "S"
 
 
-class _Eager(ast.NodeTransformer):
+class _AnyOrder(ast.NodeTransformer):
     def visit_BoolOp(self, node):
-        function = ast.Name("all" if isinstance(node.op, ast.And) else "any", ast.Load())
-        return ast.Call(function, [ast.List([*map(self.visit, node.values)], ast.Load())], [])
+        operands = ", ".join(f"lambda: {ast.unparse(self.visit(x))}" for x in node.values)
+        return ast.parse(f"decided({isinstance(node.op, ast.Or)}, {operands})", mode="eval").body
 
 
-def python(text):
-    """The function of a point that `text` is to Python, with no short circuits."""
-    tree = _Eager().visit(ast.parse(str(text), mode="eval"))
-    code = compile(ast.fix_missing_locations(tree), "<formula>", "eval")
-    functions = dict(FUNCTIONS)
-    return lambda point: eval(code, functions, point)
+def _decided(decisive, *operands):
+    """An operand that decides makes the others needless, wherever it stands."""
+    failure = None
+    for operand in operands:
+        try:
+            if bool(operand()) == decisive:
+                return decisive
+        except ZeroDivisionError as error:
+            failure = error
+    if failure:
+        raise failure
+    return not decisive
+
+
+def python(text, any_order=True):
+    """The function of a point that `text` is to Python."""
+    tree = ast.parse(str(text), mode="eval")
+    code = compile(ast.unparse(_AnyOrder().visit(tree) if any_order else tree), "<formula>", "eval")
+    return lambda point: eval(code, {**FUNCTIONS, "decided": _decided, **point})
 
 
 @dataclass
@@ -107,8 +126,9 @@ def _nest(fixed, loops, rng, most):
 class Writer:
     """Any operators in any order, with negative values and odd divisors. Parts often recur."""
 
-    def __init__(self, rng):
-        self.rng, self.made = rng, []
+    def __init__(self, rng, foreign=False):
+        """With `foreign`, also the operations that pasted code has and kernels have not."""
+        self.rng, self.made, self.foreign = rng, [], foreign
 
     def scale(self):
         rng = self.rng
@@ -132,7 +152,26 @@ class Writer:
         ]
         rare = ["min({a}, {b})", "max({a}, {b})", "ceildiv({a}, {s})", "({a}*{b})"] * 2
         rare += ["({a} ^ {b})", "({a} ^ {b})", "({a} >> 2)", "(-{a})", "({a}//{b})", "({a} % {b})"]
-        shape = rng.choice(common if rng.random() < 0.75 else rare)
+        if self.foreign:
+            mask = rng.choice([1, 3, 7, 7, 6, 12, 31, -4, -8, 5, 112])
+            rare += [f"({{a}} {sign} {x})" for sign in "&|^" for x in ("{b}", mask)]
+            rare += ["(({a} << 3) | ({b} & 7))", "(~{a})", "({a} << {b} % 3)", "({a} >> {b} % 4)"]
+            rare += [
+                "({a} & (2**({b} % 4) - 1))",
+                *["truncdiv({a}, {s})", "truncmod({a}, {s})"] * 2,
+            ]
+            test = rng.choice(
+                [
+                    f"{a} < {b}",
+                    f"{b} != 0",
+                    f"{a} % 2 == 0",
+                    self.comparison(1) if depth > 1 else "i < j",
+                ]
+            )
+            rare += [
+                f"({x} if {test} else {y})" for x in ("{a}", "{a}//{b}") for y in ("{b}", "{a} + 1")
+            ]
+        shape = rng.choice(common if rng.random() < (0.5 if self.foreign else 0.75) else rare)
         self.made.append(shape.format(a=a, b=b if b != "0" else "1", s=scale()))
         return self.made[-1]
 
@@ -153,7 +192,7 @@ class Writer:
         return text
 
 
-def wild(rng: random.Random) -> Problem:
+def wild(rng: random.Random, foreign=False) -> Problem:
     """Any formula, over odd ranges and with assorted facts."""
     spans = [
         (0, 2), (0, 4), (0, 8), (0, 30), (-3, 3), (-9, -1), (2, 3), (5, 9), (0, "N"), (0, "M"),
@@ -162,7 +201,7 @@ def wild(rng: random.Random) -> Problem:
     ]  # fmt: skip
     ranges = {"i": rng.choice(spans), "j": rng.choice([*spans, (0, "i + 1"), ("i", "i + 3")])}
     ranges |= {"k": rng.choice(spans[:4]), STRIDE: (None, None)}
-    writer = Writer(rng)
+    writer = Writer(rng, foreign)
     known = [
         "N % 4 == 0", "N % 2 == 0", "N % 8 == 0", "N % M == 0", "M % 3 == 1", "M*N % 4 == 0",
         "ceildiv(N, 4) % 2 == 0", "(M + N) % 2 == 0", "S % 4 == 0", "S == N", "S > 0", "N == 4",
@@ -170,6 +209,7 @@ def wild(rng: random.Random) -> Problem:
         "4*i + j < N", "i + j < M*N", "i < j", "N % 2 != 0", "N < 3 or M < 3",
         *(writer.comparison() for _ in range(3)),
     ]  # fmt: skip
+    known += ["N & (N - 1) == 0", "N == 2**(M % 4)"] * 2 * foreign
     facts = rng.sample(known, rng.choice([0, 0, 1, 1, 2, 3]))
     return Problem(writer.formula(rng.randint(2, 4)), ranges, facts)
 

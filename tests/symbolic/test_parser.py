@@ -25,7 +25,7 @@ def test_operators_bind_as_in_python(text):
 def test_random_formulas_have_pythons_value():
     rng = random.Random(0)
     for _ in range(150):
-        text = wild(rng).expr
+        text = wild(rng, foreign=True).expr
         point = {name: rng.choice([-7, -5, 3, 5, 11]) for name in "ijkKMNS"}
         with suppress(ZeroDivisionError):
             assert python(text)(point) == evaluate(text, **point), text
@@ -48,21 +48,20 @@ def test_text_as_it_is_pasted(pasted):
 @pytest.mark.parametrize(
     ("text", "cause", "at"),
     [
-        ("(i + 1) / 2", "Write //", "/"),
-        ("i = 3", "Write ==", "="),
-        ("i & 7", "mask", "&"),
+        ("(i + 1) / 2**j", "Write //", "/"),
+        ("i < 3 and j = 3", "Write ==|Cannot assign", "i"),
         ("2*(i + 1", "never closed", "("),
         ("i + 1)", "closes nothing", ")"),
         ("4i + j", "To multiply", "4"),
         ("i + 0.5", "not a plain integer", "0"),
-        ("i +\n j k", "Expected an operator", "k"),
-        ("i + * j", "Expected a number", "*"),
+        ("i +\n j k", "Expected an operator", "i"),
+        ("i + * j", "does not allow", "*"),
         ("i // (j - j)", "divides by zero", "/"),
-        ("2 * (i < 3)", "Expected a number, but this is a condition", "("),
-        ("i < 3 and j", "Expected a condition", "j"),
+        ("i << -1", "negative count", "<"),
+        ("~(i < 3)", "Write 'not'", "~"),
         ("ceildiv(i)", "two operands", "c"),
         ("i ** j", "followed by a number", "*"),
-        ("a[0] + 1", "Subscripts", "["),
+        ("a[0] + 1", "Subscripts", "a"),
         ("__import__('os').getcwd()", "Unknown function", "_"),
     ],
 )
@@ -84,7 +83,7 @@ def test_a_mistake_is_pointed_at(text, cause, at):
         ("(9**100)**100", "digits"),
         ("((i + 1)**100 + 1)**100", "factors"),
         ("i" + "*(j + 1)" * 2000, "factors"),
-        ("2**" * 5000 + "2", "power of a power"),
+        ("2**" * 5000 + "2", "nested"),
     ],
     ids=lambda text: text[:12],
 )

@@ -151,5 +151,5 @@ def test_a_backend_chooses_how_operations_are_written():
 
 
 def test_unknown_style():
-    with pytest.raises(FormulaError, match="python, c, latex"):
+    with pytest.raises(FormulaError, match="python, c, triton, latex"):
         formula("i", "fortran")

@@ -84,7 +84,7 @@ def test_sympys_own_functions_are_accepted(theirs):
         assert evaluate(theirs, **point) == expected
 
 
-@pytest.mark.parametrize("value", [x / 2, x / n, 2**x, sympy.sin(x), x + 0.5, 1.5, None, x < 2])
+@pytest.mark.parametrize("value", [x / 2, x / n, 3**x, sympy.sin(x), x + 0.5, 1.5, None, x < 2])
 def test_what_is_not_an_integer_is_refused(value):
     with pytest.raises(FormulaError, match="integer"):
         to_expr(value)

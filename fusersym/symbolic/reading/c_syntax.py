@@ -73,7 +73,7 @@ class _Translator:
             return '""'
         if token.kind == "name":
             return re.sub(r"\W", "_", token.text, flags=re.ASCII)
-        if not (token.text.isascii() and token.text.isprintable()):
+        if not (token.text.isascii() and token.text.isprintable()) or token.text in "$@\\`":
             self.source.fail(token.at, f"The character {token.text!a} has no meaning in a formula")
         return token.text
 

@@ -20,7 +20,7 @@ from fusersym.symbolic.reading.nodes import spelled
 from fusersym.symbolic.reading.python_syntax import parse_python
 from fusersym.symbolic.reading.source import Source, offset, placed
 from fusersym.symbolic.terms import (
-    BITWISE,
+    FALSE,
     TRUE,
     ZERO,
     Atom,
@@ -165,10 +165,9 @@ def _refuse_unclear_precedence(source: Source, tree: list[ast.stmt]) -> None:
     for node in (x for statement in tree for x in ast.walk(statement)):
         if isinstance(node, ast.Compare):
             for side in (node.left, *node.comparators):
-                if isinstance(side, ast.BinOp) and not vars(side)["enclosed"]:
+                if vars(side).get("is_bare"):
                     sign = source.text[offset(side)]
-                    if sign in BITWISE:
-                        _refuse_both(f"(a {sign} b) == c", f"a {sign} (b == c)")
+                    _refuse_both(f"(a {sign} b) == c", f"a {sign} (b == c)")
 
 
 def _reading(
@@ -192,6 +191,8 @@ def _reading(
     guards += [apply("<=", ZERO, x) for x, _ in unsigned]
     guards += [apply("<", x, constant(kind.end)) for x, kind in unsigned]
     needs = frozenset().union(code.frame.ended.needs, *(value.needs for _, value in values))
+    for need in sorted((x for x in needs if x.condition == FALSE), key=lambda x: x.at):
+        source.fail(need.at, need.fault.replace(source.place(need.at), "This"))
     variables = {spelled(name): entry for name, entry in code.frame.variables.items()}
     return Reading(
         tuple(

@@ -13,7 +13,6 @@ from fusersym.symbolic.reading.languages import Language
 from fusersym.symbolic.reading.source import Source
 from fusersym.symbolic.terms import (
     BITWISE,
-    FALSE,
     ONE,
     TRUE,
     ZERO,
@@ -53,9 +52,10 @@ class Need(NamedTuple):
     fault: str
     """What happens otherwise, and where."""
     is_overflow: bool = False
+    at: int = 0
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Value:
     """What some code computes. If its type is `BOOL`, the formula is a condition."""
 
@@ -104,10 +104,8 @@ class Arithmetic:
 
     def result(self, formula: Poly, kind: Type, *operands: Value) -> Value:
         """A value that is computed from `operands`."""
-        if len(formula) < MAX_DEGREE and (
-            problem := excess(formula)
-        ):  # A long sum is checked once.
-            self.fail(problem)
+        if formula.atom:
+            self.checked(formula)
         needs, lanes, names = operands[0].needs, operands[0].lanes, operands[0].names
         for x in operands[1:]:
             needs, lanes, names = needs | x.needs, lanes | x.lanes, names | x.names
@@ -118,14 +116,18 @@ class Arithmetic:
             )
         return Value(formula, kind, needs, lanes, names)
 
+    def checked(self, formula: Poly) -> Poly:
+        """A product or a function may pass a limit that its operands keep to. A sum hardly can."""
+        if problem := excess(formula):
+            self.fail(problem)
+        return formula
+
     def needing(
         self, value: Value, condition: Poly, fault: str, is_overflow: bool = False
     ) -> Value:
         if condition == TRUE:
             return value
-        if condition == FALSE:
-            self.fail(f"This {fault}")
-        need = Need(condition, f"{self.source.place(self.at)} {fault}", is_overflow)
+        need = Need(condition, f"{self.source.place(self.at)} {fault}", is_overflow, self.at)
         return replace(value, needs=value.needs | {need})
 
     def fitted(self, formula: Poly, kind: Type, *operands: Value) -> Value:
@@ -158,6 +160,8 @@ class Arithmetic:
 
     def common(self, *values: Value) -> list[Value]:
         """The values in the one type that C's usual arithmetic conversions give them."""
+        if self.language == "python" and all(x.type is ANY for x in values):
+            return list(values)
         kinds = [self.promoted(x.type) for x in values]
         kind = max(kinds, key=lambda k: (k.bits, not k.signed, not k.declared))
         return [self.converted(x, kind) for x in values]
@@ -192,7 +196,10 @@ class Arithmetic:
             return self.divide(self._rounding(sign, a, b), a, b)
         x, y = _congruent(a, a.type), _congruent(b, a.type)
         return self.fitted(
-            product([x, y]) if sign == "*" else x.plus(y, int(sign + "1")), a.type, a, b
+            self.checked(product([x, y])) if sign == "*" else x.plus(y, int(sign + "1")),
+            a.type,
+            a,
+            b,
         )
 
     def _rounding(self, sign: str, a: Value, b: Value) -> Op:
@@ -211,9 +218,8 @@ class Arithmetic:
 
     def divide(self, op: Op, a: Value, b: Value) -> Value:
         """Of two values of one type."""
-        nonzero = apply("!=", b.formula, ZERO)
-        b = self.needing(b, nonzero, "divides by zero")
-        return self.result(apply(op, a.formula, b.formula), a.type, a, b)
+        b = self.needing(b, apply("!=", b.formula, ZERO), "divides by zero")
+        return self.result(apply(op, a.formula, b.formula or ONE), a.type, a, b)
 
     def _shift(self, sign: str, a: Value, b: Value) -> Value:
         [a] = self.common(a)
@@ -226,12 +232,12 @@ class Arithmetic:
         scale = self._power_of_two(count)
         if sign == ">>":
             return self.result(apply("//", a.formula, scale), a.type, a, b)
-        return self.fitted(product([_congruent(a, a.type), scale]), a.type, a, b)
+        return self.fitted(self.checked(product([_congruent(a, a.type), scale])), a.type, a, b)
 
     def _power(self, a: Value, b: Value) -> Value:
         base, count = a.number, b.number
         if count.is_constant and 0 <= count.offset <= MAX_DEGREE:
-            return self.result(product([base] * count.offset), ANY, a, b)
+            return self.result(self.checked(product([base] * count.offset)), ANY, a, b)
         if (
             count.is_constant
             or not base.is_constant
@@ -248,7 +254,7 @@ class Arithmetic:
     def _power_of_two(self, count: Poly) -> Poly:
         if count.is_constant and count.offset > MAX_DEGREE:
             self.fail(f"A shift must be followed by a number from 0 to {MAX_DEGREE}")
-        return apply("2**", count)
+        return ONE if count.is_constant and count.offset < 0 else apply("2**", count)
 
     def compare(self, sign: str, a: Value, b: Value) -> Value:
         a, b = self.common(a, b)

@@ -10,11 +10,13 @@ from fusersym.symbolic.reading.source import QUOTED, Source
 Language = Literal["python", "c", "triton"]
 LANGUAGES = ("python", "c", "triton")
 
-_DIRECTIVE = r"^[^\S\n]*\#(?:define|include|pragma|ifn?def|if|undef)\b"
-_TYPE = r"(?:unsigned|signed|int|long|short|bool|auto|size_t|u?int\d+_t|const|constexpr)"
+_DIRECTIVE = (
+    r"^\ufeff?[^\S\n]*\#(?:(?:define|include|pragma|ifn?def|undef)\b|[ ]+define[ ]+[A-Z_]{2})"
+)
+_TYPE = r"(?:unsigned|signed|int|long|short|bool|auto|size_t|u?int\d+_t|const|constexpr|float|void)"
 #: Quoted names, strings, and what can only be a comment.
 _PROSE = re.compile(
-    rf"""{QUOTED} | \"\"\".*?\"\"\" | "[^"\n]*" | (?<=/\*).*?\*/
+    rf"""{QUOTED} | \"\"\".*?\"\"\" | "[^"\n]*" | '[^'\n]*' | (?<=/\*).*?\*/
       | (?P<kept> {_DIRECTIVE} ) | \#[^\n]* | (?P<comment> (?:^|[;{{}}]) [^\S\n]* ) //[^\n]*""",
     re.VERBOSE | re.DOTALL | re.MULTILINE,
 )
@@ -30,7 +32,7 @@ _NOT_C = re.compile(r"//|\*\*|`|\b(?:and|or|not|where|if|True|False)\b|[<>]=?[^&
 _SLASH = re.compile(r"(?<!/)/(?!/)")
 #: A ``//`` after an operand, on a line where C would not have a comment there.
 _FLOOR = re.compile(
-    r"^(?![^\S\n]*(?:#|(?:if|else|for|while|template|static|inline|void|__\w+__)\b))"
+    r"^(?!\ufeff?[^\S\n]*(?:#|(?:if|else|for|while|template|static|inline|void|__\w+__)\b))"
     r"(?:(?!//).)*?[\w)\]`][^\S\n]*(//)(.*)",
     re.MULTILINE,
 )
@@ -52,7 +54,9 @@ def guess(source: Source) -> Language | Literal["mixed"]:
         is_comment = declares and floor and ";" not in floor[2] and ";" in code[floor.end() :]
     elif _ONLY_PYTHON.search(code):
         return "python"
-    elif _SLASH.search(code) or (";" in code and not floor and not re.search(r"\bif\b[^(]", code)):
+    elif _SLASH.search(code) or (
+        ";" in code and not floor and not re.search(r"\bif\b(?!\s*\()", code)
+    ):
         is_comment = False
     else:
         return "mixed" if _SHARED.search(code) else "python"

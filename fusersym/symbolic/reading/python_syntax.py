@@ -6,7 +6,6 @@ line breaks anywhere, and ``where t = 4*i + j`` at the end. Those are first put 
 
 import ast
 import itertools
-import keyword
 import re
 import sys
 from contextlib import suppress
@@ -27,6 +26,7 @@ _TOKEN = re.compile(
 )
 _SYNONYMS = {"&&": " and ", "||": " or ", "true": "True", "false": "False"}
 _OPERATOR = re.compile(r"[^\s)]")
+_NAME_FIELDS = frozenset({"id", "attr", "arg", "name"})
 _STATEMENT = {"=", ";", "def", "return", "assert", "import"}
 _HINTS = {
     "=": "Write == to compare",
@@ -42,7 +42,7 @@ def parse_python(source: Source) -> list[ast.stmt]:
     partners = source.partners(tokens)
     if all(token.kind == "blank" or token.text == "\n" for token in tokens):
         return []
-    where = _where(tokens)
+    where = _where(tokens) if "where" in source.text else None
     outermost, n = [], 0
     while n < (len(tokens) if where is None else where):
         outermost.append(tokens[n].text)
@@ -107,6 +107,7 @@ class _Parser:
     def __init__(self, source: Source, tokens: list[Token]) -> None:
         self.source = source
         self.names: dict[str, str] = {}
+        self.prefix = next(x for n in itertools.count() if (x := f"_name{n}_") not in source.text)
         pieces = [self.plain(token) for token in tokens]
         self.text = "".join(pieces)
         self.origins = [t.at for t, piece in zip(tokens, pieces, strict=True) for _ in piece]
@@ -122,8 +123,8 @@ class _Parser:
                 return '""'
             case "number":
                 return self.number(token)
-            case "name" if not keyword.iskeyword(token.text) and token.text not in ("f", "r", "b"):
-                self.names[stand_in := f"v{token.at}_"] = unquoted(token.text)
+            case "name" if not (token.text.isascii() and token.text.isidentifier()):
+                self.names[stand_in := f"{self.prefix}{token.at}"] = unquoted(token.text)
                 return stand_in
         if not (token.text.isascii() and token.text.replace("\n", "").isprintable()):
             self.source.fail(token.at, f"The character {token.text!a} has no meaning in a formula")
@@ -156,12 +157,12 @@ class _Parser:
                 line, column = node.left.end_lineno or 1, node.left.end_col_offset or 0
                 after = self.starts[line - 1] + column
                 placed(node, self.origins[next(_OPERATOR.finditer(self.text, after)).start()])
-                fields["enclosed"] = self.is_enclosed(node)
+                is_bitwise = isinstance(node.op, ast.BitAnd | ast.BitOr | ast.BitXor)
+                fields["is_bare"] = is_bitwise and not self.is_enclosed(node)
             elif "lineno" in fields:
                 placed(node, self.origin(fields["lineno"], fields["col_offset"]))
-            for field in ("id", "attr", "arg", "name"):
-                if isinstance(name := fields.get(field), str):
-                    fields[field] = self.names.get(name, name)
+            for field in _NAME_FIELDS.intersection(fields) if self.names else ():
+                fields[field] = self.names.get(fields[field], fields[field])
         return module.body
 
     def is_enclosed(self, node: ast.expr) -> bool:

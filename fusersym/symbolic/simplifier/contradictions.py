@@ -164,7 +164,9 @@ def _substituted(
 def _with_meanings(conditions: list[Poly]) -> list[Poly]:
     """The conditions, and what each of their atoms means."""
     atoms: dict[Atom, None] = {}
-    if any(atom.op == "if" for atom in walk(*conditions)):  # It may skip a division by zero.
+    if any(
+        atom.op in ("if", "or") for atom in walk(*conditions)
+    ):  # These may skip a division by zero.
         conditions = [expand(total(x)) for x in conditions]
     found, latest = list(conditions), conditions
     while fresh := [atom for atom in walk(*latest) if atom not in atoms]:

@@ -26,6 +26,12 @@ class Cost(NamedTuple):
 
 
 def cost(x: Poly, prover: Prover) -> Cost:
+    if x not in prover.costs:
+        prover.costs[x] = _cost(x, prover)
+    return prover.costs[x]
+
+
+def _cost(x: Poly, prover: Prover) -> Cost:
     loops = prover.loops
 
     def operands(atom: Atom) -> Sequence[Poly]:

@@ -9,7 +9,7 @@ import sympy
 from fusersym.symbolic.bridge import expand, read, write, write_condition
 from fusersym.symbolic.conditions import Condition, all_of, conjuncts
 from fusersym.symbolic.functions import Expr
-from fusersym.symbolic.partial import defined
+from fusersym.symbolic.partial import defined, need
 from fusersym.symbolic.simplifier.cost import Cost, cost
 from fusersym.symbolic.simplifier.equations import restore
 from fusersym.symbolic.simplifier.matching import Effort
@@ -17,6 +17,7 @@ from fusersym.symbolic.simplifier.normal import Normaliser
 from fusersym.symbolic.simplifier.search import Path, cheapest
 from fusersym.symbolic.terms import (
     BITWISE,
+    FALSE,
     RELATIONS,
     REMAINDERS,
     TRUE,
@@ -43,6 +44,11 @@ _DIGITAL = frozenset({*BITWISE, "2**", "truncdiv", "truncmod"})
 def _is_digital(x: Poly) -> bool:
     """Whether it has operations that only a thorough pass takes apart, and is short enough."""
     return x.size <= _LONGEST and any(atom.op in _DIGITAL for atom in walk(x))
+
+
+def _is_guarded(x: Poly) -> bool:
+    """Whether some part of it needs a value only where a test allows."""
+    return any(atom.op in ("if", "and", "or") for atom in walk(x))
 
 
 class Round(NamedTuple):
@@ -174,6 +180,8 @@ class Simplifier:
         path = self._paths[key]
         if path.formula.size > 4 * longest:
             return None
+        if _is_guarded(read(formula)) and any(need(atom) == FALSE for atom in walk(path.formula)):
+            return None  # A divisor is 0 throughout one branch, which cannot be written.
         after = self.present(path.formula, isinstance(formula, sympy.Expr))
         if read(after) == read(formula):
             return Round(formula, normaliser, path, formula)
@@ -183,8 +191,8 @@ class Simplifier:
         return Round(formula, normaliser, path, after, new < old) if new <= old else None
 
     def _keeps_value(self, before: Poly, after: Poly) -> bool:
-        """Whether no division has left the branch that kept its divisor from 0."""
-        if not any(atom.op == "if" for atom in walk(before)):
+        """Whether no division has left the test that kept its divisor from 0."""
+        if not _is_guarded(before):
             return True
         had, has = (expand(defined(x, self.normaliser.holds)) for x in (before, after))
         return has in (had, TRUE) or self.normaliser.normal(apply("or", negation(had), has)) == TRUE

@@ -25,8 +25,11 @@ from fusersym.symbolic.conditions import (
 from fusersym.symbolic.convert import only_output, to_condition, to_expr, to_formula
 from fusersym.symbolic.functions import Expr, Mod, is_size, symbol
 from fusersym.symbolic.hardware import hardware_bounds
+from fusersym.symbolic.intervals import NumericIntervals
 from fusersym.symbolic.limits import TOO_GREAT, brief
+from fusersym.symbolic.partial import defined
 from fusersym.symbolic.reading.code import Reading, joined, read_code
+from fusersym.symbolic.reading.integers import Need
 from fusersym.symbolic.reading.languages import checked_language
 from fusersym.symbolic.simplifier.context import Context, Range
 from fusersym.symbolic.simplifier.contradictions import Solver
@@ -159,12 +162,21 @@ def state(
     return Problem(reading.renamed(namesakes), loops, bounded, known, context)
 
 
+def _needs(formula: Expr | Condition) -> frozenset[Need]:
+    condition = defined(read(formula))
+    fault = "it divides by zero, or has a negative exponent"
+    return frozenset() if condition == TRUE else frozenset({Need(condition, fault)})
+
+
 def _reading(
     code: Any, language: str | None, inputs: frozenset[str], outputs: tuple[str, ...] | None
 ) -> Reading:
     if isinstance(code, str):
         return read_code(code, language, inputs, outputs)
-    return code if isinstance(code, Reading) else Reading(((None, to_formula(code)),))
+    if isinstance(code, Reading):
+        return code
+    formula = to_formula(code)
+    return Reading(((None, formula),), _needs(formula))
 
 
 def size_facts(
@@ -286,6 +298,8 @@ def _has_obvious_solution(
 ) -> bool:
     """Whether all holds with each loop at its start, and every other name at one positive value."""
     premises = apply("and", *(read(x) for x in (*facts, *bounds_of(ranges))))
+    if premises == TRUE:
+        return True
     for value in (_ROUND_NUMBER, 1):
         point = {read(s).atoms[0]: constant(value) for s in symbols}
         for variable, (low, _) in ranges.items():
@@ -334,7 +348,15 @@ def _positive_names(
     def custom(without: sympy.Symbol | None = None) -> Iterator[Poly]:
         return (positive[s] for s in sizes if s in positive and s != without)
 
+    # Most facts that bound a size say plainly that it is positive, and need no solver.
+    stated = NumericIntervals(
+        {atom: (None, None) for x in told for atom in walk(x)},
+        (atom.args[1] for x in told for atom in expand(x).atoms if atom.op == "<="),
+    )
+
     def follows(s: sympy.Symbol) -> bool:
+        if s in positive and any(s in used[x] for x in told) and stated.at_least(read(s), 1):
+            return True
         question = chain(used, custom(s), [at_least_zero(-read(s))])
         return solver.contradictory(question, about=read(s).atom)
 
@@ -345,6 +367,8 @@ def _positive_names(
     def has_own_bound(s: sympy.Symbol) -> bool:
         if all(_leaves_unbounded(x, read(s).atoms[0]) for x in told if s in used[x]):
             return False
+        if stated.at_least(read(s), 1):
+            return True
         # To be in another name's range, as N is in (-1, N + 2), is not to have a bound.
         known = [*told, *(x for x in bounds if s not in used[x])]
         # M == N does not stop either from being a size, but N >= 0 says that N may be 0.

@@ -44,6 +44,8 @@ class Prover:
         self.ranges, self.loops, self.equations = ranges, loops, tuple(equations)
         self.facts = tuple(dict.fromkeys(facts))
         self.intervals = NumericIntervals(ranges, self.facts)
+        self.costs: dict[Poly, Any] = {}
+        """What `cost` has found, which depends on what is known."""
         self._parent = parent
         self._proved: dict[Poly, bool] = {}
         self._levels: dict[Atom, int] = parent._levels if parent else {}

@@ -52,7 +52,7 @@ class Spelling:
                     if atom.args and atom not in self.atoms and loops.varies(atom):
                         self.atoms[atom] = None
                         pending += operands(atom)
-        self._reusable: dict[Monomial, dict[Poly, None]] = {}
+        self._reusable: dict[Monomial, dict[Poly, Terms]] = {}
         for x in found:
             terms = loops.linear(x)
             if len(terms) > 2 and () in terms:
@@ -67,7 +67,7 @@ class Spelling:
         if len(terms) > 1:
             alike = self._reusable.setdefault(next(reversed(terms)), {})
             if len(alike) < _MOST_ALIKE:
-                alike[x] = None
+                alike[x] = terms
 
     def _spell(self, x: Poly) -> None:
         if x in self.sums:
@@ -78,8 +78,12 @@ class Spelling:
 
     def _reuse(self, x: Poly, terms: Terms) -> Terms:
         """Put a multiple of a sum that is computed anyway in place of its terms."""
-        candidates = (y for m in terms for y in self._reusable.get(m, ()) if y != x)
-        multiples = [(y, k) for y in candidates if (k := _multiple(terms, self.loops.linear(y)))]
+        candidates = (pair for m in terms for pair in self._reusable.get(m, {}).items())
+        multiples = [
+            (y, k)
+            for y, part in candidates
+            if part is not terms and part.keys() <= terms.keys() and (k := _multiple(terms, part))
+        ]
         if len(multiples) > 1:
             multiples.sort(
                 key=lambda pair: (-len(self.loops.linear(pair[0])), pair[0].size, pair[0].key)
@@ -95,6 +99,9 @@ class Spelling:
     def _group_equal_coefficients(self, terms: Terms) -> Terms:
         """Multiply once for all the terms whose coefficients differ at most in sign."""
         classes: dict[Poly, list[Monomial]] = {}
+        weights = [abs(_weight(c)) for m, c in terms.items() if m]
+        if len(set(weights)) == len(weights):
+            return terms
         for m, c in terms.items():
             if m and c != ONE and c != MINUS_ONE:
                 classes.setdefault(c if c in classes or -c not in classes else -c, []).append(m)
@@ -140,9 +147,7 @@ class Spelling:
 
 
 def _multiple(terms: Terms, part: Terms) -> Poly | None:
-    """The `k` for which `terms` holds `k` times each term of `part`."""
-    if not part.keys() <= terms.keys():
-        return None
+    """The `k` for which `terms` holds `k` times each term of `part`, whose monomials it has."""
     (m, c), (n, d), *rest = part.items()
     if _weight(terms[m]) * _weight(d) != _weight(terms[n]) * _weight(c):
         return None
