@@ -129,7 +129,7 @@ class Kernel:
         return self._lowered.question(tensor, at).guard(simplify)
 
     def index_map(self, tensor: TensorRef, at: TensorRef | None = None) -> IndexMap:
-        """``index(tensor, at)`` as a map from the threads, loops and blocks that its guard admits."""
+        """``index(tensor, at)`` as a map from the threads, loops and blocks that make it."""
         return access_map(self._lowered, self._lowered.question(tensor, at))
 
     def allocation(self, tensor: TensorRef) -> Expr:

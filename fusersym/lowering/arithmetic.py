@@ -94,7 +94,7 @@ def _tightened(statement: Statement) -> Statement:
 def hoist_to_host(
     block: Block, varying: Collection[Symbol], names: Iterator[Symbol]
 ) -> tuple[Block, tuple[Let, ...]]:
-    """Let the host compute every invariant divisor, and all that is invariant but sums and products."""
+    """Let the host compute every invariant divisor, quotient, extremum and bit operation."""
     derived: dict[Expr, Symbol] = {}
 
     def named(value: Expr) -> Expr:

@@ -38,8 +38,8 @@ def own_guard(
     site = indexer.sites[tensor]
     if guard.has(*_FOREIGN) and (guard := site.context.simplify(guard)).has(*_FOREIGN):
         raise ScheduleError(
-            f"The guard of {name} is {formula(guard)}, but a kernel's formulas have only + - * // % "
-            "^, ceildiv, min and max. Write it with those."
+            f"The guard of {name} is {formula(guard)}, but a kernel's formulas have only "
+            "+ - * // % ^, ceildiv, min and max. Write it with those."
         )
     if uses_tensor_cores(site):
         # Each operand is loaded under only some of the tests, which are told apart by their form.

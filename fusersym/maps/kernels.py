@@ -5,6 +5,7 @@ import functools
 from fusersym.kernel_ir import launch_space
 from fusersym.lowering import Lowered
 from fusersym.lowering.questions import Question
+from fusersym.maps.definition import Definition
 from fusersym.maps.index_map import IndexMap
 from fusersym.symbolic import conjuncts
 from fusersym.symbolic.bridge import symbols_in
@@ -25,4 +26,4 @@ def access_map(lowered: Lowered, question: Question) -> IndexMap:
     ranges = {name: extents[name] for name in names if name in extents}
     reading = Reading(((question.indexer.fusion.names[question.tensor], index),))
     posed = functools.partial(state, [reading], ranges, [*lowered.facts, *conjuncts(guard)])
-    return IndexMap(posed, threads=threads)
+    return IndexMap(Definition(posed), threads)

@@ -29,7 +29,7 @@ from fusersym.symbolic import (
     negate,
     symbol,
 )
-from fusersym.symbolic.bridge import read, substituted, symbols_in, write
+from fusersym.symbolic.bridge import read, substituted, write
 from fusersym.symbolic.conditions import any_of
 from fusersym.symbolic.evaluation import value_of
 from fusersym.symbolic.functions import Select
@@ -52,7 +52,9 @@ class Properties:
     def __init__(self, setting: Setting, inputs: Sequence[Symbol], names: Sequence[str]) -> None:
         self.setting, self.inputs, self.names = setting, list(inputs), names
         self.context = setting.context
-        self.formulas = [x if isinstance(x, Expr) else Select(x, 1, 0) for x in setting.formulas]
+        self.formulas = [
+            x if isinstance(x, sympy.Expr) else Select(x, 1, 0) for x in setting.formulas
+        ]
         self.domain = Domain(self.context, *self.formulas, *inputs, setting.assumed)
         self.parameters = [s for s in self.domain.names if s not in self.inputs]
         #: These stand for the outputs, whose names may be those of inputs too.
@@ -144,23 +146,27 @@ class Properties:
         found: dict[tuple[int, ...], tuple[Point, Any]] = {}
         for point in self.domain.samples(_SIZES_TRIED, (4, 9)):
             sizes = {s: point[s] for s in self.parameters}
-            if tuple(sizes.values()) not in found and len(found) < 10:
-                if (points := self.domain.listed(sizes, MOST_POINTS // 8)) is not None:
-                    found[tuple(sizes.values())] = sizes, points
+            is_new = tuple(sizes.values()) not in found and len(found) < _SIZES_TRIED // 4
+            if is_new and (points := self.domain.listed(sizes, MOST_POINTS // 8)) is not None:
+                found[tuple(sizes.values())] = sizes, points
         return list(found.values())
 
     @functools.cached_property
     def volume(self) -> Expr | None:
         """How many points the inputs have, if they fill a box."""
-        ends = [self.context.ranges[i] for i in self.inputs]
-        if any(None in pair or {*symbols_in(*pair)} & {*self.inputs} for pair in ends):
-            return None
-        box = Context(self.context.ranges, self.outer.facts)
-        if not all(map(box.proves, self.conditions)):
-            return None
-        return math.prod(
-            (self.outer.simplify(Max(high - low, 0)) for low, high in ends), start=sympy.S.One
+        box = [self.context.ranges[i] for i in self.inputs]
+        is_fixed = all(
+            x is None or x.free_symbols.isdisjoint(self.inputs) for ends in box for x in ends
         )
+        unguarded = Context(self.context.ranges, self.outer.facts)
+        return (
+            self._count(box) if is_fixed and all(map(unguarded.proves, self.conditions)) else None
+        )
+
+    def _count(self, box: Sequence[Range]) -> Expr | None:
+        lengths = [high - low for low, high in box if low is not None and high is not None]
+        counts = (self.outer.simplify(Max(length, 0)) for length in lengths)
+        return math.prod(counts, start=sympy.S.One) if len(lengths) == len(box) else None
 
     # Injectivity, and the inverse that shows it.
 
@@ -264,9 +270,8 @@ class Properties:
 
     def fills(self, box: Sequence[Range]) -> bool:
         """Whether the box has as many points as the inputs have."""
-        if self.volume is None or any(None in ends for ends in box):
+        if self.volume is None or (count := self._count(box)) is None:
             return False
-        count = math.prod(self.outer.simplify(Max(high - low, 0)) for low, high in box)  # type: ignore[operator]
         return decide(holding(equal(count, self.volume)), self.outer).status == "proved"
 
     def onto(self, extents: Sequence[Expr], is_injection: bool) -> Claim:

@@ -255,7 +255,7 @@ class _Solver:
             case "()":
                 self.learn(atom.args[0], y)
             case "%" if self.express(atom.args[1]) is not None and self.proves(atom.args[1] - 1):
-                self._remainder(*atom.args, y)
+                self._remainder(atom.args[0], atom.args[1], y)
             case "^":
                 values = [self.express(x) for x in atom.args]
                 unknown = [x for x, value in zip(atom.args, values, strict=True) if value is None]
@@ -268,7 +268,7 @@ class _Solver:
                 self._digits(atom.poly, y, ())
 
     def _remainder(self, x: Poly, d: Poly, y: Poly) -> None:
-        terms, rest = self.parted(x)
+        _, rest = self.parted(x)
         u, y, modulus = x - rest, y - self.value(rest), self.express(d) or ONE
         scale = (
             content(u).ordered[0][1] * (-1 if all(c < 0 for c in u.terms.values()) else 1)
@@ -370,7 +370,7 @@ class _Solver:
         return {v: apply("if", selector, first[v], second[v]) for v in self.inputs}
 
     def _selector(self, test: Poly, first: Solution) -> Poly | None:
-        """The outputs come from the first branch if its solution leads there, and none other's does."""
+        """A test of the outputs, proved to hold just for those of the first branch."""
         proves = self.normaliser.holds
         first = {v: total(x, proves) for v, x in first.items()}
         outputs = {y.atom: x for x, y in self.known.items() if y.atom and not y.atom.args}

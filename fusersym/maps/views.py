@@ -125,12 +125,7 @@ def grids(properties: Properties, sizes: Point) -> Grids:
 
 
 def traffic(
-    properties: Properties,
-    index: Expr,
-    sizes: Point,
-    shared: bool,
-    itemsize: int,
-    threads: Sequence[Symbol],
+    properties: Properties, access: AccessCost, sizes: Point, threads: Sequence[Symbol]
 ) -> Traffic:
     """`threads` number the threads of a block, the first fastest. Other inputs part requests."""
     points = _points(properties, sizes)
@@ -141,10 +136,8 @@ def traffic(
         width *= int((high - low).max())
     warp, lane = np.divmod(number, WARP)
     request = groups([warp, *_columns(points, [i for i in properties.inputs if i not in threads])])
-    access = AccessCost(properties.names[0], index, False, shared, itemsize, 0)
-    return Traffic(
-        (counted(access, request, lane, _columns(points, properties.formulas)[0] * itemsize),)
-    )
+    [index] = _columns(points, properties.formulas)
+    return Traffic((counted(access, request, lane, index * access.bytes),))
 
 
 def layout(properties: Properties, index: Expr, sizes: Point) -> CuteLayout:

@@ -20,7 +20,7 @@ from fusersym.symbolic.terms import (
 
 _DEEPEST = 5
 _FEW = 33
-"""A name with fewer values than this, or a remainder with fewer than a quarter, is tried at each."""
+"""A name with fewer values is tried at each, as is a remainder with a quarter as many."""
 
 
 def by_cases(claim: Condition, context: Context, deadline: float, depth: int = _DEEPEST) -> bool:
@@ -46,6 +46,8 @@ def _splits(x: Poly, context: Context) -> Iterator[list[Context]]:
     atoms, prover = walk(x), context.simplifier.prover
 
     def either(test: Poly) -> list[Context]:
+        if not context.simplifier.normaliser.is_safe(test):  # Some points would be in neither.
+            return [context]
         return [context.assuming(write_condition(y)) for y in (test, negation(test))]
 
     for atom in atoms:

@@ -37,8 +37,8 @@ def prove(
     problem = state([claim], ranges, facts, language=stated_or_c(language, claim))
     if isinstance(written := only_output(problem.reading), sympy.Expr):
         raise FormulaError(
-            "A claim is a condition such as 'i // 4 < N', but this is a number. End the text with a "
-            "comparison."
+            "A claim is a condition such as 'i // 4 < N', but this is a number. "
+            "End the text with a comparison."
         )
     setting = Setting(problem)
     [condition] = setting.formulas

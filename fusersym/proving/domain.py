@@ -81,8 +81,8 @@ class Domain:
             own = all_of(*(holding(x) for x in self.premises if x.free_symbols == {name}))
             try:
                 found[name] = values[np.broadcast_to(value_of(own, {name: values}), values.shape)]
-            except FusersymError:
-                found[name] = values[:64]
+            except FusersymError:  # A power is too great. The premises are still applied later.
+                found[name] = values
         return found
 
     @functools.cached_property
@@ -122,7 +122,7 @@ class Domain:
     def _is_covered(self, name: Symbol, values: Any) -> bool:
         low, high = self.context.simplifier.prover.intervals.of(read(name))
         is_short = low is not None and high is not None and high - low < _SCANNED - 1
-        return is_short and len(values) == len(self._values[name]) != 64
+        return is_short and len(values) == len(self._values[name])
 
     def at(self, sizes: Mapping[Symbol, int]) -> Iterations:
         """Every point at these values of the parameters."""
@@ -137,7 +137,7 @@ class Domain:
 
     def _filled(self, points: Iterations, most: int | None) -> tuple[Iterations, list[str]]:
         """With the loops added, and what was cut from them to keep to about `most` points."""
-        pending, clipped = [holding(x) for x in self.premises], []
+        pending, clipped = [holding(x) for x in self.premises], list[str]()
 
         def filtered(found: Iterations) -> Iterations:
             for premise in [x for x in pending if x.free_symbols <= found.values.keys()]:

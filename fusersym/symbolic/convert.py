@@ -2,7 +2,7 @@
 
 import functools
 import numbers
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 import sympy
@@ -102,7 +102,7 @@ def only_output(reading: Reading) -> Expr | Condition:
 
 def _has_no_minus(x: Poly) -> bool:
     """Whether it is not negative if no name is. The sizes and loops of a kernel never are."""
-    return NumericIntervals({atom: (ZERO, None) for atom in walk(x)}).at_least(x, 0)
+    return NumericIntervals(dict.fromkeys(walk(x), (ZERO, None))).at_least(x, 0)
 
 
 def to_expr(value: Any) -> Expr:
@@ -149,7 +149,7 @@ def _translate(node: Any) -> Expr | Condition:
     if name in _ROUNDINGS:
         return _ROUNDINGS[name](*_fraction(node.args[0]))
     if node.is_Pow or name == "PowByNatural":
-        return _power(*map(_adopt, node.args), node)
+        return _power(node, *map(_adopt, node.args))
     if isinstance(node, sympy.Abs):
         return Max(x := _adopt(node.args[0]), -x)
     if isinstance(node, sympy.Piecewise) and node.args[-1].cond is sympy.true:
@@ -167,11 +167,11 @@ def _translate(node: Any) -> Expr | Condition:
             f"The function {type(node).__name__} is not understood. Write it with integer "
             "operators, or put a name with a range in its place."
         )
-    _refuse(node)
+    raise _no_integer(node)
 
 
-def _refuse(node: Any) -> NoReturn:
-    raise FormulaError(f"{node} is not an integer formula. Write a quotient with // or floor().")
+def _no_integer(node: Any) -> FormulaError:
+    return FormulaError(f"{node} is not an integer formula. Write a quotient with // or floor().")
 
 
 def _library_name(node: Any) -> str:
@@ -180,11 +180,11 @@ def _library_name(node: Any) -> str:
     return type(node).__name__ if library in ("sympy", "torch") else ""
 
 
-def _power(base: Expr, exponent: Expr, node: Any) -> Expr:
+def _power(node: Any, base: Expr, exponent: Expr) -> Expr:
     if exponent.is_Integer and exponent.p >= 0:
         return raised(base, exponent.p)
     if exponent.is_Integer or not base.is_Integer or base.p < 2 or base.p.bit_count() > 1:
-        _refuse(node)
+        raise _no_integer(node)
     return PowerOfTwo(exponent * (base.p.bit_length() - 1))
 
 

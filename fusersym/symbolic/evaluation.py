@@ -176,7 +176,8 @@ def _greatest(a: Any, b: Any) -> Any:
 def _select(test: Any, a: Any, b: Any) -> Any:
     if not np.ndim(test):
         return a if test else b
-    return np.where(test, *(np.asarray(x, object) if type(x) is int else x for x in (a, b)))
+    # With no array to take a type from, the result must not be narrower than what follows needs.
+    return np.where(test, np.asarray(a, object) if type(a) is type(b) is int else a, b)
 
 
 def _power_of_two(k: Any) -> Any:

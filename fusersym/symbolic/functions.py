@@ -190,7 +190,7 @@ class TruncMod(_Truncating):
 
     def python(self, args: list[str]) -> str:
         x, d = args
-        return f"{x} % {d} - {d} * (({x} % {d} != 0) & (({x} < 0) != ({d} < 0)))"
+        return f"{x} - {d} * ({TruncDiv.python(self, args)})"
 
 
 class Extremum(IntegerFunction):

@@ -28,7 +28,7 @@ def formula(
     facts: Iterable[Any] = (),
     language: str | None = None,
 ) -> str:
-    """An expression or a condition as text, in the `style` ``python``, ``c``, ``triton`` or ``latex``.
+    """A formula as text, in the `style` ``python``, ``c``, ``triton`` or ``latex``.
 
     With `named`, each repeated subexpression is written once: ``t + t // N where t = 4*i + j``.
     The rest is as for `simplify`. Ranges tell which names are loop variables, and let C and Triton

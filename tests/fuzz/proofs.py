@@ -61,7 +61,8 @@ STEPS = [
     ("t = a*{B} + b\na, b = t % {A}, t // {A}", "AB"),
     ("t = a*{B} + b\na, b = t // {A}, t % {A}", "BA"),
     (
-        "t = a*{B} + b\ng = t // ({k}*{B})*{k}\nh = min({A} - g, {k})\nt %= {k}*{B}\na, b = g + t % h, t // h",
+        "t = a*{B} + b\ng = t // ({k}*{B})*{k}\nh = min({A} - g, {k})\n"
+        "t %= {k}*{B}\na, b = g + t % h, t // h",
         "AB",
     ),
     ("b = b ^ (a & 3)", "AB"),

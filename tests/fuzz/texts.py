@@ -26,7 +26,8 @@ ODD += ["1e3", "007", "9" * 99, "__import__", "lambda", "λ", "²", "٣", "−",
 POINT = {"i": -7, "j": 5, "k": 2, "M": 3, "N": 11, "S": -3}
 #: Text that means to Python what it means here, if it means anything.
 PLAIN = re.compile(
-    r"(?:\b(?:[ijkMNS]|\d+|min|max|ceildiv|not|and|or|if|else)\b|//|!=|&(?!&)|\|(?!\|)|[-+*%^~<>=(), ])*"
+    r"(?:\b(?:[ijkMNS]|\d+|min|max|ceildiv|not|and|or|if|else)\b"
+    r"|//|!=|&(?!&)|\|(?!\|)|[-+*%^~<>=(), ])*"
 )
 
 

@@ -25,9 +25,19 @@ FLAT, BOX = {"i": (0, "M*N")}, {"i": (0, "M"), "j": (0, "N")}
 BIJECTIONS = {
     "transpose": ("a = i % N * M + i // N", FLAT, [], {"a": "M*N"}),
     "cheap transpose": ("a = M*i + (1 - M*N)*(i // N)", FLAT, [], {"a": "M*N"}),
-    "three digits": ("a = (i % N * G + i // (M*N)) * M + i // N % M", {"i": (0, "G*M*N")}, [], {"a": "G*M*N"}),
+    "three digits": (
+        "a = (i % N * G + i // (M*N)) * M + i // N % M",
+        {"i": (0, "G*M*N")},
+        [],
+        {"a": "G*M*N"},
+    ),
     "roll": ("a = (i + G) % (M*N)", FLAT, [], {"a": "M*N"}),
-    "roll by a test": ("a = i + G if i + G < M*N else i + G - M*N", FLAT, ["G <= M*N"], {"a": "M*N"}),
+    "roll by a test": (
+        "a = i + G if i + G < M*N else i + G - M*N",
+        FLAT,
+        ["G <= M*N"],
+        {"a": "M*N"},
+    ),
     "flip": ("a = i*N + N - 1 - j", BOX, [], {"a": "M*N"}),
     "xor": ("a = i*N + (j ^ (i & 3))", BOX, ["N % 4 == 0"], {"a": "M*N"}),
     "xor of a power": ("a = i*N + (j ^ i % N)", BOX, ["N & (N - 1) == 0"], {"a": "M*N"}),
@@ -36,14 +46,29 @@ BIJECTIONS = {
     "snake by a product": ("a = i*N + j + i % 2 * (N - 1 - 2*j)", BOX, [], {"a": "M*N"}),
     "diagonal": ("t = i + M*j\nb = t % N\na = (t // N + b) % M", BOX, [], {"a": "M", "b": "N"}),
     "grouped": (GROUPED, FLAT, [], {"a": "M", "b": "N"}),
-    "grouped, older": (GROUPED.replace("i % width % rows", "i % rows"), FLAT, [], {"a": "M", "b": "N"}),
+    "grouped, older": (
+        GROUPED.replace("i % width % rows", "i % rows"),
+        FLAT,
+        [],
+        {"a": "M", "b": "N"},
+    ),
     "grouped evenly": (GROUPED, FLAT, ["M % G == 0"], {"a": "M", "b": "N"}),
-    "guarded": ("a = 4*i + j", {"i": (0, "ceildiv(N, 4)"), "j": (0, 4)}, ["4*i + j < N"], {"a": "N"}),
-    "morton": ("a = 0\nfor k in range(3):\n a |= (i >> k & 1) << 2*k | (j >> k & 1) << 2*k + 1", {"i": (0, 8), "j": (0, 8)}, [], {"a": "64"}),
+    "guarded": (
+        "a = 4*i + j",
+        {"i": (0, "ceildiv(N, 4)"), "j": (0, 4)},
+        ["4*i + j < N"],
+        {"a": "N"},
+    ),
+    "morton": (
+        "a = 0\nfor k in range(3):\n a |= (i >> k & 1) << 2*k | (j >> k & 1) << 2*k + 1",
+        {"i": (0, 8), "j": (0, 8)},
+        [],
+        {"a": "64"},
+    ),
     "gray": ("a = i ^ i >> 1", {"i": (0, 64)}, [], {"a": "64"}),
     "odd multiple": ("a = (5*i + 3) % 16", {"i": (0, 16)}, [], {"a": "16"}),
     "table": ("a = (3, 0, 4, 1, 5, 2)[i] if i else 3", {"i": (0, 6)}, [], {"a": "6"}),
-}  # fmt: skip
+}
 SIZES = [dict(zip("MNG", x, strict=True)) for x in [(1, 1, 1), (5, 4, 2), (6, 8, 3), (2, 3, 4)]]
 
 
@@ -81,7 +106,8 @@ def test_morton_order_of_32_bits():
         f"x = (x | x << {n}) & {mask:#x}; "
         for n, mask in ((8, 0x00FF00FF), (4, 0x0F0F0F0F), (2, 0x33333333), (1, 0x55555555))
     )
-    code = f"unsigned spread(unsigned x) {{ {spread} return x; }} unsigned z = spread(x) | spread(y) << 1;"
+    code = f"unsigned spread(unsigned x) {{ {spread} return x; }}"
+    code += "unsigned z = spread(x) | spread(y) << 1;"
     m = fs.index_map(code, {"x": (0, 2**16), "y": (0, 2**16)})
     assert m.bijective(2**32).ok and m.inverse()(z=0x80000001) == (1, 2**15)
 
@@ -143,8 +169,16 @@ def test_values_are_exact_where_a_proof_assumes_no_overflow():
 
 @pytest.mark.parametrize(
     ("index", "itemsize", "ways", "sectors"),
-    [("32*t + k", 4, 32, 32), ("33*t + k", 4, 1, 32), ("32*t + (k ^ t)", 4, 1, 32), ("32*k + t", 4, 1, 4), ("32*k + t", 16, 1, 16), ("k", 4, 1, 1), ("64*k + 2*t", 4, 2, 8)],
-)  # fmt: skip
+    [
+        ("32*t + k", 4, 32, 32),
+        ("33*t + k", 4, 1, 32),
+        ("32*t + (k ^ t)", 4, 1, 32),
+        ("32*k + t", 4, 1, 4),
+        ("32*k + t", 16, 1, 16),
+        ("k", 4, 1, 1),
+        ("64*k + 2*t", 4, 2, 8),
+    ],
+)
 def test_traffic(index, itemsize, ways, sectors):
     m = fs.index_map(index, {"t": (0, 32), "k": (0, "K")})
     assert m.traffic("shared", itemsize, K=32).ways == ways

@@ -59,6 +59,7 @@ def values(code, ranges, **options):
         ("#define TWICE(x) \\\n  2 * x\nTWICE(TWICE(i + j))", lambda i, j: 4 * i + j),
         ("#define A 1\n#ifndef A\nint k = i;\n#else\nint k = j;\n#endif", lambda i, j: j),
         # Statements.
+        ("unsigned k = in[i]; k = -1; k /= 2;", lambda i, j: 2**31 - 1),
         ("int k = i; { int k = j; k++; } k *= 2;", lambda i, j: 2 * i),
         (
             "int a, b; a = b = j; if (i > 0) a += b; else if (i) --a;",
@@ -74,7 +75,7 @@ def values(code, ranges, **options):
         ),
         ("void cut(int x, int& q) { q = x / 2; }\nint k; cut(i, k);", lambda i, j: truncdiv(i, 2)),
         (
-            "template <int B> __device__ __forceinline__ int f(int i, const int j) { return i ^ j; }",
+            "template <int B> __device__ int f(int i, const int j) { return i ^ j; }",
             lambda i, j: i ^ j,
         ),
         ("i, j = j, i\nk = i - j", lambda i, j: j - i),
@@ -100,7 +101,8 @@ def test_code_has_its_own_languages_value(code, meaning):
         "a = i // 4; b = a ^ j",
         "\ufeff#define W 4\r\nconst int a = i / W; // rows\r\n/* tl.load */ int b = a ^ j",
         "int a = i   // rows\n  / 4;\nint\u00a0b = a ^ j;",
-        "@triton.jit\ndef f(i, j, W: tl.constexpr):\n    '''Rows.'''\n    a = i // 4\n    b = a ^ j\n",
+        "@triton.jit\ndef f(i, j, W: tl.constexpr):\n    '''Rows.'''\n"
+        "    a = i // 4\n    b = a ^ j\n",
     ],
 )
 def test_code_as_it_is_pasted(pasted):
@@ -126,6 +128,12 @@ def test_code_as_it_is_pasted(pasted):
         ("int a = i; auto f = [&] { a++; }; a = 1; f(); int b = a;", "integer", None),
         ("int a = 0; for (int k = 0; k < i; k++) a += k;", "not constant", (1, 12)),
         ("int a = 0; while (a < 9) { if (i) break; a++; }", "cannot be followed", None),
+        ("t = [0, 1]\nt[0] = i\nb = t[0]", "Write a tuple", (1, 5)),
+        ("int g = 1; void f() { g++; } void h() { f(); } h(); int b = g;", "outside", (1, 12)),
+        ("g = 1\ndef f():\n    global g\n    g = 2\nf()\nb = g", "outside", (2, 1)),
+        ("cdiv = lambda a, b: a\nb = cdiv(i, 2)", "is a variable", (2, 5)),
+        ("int f(int x) { return 1; } int f(long x) { return 2; } int b = f(i);", "once", None),
+        ("uint2 p; p.x = -1; int b = p.x / 2;", "plain name", (1, 10)),
         ("if i:\n    a = 1\nb = a", "every path", (3, 5)),
         ("int a = (int)(i * 0.5f);", "not a plain integer", (1, 19)),
         ("int a = 1 << 40;", "32 bits", (1, 11)),
@@ -199,6 +207,16 @@ def test_a_ranged_name_takes_the_place_of_its_assignment():
         fs.index_map("j = 2*i", {"i": (0, 4), "j": (0, 8)})
     with pytest.raises(FormulaError, match="one iteration to the next"):
         fs.index_map("at = 0\nfor k in range(K):\n    at += 2", {"k": (0, "K")})
+
+
+def test_an_early_return_and_a_branch_restrict_the_points():
+    for code in (
+        "int at = 2*i; if (at >= N) return;",
+        "if (2*i >= N) return; int at; at = 2*i; at",
+        "if (2*i < N) { unsigned at = 2*i; }",
+        "def f(i, N):\n    if 2*i >= N:\n        return\n    return 2*i",
+    ):
+        assert fs.index_map(code, {"i": (0, 100)}).within("N").ok
 
 
 def test_each_axis_of_a_block_has_its_own_lane():

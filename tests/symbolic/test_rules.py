@@ -83,9 +83,8 @@ def by_induction(rule):
     if "2**" in rule.lhs:
         lower = {"b": "b - 1"}, {"a": "a - 1", "b": "b - 1"}
         return follows(rule, {"b": "0"}) and follows(rule, {}, *lower, given="b > 0")
-    if "% g" in rule.rhs:  # The solver does not see for itself how a remainder halves.
-        goal, half = {"g": "2*g", "x": "2*g*q + x"}, {"x": "g*q + x // 2"}
-        return follows(rule, {"g": "1"}) and follows(rule, goal, half, given="0 <= x < 2*g")
+    if rule.rhs == "x % g":  # By its definition, that is the r of x == g*q + r.
+        return by_induction(Rule("", rule.lhs.replace("x", "(g*q + r)"), "r", "0 <= r < g"))
     if re.search(r"\bg\b", rule.lhs):
         low = {x: f"{x} // 2" for x in letters if x in "rs" or "g*" not in rule.lhs}
         return follows(rule, {"g": "1"}) and follows(rule, {"g": "2*g"}, low, given="g > 0")

@@ -12,8 +12,9 @@ from fusersym.errors import FormulaError
 from fusersym.symbolic.limits import MAX_DIGITS
 from fusersym.symbolic.names import unquoted
 from fusersym.symbolic.reading.c_tokens import WIDTHS, unambiguous
+from fusersym.symbolic.reading.expressions import SUBSCRIPTS
 from fusersym.symbolic.reading.macros import Preprocessor
-from fusersym.symbolic.reading.nodes import Cast, Declare, Define, Literal, Unreadable
+from fusersym.symbolic.reading.nodes import Cast, Declare, Define, Literal, Unreadable, at_depth
 from fusersym.symbolic.reading.source import Source, Token, placed
 
 _ARITHMETIC: dict[str, Any] = {
@@ -36,7 +37,7 @@ _INTEGER = re.compile(
     r"(0[xX][0-9a-fA-F]+|0[bB][01]+|0[0-7]*|[1-9][0-9]*)([uU]?[lL]{0,2}|[lL]{1,2}[uU])"
 )
 _CAUSES = {
-    "subscript_expression": "Subscripts are not supported; use a plain name, or quote one as `a[0]`",
+    "subscript_expression": SUBSCRIPTS,
     "assignment_expression": "Make this assignment a statement of its own. To compare, write ==",
     "update_expression": "Make this step a statement of its own",
 }
@@ -90,7 +91,7 @@ class _Translator:
         cause = (
             f"Expected {node.type!r} here" if node.is_missing else "C's syntax does not allow this"
         )
-        self.source.fail(self.token(node).at, cause.replace("'identifier'", "an operand"))
+        raise self.source.error(self.token(node).at, cause.replace("'identifier'", "an operand"))
 
     def token(self, node: Any) -> Token:
         n = bisect.bisect_left(self.starts, node.start_byte)
@@ -112,9 +113,7 @@ class _Translator:
         depth = max((n for n, scope in enumerate(self.scopes) if name in scope), default=0)
         if isinstance(context, ast.Del) and self.scopes[depth].get(name):
             context = ast.Load()
-        return self.at(
-            node, ast.Name(".".join([name, *fields]) + f"\0{depth}" * bool(depth), context)
-        )
+        return self.at(node, ast.Name(at_depth(".".join([name, *fields]), depth), context))
 
     # Statements.
 
@@ -272,12 +271,8 @@ class _Translator:
         for _, operator, operand in reversed(run):
             sign, other = operator.type, self.expression(operand)
             if sign in _COMPARISONS:
-                is_chain = (
-                    last in _COMPARISONS
-                    or operand.type == "binary_expression"
-                    and operand.children[1].type in _COMPARISONS
-                )
-                if self.guessed and is_chain:
+                inner = operand.children[1].type if operand.type == "binary_expression" else ""
+                if self.guessed and (last in _COMPARISONS or inner in _COMPARISONS):
                     self.source.fail(
                         self.token(operator).at,
                         "In C this compares with the 0 or 1 of the comparison beside it. Join the "
@@ -289,7 +284,7 @@ class _Translator:
             elif sign in _ARITHMETIC:
                 value = ast.BinOp(value, _ARITHMETIC[sign](), other)
             else:
-                value = Unreadable(f"The operator {sign} is not supported", [value, other], False)
+                value = Unreadable(f"The operator {sign} is not supported", [value, other])
             value, last = self.at(operator, value), sign
         return value
 
@@ -313,14 +308,14 @@ class _Translator:
         """Its type is the first that holds it, of those that its base and suffix allow."""
         match = _INTEGER.fullmatch(node.text.decode().replace("'", "")[: 2 * MAX_DIGITS])
         if not match:
-            return Unreadable("This is not a plain integer. To multiply, use *", [], False)
+            return Unreadable("This is not a plain integer. To multiply, use *", [])
         digits, suffix = match[1], match[2].lower()
         value = int(digits, 8 if re.match("0[0-7]", digits) else 0)
         for kind in ("int32_t", "uint32_t", "int64_t", "uint64_t")[2 * ("l" in suffix) :]:
             is_allowed = kind[0] == "u" if "u" in suffix else kind[0] == "i" or digits[0] == "0"
             if is_allowed and value.bit_length() <= abs(WIDTHS[kind]) - (kind[0] == "i"):
                 return Literal(value, kind)
-        return Unreadable("No integer type of C holds this number", [], False)
+        return Unreadable("No integer type of C holds this number", [])
 
     def unreadable(self, node: Any, escapes: bool) -> ast.expr:
         """Any variable that is assigned, stepped, pointed to or passed on may have changed."""

@@ -10,15 +10,16 @@ from fusersym.errors import FormulaError
 from fusersym.symbolic.bridge import read, substituted, write, write_condition
 from fusersym.symbolic.conditions import Condition
 from fusersym.symbolic.functions import Expr, is_size, symbol
-from fusersym.symbolic.hardware import is_hardware_index
+from fusersym.symbolic.hardware import is_cuda_index, is_hardware_index
 from fusersym.symbolic.limits import MAX_LENGTH, TOO_DEEP, excess
 from fusersym.symbolic.reading.c_syntax import parse_c
 from fusersym.symbolic.reading.integers import BOOL, Need, Value
-from fusersym.symbolic.reading.interpreter import Entry, Inner, Interpreter
+from fusersym.symbolic.reading.interpreter import Interpreter
 from fusersym.symbolic.reading.languages import Language, checked_language, guess
 from fusersym.symbolic.reading.nodes import spelled
 from fusersym.symbolic.reading.python_syntax import parse_python
 from fusersym.symbolic.reading.source import Source, offset, placed
+from fusersym.symbolic.reading.variables import Entry, Inner
 from fusersym.symbolic.terms import (
     FALSE,
     TRUE,
@@ -111,8 +112,9 @@ def joined(readings: list[Reading]) -> Reading:
 
 def _refuse_both(python: str, c: str) -> None:
     raise FormulaError(
-        f"This text can be read in two ways, whose values can differ. In Python it is\n    {python}\n"
-        f"and in C it is\n    {c}\nWrite it in one language, or name that with language=."
+        "This text can be read in two ways, whose values can differ. "
+        f"In Python it is\n    {python}\nand in C it is\n    {c}\n"
+        "Write it in one language, or name that with language=."
     )
 
 
@@ -135,11 +137,17 @@ def read_code(
         tree = parse_c(source, language is None) if found == "c" else parse_python(source)
         last = tree[-1] if tree and found != "c" and outputs is None else None
         if isinstance(last, ast.Expr) and _is_result(tree):
-            tree[-1] = placed(ast.Return(last.value), offset(last))
+            value = last.value
+            listed = (
+                placed(ast.Tuple(value.elts), offset(value))
+                if isinstance(value, ast.List)
+                else value
+            )
+            tree[-1] = placed(ast.Return(listed), offset(last))
         if found != "mixed":
             return _reading(source, found, tree, inputs, outputs)
         _refuse_unclear_precedence(source, tree)
-        ours, theirs = (_reading(source, x, tree, inputs, outputs) for x in ("python", "c"))  # type: ignore[arg-type]
+        ours, theirs = (_reading(source, x, tree, inputs, outputs) for x in ("python", "c"))
         return replace(ours, rivals=tuple(read(x) for _, x in theirs.outputs))
     except RecursionError:
         raise FormulaError(f"{TOO_DEEP}.") from None
@@ -179,24 +187,23 @@ def _reading(
 ) -> Reading:
     code = Interpreter(source, language, inputs)
     code.run(tree)
-    values, guards = _outputs(code, outputs)
-    renamed, aliases = _renamings(code, [value for _, value in values])
-    if problem := next(filter(None, (excess(x.formula) for _, x in values)), None):
+    named, guards = _outputs(code, outputs)
+    values = [code.frame.ended, *(value for _, value in named)]
+    renamed, aliases = _renamings(code, values)
+    if problem := next(filter(None, (excess(x.formula) for x in values)), None):
         raise FormulaError(f"{problem}.")
-    unsigned = [
-        (read(symbol(name)), kind)
-        for name, kind in code.free.items()
-        if not kind.signed and name not in inputs and "." not in name and not is_size(symbol(name))
-    ]
-    guards += [apply("<=", ZERO, x) for x, _ in unsigned]
-    guards += [apply("<", x, constant(kind.end)) for x, kind in unsigned]
-    needs = frozenset().union(code.frame.ended.needs, *(value.needs for _, value in values))
+    needs = frozenset().union(*(value.needs for value in values))
     for need in sorted((x for x in needs if x.condition == FALSE), key=lambda x: x.at):
         source.fail(need.at, need.fault.replace(source.place(need.at), "This"))
-    variables = {spelled(name): entry for name, entry in code.frame.variables.items()}
+
+    names = frozenset().union(*(value.names for value in values)) - {*aliases.values()}
+    for name in sorted(names - inputs):  # An unsigned name with no range has that of its type.
+        x, kind = symbol(name), code.free[name]
+        if not kind.signed and not is_cuda_index(name) and not is_size(x):
+            guards += [apply("<=", ZERO, read(x)), apply("<", read(x), constant(kind.end))]
     return Reading(
         tuple(
-            (name, (write_condition if x.type == BOOL else write)(x.formula)) for name, x in values
+            (name, (write_condition if x.type == BOOL else write)(x.formula)) for name, x in named
         ),
         needs,
         frozenset(code.arithmetic.wraps),
@@ -205,53 +212,54 @@ def _reading(
         aliases,
         {
             read(symbol(name)).atoms[0]: value.number
-            for name, entry in variables.items()
-            if name and name not in code.free and name not in aliases and name not in inputs
+            for name, entry in _by_spelling(code).items()
+            if name and name not in (*code.free, *aliases, *inputs)
             if isinstance(value := entry.value if isinstance(entry, Inner) else entry, Value)
         },
         language,
-        frozenset().union(*(value.names for _, value in values)) - {*aliases.values()},
+        names,
     ).renamed(renamed)
+
+
+def _by_spelling(code: Interpreter) -> dict[str, Entry]:
+    """The variables by the user's names. Of several with one name, it is the outermost."""
+    variables = code.frame.variables | code.escaped
+    return {spelled(name): variables[name] for name in sorted(variables, reverse=True)}
 
 
 def _outputs(
     code: Interpreter, names: tuple[str, ...] | None
 ) -> tuple[list[tuple[str | None, Value]], list[Poly]]:
     """The values that were asked for, and the conditions under which the code reaches them."""
-    frame = code.frame
+    frame, variables = code.frame, _by_spelling(code)
     if names is None and frame.result is not None:
         results = frame.result if isinstance(frame.result, tuple) else (frame.result,)
-        known = {id(entry): spelled(name) for name, entry in frame.variables.items()}
-        return [(known.get(id(value)), value) for value in results], [frame.ended.formula]
-    if names is None and code.last is None:
-        raise FormulaError("The text has no formula, and assigns no integer.")
-    variables: dict[str, Entry] = {
-        spelled(name): x for name, x in sorted(frame.variables.items(), reverse=True)
-    }
+        known = {id(entry): name for name, entry in variables.items()}
+        return [(known.get(id(x)), x) for x in results], [
+            frame.ended.formula,
+            opposite(frame.empty),
+        ]
+    advice = ""
+    if names is None:
+        if code.last is None:
+            raise FormulaError("The text has no formula, and assigns no integer.")
+        names = (spelled(code.last),)
+        variables[names[0]] = code.escaped.get(code.last) or frame.variables[code.last]
+        advice = "\nThe last name assigned is the output, unless outputs= names others."
     values: list[tuple[str | None, Value]] = []
-    guards = [] if frame.ended.formula == TRUE else [opposite(frame.ended.formula)]
-    for name in names or (spelled(code.last or ""),):
-        entry = variables.get(name) if names else frame.variables[code.last or ""]
-        if entry is None and (name in code.inputs or name in code.free):
-            entry = Value(read(symbol(name)))
+    guards = [opposite(frame.early)]
+    for name in names:
+        is_input = name not in variables and (name in code.inputs or name in code.free)
+        entry = code.unknown(name) if is_input else variables.get(name)
         if entry is None:
-            raise FormulaError(
-                f"The code does not assign {name}. It has {', '.join(filter(None, variables)) or 'no names'}."
-            )
+            listed = ", ".join(sorted(filter(None, variables))) or "no names"
+            raise FormulaError(f"The code does not assign {name}. It has {listed}.")
         if isinstance(entry, FormulaError):
-            advice = (
-                ""
-                if names
-                else "\nThe last name assigned is the output, unless outputs= names others."
-            )
             raise FormulaError(f"{name} cannot be read. {entry}{advice}")
         if isinstance(entry, Inner):
             guards.append(entry.where)
             entry = entry.value
-        if isinstance(entry, tuple):
-            values += [(None, value) for value in entry]
-        else:
-            values.append((name, entry))
+        values += [(None, x) for x in entry] if isinstance(entry, tuple) else [(name, entry)]
     return values, guards
 
 
@@ -280,8 +288,8 @@ def _renamings(
         elif clash := next((x for x in indices if x in used or x.key[1] in code.inputs), None):
             code.source.fail(
                 at,
-                f"{name} has a range, so it is an input, but here it is computed from {clash.key[1]}, "
-                "which is one too. Give a range to only one of them",
+                f"{name} has a range, so it is an input, but here it is computed from "
+                f"{clash.key[1]}, which is one too. Give a range to only one of them",
             )
     aliases = {name: atom.key[1] for atom, name in names.items()}
     return {atom: read(symbol(name)) for atom, name in names.items()}, aliases

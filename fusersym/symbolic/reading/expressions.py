@@ -4,6 +4,7 @@ import ast
 import functools
 from typing import Any, NoReturn
 
+from fusersym.errors import FormulaError
 from fusersym.symbolic.bridge import read
 from fusersym.symbolic.functions import symbol
 from fusersym.symbolic.reading import library
@@ -12,8 +13,8 @@ from fusersym.symbolic.reading.c_tokens import WIDTHS
 from fusersym.symbolic.reading.integers import ANY, BOOL, Arithmetic, Type, Value
 from fusersym.symbolic.reading.languages import Language
 from fusersym.symbolic.reading.library import Results
-from fusersym.symbolic.reading.nodes import Cast, Literal, Unreadable
-from fusersym.symbolic.reading.source import Source, offset
+from fusersym.symbolic.reading.nodes import Cast, Literal, Unreadable, dotted
+from fusersym.symbolic.reading.source import Source, offset, placed
 from fusersym.symbolic.terms import FALSE, TRUE, Op, constant
 
 SIGNS: dict[type, str] = {
@@ -37,6 +38,7 @@ _HINTS = (
 )
 """These tell Triton's compiler about their first operand, and return it."""
 MOST_STEPS = 100_000
+SUBSCRIPTS = "Subscripts are not supported; use a plain name, or quote one as `a[0]`"
 
 
 class Expressions:
@@ -55,8 +57,11 @@ class Expressions:
         """The result of a call, if the text defines that function."""
         raise NotImplementedError
 
+    def error(self, node: ast.AST, cause: str) -> FormulaError:
+        return self.source.error(offset(node), cause)
+
     def fail(self, node: ast.AST, cause: str) -> NoReturn:
-        self.source.fail(offset(node), cause)
+        raise self.error(node, cause)
 
     def at(self, node: ast.AST) -> Arithmetic:
         """The arithmetic, whose errors and needs will point at `node`."""
@@ -80,7 +85,7 @@ class Expressions:
                 return Value(constant(number), self.type_of(kind, node))
             case ast.Name() | ast.Attribute() if name := dotted(node):
                 return self.variable(name, node)
-            case ast.Tuple(items) | ast.List(items) if items:
+            case ast.Tuple(items) if items:
                 return tuple(map(self.value, items))
             case ast.UnaryOp(operator, operand):
                 value = self.value(operand)
@@ -103,9 +108,13 @@ class Expressions:
                 return self._subscript(node, base, index)
             case ast.Call():
                 return self._call(node)
+            case ast.List():
+                cause = "A list may change, so it cannot be followed. Write a tuple"
             case Unreadable(cause):
-                self.fail(node, cause)
-        self.fail(node, "This is not integer arithmetic")
+                pass
+            case _:
+                cause = "This is not integer arithmetic"
+        raise self.error(node, cause)
 
     def count_step(self, node: ast.AST) -> None:
         self.steps += 1
@@ -164,15 +173,15 @@ class Expressions:
         return tuple(self.at(node).select(test, *pair) for pair in zip(a, b, strict=True))
 
     def _subscript(self, node: ast.AST, base: ast.expr, index: ast.expr) -> Value:
+        if isinstance(base, ast.List):  # A list is read only here, where nothing can change it.
+            base = placed(ast.Tuple(base.elts), offset(base))
         found = self.results(base)
         items = index.elts if isinstance(index, ast.Tuple) else [index]
         kept = [isinstance(x, ast.Slice) and not any((x.lower, x.upper, x.step)) for x in items]
         added = [isinstance(x, ast.Constant) and x.value is None for x in items]
         if isinstance(found, Value):
             if not all(map(max, kept, added)):
-                self.fail(
-                    node, "Subscripts are not supported; use a plain name, or quote one as `a[0]`"
-                )
+                self.fail(node, SUBSCRIPTS)
             self.at(node)
             return self.blocks.with_axes(found, kept)
         return self._item(node, found, self.value(index))
@@ -240,12 +249,3 @@ class Expressions:
         if not (found := self.value(node).number).is_constant:
             self.fail(node, "Expected a number")
         return found.offset
-
-
-def dotted(node: ast.AST) -> str | None:
-    """A name with its fields, such as ``threadIdx.x``."""
-    fields = []
-    while isinstance(node, ast.Attribute):
-        fields.append(node.attr)
-        node = node.value
-    return ".".join([node.id, *reversed(fields)]) if isinstance(node, ast.Name) else None

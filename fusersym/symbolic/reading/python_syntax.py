@@ -138,7 +138,7 @@ class _Parser:
         with suppress(ValueError):
             if not token.text.isdigit() and float(token.text) >= 0:
                 return "0.5 "
-        self.source.fail(token.at, "This is not a plain integer. To multiply, use *")
+        raise self.source.error(token.at, "This is not a plain integer. To multiply, use *")
 
     def origin(self, line: int, column: int) -> int:
         at = self.starts[min(line, len(self.starts)) - 1] + column

@@ -230,8 +230,8 @@ class Normaliser:
         for n, operand in enumerate(operands):
             rest = (m for m in reversed(range(len(operands))) if m != n and operands[m].atom)
             related = (operands[m] for m in rest if not symbols[m].isdisjoint(symbols[n]))
-            related = filter(self.is_safe, related)  # It may rely on this one to keep it from 0.
-            others = list(itertools.islice(related, _MOST_NEIGHBOURS))
+            # An operand that may divide by zero could be relying on this one, so it is not assumed.
+            others = list(itertools.islice(filter(self.is_safe, related), _MOST_NEIGHBOURS))
             if others:
                 inner = self._assuming(others if atom.op == "and" else [*map(negation, others)])
                 simpler = inner.normal(operand)

@@ -99,7 +99,7 @@ class Simplifier:
     def _proves_otherwise(self, claim: Poly) -> bool:
         """A normal form can hide a proof, and so can a fact, by changing that form.
 
-        So a claim that holds at every sample is tried with its remainders kept, and with fewer facts.
+        So a claim that holds at every sample is tried in other forms, and with fewer facts.
         """
         if (x := self.normaliser.normal(claim)).is_constant or self.prover.samples.refute(x - 1):
             return x == TRUE
@@ -146,7 +146,7 @@ class Simplifier:
             formula = found.after
 
     def _without_proved(self, formula: Expr | Condition) -> Round | None:
-        """Drop the parts of a condition that are true, though their normal form does not show it."""
+        """Drop the parts of a condition that are true, though their normal form hides it."""
         if isinstance(formula, sympy.Expr):
             return None
         parts = {part: self.expanded(part) for part in conjuncts(formula)}

@@ -272,7 +272,7 @@ class _Proof:
                     yield coarse, fine.poly + found["s"], found["k"]
 
     def holds_in_each_case(self, goal: Poly, v: Atom, used: frozenset[Poly]) -> bool:
-        """Whether `goal` holds for each branch or operand of an extremum, or at both ends of a range."""
+        """Whether `goal` holds for each value that `v` picks from, or at both its ends."""
         a = goal.coefficient(v)
         cases = (
             v.args

@@ -10,6 +10,7 @@ from fusersym.symbolic.terms import (
     BITWISE,
     ONE,
     Atom,
+    Op,
     Poly,
     apply,
     constant,
@@ -17,7 +18,7 @@ from fusersym.symbolic.terms import (
     operands_of,
 )
 
-_OTHER = {"min": "max", "max": "min"}
+_OTHER: dict[str, Op] = {"min": "max", "max": "min"}
 _MOST_PAIRS = 6
 
 
@@ -32,7 +33,7 @@ def regroupings(atom: Atom, atoms: list[Atom], sums: list[Poly]) -> Proposals:
         for c in _shifts(atom, a, b, around):
             yield "shift-if", {"p": test, "a": a - c, "b": b - c, "c": c}
     elif atom.op == "//":
-        yield from _quotient(*atom.args, atoms)
+        yield from _quotient(atom.args[0], atom.args[1], atoms)
     elif atom.op in ("|", "^") and sum(x.op in BITWISE and x.args == atom.args for x in atoms) > 1:
         a, b = first_and_rest(atom)
         yield "or-by-and" if atom.op == "|" else "xor-by-and", {"a": a, "b": b}
@@ -64,7 +65,7 @@ def _extremum(atom: Atom, a: Poly, b: Poly, atoms: list[Atom], around: list[Poly
         name = f"{'divide' if a.atom.op == '//' else 'truncate'}-{op}"
         yield name, {"a": a.atom.args[0], "b": b.atom.args[0], "d": a.atom.args[1]}
     xs, ys = operands_of(a, other), operands_of(b, other)
-    if len(xs) > 1 and len(ys) > 1 and (c := next((x for x in xs if x in ys), None)) is not None:
+    for c in [x for x in xs if x in ys and xs[1:] and ys[1:]][:1]:
         x, y = (apply(other, *(z for z in zs if z != c)) for zs in (xs, ys))
         yield f"factor-{op}", {"a": x, "b": y, "c": c}
 

@@ -94,7 +94,7 @@ def _swapped(old: Poly, new: Poly, x: Poly) -> Poly:
 
 
 def _rewritten(x: Poly, atom: Atom, rewrite: Rewrite, normaliser: Normaliser) -> Poly:
-    """`x` with the left side replaced. That is `atom`, two of its operands, or a product with it."""
+    """`x` with the left side replaced. That is `atom`, two of its operands, or a product."""
     lhs, rhs = rewrite.lhs, rewrite.rhs
     if rewrite.rule.name.endswith("-divided"):  # It gains only by what then cancels.
         rhs = normaliser.normal(rhs)
