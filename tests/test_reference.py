@@ -31,7 +31,7 @@ def objects():
         **{"proof": proof, "claim": proof.claims[0], "fault": proof.counterexample},
         **{"domain": s.domain("y"), "axis": s.domain("y").root[0]},
         **{"traffic": k.traffic(N=8), "layout": k.layout("y", N=8)},
-        "analysis": analysis,
+        **{"analysis": analysis, "m": fs.index_map("i", {"i": (0, 4)})},
         "p": fs.classic_parameters(s.fusion, ar(8, 2)),
     }
 
@@ -48,13 +48,13 @@ def test_what_is_listed_exists_with_those_parameters(objects, owner):
             assert outline(found) == outline(eval(f"lambda {parameters[1:-1]}: 0", {"np": np}))
 
 
-@pytest.mark.parametrize("owner", ["fs", "t", "fusion", "s", "k", "f", "p", "layout"])
+@pytest.mark.parametrize("owner", ["fs", "t", "fusion", "s", "k", "f", "p", "layout", "m"])
 def test_nothing_else_is_public(objects, owner):
     names = fs.__all__ if owner == "fs" else dir(objects[owner])
     assert {name for name in names if not name.startswith("_")} <= LISTED[owner].keys()
 
 
-@pytest.mark.parametrize("command", ["demo", "simplify", "explain", "bench"])
+@pytest.mark.parametrize("command", ["demo", "simplify", "prove", "explain", "bench"])
 def test_flags(command, capsys):
     with pytest.raises(SystemExit):
         main([command, "--help"])

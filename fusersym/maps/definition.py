@@ -79,7 +79,8 @@ class Definition:
 
     @functools.cached_property
     def formulas(self) -> list[Expr]:
-        return [self.properties.context.simplify(x) for x in self.properties.formulas]
+        setting = self.properties.setting
+        return [setting.context.simplify(as_number(x)) for x in setting.unwrapped]
 
     def values(self, given: Mapping[str, Any]) -> tuple[Any, ...]:
         """The outputs at a point. What concerns only the names that are given is checked."""

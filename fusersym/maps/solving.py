@@ -7,6 +7,7 @@ are the outputs themselves. Each step finds more:
     g*u                     gives u,            if g is known and not 0
     g*q + r                 gives q and r,      if g is known and r has at most g values
     u % d                   gives u,            if u has at most d values, or u // d is known
+    u // d                  gives u,            if u % d is known
     u ^ k                   gives u,            if k is known
     a if c else b           is solved for each branch
 
@@ -210,6 +211,8 @@ class _Solver:
         if x.atom:
             self._open(x.atom, y)
             return
+        if fixed := self.loops.fixed(x):
+            self.learn(x - fixed, y - fixed)
         terms, rest = self.parted(x)
         u, y = x - rest, y - self.value(rest)
         if len(terms) == 1 and (not rest or u not in self.known):
@@ -256,6 +259,11 @@ class _Solver:
                 self.learn(atom.args[0], y)
             case "%" if self.express(atom.args[1]) is not None and self.proves(atom.args[1] - 1):
                 self._remainder(atom.args[0], atom.args[1], y)
+            case "//" if (low := self.express(apply("%", *atom.args))) is not None:
+                if (d := self.express(atom.args[1])) is not None and self.proves(atom.args[1] - 1):
+                    self.learn(atom.args[0], d * y + low)
+            case "/" if (d := self.express(atom.args[1])) is not None:
+                self.learn(atom.args[0], d * y)
             case "^":
                 values = [self.express(x) for x in atom.args]
                 unknown = [x for x, value in zip(atom.args, values, strict=True) if value is None]
@@ -345,21 +353,26 @@ class _Solver:
         return None
 
     def _by_cases(self, test: Poly, splits: int) -> Solution | None:
+        cases = test, negation(test)
+        truths = [{x.atoms[0]: constant(x == case) for x in cases} for case in cases]
+        for atom in walk(test):  # If it tests a bit, that bit is known in both cases.
+            if (
+                atom.op == "%"
+                and atom.args[1] == constant(2)
+                and compare("==", atom.poly, ZERO) in cases
+            ):
+                bits = [constant(case != compare("==", atom.poly, ZERO)) for case in cases]
+                truths = [truth | {atom: bit} for truth, bit in zip(truths, bits, strict=True)]
+                cases = apply("==", atom.poly, bits[0]), apply("==", atom.poly, bits[1])
         solutions = []
-        for case in (test, negation(test)):
+        for case, truth in zip(cases, truths, strict=True):
             solver = _Solver(
                 self.context.assuming(write_condition(case)), self.inputs, self.deadline
             )
-            truths = {x.atoms[0]: constant(x == case) for x in (test, negation(test))}
-            for atom in walk(test):
-                if (
-                    atom.op == "%"
-                    and test == compare("==", atom.poly, ZERO)
-                    and atom.args[1] == constant(2)
-                ):
-                    truths[atom] = constant(case != test)
-            equations = {transform(x, truths): y for x, y in reversed(self.known.items())}
-            if (solution := solver.solved(dict(reversed(equations.items())), splits - 1)) is None:
+            equations: dict[Poly, Poly] = {}
+            for x, y in self.known.items():
+                equations.setdefault(transform(x, truth), y)
+            if (solution := solver.solved(equations, splits - 1)) is None:
                 return None
             solutions.append(solution)
         first, second = solutions

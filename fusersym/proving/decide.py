@@ -44,9 +44,9 @@ def decide(
 ) -> Verdict:
     """The claim must have a value everywhere. A counterexample also meets what is `assumed`."""
     length = read(claim).size
-    if length <= _SHORT and context.proves(claim):
-        return Verdict("proved")
     domain, failure = Domain(context, claim, assumed), all_of(negate(claim), assumed)
+    if length <= _SHORT and domain.parameters and context.proves(claim):
+        return Verdict("proved")
     found = _evaluated(domain, failure, FIRST_POINTS, seconds)
     if found.status in ("proved", "refuted"):
         return found

@@ -9,7 +9,7 @@ from fusersym.proving.decide import Verdict, decide
 from fusersym.proving.domain import Domain, Point
 from fusersym.proving.overflow import Overflows
 from fusersym.symbolic import Condition, Context, Expr, all_of, formula, less, negate
-from fusersym.symbolic.bridge import read, write, write_condition, write_like
+from fusersym.symbolic.bridge import read, substituted, write, write_condition, write_like
 from fusersym.symbolic.conditions import any_of
 from fusersym.symbolic.evaluation import value_of
 from fusersym.symbolic.hardware import is_hardware_index
@@ -38,6 +38,8 @@ class Setting:
         if overflows.unwrapped:  # A guard is about what the code computes, too.
             guards = (write_condition(transform(x, overflows.unwrapped)) for x in facts)
             self.context = Context(self.context.ranges, guards)
+        self.unwrapped = [substituted(x, overflows.unwrapped) for _, x in reading.outputs]
+        """The outputs as a person would write them, which may lack a value at some points."""
         self.formulas = [write_like(x, self._ideal(read(x))) for _, x in reading.outputs]
 
         self.needs = [
@@ -67,7 +69,7 @@ class Setting:
         Without `ranges`, those of the hardware are left out too.
         """
         problem = self.problem
-        sizes = Domain(self.context, *self.formulas, *formulas).sizes
+        sizes = sorted(Domain(self.context, *self.formulas, *formulas).sizes, key=str)
         unstated = {
             i: ends for i, ends in problem.ranges.items() if ranges and i not in problem.bounded
         }

@@ -180,6 +180,7 @@ def _write_atom(atom: Atom) -> Expr | Condition:
     if atom.op == "if":
         return Select(write_condition(atom.args[0]), *map(write, atom.args[1:]))
     if atom.op in BITWISE:
-        return functools.reduce(_BUILDERS[atom.op], map(write, atom.args))
+        halves = atom.args[: len(atom.args) // 2], atom.args[len(atom.args) // 2 :]
+        return _BUILDERS[atom.op](*(write(apply(atom.op, *half)) for half in halves))
     args = map(write_condition if atom.op in ("and", "or") else write, atom.args)
     return (atom.source or _BUILDERS[atom.op])(*args)

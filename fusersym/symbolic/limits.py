@@ -25,10 +25,16 @@ MAX_DEGREE = 128
 MAX_TERMS = 5_000
 """Terms of one sum, or operands of one function."""
 
+MAX_BIT_OPERANDS = 256
+"""Operands of one bit operation, or terms of a sum that wraps."""
+
 TOO_DEEP = f"The formula is nested more than {MAX_DEPTH} deep"
 TOO_MANY_DIGITS = f"A number may have at most {MAX_DIGITS} digits"
 TOO_MANY_FACTORS = f"A term may have at most {MAX_DEGREE} factors, counting powers"
 TOO_MANY_TERMS = f"A sum may have at most {MAX_TERMS:,} terms, and a function as many operands"
+TOO_MANY_BIT_OPERANDS = (
+    f"A bit operation, or an unsigned sum, may join at most {MAX_BIT_OPERANDS} operands"
+)
 TOO_GREAT = 10**MAX_DIGITS
 
 

@@ -160,6 +160,8 @@ def test_what_cannot_be_followed_is_refused(code, cause, place):
         ("a = 0\nfor b in range(1000):\n for c in range(1000):\n  a += 1", "steps"),
         ("a = i\nfor b in range(100):\n    a = a*a + 1", "factors"),
         ("a = 3\nfor b in range(100):\n    a *= a", "digits"),
+        (" ^ ".join(f"a{n}" for n in range(2000)), "operands"),
+        ("1u + " + " + ".join(f"a{n}" for n in range(2000)), "operands"),
         ("int a = " + "- " * 5000 + "i;", "nested"),
         ("int a = " + "(" * 500 + "i" + ")" * 500, "nested"),
     ],

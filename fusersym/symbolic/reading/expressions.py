@@ -15,7 +15,7 @@ from fusersym.symbolic.reading.languages import Language
 from fusersym.symbolic.reading.library import Results
 from fusersym.symbolic.reading.nodes import Cast, Literal, Unreadable, dotted
 from fusersym.symbolic.reading.source import Source, offset, placed
-from fusersym.symbolic.terms import FALSE, TRUE, Op, constant
+from fusersym.symbolic.terms import Op, constant
 
 SIGNS: dict[type, str] = {
     ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.FloorDiv: "//", ast.Mod: "%", ast.Pow: "**",
@@ -149,16 +149,22 @@ class Expressions:
         return value
 
     def _connective(self, node: ast.BoolOp) -> Value:
-        operands = list(node.values)
-        while isinstance(first := operands[0], ast.BoolOp) and type(first.op) is type(node.op):
-            operands[:1] = first.values
+        pending: list[ast.expr] = [node]
         word: Op = "and" if isinstance(node.op, ast.And) else "or"
-        value = self.value(operands[0])
-        for operand in operands[1:]:
-            is_decided = value.condition == (FALSE if word == "and" else TRUE)
-            other = value if is_decided else self.value(operand)
-            value = self.at(operand).connect(word, value, other)
-        return value
+        values: list[Value] = []
+        while pending and not (values and values[-1].condition == constant(word == "or")):
+            operand = pending.pop()
+            if isinstance(operand, ast.BoolOp) and type(operand.op) is type(node.op):
+                pending += reversed(operand.values)
+            else:
+                values.append(self.value(operand))
+        values += values[-1:] * (len(values) == 1)
+        while len(values) > 1:  # In pairs, so that a long run is not copied for each operand.
+            pairs = zip(values[::2], values[1::2], strict=False)
+            values = [self.at(node).connect(word, *pair) for pair in pairs] + values[
+                len(values) // 2 * 2 :
+            ]
+        return values[0]
 
     def _conditional(self, node: ast.AST, test: Value, body: ast.expr, orelse: ast.expr) -> Results:
         if test.condition.is_constant and self.language != "c":  # In C, both give the type.

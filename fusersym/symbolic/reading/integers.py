@@ -8,7 +8,7 @@ arithmetic must not overflow, and that is kept beside the value as a `Need`.
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, NoReturn
 
-from fusersym.symbolic.limits import MAX_DEGREE, excess
+from fusersym.symbolic.limits import MAX_BIT_OPERANDS, MAX_DEGREE, TOO_MANY_BIT_OPERANDS, excess
 from fusersym.symbolic.reading.languages import Language
 from fusersym.symbolic.reading.source import Source
 from fusersym.symbolic.terms import (
@@ -104,6 +104,8 @@ class Arithmetic:
 
     def result(self, formula: Poly, kind: Type, *operands: Value) -> Value:
         """A value that is computed from `operands`."""
+        if formula.atom and formula.atom.op in BITWISE and formula.atom.args[MAX_BIT_OPERANDS:]:
+            self.fail(TOO_MANY_BIT_OPERANDS)
         if formula.atom:
             self.checked(formula)
         needs, lanes, names = operands[0].needs, operands[0].lanes, operands[0].names
@@ -142,6 +144,8 @@ class Arithmetic:
         return self.needing(value, apply("and", *within), fault, is_overflow=True)
 
     def _wrapped(self, formula: Poly, kind: Type, *operands: Value) -> Value:
+        if len(formula) > MAX_BIT_OPERANDS:
+            self.fail(TOO_MANY_BIT_OPERANDS)
         remainder = apply("%", formula - kind.least, constant(2**kind.bits))
         self.wraps.update(remainder.atoms)
         return replace(self.result(remainder + kind.least, kind, *operands), unwrapped=formula)

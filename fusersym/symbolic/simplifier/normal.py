@@ -108,7 +108,7 @@ class Normaliser:
         ):
             for other in dict.fromkeys(others):
                 agree = compare("==", other, x)
-                is_simple = self.is_safe(other) and all(y.op != "if" for y in (other - x).atoms)
+                is_simple = self.is_safe(other) and all(y.op != "if" for y in walk(other - x))
                 if (
                     is_simple
                     and self._can_assume(where, agree)
