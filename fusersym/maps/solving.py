@@ -70,15 +70,22 @@ def solve(
     """`equations` gives each output's formula its name. None means only that no way was found."""
     if sum(x.size for x in equations) > _LONGEST:
         return None
-    solver = _Solver(context, inputs, time.monotonic() + SECONDS)
+    outputs = {y.atoms[0]: x for x, y in equations.items()}
+    solver = _Solver(context, inputs, outputs, time.monotonic() + SECONDS)
     with contextlib.suppress(TimeoutError):
         return solver.solved(equations, _MOST_SPLITS)
     return None
 
 
 class _Solver:
-    def __init__(self, context: Context, inputs: Sequence[Atom], deadline: float) -> None:
-        self.context, self.inputs, self.deadline = context, inputs, deadline
+    def __init__(
+        self,
+        context: Context,
+        inputs: Sequence[Atom],
+        outputs: Mapping[Atom, Poly],
+        deadline: float,
+    ) -> None:
+        self.context, self.inputs, self.outputs, self.deadline = context, inputs, outputs, deadline
         self.loops = Loops(inputs)
         self.normaliser = context.simplifier.normaliser
         self.known: dict[Poly, Poly] = {}
@@ -353,32 +360,20 @@ class _Solver:
         return None
 
     def _by_cases(self, test: Poly, splits: int) -> Solution | None:
-        cases = test, negation(test)
-        truths = [{x.atoms[0]: constant(x == case) for x in cases} for case in cases]
-        for atom in walk(test):  # If it tests a bit, that bit is known in both cases.
-            if (
-                atom.op == "%"
-                and atom.args[1] == constant(2)
-                and compare("==", atom.poly, ZERO) in cases
-            ):
-                bits = [constant(case != compare("==", atom.poly, ZERO)) for case in cases]
-                truths = [truth | {atom: bit} for truth, bit in zip(truths, bits, strict=True)]
-                cases = apply("==", atom.poly, bits[0]), apply("==", atom.poly, bits[1])
         solutions = []
-        for case, truth in zip(cases, truths, strict=True):
-            solver = _Solver(
-                self.context.assuming(write_condition(case)), self.inputs, self.deadline
-            )
-            equations: dict[Poly, Poly] = {}
-            for x, y in self.known.items():
-                equations.setdefault(transform(x, truth), y)
-            if (solution := solver.solved(equations, splits - 1)) is None:
+        for case, truths in _cases(test):
+            context = self.context.assuming(write_condition(case))
+            solver, equations = _Solver(context, self.inputs, self.outputs, self.deadline), {}
+            for x, y in reversed(self.known.items()):
+                equations[transform(x, truths)] = y
+            atom = expand(case).atom
+            if atom and atom.op in ("<=", "==") and solver.proves(-atom.args[1]):
+                equations[atom.args[1]] = ZERO  # What is tested has only one value in this case.
+            if (solution := solver.solved(dict(reversed(equations.items())), splits - 1)) is None:
                 return None
             solutions.append(solution)
         first, second = solutions
-        if (selector := self.express(test)) is None and (
-            selector := self._selector(test, first)
-        ) is None:
+        if (selector := self.express(test) or self._selector(test, first)) is None:
             return None
         return {v: apply("if", selector, first[v], second[v]) for v in self.inputs}
 
@@ -386,15 +381,27 @@ class _Solver:
         """A test of the outputs, proved to hold just for those of the first branch."""
         proves = self.normaliser.holds
         first = {v: total(x, proves) for v, x in first.items()}
-        outputs = {y.atom: x for x, y in self.known.items() if y.atom and not y.atom.args}
         premises = [read(x) for x in Domain(self.context).premises if self.loops.moves(read(x))]
-        returns = [compare("==", x, y.poly) for y, x in outputs.items()]
+        returns = [compare("==", x, y.poly) for y, x in self.outputs.items()]
         for parts in ([test], [test, *premises], [test, *premises, *returns]):
             selector = transform(apply("and", *parts), first)
-            taken = expand(transform(selector, outputs))
+            taken = expand(transform(selector, self.outputs))
             if self.holds(apply("or", test, negation(taken))):
                 return selector
         return None
+
+
+def _cases(test: Poly) -> Iterator[tuple[Poly, dict[Atom, Poly]]]:
+    """Where a test holds, and where not, each with the atoms whose values that gives."""
+    bits = (x for x in walk(test) if x.op == "%" and x.args[1] == constant(2))
+    bit = next((x for x in bits if compare("==", x.poly, ZERO) in (test, negation(test))), None)
+    for case in (test, negation(test)):
+        truths = {x.atoms[0]: constant(int(x == case)) for x in (test, negation(test))}
+        if bit is None:
+            yield case, truths
+        else:
+            truths[bit] = ZERO if case == compare("==", bit.poly, ZERO) else ONE
+            yield apply("==", bit.poly, truths[bit]), truths
 
 
 def _branch(x: Poly, n: int) -> Poly:

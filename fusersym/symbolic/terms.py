@@ -218,7 +218,7 @@ _LOCK = threading.RLock()
 
 
 def constant(value: int) -> Poly:
-    return Poly({(): value}) if value else ZERO
+    return Poly({(): int(value)}) if value else ZERO
 
 
 def monomial_key(m: Monomial) -> tuple[Any, ...]:

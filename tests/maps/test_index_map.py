@@ -40,6 +40,7 @@ BIJECTIONS = {
     ),
     "evens first": ("a = i // 2 + ((N + 1) // 2 if i % 2 else 0)", {"i": (0, "N")}, [], {"a": "N"}),
     "flipped roll": ("a = N - 1 - (i + G) % N", {"i": (0, "N")}, [], {"a": "N"}),
+    "ring": ("a = i + 1 if i + 1 < N else 0", {"i": (0, "N")}, [], {"a": "N"}),
     "flip": ("a = i*N + N - 1 - j", BOX, [], {"a": "M*N"}),
     "xor": ("a = i*N + (j ^ (i & 3))", BOX, ["N % 4 == 0"], {"a": "M*N"}),
     "xor of a power": ("a = i*N + (j ^ i % N)", BOX, ["N & (N - 1) == 0"], {"a": "M*N"}),
