@@ -10,11 +10,18 @@ from typing import Any
 
 from fusersym.errors import FormulaError
 from fusersym.symbolic.limits import MAX_DIGITS
-from fusersym.symbolic.names import unquoted
 from fusersym.symbolic.reading.c_tokens import WIDTHS, unambiguous
 from fusersym.symbolic.reading.expressions import SUBSCRIPTS
 from fusersym.symbolic.reading.macros import Preprocessor
-from fusersym.symbolic.reading.nodes import Cast, Declare, Define, Literal, Unreadable, at_depth
+from fusersym.symbolic.reading.nodes import (
+    Cast,
+    Declare,
+    Define,
+    Literal,
+    Unreadable,
+    at_depth,
+    identifier,
+)
 from fusersym.symbolic.reading.source import Source, Token, placed
 
 _ARITHMETIC: dict[str, Any] = {
@@ -109,7 +116,7 @@ class _Translator:
     def variable(self, node: Any, context: ast.expr_context) -> ast.Name:
         """A name, with any fields after it, as in ``threadIdx.x``."""
         first, last = (bisect.bisect_left(self.starts, x) for x in node.byte_range)
-        name, *fields = (unquoted(x.text) for x in self.tokens[first:last] if x.kind == "name")
+        name, *fields = (identifier(x.text) for x in self.tokens[first:last] if x.kind == "name")
         depth = max((n for n, scope in enumerate(self.scopes) if name in scope), default=0)
         if isinstance(context, ast.Del) and self.scopes[depth].get(name):
             context = ast.Load()
@@ -189,7 +196,7 @@ class _Translator:
         name = next((x for x in _descendants(declarator) if x.type == "identifier"), None)
         if name is None:
             return self.at(node, Declare(self.at(node, ast.Name("", ast.Store())), kind, given))
-        self.scopes[-1][unquoted(self.token(name).text)] = is_constant
+        self.scopes[-1][identifier(self.token(name).text)] = is_constant
         return self.at(name, Declare(self.variable(name, ast.Store()), kind, given))
 
     def function(self, node: Any) -> ast.stmt:
@@ -204,7 +211,7 @@ class _Translator:
             body = self.block(node.child_by_field_name("body").named_children)
         names = [ast.arg(x.target.id) for x in parameters]
         returns = ast.Constant(self.kind(node.child_by_field_name("type") or declarator))
-        name = unquoted(self.token(declarator).text)
+        name = identifier(self.token(declarator).text)
         made: Any = ast.FunctionDef(
             name,
             ast.arguments([], names, None, [], [], None, []),

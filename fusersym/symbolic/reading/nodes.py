@@ -1,9 +1,11 @@
 """What C has and Python's tree lacks, and questions about the tree."""
 
 import ast
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from fusersym.symbolic.names import unquoted
 from fusersym.symbolic.reading.source import offset, placed
 
 
@@ -57,6 +59,11 @@ class Define(ast.stmt):
     value: ast.expr
 
 
+def identifier(token: str) -> str:
+    """The tree's name for one in the text. A null character in it cannot pass for a depth."""
+    return unquoted(token).replace("\0", "\0-")
+
+
 def at_depth(name: str, depth: int) -> str:
     """In the tree, a C variable of an inner block has its depth after its name."""
     return f"{name}\0{depth}" if depth else name
@@ -64,7 +71,7 @@ def at_depth(name: str, depth: int) -> str:
 
 def spelled(name: str) -> str:
     """The user's name for a variable."""
-    return name.partition("\0")[0]
+    return re.sub(r"\0[0-9]+$", "", name).replace("\0-", "\0") if "\0" in name else name
 
 
 def owner(name: str) -> str:

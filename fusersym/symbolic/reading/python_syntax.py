@@ -12,7 +12,7 @@ from contextlib import suppress
 from typing import NoReturn
 
 from fusersym.symbolic.limits import MAX_DIGITS, MAX_LENGTH, TOO_DEEP, TOO_MANY_DIGITS
-from fusersym.symbolic.names import unquoted
+from fusersym.symbolic.reading.nodes import identifier
 from fusersym.symbolic.reading.source import BLANK, NAME, QUOTED, Source, Token, offset, placed
 
 _TOKEN = re.compile(
@@ -124,7 +124,7 @@ class _Parser:
             case "number":
                 return self.number(token)
             case "name" if not (token.text.isascii() and token.text.isidentifier()):
-                self.names[stand_in := f"{self.prefix}{token.at}"] = unquoted(token.text)
+                self.names[stand_in := f"{self.prefix}{token.at}"] = identifier(token.text)
                 return stand_in
         if not (token.text.isascii() and token.text.replace("\n", "").isprintable()):
             self.source.fail(token.at, f"The character {token.text!a} has no meaning in a formula")
