@@ -18,6 +18,7 @@ RESULTS = {
     "shapes": ("speed.md", "Other shapes"),
 }
 SIGNS: dict[type, str] = {ast.Add: "+", ast.Sub: "-", ast.Lt: "<", ast.LtE: "<=", ast.Eq: "="}
+BITS: dict[type, str] = {ast.BitAnd: "amp", ast.BitOr: "|", ast.BitXor: "xor"}
 
 
 def markdown_table(page: str, heading: str) -> list[list[str]]:
@@ -49,23 +50,38 @@ def _math(node: ast.expr) -> str:
             return f"ceil({_quotient(x, d)})"
         case ast.Call(ast.Name("min" | "max" as name), operands):
             return f"{name}({', '.join(map(_math, operands))})"
+        case ast.Call(ast.Name(name), operands):
+            return f'"{name}"({", ".join(map(_math, operands))})'
+        case ast.BinOp(x, ast.Pow(), k):
+            return f"{_operand(x)}^({_math(k)})"
+        case ast.BinOp(x, sign, y) if type(sign) in BITS:
+            return f"{_operand(x)} thin {BITS[type(sign)]} thin {_operand(y)}"
+        case ast.IfExp(test, a, b):
+            return f'{_branch(a)} "if" {_math(test).replace(", thick", " and")} "else" {_branch(b)}'
+        case ast.BoolOp(ast.Or(), parts):
+            return " or ".join(map(_math, parts))
         case ast.BinOp(x, ast.Mod(), d):
             return f"{_operand(x)} mod {_operand(d)}"
         case ast.BinOp(x, ast.Mult(), y):
             return f"{_operand(x)} {_operand(y)}"
         case ast.BinOp(x, ast.Add() | ast.Sub() as sign, y):
-            return f"{_math(x)} {SIGNS[type(sign)]} {_operand(y)}"
+            return f"{_branch(x)} {SIGNS[type(sign)]} {_operand(y)}"
         case ast.Compare(first, signs, rest):
             links = (f" {SIGNS[type(s)]} {_math(x)}" for s, x in zip(signs, rest, strict=True))
-            return _math(first) + "".join(links)
+            is_bitwise = isinstance(first, ast.BinOp) and type(first.op) in BITS
+            return (_operand if is_bitwise else _math)(first) + "".join(links)
         case ast.BoolOp(ast.And(), parts):
             return ", thick ".join(map(_math, parts))
     raise ValueError(f"Cannot typeset {ast.unparse(node)}.")
 
 
 def _operand(node: ast.expr) -> str:
-    loose = isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add | ast.Sub | ast.Mod)
-    return f"({_math(node)})" if loose or isinstance(node, ast.UnaryOp) else _math(node)
+    loose = isinstance(node, ast.BinOp) and type(node.op) in (ast.Add, ast.Sub, ast.Mod, *BITS)
+    return f"({_math(node)})" if loose or isinstance(node, ast.UnaryOp) else _branch(node)
+
+
+def _branch(node: ast.expr) -> str:
+    return f"({_math(node)})" if isinstance(node, ast.IfExp) else _math(node)
 
 
 def _quotient(x: ast.expr, d: ast.expr) -> str:

@@ -220,11 +220,13 @@ then looks for the cheapest equal formula, in which a division by a size costs f
 constant. A rule fires only where a prover with symbolic bounds establishes its condition.
 
 Each rule is one line of text in `symbolic/simplifier/rules.py`. That line is what the simplifier applies, what a
-derivation cites, what this table prints, and what the tests prove with z3 over all integers.
+derivation cites, what this table prints, and what the tests prove with z3 over all integers, by
+induction for those about bits.
 
+#show <rules>: set block(breakable: true)
 #figure(
   caption: [The rules. Each holds for all integers that meet its condition, wherever its formula does
-    not divide by zero.],
+    not divide by zero. A positive $g$ is a power of two if $g thin amp thin (g - 1) = 0$.],
   rules(),
 ) <rules>
 

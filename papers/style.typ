@@ -54,6 +54,7 @@
 }
 
 #let rules() = ruled(
+  size: 7.5pt,
   ([Rule], [Formula], [Equals], [Provided that]),
   tables.rules.map(((name, lhs, rhs, when)) => (
     raw(name),

@@ -175,6 +175,10 @@ def test_the_last_iteration_does_not_bound_the_others():
     [
         ("(g*q + r) // (g*k)", r"floor((g q + r) \/ (g k))"),
         ("x - (a - b) % d", "x - ((a - b) mod d)"),
+        (
+            "(a if p and q else b) + (x ^ y & 2**(k + 1))",
+            '(a "if" p and q "else" b) + (x thin xor thin (y thin amp thin 2^(k + 1)))',
+        ),
         ("-ceildiv(-x, d)", r"-ceil((-x) \/ d)"),
         ("0 <= r < g and min(a, b) == c", "0 <= r < g, thick min(a, b) = c"),
     ],

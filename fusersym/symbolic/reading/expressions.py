@@ -78,7 +78,10 @@ class Expressions:
         self.count_step(node)
         match node:
             case ast.Constant(int(number)):
-                return Value(constant(int(number)), BOOL if isinstance(number, bool) else ANY)
+                return Value(
+                    self.at(node).checked(constant(number)),
+                    BOOL if isinstance(number, bool) else ANY,
+                )
             case ast.Constant():
                 self.fail(node, "This is not a plain integer")
             case Literal(number, kind):

@@ -192,7 +192,7 @@ class Simplifier:
 
     def _keeps_value(self, before: Poly, after: Poly) -> bool:
         """Whether no division has left the test that kept its divisor from 0."""
-        if not _is_guarded(before):
+        if not _is_guarded(before) or self.normaliser.is_safe(after):
             return True
         had, has = (expand(defined(x, self.normaliser.holds)) for x in (before, after))
         return has in (had, TRUE) or self.normaliser.normal(apply("or", negation(had), has)) == TRUE
@@ -206,6 +206,7 @@ class Simplifier:
     def _present(self, x: Poly, numeric: bool) -> Expr | Condition:
         loops = self.prover.loops
         x = restore(x, self.prover.equations)
-        x = rewrite(x, lambda atom: apply(*loops.sides(atom)) if atom.op in RELATIONS else None)
+        if not numeric or _is_guarded(x):
+            x = rewrite(x, lambda atom: apply(*loops.sides(atom)) if atom.op in RELATIONS else None)
         x = Spelling([x], loops).factored(x)
         return write(x) if numeric else write_condition(x)
