@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -44,7 +43,7 @@ from fusersym.runtime.plan import Plan
 from fusersym.schedule import Schedule
 from fusersym.schedule.launch import DIMENSIONS
 from fusersym.symbolic import Condition, Expr, formula, matched_by_name
-from fusersym.verify import Verification, verify
+from fusersym.verify import Verification, verify, verify_guards
 
 _NARROW = (
     "These 32-bit indices serve each call whose addresses, extents and guards stay below 2**31.",
@@ -220,18 +219,16 @@ class Kernel:
         return "".join(f"{comment} {line}\n" for line in remarks) + code(program)
 
     def verify(self) -> Verification:
-        """Prove, for all sizes, that accesses are in bounds and output elements written once.
+        """Prove, for all sizes, that it computes its fusion, with no race or access out of bounds.
 
         The report has ``ok``, and a ``counterexample`` if one was found.
         """
-        lowered = self._lowered
-        proof = verify(self._program, lowered.indexer, lowered.buffers.external)
-        return replace(proof, assumptions=(*proof.assumptions, *map(formula, lowered.block_facts)))
+        return verify(self._lowered)
 
     def with_guard(self, tensor: TensorRef, condition: Any) -> "Kernel":
         """This kernel with another test that a tensor's indices are in range; True for none.
 
-        It runs only in checked mode, unless ``verify`` proves it.
+        It runs only in checked mode, unless the new guard is proved to make no difference.
         """
         tensor, indexer = self.schedule.fusion[tensor], self._lowered.indexer
         guard = own_guard(indexer, self._program.sizes, tensor, condition)
@@ -300,7 +297,11 @@ class Kernel:
         placement = place(layouts, device)
         if checked and placement.gpu is not None:
             raise LaunchError("Checked mode runs on the CPU. Pass NumPy arrays, and no device.")
-        if self._lowered.indexer.own_guards and not checked and not (report := self.verify()).ok:
+        if (
+            self._lowered.indexer.own_guards
+            and not checked
+            and not (report := verify_guards(self._lowered)).ok
+        ):
             fault = report.counterexample or "it could not be proved safe"
             raise LaunchError(
                 f"This kernel has a replaced guard, and {fault}. Mend the guard, or run it on the "

@@ -1,5 +1,7 @@
 """Kernel IR to numba source for the GPU or the CPU; compiling and launching."""
 
+from dataclasses import replace
+
 from fusersym.backends.cpu.checked import CheckedExecutable
 from fusersym.backends.cpu.launch import CpuExecutable
 from fusersym.backends.cuda import compiler
@@ -13,12 +15,13 @@ from fusersym.backends.printing.writer import Listing
 from fusersym.caches import cached_on_argument
 from fusersym.errors import LaunchError
 from fusersym.kernel_ir import Program
+from fusersym.lowering.elements.folds import with_arithmetic
 from fusersym.target import Target
 
 
 def source(program: Program, device: str, checked: bool = False) -> str:
     """The numba source that is compiled for ``"cpu"`` or ``"cuda"``."""
-    return _listing(program, device, checked).text
+    return _listing(_in_full(program), device, checked).text
 
 
 def ptx(program: Program, target: Target | None = None) -> str:
@@ -29,10 +32,16 @@ def ptx(program: Program, target: Target | None = None) -> str:
 @cached_on_argument
 def load(program: Program, device: str, checked: bool = False, ordinal: int = 0) -> Executable:
     """Compiles a program, unless the same source was compiled lately. ``ordinal`` picks a GPU."""
+    program = _in_full(program)
     listing = _listing(program, device, checked)
     if device == "cuda":
         return CudaExecutable(program, listing, ordinal)
     return (CheckedExecutable if checked else CpuExecutable)(program, listing)
+
+
+@cached_on_argument
+def _in_full(program: Program) -> Program:
+    return replace(program, body=with_arithmetic(program.body))
 
 
 @cached_on_argument

@@ -127,7 +127,7 @@ class Indexer:
     def read_address(self, site: Site, element: Element) -> Expr:
         if self.fusion.is_input(element.tensor):
             return global_address(self.fusion, element, site)
-        storage, leaves = self.storage[element.tensor], self._lookup(site, element)
+        storage, leaves = self.storage[element.tensor], self.lookup(site, element)
         for position in storage.private:
             if not self._same_owner(site, element, position):
                 raise self._foreign(site, element, position)
@@ -175,7 +175,8 @@ class Indexer:
         guard = self.own_guards.get(tensor)
         return Site(tensor, promoted, loops, variables, tuple(leaves), self.context(loops), guard)
 
-    def _lookup(self, site: Site, element: Element) -> tuple[Expr, ...]:
+    def lookup(self, site: Site, element: Element) -> tuple[Expr, ...]:
+        """The index of each of the writer's loops in the iteration that made an element."""
         if (site, element) not in self._lookups:
             self._lookups[site, element] = Lookup(
                 self.sites[element.tensor], element, site
@@ -184,7 +185,7 @@ class Indexer:
 
     def _same_owner(self, reader: Site, element: Element, position: int) -> bool:
         """Whether the reader has the block or thread index, on one axis, that the writer had."""
-        writer, needed = self.sites[element.tensor], self._lookup(reader, element)[position]
+        writer, needed = self.sites[element.tensor], self.lookup(reader, element)[position]
         own = writer.leaves[position]
         if needed == own:
             return True
@@ -195,7 +196,7 @@ class Indexer:
 
     def _foreign(self, reader: Site, element: Element, position: int) -> ScheduleError:
         p, c = self.fusion.names[element.tensor], self.fusion.names[reader.tensor]
-        writer, needed = self.sites[element.tensor], self._lookup(reader, element)[position]
+        writer, needed = self.sites[element.tensor], self.lookup(reader, element)[position]
         kind, fix = writer.loops[position].parallel, f"propagate({c!r}) and inline()"
         if kind.is_thread and not self.fusion.is_output(element.tensor):
             fix += f", or use memory({p!r}, 'shared')"

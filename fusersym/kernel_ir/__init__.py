@@ -15,6 +15,8 @@ from fusersym.kernel_ir.iterations import (
 )
 from fusersym.kernel_ir.nodes import (
     HARDWARE,
+    Access,
+    Accumulate,
     Allocate,
     Apply,
     Argument,
@@ -33,6 +35,7 @@ from fusersym.kernel_ir.nodes import (
     Load,
     MatrixLoad,
     MatrixMultiply,
+    Maybe,
     Position,
     Program,
     Reinterpret,
@@ -57,6 +60,7 @@ from fusersym.kernel_ir.walks import (
     touched,
     touches,
     touches_in,
+    values,
     values_in,
     walk,
     with_children,
@@ -64,12 +68,13 @@ from fusersym.kernel_ir.walks import (
 )
 
 __all__ = [
-    "HARDWARE", "Allocate", "Apply", "Argument", "AsyncCopy", "AsyncWait", "Barrier", "Block",
-    "Buffer", "Collective", "Convert", "Exchange", "For", "If", "IterationSpace", "Iterations",
-    "Let", "Literal", "Load", "MatrixLoad", "MatrixMultiply", "Position", "Program", "Reinterpret",
-    "Select", "Statement", "Store", "Ticket", "Touch", "UDiv", "UMod", "Value", "VectorLoad",
-    "VectorStore", "accesses", "end", "find", "formulas", "formulas_in", "guarded", "launch_space",
-    "loop", "memory_accesses", "preceded", "rewrite", "sequence", "split_declarations",
-    "statements", "symbols_defined", "symbols_used", "touched", "touches", "touches_in",
-    "values_in", "walk", "with_children", "written_out",
+    "HARDWARE", "Access", "Accumulate", "Allocate", "Apply", "Argument", "AsyncCopy", "AsyncWait",
+    "Barrier", "Block", "Buffer", "Collective", "Convert", "Exchange", "For", "If",
+    "IterationSpace", "Iterations", "Let", "Literal", "Load", "MatrixLoad", "MatrixMultiply",
+    "Maybe", "Position", "Program", "Reinterpret", "Select", "Statement", "Store", "Ticket",
+    "Touch", "UDiv", "UMod", "Value", "VectorLoad", "VectorStore", "accesses", "end", "find",
+    "formulas", "formulas_in", "guarded", "launch_space", "loop", "memory_accesses", "preceded",
+    "rewrite", "sequence", "split_declarations", "statements", "symbols_defined", "symbols_used",
+    "touched", "touches", "touches_in", "values", "values_in", "walk", "with_children",
+    "written_out",
 ]  # fmt: skip

@@ -21,6 +21,7 @@ from fusersym.kernel_ir.nodes import (
     For,
     If,
     Let,
+    Maybe,
     Program,
     Statement,
     Ticket,
@@ -45,7 +46,10 @@ class IterationSpace:
         tickets: those that the block holds, each with its value if blocks arrive as launched.
         names: what each of the program's names for a subexpression stands for.
         time: orders the iterations of one thread, across all statements. ``(2, i, 0)`` is the
-            first statement in step ``i`` of a loop, which is itself the third statement.
+            first statement in step ``i`` of a loop, which is itself the third statement. The
+            statements of an ``else`` are numbered from where those of its ``if`` end.
+        at_once: the variables of the loops whose steps have no order.
+        is_certain: whether all these iterations do reach it, which under a `Maybe` is not known.
     """
 
     loops: Mapping[Symbol, Expr] = field(default_factory=dict)
@@ -54,6 +58,8 @@ class IterationSpace:
     tickets: Mapping[Symbol, Expr] = field(default_factory=dict)
     names: Mapping[Symbol, Expr] = field(default_factory=dict)
     time: tuple[Expr, ...] = ()
+    at_once: tuple[Symbol, ...] = ()
+    is_certain: bool = True
 
     def written_out(self, formula: Any) -> Any:
         """A formula of the program without its names, and with ordinary divisions."""
@@ -151,9 +157,11 @@ def statements(program: Program) -> Iterator[tuple[Statement, IterationSpace]]:
     return _statements(program.body, launch_space(program))
 
 
-def _statements(block: Block, outer: IterationSpace) -> Iterator[tuple[Statement, IterationSpace]]:
+def _statements(
+    block: Block, outer: IterationSpace, first: int = 0
+) -> Iterator[tuple[Statement, IterationSpace]]:
     space = outer
-    for number, statement in enumerate(block):
+    for number, statement in enumerate(block, first):
         space = replace(space, time=(*outer.time, S(number)))
         yield statement, space
         match statement:
@@ -162,13 +170,18 @@ def _statements(block: Block, outer: IterationSpace) -> Iterator[tuple[Statement
             case Ticket(ticket, in_order=in_order):
                 space = replace(space, tickets={**space.tickets, ticket: in_order})
             case For(variable, extent, body):
-                yield from _statements(body, space.inside(variable, space.written_out(extent)))
+                inside = space.inside(variable, space.written_out(extent))
+                if statement.at_once:
+                    inside = replace(inside, at_once=(*space.at_once, inside.time[-1]))
+                yield from _statements(body, inside)
+            case Maybe(body):
+                yield from _statements(body, replace(space, is_certain=False))
             case If(condition, body, otherwise):
                 condition = space.written_out(condition)
                 yield from _statements(body, space.where(condition))
                 if otherwise:
                     other = replace(space, otherwise=(*space.otherwise, negate(condition)))
-                    yield from _statements(otherwise, other.where(negate(condition)))
+                    yield from _statements(otherwise, other.where(negate(condition)), len(body))
 
 
 def memory_accesses(

@@ -5,12 +5,13 @@ Indices and conditions are SymPy formulas in those, the loop variables and the s
 count elements. A value never has a 16-bit float type: loads widen, and stores round.
 """
 
+import typing
 from dataclasses import dataclass
 
 import numpy as np
 from sympy import Function, S, Symbol
 
-from fusersym.ir import DType, MemoryType, Scalar, compute_type
+from fusersym.ir import DType, Fold, MemoryType, Scalar, compute_type
 from fusersym.symbolic import Condition, Expr, symbol
 
 HARDWARE = ("bx", "by", "bz", "tx", "ty", "tz")
@@ -156,6 +157,33 @@ class Store:
 
 
 @dataclass(frozen=True)
+class Accumulate:
+    """One move of a fold, whose partial result has a place for each part of its ``state``.
+
+    ``reset`` leaves it with no terms. ``take`` folds in one term, the ``operands``, and ``merge``
+    another partial result. A long sum also keeps ``totals``: ``clear`` empties them, ``carry``
+    moves the latest terms into them, and ``settle`` brings all the terms back into the state.
+    """
+
+    move: typing.Literal["reset", "take", "merge", "clear", "carry", "settle"]
+    fold: Fold
+    state: tuple[Load, ...]
+    totals: tuple[Load, ...] = ()
+    operands: tuple[Value, ...] = ()
+
+
+@dataclass(frozen=True)
+class Access:
+    """A line of a user's kernel touches ``width`` adjacent elements. No value is followed."""
+
+    buffer: Buffer
+    index: Expr
+    width: int = 1
+    kind: typing.Literal["read", "write", "atomic"] = "read"
+    line: int = 0
+
+
+@dataclass(frozen=True)
 class VectorLoad:
     """Fills all of the local buffer ``lanes`` from ``buffer[index:]``, in one aligned access."""
 
@@ -175,12 +203,16 @@ class VectorStore:
 
 @dataclass(frozen=True)
 class For:
-    """``for variable in range(extent)``. An unrolled loop has a constant extent."""
+    """``for variable in range(extent)``. An unrolled loop has a constant extent.
+
+    Steps that run ``at_once``, as the lanes of a Triton block do, have no order among them.
+    """
 
     variable: Symbol
     extent: Expr
     body: "Block"
     unroll: bool = False
+    at_once: bool = False
 
 
 @dataclass(frozen=True)
@@ -191,8 +223,17 @@ class If:
 
 
 @dataclass(frozen=True)
+class Maybe:
+    """Each thread runs the body or not, as something that is no index decides."""
+
+    body: "Block"
+
+
+@dataclass(frozen=True)
 class Barrier:
-    """Waits for the whole block. It is never where only some threads would reach it."""
+    """Waits for the whole block. It must not be where only some threads would reach it."""
+
+    line: int = 0
 
 
 @dataclass(frozen=True)
@@ -282,7 +323,9 @@ class MatrixMultiply:
 
 
 Statement = (
-    AsyncCopy
+    Access
+    | Accumulate
+    | AsyncCopy
     | AsyncWait
     | MatrixLoad
     | MatrixMultiply
@@ -293,6 +336,7 @@ Statement = (
     | VectorStore
     | For
     | If
+    | Maybe
     | Barrier
     | Exchange
     | Ticket

@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 from sympy import Basic, S, Symbol
 
 from fusersym.kernel_ir.nodes import (
+    Access,
+    Accumulate,
     AsyncCopy,
     Block,
     Buffer,
@@ -19,6 +21,7 @@ from fusersym.kernel_ir.nodes import (
     Load,
     MatrixLoad,
     MatrixMultiply,
+    Maybe,
     Reinterpret,
     Statement,
     Store,
@@ -37,7 +40,7 @@ def walk(block: Block) -> Iterator[Statement]:
     """Every statement, each before those that it contains."""
     for statement in block:
         yield statement
-        if isinstance(statement, For | If):
+        if isinstance(statement, For | If | Maybe):
             yield from walk(statement.body)
         if isinstance(statement, If):
             yield from walk(statement.otherwise)
@@ -52,7 +55,7 @@ def with_children(statement: Statement, change: Callable[[Block], Block]) -> Sta
     """The statement with each of the blocks that it holds changed."""
     if isinstance(statement, If):
         return If(statement.condition, change(statement.body), change(statement.otherwise))
-    if isinstance(statement, For):
+    if isinstance(statement, For | Maybe):
         return replace(statement, body=change(statement.body))
     return statement
 
@@ -66,8 +69,10 @@ def values(value: Value) -> Iterator[Value]:
 
 
 def values_in(block: Block) -> Iterator[Value]:
-    """All that a block computes in order to store it."""
-    return (value for store in find(block, Store) for value in values(store.value))
+    """All that a block computes in order to store it, or to fold it in."""
+    for statement in find(block, Store | Accumulate):
+        for whole in (statement.value,) if isinstance(statement, Store) else statement.operands:
+            yield from values(whole)
 
 
 class Touch(NamedTuple):
@@ -89,6 +94,14 @@ def touches(statement: Statement) -> Iterator[Touch]:
                 yield Touch(statement.buffer, statement.index, writes=True)
             else:
                 yield Touch(statement.target, S.Zero, writes=True)
+        case Accumulate(move, _, state, totals, operands):
+            kept = totals if move == "clear" else state + totals
+            read = (v for x in operands for v in values(x) if isinstance(v, Load))
+            loads = dict.fromkeys([*read, *(() if move in ("reset", "clear") else kept)])
+            yield from (Touch(load.buffer, load.index) for load in loads)
+            yield from (Touch(place.buffer, place.index, writes=True) for place in kept)
+        case Access(buffer, index, width, kind):
+            yield Touch(buffer, index, width, writes=kind != "read")
         case VectorLoad(lanes, buffer, index):
             yield Touch(buffer, index, int(lanes.size))
             yield Touch(lanes, S.Zero, int(lanes.size), writes=True)
@@ -171,8 +184,8 @@ def written_out(formula: Any, names: Mapping[Symbol, Expr]) -> Any:
     return replaced(formula, {**names, **divisions})
 
 
-#: The fields that hold a block, or that define a symbol and do not use it.
-_DECLARED = {"body", "otherwise", "variable", "symbol", "scalar", "in_order"}
+#: The fields that hold a block or no formula, or that define a symbol and do not use it.
+_DECLARED = {"body", "otherwise", "variable", "symbol", "scalar", "fold", "in_order"}
 
 
 def _parts(node: Any) -> Iterator[tuple[str, Any]]:

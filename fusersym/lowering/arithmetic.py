@@ -159,24 +159,26 @@ def _invariant(node: Basic, varying: Collection[Symbol]) -> bool:
     return node.free_symbols.isdisjoint(varying)
 
 
+def exact_parts(node: Basic, whole: bool, varying: Collection[Symbol]) -> Iterator[Basic]:
+    """What may not wrap around: the operands of anything but ``+`` and ``*``, and maybe the whole."""
+    if whole and isinstance(node, sympy.Expr):
+        yield node
+    if not _invariant(node, varying):
+        for operand in node.args:
+            yield from exact_parts(operand, not isinstance(node, Add | Mul), varying)
+
+
 def peaks(body: Block, ranges: Mapping[Symbol, Expr], sizes: Context) -> tuple[Expr, ...]:
     """Formulas in the sizes that bound, in magnitude, every value that may not wrap around.
 
-    Those are the loop extents and the operands of anything but ``+`` and ``*``. An address lies
-    in its buffer, however large its terms, so the buffer's size stands for it.
+    An address lies in its buffer, however large its terms, so the buffer's size stands for it.
     """
-
-    def exact(node: Basic, whole: bool) -> Iterator[Basic]:
-        if whole and isinstance(node, sympy.Expr):
-            yield node
-        if not node.free_symbols.isdisjoint(ranges):
-            for operand in node.args:
-                yield from exact(operand, not isinstance(node, Add | Mul))
-
     found = dict.fromkeys(formulas_in(body))
     accesses = list(touches_in(body))
     addresses = {touch.index for touch in accesses}
-    values = dict.fromkeys(value for f in found for value in exact(f, f not in addresses))
+    values = dict.fromkeys(
+        value for f in found for value in exact_parts(f, f not in addresses, ranges)
+    )
     positions = (value.index for value in values_in(body) if isinstance(value, Position))
     spans = (touch.buffer.size - 1 for touch in accesses)
     bounds = map(sizes.bounds(ranges), (*values, *positions))

@@ -11,6 +11,7 @@ from fusersym.maps.definition import Definition, derived
 from fusersym.maps.properties import replacing
 from fusersym.proving.decide import decide
 from fusersym.proving.domain import Point, holding
+from fusersym.proving.report import Verification
 from fusersym.symbolic import (
     Condition,
     Context,
@@ -27,7 +28,6 @@ from fusersym.symbolic.evaluation import value_of
 from fusersym.symbolic.names import unused_names
 from fusersym.symbolic.reading.code import Reading, joined
 from fusersym.symbolic.terms import Atom, Poly, walk
-from fusersym.verify.report import Verification
 
 
 def inverse(m: Definition) -> Definition:

@@ -14,6 +14,7 @@ from fusersym.explain.traffic import AccessCost, Traffic
 from fusersym.maps import combining, views
 from fusersym.maps.definition import Definition, define
 from fusersym.maps.properties import Properties
+from fusersym.proving.report import Verification
 from fusersym.symbolic import (
     Expr,
     symbol,
@@ -23,7 +24,6 @@ from fusersym.symbolic.names import split_names, unused_names
 from fusersym.symbolic.reading.languages import checked_language
 from fusersym.symbolic.simplifier.context import Range
 from fusersym.symbolic.styles import written
-from fusersym.verify.report import Verification
 
 _MOST_DISPLAYED = 1 << 12
 """A map that has more points at small sizes is displayed with no picture."""

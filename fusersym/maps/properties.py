@@ -12,10 +12,11 @@ from sympy import Dummy, Symbol
 
 from fusersym.errors import FusersymError
 from fusersym.maps.guessing import bit_inverse, table_inverse
-from fusersym.maps.solving import solve
 from fusersym.proving.decide import FIRST_POINTS, MOST_POINTS, Verdict, decide
 from fusersym.proving.domain import Domain, Point, holding
+from fusersym.proving.report import Claim
 from fusersym.proving.setting import Setting
+from fusersym.proving.solving import solve
 from fusersym.symbolic import (
     Condition,
     Context,
@@ -37,7 +38,6 @@ from fusersym.symbolic.intervals import SymbolicIntervals
 from fusersym.symbolic.partial import total
 from fusersym.symbolic.simplifier.context import Range
 from fusersym.symbolic.terms import Atom, Poly, walk
-from fusersym.verify.report import Claim
 
 _SIZES_TRIED = 40
 

@@ -7,6 +7,7 @@ import sympy
 
 from fusersym.errors import FormulaError
 from fusersym.proving.domain import Point
+from fusersym.proving.report import Verification
 from fusersym.proving.setting import Setting
 from fusersym.symbolic import Condition, conjuncts, formula
 from fusersym.symbolic.bridge import read
@@ -14,7 +15,6 @@ from fusersym.symbolic.convert import only_output
 from fusersym.symbolic.evaluation import value_of
 from fusersym.symbolic.reading.languages import stated_or_c
 from fusersym.symbolic.simplifier.problem import state
-from fusersym.verify.report import Verification
 
 _SHORT = 120
 

@@ -14,13 +14,13 @@ import sympy
 from fusersym.errors import FusersymError
 from fusersym.proving.cases import by_cases
 from fusersym.proving.domain import Domain, Point
+from fusersym.proving.encoding import BitVectors, Encoding
+from fusersym.proving.report import Status
 from fusersym.symbolic import Condition, Context, all_of, negate
 from fusersym.symbolic.bridge import read
 from fusersym.symbolic.intervals import NumericIntervals
 from fusersym.symbolic.simplifier.contradictions import Solver
 from fusersym.symbolic.terms import BITWISE, walk
-from fusersym.verify.encoding import BitVectors, Encoding
-from fusersym.verify.report import Status
 
 #: How many points are evaluated before the solvers are asked, and how many after.
 FIRST_POINTS, MOST_POINTS = 20_000, 1 << 21

@@ -8,6 +8,7 @@ from fusersym.kernel_ir import Iterations
 from fusersym.proving.decide import Verdict, decide
 from fusersym.proving.domain import Domain, Point
 from fusersym.proving.overflow import Overflows
+from fusersym.proving.report import Claim, Verification
 from fusersym.symbolic import Condition, Context, Expr, all_of, formula, less, negate
 from fusersym.symbolic.bridge import read, substituted, write, write_condition, write_like
 from fusersym.symbolic.conditions import any_of
@@ -20,7 +21,6 @@ from fusersym.symbolic.terms import (
     transform,
     walk,
 )
-from fusersym.verify.report import Claim, Verification
 
 
 class Setting:

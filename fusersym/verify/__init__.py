@@ -1,4 +1,12 @@
-"""Proofs that a lowered kernel stays in bounds, and writes each output element once."""
+"""Proofs about the kernel IR, for all sizes.
 
-from fusersym.verify.claims import verify
-from fusersym.verify.report import Claim, Counterexample, Verification
+`safety.py` has the claims that suit any kernel, and `claims.py` adds that one of ours computes its
+fusion. A claim is a list of goals (`goals.py`), and `verdicts.py` has each proved or refuted.
+"""
+
+from fusersym.proving.report import Claim, Counterexample, Verification
+from fusersym.verify.claims import verify, verify_guards
+from fusersym.verify.goals import Fault, Goal
+from fusersym.verify.prover import GoalProver
+from fusersym.verify.safety import safety
+from fusersym.verify.verdicts import judge

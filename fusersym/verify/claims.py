@@ -1,83 +1,106 @@
-"""The claims that are made of every kernel, and the verdict on each."""
+"""The claims that are made of a lowered kernel. Together they say that it computes its fusion."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
-from functools import partial
+from collections.abc import Iterator
 
-from fusersym.indexing import Indexer
-from fusersym.ir import MemoryType, Tensor
-from fusersym.kernel_ir import Buffer, Program, memory_accesses
+from fusersym.kernel_ir import Buffer
+from fusersym.lowering import Lowered
 from fusersym.lowering.memory.vectors import uses_tensor_cores
+from fusersym.proving.report import Claim, Verification
 from fusersym.symbolic import formula
-from fusersym.verify.bounds import division_goals, in_bounds
-from fusersym.verify.counterexamples import Check, not_written_once, out_of_bounds, search
-from fusersym.verify.once import WrittenOnce
+from fusersym.verify import widths
+from fusersym.verify.dataflow import Dataflow
+from fusersym.verify.goals import Goal
+from fusersym.verify.iterations import as_an_element
+from fusersym.verify.meaning import Meaning
+from fusersym.verify.once import written_once
 from fusersym.verify.own_guards import SameWork
-from fusersym.verify.prover import Goal, GoalProver
-from fusersym.verify.report import Claim, Verification
+from fusersym.verify.prover import GoalProver
+from fusersym.verify.safety import bounds, by_buffer, others, races
 from fusersym.verify.tickets import Tickets
+from fusersym.verify.verdicts import judge
+from fusersym.verify.visits import Visit
 
-#: A statement, the goals that prove it, and how to evaluate it at given sizes, if at all.
-Task = tuple[str, Iterable[Goal], Check | None]
+_TRUSTS = (
+    "the simplifier and z3",
+    "the arithmetic of each operation and fold, in any order of the terms",
+    "that cache, recompute and rfactor keep a fusion's meaning",
+    "the backend",
+)
 
 
-def verify(program: Program, indexer: Indexer, external: Mapping[Tensor, Buffer]) -> Verification:
-    """Judge a program. The indexer supplies the transforms, the launch's facts, and guesses."""
-    fusion, tickets = indexer.fusion, Tickets(indexer, program)
-    facts = (*indexer.facts, *fusion._nonempty)
-    prover = GoalProver(program.sizes, frozenset(fusion.stride_symbols), facts, tickets.counts)
+def verify(lowered: Lowered) -> Verification:
+    """Judge a program. Its indexer supplies the definitions, the launch's facts, and guesses."""
+    indexer, external = lowered.indexer, lowered.buffers.external
+    tickets = Tickets(indexer, lowered.program)
+    prover = _prover(lowered, tickets)
+    flow, found = Dataflow(prover), by_buffer(prover)
 
-    tasks = list(_bounds(program, indexer, external))
-    for output in dict.fromkeys(fusion.outputs):
+    claims = [*_bounds(lowered, prover, found)]
+    settled = []
+    for output in dict.fromkeys(indexer.fusion.outputs):
         buffer = external[output]
         valid = "valid " * any(axis.start or axis.stop for axis in output.domain.shown)
-        tasks.append(
-            (
-                f"each {valid}element of {buffer.name} is written exactly once",
-                WrittenOnce(prover, tickets, indexer, program, output, buffer).goals(),
-                partial(not_written_once, program, output, buffer),
-            )
-        )
-    if goals := list(division_goals(program)):
-        tasks.append(("no index divides by zero, or has an unsigned operand below 0", goals, None))
+        statement = f"each {valid}element of {buffer.name} is written exactly once"
+        goals = written_once(prover, indexer, tickets, output, buffer, flow.writes[buffer])
+        claims.append(judge(prover, statement, goals, kind="once", buffer=buffer.name))
+        if claims[-1].status == "proved" and all(x.touch.writes for x in found.get(buffer, ())):
+            settled.append(buffer)
+    claims += _own_guards(lowered, prover)
+
+    meaning = Meaning(flow, indexer, lowered.buffers, lowered.block_facts)
+    statement = "each read gets the element that the definition asks for, after it is written"
+    claims.append(judge(prover, statement, meaning.reads(), kind="reads"))
+    for site in meaning.reductions:
+        name = indexer.fusion.names[site.tensor]
+        statement = f"{name} folds each of its terms exactly once"
+        claims.append(judge(prover, statement, meaning.folds(site), kind="folds", buffer=name))
     if tickets.counts:
-        tasks.append(("the blocks of each reduction have their own counter", tickets.goals(), None))
-    for tensor, guard in indexer.own_guards.items():
-        same = SameWork(indexer, program, indexer.sites[tensor], guard)
-        statement = f"the new guard of {fusion.names[tensor]} lets through the same work"
-        tasks.append((statement, same.goals(), same.difference))
-        if uses_tensor_cores(same.site):
-            statement = f"the tensor cores of {fusion.names[tensor]} can use each test of its guard"
-            tasks.append((statement, same.separable(), None))
+        statement = "the blocks of each reduction have their own counter"
+        claims.append(judge(prover, statement, tickets.goals(), kind="tickets"))
+    claims += [*races(prover, found, settled), *others(prover, found)]
+    statement = "no index overflows the width that a launch chooses"
+    claims.append(judge(prover, statement, widths.fit(lowered), kind="widths"))
+    return Verification(tuple(claims), _assumptions(lowered), _TRUSTS)
 
-    def judge(statement: str, goals: Iterable[Goal], check: Check | None) -> Claim:
-        if (unproved := next((goal for goal in goals if not prover.proves(goal)), None)) is None:
-            return Claim(statement, "proved")
-        if check is None:
-            return Claim(statement, "unknown")
-        return search(prover, statement, unproved, check, exact=not tickets.counts)
 
-    return Verification(tuple(judge(*task) for task in tasks), tuple(map(formula, indexer.facts)))
+def verify_guards(lowered: Lowered) -> Verification:
+    """That each replaced guard makes no difference to what the kernel does."""
+    prover = _prover(lowered, Tickets(lowered.indexer, lowered.program))
+    found = by_buffer(prover)
+    claims = *_bounds(lowered, prover, found), *_own_guards(lowered, prover), *others(prover, found)
+    return Verification(claims, _assumptions(lowered))
+
+
+def _prover(lowered: Lowered, tickets: Tickets) -> GoalProver:
+    fusion = lowered.indexer.fusion
+    facts = *lowered.indexer.facts, *fusion._nonempty
+    return GoalProver(lowered.program, facts, frozenset(fusion.stride_symbols), tickets.counts)
+
+
+def _assumptions(lowered: Lowered) -> tuple[str, ...]:
+    signed = lowered.indexer.fusion.stride_symbols
+    sizes = (f"{size.name} >= 1" for size in lowered.program.sizes if size not in signed)
+    return *sizes, *map(formula, (*lowered.indexer.facts, *lowered.block_facts))
 
 
 def _bounds(
-    program: Program, indexer: Indexer, external: Mapping[Tensor, Buffer]
-) -> Iterator[Task]:
-    """One claim for each input and output, and one for each kind of the kernel's own memory."""
-    tensors = {buffer: tensor for tensor, buffer in external.items()}
-    places = {buffer: buffer.name for buffer in tensors}
-    kinds = {
-        MemoryType.Global: "a workspace",
-        MemoryType.Shared: "shared memory",
-        MemoryType.Local: "a local buffer",
-    }
-    goals: dict[str, list[Goal]] = defaultdict(list)
-    buffers: dict[str, dict[Buffer, None]] = defaultdict(dict)
-    for touch, space, _ in memory_accesses(program):
-        place = places.get(touch.buffer, kinds[touch.buffer.memory])
-        goals[place].append(in_bounds(indexer, tensors.get(touch.buffer), touch, space))
-        buffers[place][touch.buffer] = None
-    for place in dict.fromkeys((*places.values(), *kinds.values())):
-        if place in goals:
-            check = partial(out_of_bounds, program, buffers[place])
-            yield f"every access to {place} is in bounds", goals[place], check
+    lowered: Lowered, prover: GoalProver, found: dict[Buffer, list[Visit]]
+) -> Iterator[Claim]:
+    tensors = {buffer: tensor for tensor, buffer in lowered.buffers.external.items()}
+
+    def helped(visit: Visit, goal: Goal) -> Goal:
+        tensor = tensors.get(visit.touch.buffer)
+        return goal if tensor is None else as_an_element(lowered.indexer, tensor, visit, goal)
+
+    return bounds(prover, found, helped)
+
+
+def _own_guards(lowered: Lowered, prover: GoalProver) -> Iterator[Claim]:
+    indexer = lowered.indexer
+    for tensor, guard in indexer.own_guards.items():
+        same = SameWork(indexer, lowered.program, indexer.sites[tensor], guard)
+        name = indexer.fusion.names[tensor]
+        yield judge(prover, f"the new guard of {name} lets through the same work", same.goals())
+        if uses_tensor_cores(same.site):
+            statement = f"the tensor cores of {name} can use each test of its guard"
+            yield judge(prover, statement, same.separable())

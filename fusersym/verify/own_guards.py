@@ -1,24 +1,18 @@
-"""That a guard given to ``with_guard`` lets through the same iterations as the one it replaced.
-
-Bounds and writes do not show a tile that is never filled, or an element left out of a sum.
-"""
+"""That a guard given to ``with_guard`` lets through the same iterations as the one it replaced."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-from sympy import S, false
+from sympy import S
 
 from fusersym.indexing import Indexer, guards
 from fusersym.indexing.sites import Site
 from fusersym.ir import MemoryType
-from fusersym.ir.sizes import Sizes
-from fusersym.kernel_ir import HARDWARE, IterationSpace, Program, launch_space
+from fusersym.kernel_ir import IterationSpace, Program, launch_space
 from fusersym.lowering.own_guards import usual_tests
-from fusersym.symbolic import Condition, all_of, conjuncts, negate
-from fusersym.verify.counterexamples import counterexample
-from fusersym.verify.prover import Goal
-from fusersym.verify.report import Counterexample
+from fusersym.symbolic import Condition, conjuncts
+from fusersym.verify.goals import NO_PROOF, Fault, Goal
 
 
 @dataclass(frozen=True)
@@ -32,34 +26,23 @@ class SameWork:
 
     def goals(self) -> Iterator[Goal]:
         """Each guard implies the other."""
-        usual, own = usual_tests(self.site), conjuncts(self.guard)
-        yield from (Goal(self._space.where(*usual), test) for test in own)
-        yield from (Goal(self._space.where(*own), test) for test in usual)
+        site, usual, own = self.site, usual_tests(self.site), conjuncts(self.guard)
+        name, at, offset = self.indexer.fusion.names[site.tensor], [], S.Zero
+        coordinates = site.element(site.domain.shown).coordinates
+        for index, extent in zip(coordinates, site.tensor.extents, strict=True):
+            at.append(S.Zero if extent == 1 else index)
+            offset = offset * extent + at[-1]
+        for given, tests, verb in (
+            (usual, own, "skips its work for"),
+            (own, usual, "does work that is out of range for"),
+        ):
+            fault = Fault((f"{verb} {name}", at), name, offset, self.program.hardware)
+            yield from (Goal(self._space.where(*given), test, fault) for test in tests)
 
     def separable(self) -> Iterator[Goal]:
         """Tensor cores pick a guard's tests apart by their form, so each must be a usual one."""
         if not {*conjuncts(self.guard)} <= {*usual_tests(self.site)}:
-            yield Goal(IterationSpace(), false)
-
-    def difference(self, sizes: Sizes) -> Counterexample | None:
-        """The first iteration in which the two guards disagree at these sizes."""
-        site, usual = self.site, all_of(*usual_tests(self.site))
-        name = self.indexer.fusion.names[site.tensor]
-        for condition, verb in (
-            (all_of(usual, negate(self.guard)), "skips its work for"),
-            (all_of(self.guard, negate(usual)), "does work that is out of range for"),
-        ):
-            rows = self._space.where(condition).at(sizes)
-            if not len(rows):
-                continue
-            at, offset = [], 0
-            coordinates = site.element(site.domain.shown).coordinates
-            for index, extent in zip(coordinates, site.tensor.extents, strict=True):
-                at.append(0 if extent == 1 else int(rows[index][0]))
-                offset = offset * int(rows[extent][0]) + at[-1]
-            row = {x: rows[i][0] for x, i in zip(HARDWARE, self.program.hardware, strict=True)}
-            return counterexample(sizes, name, offset, row, f"{verb} {name}{at}")
-        return None
+            yield NO_PROOF
 
     @cached_property
     def _space(self) -> IterationSpace:

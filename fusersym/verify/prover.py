@@ -1,132 +1,175 @@
 """Whether a condition holds in every iteration of a space, for all sizes."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+import importlib.util
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from math import lcm, prod
 
-from sympy import S, Symbol
+from sympy import Basic, S, Symbol, false
 
-from fusersym.ir.sizes import Sizes
-from fusersym.kernel_ir import IterationSpace
-from fusersym.symbolic import Condition, Context, Expr, Min, Mod, conjuncts, less, less_equal
-from fusersym.symbolic.conditions import replaced
-from fusersym.verify.encoding import Encoding
+from fusersym.errors import FusersymError
+from fusersym.kernel_ir import IterationSpace, Program
+from fusersym.proving.decide import Verdict, decide
+from fusersym.proving.encoding import Encoding
+from fusersym.symbolic import (
+    Condition,
+    Context,
+    Expr,
+    Min,
+    Mod,
+    conjuncts,
+    less,
+    less_equal,
+    negate,
+)
+from fusersym.verify.goals import Binding, Goal, bound, within
 
 #: What z3 may spend on one query: in its own steps and, should it not count some, in time.
 SOLVER_STEPS = 400_000
 SOLVER_MILLISECONDS = 5000
+#: A condition on so few points is tried at each.
+MOST_POINTS = 1 << 19
 
 
-@dataclass(frozen=True)
-class Goal:
-    """That ``condition`` holds throughout ``space``. Any one of its ``reasons`` implies it."""
-
-    space: IterationSpace
-    condition: Condition
-    reasons: Callable[[], Iterable[Sequence["Goal"]]] = tuple
-
-
-@dataclass(frozen=True)
 class GoalProver:
-    """Knows the ``facts`` that each launch checks, and how many values each ticket takes.
+    """Knows the ``facts`` that each launch checks, and how many values each of ``tickets`` takes.
 
-    Of ``sizes``, the ``strides`` may be any integer, and the others are at least 1.
+    Of the program's sizes, the ``signed`` may be any integer, and the others are at least 1.
     """
 
-    sizes: Sequence[Symbol]
-    strides: frozenset[Symbol]
-    facts: tuple[Condition, ...]
-    tickets: Mapping[Symbol, Expr]
+    def __init__(
+        self,
+        program: Program,
+        facts: Iterable[Condition] = (),
+        signed: frozenset[Symbol] = frozenset(),
+        tickets: Binding | None = None,
+    ) -> None:
+        self.program, self.facts, self.signed = program, tuple(facts), signed
+        self.tickets = dict(tickets or {})
+        self.has_z3 = importlib.util.find_spec("z3") is not None
+
+    def verdict(self, goal: Goal) -> Verdict:
+        """If there is no proof, then the least iteration that was found to fail, if any."""
+        if self.proves(goal):
+            return Verdict("proved")
+        if not self._is_closed(goal.space, goal.condition):
+            return Verdict("unknown")
+        return decide(goal.condition, self.context(goal.space))
 
     def proves(self, goal: Goal) -> bool:
         """By the simplifier where it can, and else by z3. False only means no proof was found."""
-        if self.simplifier_proves(goal):
+        if self.shows(goal.space, goal.condition):
             return True
         for first, *rest in goal.reasons():
-            if self.simplifier_proves(first) and all(map(self.proves, rest)):
+            if self.shows(first.space, first.condition) and all(map(self.proves, rest)):
                 return True
-        if (cases := _by_parity(goal)) and all(map(self.simplifier_proves, cases)):
+        return self.solves(goal.space, goal.condition)
+
+    def shows(self, space: IterationSpace, condition: Condition) -> bool:
+        """Whether the quick means find a proof."""
+        known = {part for test in space.conditions for part in conjuncts(test)}
+        parts = [part for part in conjuncts(condition) if part not in known]
+        if not parts or false in known:
             return True
-        return self.solve(goal)[0]
+        return self._is_closed(space, condition) and all(self._shows(space, x) for x in parts)
 
-    def simplifier_proves(self, goal: Goal) -> bool:
-        """Whether the simplifier finds a proof: first from the ranges, then with the branches."""
-        if not self._is_closed(goal):
-            return False
-        ranges, conditions = self._premises(goal.space)
-        context = Context(ranges, self.facts)
-        return all(
-            part in conditions or context.proves(part) or context.assuming(*conditions).proves(part)
-            for part in conjuncts(goal.condition)
-        )
+    def simplified(self, space: IterationSpace, formula: Expr) -> Expr:
+        if formula.is_Atom or not self._is_closed(space, formula):
+            return formula
+        return self.context(space).simplify(formula)
 
-    def solve(self, goal: Goal, shrink: bool = False) -> tuple[bool, Sizes | None]:
-        """Whether z3 proves the goal, and else any sizes at which it says that the goal fails."""
-        if not self._is_closed(goal):
-            return False, None
-        encoding = Encoding()
-        z3, premises = encoding.z3, [*map(encoding.read, self._all_premises(goal.space))]
-        failure = z3.Not(encoding.read(goal.condition))
-        terms = {size: encoding.read(size) for size in self.sizes}
-
-        def check(limit: int | None) -> tuple[bool, Sizes | None]:
-            solver = encoding.solver(SOLVER_STEPS)
-            solver.set(timeout=SOLVER_MILLISECONDS)
-            solver.add(*premises, failure)
-            solver.add(*(z3.And(-limit <= x, x <= limit) for x in terms.values() if limit))
-            if (verdict := solver.check()) != z3.sat:
-                return verdict == z3.unsat, None
-            model = solver.model()
-            return False, {size: model.eval(x, True).as_long() for size, x in terms.items()}
-
-        proved, sizes = check(None)
-        low = 0
-        while shrink and sizes and low + 1 < (high := max(map(abs, sizes.values()))):
-            middle = min((low + high) // 2, 16 * (low + 1))
-            smaller = check(middle)[1]
-            low, sizes = (low, smaller) if smaller else (middle, sizes)
-        return proved, sizes
-
-    def _extents(self, space: IterationSpace) -> dict[Symbol, Expr]:
-        return {**space.loops, **{ticket: self.tickets[ticket] for ticket in space.tickets}}
-
-    def _is_closed(self, goal: Goal) -> bool:
-        """Whether each name is a size or one of the goal's loops. Another would pass for a size."""
-        extents = self._extents(goal.space)
-        formulas = goal.condition, *goal.space.conditions, *extents.values()
-        return all(f.free_symbols <= {*self.sizes, *extents} for f in formulas)
-
-    def _premises(
-        self, space: IterationSpace
-    ) -> tuple[dict[Symbol, tuple[Expr | None, Expr | None]], list[Condition]]:
-        """Ranges and conditions for the simplifier. ``j < min(4, N - i)`` gives one of each."""
+    def context(self, space: IterationSpace, *, branches: bool = True) -> Context:
+        """What is known in a space. ``j < min(4, N - i)`` gives a range and a condition."""
         ranges: dict[Symbol, tuple[Expr | None, Expr | None]]
-        ranges = dict.fromkeys(sorted(self.strides, key=str), (None, None))
-        conditions = [part for condition in space.conditions for part in conjuncts(condition)]
-        extents = self._extents(space)
+        ranges = dict.fromkeys(sorted(self.signed, key=str), (None, None))
+        conditions, extents = list(space.conditions), self._extents(space)
         for variable, extent in extents.items():
             ends = extent.args if isinstance(extent, Min) else (extent,)
             fixed = [end for end in ends if end.free_symbols.isdisjoint(extents)]
-            ranges[variable] = S.Zero, Min(*fixed) if fixed else None
+            ranges[variable] = S.Zero, Min(*fixed) if fixed else extent
             conditions += [less(variable, end) for end in ends if end not in fixed]
-        return ranges, conditions
+        return Context(ranges, (*self.facts, *(conditions if branches else ())))
 
-    def _all_premises(self, space: IterationSpace) -> Iterator[Condition]:
+    def _shows(self, space: IterationSpace, condition: Condition) -> bool:
+        if condition is false:
+            return False
+        for branches in (False, True):
+            context = self.context(space, branches=branches)
+            if context.proves(condition):
+                return True
+        if self._holds_at_each_point(space, condition):
+            return True
+        cases = _by_parity(condition)
+        return bool(cases) and all(map(context.proves, cases))
+
+    def _holds_at_each_point(self, space: IterationSpace, condition: Condition) -> bool:
+        """For a condition that is only about variables with few values, as in a tile."""
+        box = self.box(space, condition.free_symbols, condition)
+        with suppress(FusersymError):
+            return (
+                box is not None and bool(box.loops) and not len(box.where(negate(condition)).at({}))
+            )
+        return False
+
+    def box(
+        self, space: IterationSpace, names: Iterable[Symbol], *formulas: Basic
+    ) -> IterationSpace | None:
+        """Few points of these names, at which the formulas take all the values that they can."""
+        ranges, extents = self.context(space).ranges, dict[Symbol, Expr]()
+        for name in sorted(names, key=str):
+            end = ranges.get(name, (None, None))[1]
+            extents[name] = end if end is not None and end.is_Integer else _period(formulas, name)
+        if not all(n > 0 for n in extents.values()) or prod(extents.values()) > MOST_POINTS:
+            return None
+        whole = {name for name, n in extents.items() if ranges.get(name) == (0, n)}
+        tests = (x for test in space.conditions for x in conjuncts(test))
+        return IterationSpace(
+            extents, tuple(x for x in tests if x.free_symbols and x.free_symbols <= whole)
+        )
+
+    def solves(self, space: IterationSpace, condition: Condition) -> bool:
+        """Whether z3 finds a proof."""
+        if not (self.has_z3 and self._is_closed(space, condition)):
+            return False
+        encoding = Encoding()
+        terms = [encoding.read(x) for x in (*self._premises(space), negate(condition))]
+        solver = encoding.solver(SOLVER_STEPS)
+        solver.set(timeout=SOLVER_MILLISECONDS)
+        solver.add(*terms)
+        return bool(solver.check() == encoding.z3.unsat)
+
+    def _premises(self, space: IterationSpace) -> Iterator[Condition]:
         yield from self.facts
-        yield from (less_equal(1, size) for size in self.sizes if size not in self.strides)
+        yield from (less_equal(1, size) for size in self.program.sizes if size not in self.signed)
         for variable, extent in self._extents(space).items():
             yield from within(variable, extent)
         yield from space.conditions
 
+    def _extents(self, space: IterationSpace) -> dict[Symbol, Expr]:
+        return {**space.loops, **{ticket: self.tickets[ticket] for ticket in space.tickets}}
 
-def _by_parity(goal: Goal) -> list[Goal]:
-    """The goal with 0, and with 1, for some ``x % 2``. That makes a zigzag's product linear."""
-    parities = sorted((x for x in goal.condition.atoms(Mod) if x.args[1] == 2), key=str)
-    return [
-        Goal(goal.space, replaced(goal.condition, {parity: value}))
-        for parity in parities[:1]
-        for value in (S.Zero, S.One)
-    ]
+    def _is_closed(self, space: IterationSpace, formula: Basic) -> bool:
+        """Whether each name is a size or one of the loops. Another would pass for a size."""
+        extents = self._extents(space)
+        names = {*self.program.sizes, *extents}
+        return all(x.free_symbols <= names for x in (formula, *space.conditions, *extents.values()))
 
 
-def within(index: Expr, end: Expr, start: Expr = S.Zero) -> tuple[Condition, Condition]:
-    return less_equal(start, index), less(index, end)
+def _by_parity(condition: Condition) -> list[Condition]:
+    """The condition with 0, and with 1, for some ``x % 2``. That makes a zigzag's product linear."""
+    parities = sorted((x for x in condition.atoms(Mod) if x.args[1] == 2), key=str)
+    return [bound(condition, {x: value}) for x in parities[:1] for value in (S.Zero, S.One)]
+
+
+def _period(formulas: Iterable[Basic], name: Symbol) -> Expr:
+    """After how many values of a name the formulas repeat, if they have only ``(name + c) % d``."""
+    period, pending = 1, list(formulas)
+    while pending:
+        node = pending.pop()
+        if isinstance(node, Mod) and (node.args[0] - name).is_Integer and node.args[1].is_Integer:
+            period = lcm(period, int(node.args[1]))
+        elif node == name:
+            return S.Zero
+        else:
+            pending += node.args
+    return S(period)

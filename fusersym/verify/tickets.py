@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from itertools import chain
 
-from sympy import Symbol, false
+from sympy import Symbol
 
 from fusersym.indexing import Indexer
-from fusersym.kernel_ir import IterationSpace, Program, Ticket, Touch, launch_space, statements
+from fusersym.kernel_ir import IterationSpace, Program, Ticket, launch_space, statements
 from fusersym.lowering.loops.collectives import MixedRadix
 from fusersym.symbolic import Expr, equal
-from fusersym.verify.prover import Goal
+from fusersym.verify.goals import NO_PROOF, Goal
 
 
 class Tickets:
@@ -42,13 +42,13 @@ class Tickets:
             team = MixedRadix.of((i, space.loops[i]) for i in steps + others)
             even = team.count.free_symbols.isdisjoint(space.loops)
             if space.conditions or not even or statement.counters in counters:
-                yield Goal(IterationSpace(), false)
+                yield NO_PROOF
             counters.append(statement.counters)
             yield Goal(space, equal(space.written_out(statement.index), team.index))
 
-    def order_is_irrelevant(self, store: Touch, space: IterationSpace) -> bool:
+    def order_is_irrelevant(self, index: Expr, space: IterationSpace) -> bool:
         """Whether it is all the same to a store which block drew its ticket."""
-        formulas = store.index, *space.conditions, *space.loops.values()
+        formulas = index, *space.conditions, *space.loops.values()
         used = set().union(*(formula.free_symbols for formula in formulas))
         blocks = [*chain(*(self._blocks[ticket] for ticket in space.tickets if ticket in used))]
         return used.isdisjoint(blocks) and len(blocks) == len(set(blocks))

@@ -18,10 +18,10 @@ from fusersym.bench.workloads import WORKLOADS
 from fusersym.errors import LaunchError, ScheduleError
 from fusersym.kernel_ir import For, If, Store, Ticket, VectorStore, walk, with_children
 from fusersym.lowering.loops import unswitch
+from fusersym.proving.encoding import Encoding
 from fusersym.symbolic import all_of, conjuncts, symbol
 from fusersym.symbolic.conditions import rebuilt, replaced
 from fusersym.symbolic.convert import to_formula
-from fusersym.verify.encoding import Encoding
 from fusersym.verify.prover import GoalProver
 from tests.support import ar, parallelize, schedule, tensor
 

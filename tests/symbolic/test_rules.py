@@ -5,12 +5,12 @@ import re
 
 import pytest
 
+from fusersym.proving.encoding import Encoding
 from fusersym.symbolic import derive
 from fusersym.symbolic.convert import to_formula
 from fusersym.symbolic.functions import Division
 from fusersym.symbolic.simplifier.rules import RULES, Rule
 from fusersym.symbolic.terms import BITWISE
-from fusersym.verify.encoding import Encoding
 
 
 def defined(encoding, formula):

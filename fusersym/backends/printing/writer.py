@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from enum import Enum
-from typing import assert_never
 
 import numpy as np
 from sympy import S, Symbol
@@ -203,7 +202,7 @@ class Writer(ABC):
             case Barrier() | Ticket() | Exchange() | MatrixLoad() | MatrixMultiply():
                 self.together(statement)
             case _:
-                assert_never(statement)
+                raise AssertionError(f"{statement} is not for a backend.")
 
     def wait(self) -> None:
         self.line(self.scope.call("wait_for_copies"))

@@ -1,14 +1,15 @@
-"""The arithmetic of reductions: taking one more element, or one more partial result."""
+"""The arithmetic of a fold's moves. It is written out last, so that proofs can follow the moves."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 from sympy import S
 
-from fusersym.ir import DType, Fold
+from fusersym.ir import Fold
 from fusersym.ir.terms import Computed, IfCarrying, Named, Part, Term, Update
 from fusersym.kernel_ir import (
+    Accumulate,
     Allocate,
     Apply,
     Block,
@@ -18,37 +19,45 @@ from fusersym.kernel_ir import (
     Store,
     Value,
     values_in,
+    with_children,
 )
+from fusersym.lowering.elements.accumulators import carried
 from fusersym.lowering.elements.values import apply, converted, number
 from fusersym.lowering.memory.buffers import Place, load, local
 
 
-@dataclass(frozen=True)
-class Accumulator:
-    """The partial result of one fold, with a place for each part of its state.
+def with_arithmetic(block: Block) -> Block:
+    """The block with stores in place of each `Accumulate`."""
+    return tuple(
+        new
+        for x in block
+        for new in (
+            _stores(x) if isinstance(x, Accumulate) else [with_children(x, with_arithmetic)]
+        )
+    )
 
-    While running sums carry, ``totals`` has the total of each, by its position in ``places``. The
-    total of a count is a float copy, which saves converting it for each element.
-    """
+
+def _stores(statement: Accumulate) -> Block:
+    fold, places = statement.fold, [(x.buffer, x.index) for x in statement.state]
+    parts = carried(fold, [buffer.dtype for buffer, _ in places])
+    totals = {k: (x.buffer, x.index) for k, x in zip(parts, statement.totals, strict=False)}
+    move = getattr(_Moves(fold, places, totals), statement.move)
+    return tuple(move(statement.operands) if statement.operands else move())
+
+
+@dataclass(frozen=True)
+class _Moves:
+    """``totals`` has the total of each part that has one, by its position in ``places``."""
 
     fold: Fold
     places: Sequence[Place]
-    totals: Mapping[int, Place] = field(default_factory=dict)
-
-    def with_totals(self, beside: Callable[[str, DType], Place]) -> "Accumulator":
-        """This accumulator, with new registers for its sums to carry into."""
-        sums = {k: self.places[k][0].dtype for k in self.fold.sums}
-        types = {k: dtype for k, dtype in sums.items() if dtype.kind == "f"}
-        if types and self.fold.count is not None:
-            types[self.fold.count] = self.places[0][0].dtype
-        totals = {k: beside(f"{self.places[k][0].name}_total", t) for k, t in types.items()}
-        return replace(self, totals=totals)
+    totals: Mapping[int, Place]
 
     def reset(self) -> Block:
         pairs = zip(self.places, map(Literal, self.fold.partial.initial), strict=True)
         return tuple(Store(*place, converted(value, place[0].dtype)) for place, value in pairs)
 
-    def reset_totals(self) -> Block:
+    def clear(self) -> Block:
         return tuple(Store(*total, number(0, total[0].dtype)) for total in self.totals.values())
 
     def take(self, operands: Sequence[Value]) -> Block:

@@ -9,7 +9,7 @@ from fusersym.indexing.sites import Element, Site
 from fusersym.indexing.storage import Storage
 from fusersym.ir import DType, MemoryType, Reduction, Tensor
 from fusersym.kernel_ir import Block, Store, Value, guarded
-from fusersym.lowering.elements.folds import Accumulator
+from fusersym.lowering.elements.accumulators import Accumulator
 from fusersym.lowering.elements.operands import Operands
 from fusersym.lowering.elements.values import evaluate
 from fusersym.lowering.memory.buffers import Buffers, Place, load, local

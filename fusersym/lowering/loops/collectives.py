@@ -24,7 +24,7 @@ from fusersym.kernel_ir import (
     guarded,
     loop,
 )
-from fusersym.lowering.elements.folds import Accumulator
+from fusersym.lowering.elements.accumulators import Accumulator
 from fusersym.lowering.loops.barriers import with_barriers
 from fusersym.lowering.loops.reductions import Accumulation
 from fusersym.lowering.loops.slots import Batch, Slots, batched, fits
@@ -202,8 +202,8 @@ class CrossThreadReduction:
             [starts_a_run(step)], each(tuple(s for x in accumulators for s in x.carry()))
         )
         return (
-            *(Allocate(buffer) for x in accumulators for buffer, _ in x.totals.values()),
-            *each(tuple(s for x in accumulators for s in x.reset_totals())),
+            *(Allocate(buffer) for x in accumulators for buffer, _ in x.totals),
+            *each(tuple(s for x in accumulators for s in x.clear())),
             *loop(step, rounds, guarded([exists], carry + each(_merge(accumulators, parts)))),
             *each(tuple(s for x in accumulators for s in x.settle())),
         )

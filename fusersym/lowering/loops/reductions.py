@@ -60,10 +60,10 @@ class Accumulation:
 
     def start(self) -> Block:
         """A thread with no element of its own must still contribute the initial value."""
-        places = (p for x in self.accumulators for p in (*x.places, *x.totals.values()))
+        places = (p for x in self.accumulators for p in (*x.places, *x.totals))
         own = (b for b, _ in places if all(b is not x for x in self.buffers.on_chip.values()))
         initial = tuple(s for x in self.accumulators for s in x.reset())
-        totals = self._where_inside(s for x in self.accumulators for s in x.reset_totals())
+        totals = self._where_inside(s for x in self.accumulators for s in x.clear())
         return (*map(Allocate, own), *self.each(initial), *self.each(totals))
 
     def carry(self) -> Block:

@@ -8,7 +8,7 @@ import numpy as np
 
 from fusersym.ir import DType, MemoryType
 from fusersym.kernel_ir import Block, Buffer, Reinterpret, Store, Value
-from fusersym.lowering.elements.folds import Accumulator
+from fusersym.lowering.elements.accumulators import Accumulator
 from fusersym.lowering.elements.values import converted
 from fusersym.lowering.memory.buffers import Place, load
 from fusersym.symbolic import Context, Expr, Max

@@ -1,0 +1,270 @@
+"""That each read gets the element that the fusion's definition asks for.
+
+The proof is by induction over the writes. Each write to a tensor's buffer is matched with the
+definition of one element of that tensor. Registers that hold no tensor are followed back to what
+they were given. What is left are reads of inputs, whose addresses must be those of the elements that
+the definition names, and reads of other tensors, whose last writes must have been of those elements.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, fields, replace
+from functools import cache, partial
+from typing import Any, NamedTuple
+
+from sympy import Add, Basic, Mul, S, false
+
+from fusersym.indexing import Indexer
+from fusersym.indexing.sites import Element, Site
+from fusersym.ir import DType, Reduction, Tensor, compute_type
+from fusersym.kernel_ir import Convert, IterationSpace, Literal, Load, Select, Value
+from fusersym.lowering.elements.values import evaluate, number, operand_values
+from fusersym.lowering.memory.buffers import Buffers
+from fusersym.symbolic import Condition, Expr, all_of, equal, negate
+from fusersym.verify.dataflow import Dataflow, Guess, View
+from fusersym.verify.folds import Folding
+from fusersym.verify.goals import NO_PROOF, Binding, Fault, Goal, bound
+from fusersym.verify.iterations import iteration_of
+from fusersym.verify.visits import LANE
+from fusersym.verify.writes import Write
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """Stands for the value of an element, in what a definition computes."""
+
+    element: Element
+
+    @property
+    def dtype(self) -> DType:
+        return compute_type(self.element.tensor.dtype)
+
+
+class Task(NamedTuple):
+    """Matches values with what a site's definition asks for, in one of its iterations."""
+
+    site: Site
+    iteration: Binding
+
+
+class Reads:
+    """``foldings`` has the proof for each output of a reduction, and its part of the state."""
+
+    def __init__(
+        self,
+        flow: Dataflow,
+        indexer: Indexer,
+        buffers: Buffers,
+        foldings: Mapping[Tensor, tuple[Folding, int]],
+    ) -> None:
+        self.flow, self.indexer, self.buffers, self.foldings = flow, indexer, buffers, foldings
+        self.fusion, self.names = indexer.fusion, buffers.names
+        self.states = {buffer: tensor for tensor, (buffer, _) in buffers.accumulators.items()}
+        held = (*buffers.external.items(), *buffers.on_chip.items())
+        self.tensors = {buffer: tensor for tensor, buffer in held} | self.states
+        self.iteration_of = cache(self._iteration_of)
+        self._steps = cache(
+            lambda site: {step.result: step for step in indexer.recipes[site].steps}
+        )
+
+    def of_writes(self) -> Iterator[Goal]:
+        """That each write to a tensor's buffer is of one of its elements."""
+        for buffer, tensor in self.tensors.items():
+            for write in self.flow.writes[buffer] if buffer not in self.states else ():
+                if self.fusion.is_input(tensor) or write.value is None:
+                    yield NO_PROOF
+                    continue
+                site, place = self.indexer.sites[tensor], write.space
+                element = replace(
+                    site.element(site.domain.shown if tensor in self.foldings else site.roots),
+                    tensor=tensor,
+                )
+                needs = self._needs(tensor, place)
+                if buffer is self.buffers.external.get(tensor):
+                    yield Goal(place, all_of(*needs))
+                yield from self.match(
+                    Task(site, self.iteration_of(write)),
+                    View.own(place, *needs),
+                    write.value,
+                    Wanted(element),
+                )
+
+    def _iteration_of(self, write: Write) -> Binding:
+        indexer, tensor = self.indexer, self.tensors[write.buffer]
+        site, is_output = indexer.sites[tensor], write.buffer is self.buffers.external.get(tensor)
+        address = indexer.output_address(site) if is_output else indexer.write_address(tensor)
+        return iteration_of(self.flow.prover, indexer, site, write, address)
+
+    def _needs(self, tensor: Tensor, place: IterationSpace) -> list[Condition]:
+        """What follows a reduction across blocks is right only in the last of them."""
+        last = self.indexer.last_blocks.get(tensor)
+        return [last.is_last] if last and last.ticket in place.tickets else []
+
+    def operands(self, site: Site, element: Element | None = None) -> tuple[Value, ...]:
+        """What the definition of an element asks for, by default of the site's own."""
+        step = self._steps(site)[element] if element else self.indexer.recipes[site].steps[-1]
+        wanted: list[Any] = [x and Wanted(x) for x in step.operands]
+        return operand_values(step.operation, wanted)
+
+    def match(self, task: Task, view: View, value: Value, wanted: Any) -> Iterator[Goal]:
+        pending, seen = [(view, value, wanted)], set()
+        while pending:
+            view, value, wanted = pending.pop()
+            key = (
+                value,
+                wanted,
+                view.place.time,
+                *view.binding.items(),
+                *view.space.loops,
+                *view.space.conditions,
+            )
+            if key in seen:
+                continue
+            seen.add(key)
+            if isinstance(value, Load) and value.buffer not in self.tensors:
+                for source in self.flow.sources(view, value.buffer, value.index):
+                    if isinstance(source, Goal) or source.write.value is None:
+                        yield source if isinstance(source, Goal) else Goal(source.view.space, false)
+                    else:
+                        pending.append((source.view, source.write.value, wanted))
+            elif not isinstance(wanted, Wanted):
+                parts = _parts(value, wanted)
+                yield from [Goal(view.space, false)] if parts is None else ()
+                for ours, theirs in parts or ():
+                    if isinstance(ours, Basic):
+                        yield from self._same(view, view(ours), bound(theirs, task.iteration))
+                    else:
+                        pending.append((view, ours, theirs))
+            elif (defined := self._definition(task.site, wanted.element, value)) is not None:
+                pending.append((view, value, defined))
+            else:
+                yield from self._read(task, view, value, wanted.element)
+
+    def _definition(self, site: Site, element: Element, value: Value) -> Value | None:
+        """How the site computes an element. None if it is to read it, or does."""
+        step = self._steps(site).get(element)
+        is_read = isinstance(value, Load) and self.tensors[value.buffer] is element.tensor
+        if step is None or is_read or isinstance(step.operation, Reduction):
+            return None
+        found = evaluate(step, self.operands(site, element), site.context.simplify)
+        if element.tensor is not site.tensor and any(
+            x.start or x.stop for x in element.tensor.domain.logical
+        ):
+            return Select(element.valid, (found, number(0, found.dtype)), found.dtype)
+        return found
+
+    def _same(self, view: View, ours: Any, theirs: Any) -> Iterator[Goal]:
+        """Two indices that are used as numbers, or two tests that choose between values."""
+        words = (
+            ("computes with ", ours, " for ", theirs)
+            if isinstance(ours, Expr)
+            else ("chooses the wrong operand",)
+        )
+        fault = Fault(words, who=self.flow.hardware)
+        if isinstance(ours, Expr):
+            yield Goal(view.space, equal(ours, theirs), fault)
+        elif ours != theirs:
+            yield from (
+                Goal(view.space.where(a), b, fault) for a, b in ((ours, theirs), (theirs, ours))
+            )
+
+    def _read(self, task: Task, view: View, value: Value, element: Element) -> Iterator[Goal]:
+        tensor, name = element.tensor, self.names[element.tensor]
+        if element.tensor is task.site.tensor:
+            element = task.site.element(task.site.domain.shown)
+        coordinates = [bound(i, task.iteration) for i in element.coordinates]
+        valid = bound(element.valid, task.iteration)
+
+        def fault(*got: object, offset: Expr = S.Zero) -> Fault:
+            words = (
+                *got,
+                f", but the definition of {self.names[task.site.tensor]} asks for {name}",
+                coordinates,
+            )
+            return Fault(words, name, offset, self.flow.hardware)
+
+        if (
+            isinstance(value, Convert)
+            and isinstance(value.operand, Load)
+            and value.operand.buffer in self.states
+        ):
+            value = value.operand
+        if isinstance(value, Literal) and value.value == 0:
+            yield Goal(view.space, negate(valid), fault("takes 0"))
+            return
+        if not isinstance(value, Load) or self.tensors[value.buffer] is not tensor:
+            yield Goal(
+                view.space,
+                false,
+                fault(f"reads {value.buffer.name}") if isinstance(value, Load) else None,
+            )
+            return
+        address = view(value.index)
+        words = f"reads {name}[", address, "] where the definition has no such element"
+        yield Goal(view.space, valid, Fault(words, name, address, self.flow.hardware))
+        if self.fusion.is_input(tensor):
+            place = Add(*map(Mul, coordinates, self.fusion.strides(tensor)))
+            yield Goal(
+                view.space,
+                equal(address, place),
+                fault(f"reads {name} at offset ", address, offset=address),
+            )
+            return
+
+        site, last = self.indexer.sites[tensor], self.indexer.last_blocks.get(tensor)
+        made = site.element(site.domain.shown).coordinates
+        for source in self._sources(view, value, tensor, partial(self._guess, task, element)):
+            if isinstance(source, Goal):
+                yield source
+                continue
+            writer, iteration = source
+            got = [bound(bound(i, iteration), writer.binding) for i in made]
+            axes = zip(tensor.domain.shown, tensor.extents, got, coordinates, strict=True)
+            same = (equal(a, b) for axis, size, a, b in axes if size != 1 and not axis.is_broadcast)
+            yield Goal(writer.space, all_of(*same), fault(f"gets {name}", got, offset=address))
+            if last:
+                yield Goal(
+                    writer.space, last.is_last if last.ticket in writer.place.tickets else false
+                )
+
+    def _guess(self, task: Task, element: Element, write: Write) -> Binding:
+        """The iteration of a write that the transforms say makes an element."""
+        site, iteration = self.indexer.sites[element.tensor], self.iteration_of(write)
+        leaves = (bound(i, task.iteration) for i in self.indexer.lookup(task.site, element))
+        found = dict(zip(site.variables, leaves, strict=True))
+        return found | {LANE: found[i] - x + LANE for i, x in iteration.items() if x.has(LANE)}
+
+    def _sources(
+        self, view: View, value: Load, tensor: Tensor, guess: Guess
+    ) -> Iterator[Goal | tuple[View, Binding]]:
+        """Each write that a read of a tensor may get, with the iteration that it stands for."""
+        if value.buffer in self.states:
+            folding, part = self.foldings[tensor]
+            yield from folding.result(view, value, part)
+            return
+        for source in self.flow.sources(view, value.buffer, value.index, guess):
+            yield (
+                source
+                if isinstance(source, Goal)
+                else (source.view, self.iteration_of(source.write))
+            )
+
+
+def _parts(value: Value, wanted: Value) -> list[tuple[Any, Any]] | None:
+    """The pairs of operands and formulas of two values. None if they differ in anything else."""
+    if type(value) is not type(wanted):
+        return None
+    if isinstance(value, Literal) and isinstance(wanted, Literal):
+        is_same = value.dtype == wanted.dtype and value.value.tobytes() == wanted.value.tobytes()
+        return [] if is_same else None
+    found: list[tuple[Any, Any]] = []
+    for field in fields(value):
+        ours, theirs = getattr(value, field.name), getattr(wanted, field.name)
+        if field.name == "operands" and len(ours) == len(theirs):
+            found += zip(ours, theirs, strict=True)
+        elif field.name in ("operand", "index", "condition"):
+            found.append((ours, theirs))
+        elif ours is not theirs and (
+            field.name in ("scalar", "operands") or ours is None or theirs is None or ours != theirs
+        ):
+            return None
+    return found
