@@ -6,6 +6,7 @@ from fusersym.comparing import compare
 from fusersym.errors import FusersymError
 from fusersym.explain.layouts import CuteLayout, apply_layout
 from fusersym.explain.sliders import explore
+from fusersym.foreign import ForeignKernel, read_kernel
 from fusersym.frontend.ops import (
     arange,
     eye,
@@ -37,6 +38,7 @@ __version__ = VERSION
 __all__ = [
     "ClassicParameters",
     "CuteLayout",
+    "ForeignKernel",
     "FusersymError",
     "Fusion",
     "IndexMap",
@@ -67,6 +69,7 @@ __all__ = [
     "python_function",
     "random",
     "random_like",
+    "read_kernel",
     "reduce_together",
     "scalar",
     "shift",

@@ -5,10 +5,17 @@ import re
 import sys
 from collections.abc import Sequence
 
-from fusersym.cli import bench, demo, explain, heartbeat, prove, simplify
+from fusersym.cli import bench, check, demo, explain, heartbeat, prove, simplify
 from fusersym.errors import FusersymError
 
-COMMANDS = {"demo": demo, "simplify": simplify, "prove": prove, "explain": explain, "bench": bench}
+COMMANDS = {
+    "demo": demo,
+    "simplify": simplify,
+    "prove": prove,
+    "check": check,
+    "explain": explain,
+    "bench": bench,
+}
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -94,12 +94,16 @@ class Traffic:
 
 
 def _row(access: AccessCost) -> tuple[str, ...]:
+    name = f"{'write' if access.writes else 'read'} {access.tensor}"
+    return name, str(access.bytes), str(access.requests), in_words(access), formula(access.index)
+
+
+def in_words(access: AccessCost) -> str:
     cost = f"{access.sectors / access.requests:.3g} sectors each"
     if access.shared:
         conflict = f"up to {access.ways}-way conflicts" if access.ways > 1 else "no conflict"
         cost = f"{access.wavefronts / access.requests:.3g} wavefronts each, {conflict}"
-    name = f"{'write' if access.writes else 'read'} {access.tensor}"
-    return name, str(access.bytes), str(access.requests), cost, formula(access.index)
+    return cost
 
 
 def traffic(program: Program, buffer: Buffer | None, sizes: Mapping[Symbol, int]) -> Traffic:
@@ -110,25 +114,29 @@ def traffic(program: Program, buffer: Buffer | None, sizes: Mapping[Symbol, int]
             "input, an output or a tensor in shared memory."
         )
     costs = (
-        _cost(program, touch, space, statement, sizes)
+        cost(program, touch, space, statement, sizes)
         for touch, space, statement in memory_accesses(program, buffer)
         if touch.buffer.memory is not MemoryType.Local and not isinstance(statement, Ticket)
     )
-    return Traffic(tuple(cost for cost in costs if cost.requests))
+    return Traffic(tuple(x for x in costs if x.requests))
 
 
-def _cost(
+def cost(
     program: Program,
     touch: Touch,
     space: IterationSpace,
     statement: Statement,
     sizes: Mapping[Symbol, int],
 ) -> AccessCost:
+    """Steps that run at once are taken to go to the threads in turn, the last loop fastest."""
     rows = space.at(sizes)
     bx, by, bz, tx, ty, tz = (rows[i] for i in program.hardware)
     width, height, _ = (rows[extent] for extent in program.block)
-    warp, lane = np.divmod(tx + width * (ty + height * tz), WARP)
-    steps = [rows[i] for i in space.loops if i not in program.hardware]
+    thread = tx + width * (ty + height * tz)
+    for i in space.at_once:
+        thread = thread * rows[space.loops[i]] + rows[i]
+    warp, lane = np.divmod(thread, WARP)
+    steps = [rows[i] for i in space.loops if i not in (*program.hardware, *space.at_once)]
     request = groups([bx, by, bz, warp, *steps])
     itemsize, shared = touch.buffer.dtype.itemsize, touch.buffer.memory is MemoryType.Shared
     address, size = rows[touch.index] * itemsize, touch.width * itemsize

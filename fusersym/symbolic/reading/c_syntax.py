@@ -24,7 +24,7 @@ from fusersym.symbolic.reading.nodes import (
 )
 from fusersym.symbolic.reading.source import Source, Token, placed
 
-_ARITHMETIC: dict[str, Any] = {
+ARITHMETIC: dict[str, Any] = {
     "+": ast.Add, "-": ast.Sub, "*": ast.Mult, "/": ast.FloorDiv, "%": ast.Mod, "<<": ast.LShift,
     ">>": ast.RShift, "&": ast.BitAnd, "|": ast.BitOr, "^": ast.BitXor, "xor": ast.BitXor,
 }  # fmt: skip
@@ -53,23 +53,27 @@ _CAUSES = {
 def parse_c(source: Source, guessed: bool) -> list[ast.stmt]:
     """The statements of the text. If its language is `guessed`, ``a < b < c`` is refused."""
     preprocessor = Preprocessor(source)
-    statements = _Translator(source, preprocessor.tokens(), guessed).statements()
+
+    def translated(tokens: list[Token]) -> list[ast.stmt]:
+        return Translator(source, unambiguous(source, tokens), guessed).statements()
+
+    statements = translated(preprocessor.tokens())
     constants: list[ast.stmt] = []
     for name, macro in preprocessor.macros.items():
         if macro.parameters is None and macro.body:
             with suppress(FormulaError):
-                match _Translator(source, preprocessor.expanded(macro.body), guessed).statements():
+                match translated(preprocessor.expanded(macro.body)):
                     case [ast.Return(value)] if value:
                         constants.append(placed(Define(name, value), macro.body[0].at))
     return constants + statements
 
 
-class _Translator:
+class Translator:
     """From tree-sitter's nodes to those of `ast`, with C's scopes resolved."""
 
     def __init__(self, source: Source, tokens: list[Token], guessed: bool) -> None:
         self.source, self.guessed = source, guessed
-        self.tokens = [Token("sign", "void f() {", 0), *unambiguous(source, tokens)]
+        self.tokens = [Token("sign", "void f() {", 0), *tokens]
         self.tokens.append(self.tokens[-1]._replace(text="}"))
         pieces = [f"{self._ascii(token)} " for token in self.tokens]
         self.text, self.starts = "".join(pieces), [0, *itertools.accumulate(map(len, pieces))]
@@ -176,9 +180,7 @@ class _Translator:
         if operand and operand.type == "assignment_expression":  # a = b = c
             before, operand = self.statement(operand), operand.child_by_field_name("left")
         value = self.expression(operand) if operand else self.at(node, Literal(1, "int32_t"))
-        made = (
-            ast.AugAssign(name, _ARITHMETIC[sign](), value) if sign else ast.Assign([name], value)
-        )
+        made = ast.AugAssign(name, ARITHMETIC[sign](), value) if sign else ast.Assign([name], value)
         return [*before, self.at(node, made)]
 
     def declaration(self, node: Any, declarator: Any) -> Declare:
@@ -193,7 +195,7 @@ class _Translator:
         elif declarator.type != "identifier":
             kind += "*"
         given = value and (self.unreadable(value, True) if "&" in kind else self.expression(value))
-        name = next((x for x in _descendants(declarator) if x.type == "identifier"), None)
+        name = next((x for x in descendants(declarator) if x.type == "identifier"), None)
         if name is None:
             return self.at(node, Declare(self.at(node, ast.Name("", ast.Store())), kind, given))
         self.scopes[-1][identifier(self.token(name).text)] = is_constant
@@ -288,8 +290,8 @@ class _Translator:
                 value = ast.Compare(value, [_COMPARISONS[sign]()], [other])
             elif sign in _CONNECTIVES:
                 value = ast.BoolOp(_CONNECTIVES[sign](), [value, other])
-            elif sign in _ARITHMETIC:
-                value = ast.BinOp(value, _ARITHMETIC[sign](), other)
+            elif sign in ARITHMETIC:
+                value = ast.BinOp(value, ARITHMETIC[sign](), other)
             else:
                 value = Unreadable(f"The operator {sign} is not supported", [value, other])
             value, last = self.at(operator, value), sign
@@ -327,7 +329,7 @@ class _Translator:
     def unreadable(self, node: Any, escapes: bool) -> ast.expr:
         """Any variable that is assigned, stepped, pointed to or passed on may have changed."""
         changed: list[ast.AST] = []
-        for x in _descendants(node):
+        for x in descendants(node):
             if x.type in ("return_statement", "goto_statement"):
                 changed.append(self.at(x, ast.Break()))
             parent = x.parent
@@ -364,7 +366,7 @@ def _is_variable(node: Any) -> bool:
     return bool(node.type == "identifier")
 
 
-def _descendants(node: Any) -> Iterator[Any]:
+def descendants(node: Any) -> Iterator[Any]:
     pending = [node]
     while pending:
         yield (node := pending.pop())

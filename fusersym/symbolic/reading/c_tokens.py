@@ -6,6 +6,7 @@ Tree-sitter must guess, so each such place is first written in a way that has on
 
 import itertools
 import re
+from collections.abc import Callable, Container
 
 from fusersym.symbolic.reading.source import Source, Token
 
@@ -32,26 +33,41 @@ _ASSIGNS = re.compile(r"(?:[-+*/%&|^]|<<|>>)?=|\+\+|--")
 
 def unambiguous(source: Source, tokens: list[Token]) -> list[Token]:
     """The tokens as statements, with each integer type as one word of `WIDTHS`."""
-    tokens = _ended(source, _with_plain_types(tokens))
+    tokens = _ended(source, with_plain_types(tokens))
+
+    def is_template(n: int) -> bool:
+        return bool(_TEMPLATE_ARGUMENTS.match(source.text, tokens[n].at + len(tokens[n].text)))
+
+    return with_one_reading(source, tokens, is_template)
+
+
+def with_one_reading(
+    source: Source,
+    tokens: list[Token],
+    is_template: Callable[[int], bool],
+    types: Container[str] = (),
+) -> list[Token]:
+    """`is_template` tells that of the name at a position. `types` are those that have a name."""
     partners = source.partners(tokens)
     texts = [token.text for token in tokens] + [""]
     doubled = set()
     for first, last in partners.items():
         if texts[first] == "(" and texts[last + 1] in ("+", "-", "*", "&", "&&"):
             inside = _outermost(texts, partners, first + 1, last)
-            if inside and inside[0] not in _BEGINS_TYPE and "," not in inside and inside[-1] != "*":
+            is_type = not inside or inside[0] in _BEGINS_TYPE or inside[0] in types
+            if not is_type and "," not in inside and inside[-1] != "*":
                 doubled |= {first, last}
     arranged = []
     for n, token in enumerate(tokens):
         arranged += [token] * (1 + (n in doubled))
-        if token.kind == "name" and texts[n + 1] == "<" and token.text not in _CASTS:
+        is_compared = token.kind == "name" and texts[n + 1] == "<" and token.text not in _CASTS
+        if is_compared and not is_template(n):
             after = token.at + len(token.text)
-            if not _TEMPLATE_ARGUMENTS.match(source.text, after):
-                arranged += [Token("sign", "+", after), Token("number", "0", after)]
+            arranged += [Token("sign", "+", after), Token("number", "0", after)]
     return arranged
 
 
-def _with_plain_types(tokens: list[Token]) -> list[Token]:
+def with_plain_types(tokens: list[Token], follow_aliases: bool = True) -> list[Token]:
     """``unsigned long long`` becomes ``uint64_t``, as does a name that is defined to be that."""
     aliases = dict(_ALIASES)
     plain: list[Token] = []
@@ -69,10 +85,10 @@ def _with_plain_types(tokens: list[Token]) -> list[Token]:
             match [token.text for token in plain[-5:]]:
                 case [*_, "std", "::", kind] if kind in WIDTHS:
                     del plain[-3:-1]
-                case [*_, "typedef", kind, name, ";"] if kind in WIDTHS:
+                case [*_, "typedef", kind, name, ";"] if kind in WIDTHS and follow_aliases:
                     aliases[name] = kind
                     del plain[-4:]
-                case ["using", name, "=", kind, ";"] if kind in WIDTHS:
+                case ["using", name, "=", kind, ";"] if kind in WIDTHS and follow_aliases:
                     aliases[name] = kind
                     del plain[-5:]
     return plain

@@ -9,14 +9,16 @@ from fusersym.symbolic.reading.source import BLANK, NAME, QUOTED, Source, Token
 
 _TOKEN = re.compile(
     rf"""(?P<ignored> (?:{BLANK})+ | \\\r?\n | //(?:\\\r?\n|[^\n])* | /\*.*?\*/ )
-      | (?P<string>  "(?:\\.|[^"\\\n])*" | '(?:\\.|[^'\\\n])+' )
+      | (?P<string>  R"(?P<fence>\w*)\(.*?\)(?P=fence)" | "(?:\\.|[^"\\\n])*" | '(?:\\.|[^'\\\n])+' )
       | (?P<number>  \.?[0-9] (?:[eEpP][-+]|'\w|[\w.])* )
       | (?P<name>    {NAME} | {QUOTED} )
       | (?P<sign>    <<< | >>> | <<= | >>= | << | >> | \+\+ | -- | -> | :: | && | \|\| | \#\#
                    | \.\.\. | /\* | [-+*/%&|^<>=!]= | . )""",
     re.VERBOSE | re.DOTALL,
 )
-_MOST_STEPS = 10 * MAX_LENGTH
+
+Expanding = tuple[Token, frozenset[str]]
+"""A token with the macros that it came from, which it does not call again."""
 
 
 class Macro(NamedTuple):
@@ -26,6 +28,8 @@ class Macro(NamedTuple):
 
 class Preprocessor:
     """Follows the directives of one text. It opens no file: ``#include`` is passed over."""
+
+    most_steps = 10 * MAX_LENGTH
 
     def __init__(self, source: Source) -> None:
         self.source = source
@@ -85,42 +89,54 @@ class Preprocessor:
             self.macros[name.text] = Macro(None, list(rest))
 
     def expanded(self, tokens: Iterable[Token]) -> list[Token]:
-        """Each token goes with the macros that it came from, which it does not call again."""
-        stack = [(token, frozenset[str]()) for token in tokens][::-1]
-        done = []
+        return [token for token, _ in self._expand([(x, frozenset()) for x in tokens])]
+
+    def _expand(self, tokens: list[Expanding]) -> list[Expanding]:
+        stack, done = tokens[::-1], []
         while stack:
             token, inside = stack.pop()
             macro = None if token.text in inside else self.macros.get(token.text)
             is_called = bool(stack) and stack[-1][0].text == "("
             if macro is None or (macro.parameters is not None and not is_called):
-                done.append(token)
+                done.append((token, inside))
                 continue
             given = {} if macro.parameters is None else self._arguments(token, macro, stack)
-            inside |= {token.text}
-            for part in reversed(macro.body):
-                if part.text in ("#", "##"):
-                    self.source.fail(part.at, f"A macro with {part.text} cannot be read")
-                stack += reversed(new := given.get(part.text, [(part, inside)]))
-                self._steps += len(new)
-                if self._steps > _MOST_STEPS:
-                    self.source.fail(token.at, f"Macros may give at most {_MOST_STEPS:,} tokens")
+            new = []
+            for part in self._body(token, macro, given, inside | {token.text}):
+                new.append(part)
+                self._steps += 1
+                if self._steps > self.most_steps:
+                    self.source.fail(
+                        token.at, f"Macros may give at most {self.most_steps:,} tokens"
+                    )
+            stack += reversed(new)
         return done
 
+    def _body(
+        self, name: Token, macro: Macro, given: dict[str, list[Expanding]], inside: frozenset[str]
+    ) -> Iterable[Expanding]:
+        """What takes the place of one use of a macro."""
+        for part in macro.body:
+            if part.text in ("#", "##"):
+                self.source.fail(part.at, f"A macro with {part.text} cannot be read")
+            yield from given.get(part.text, [(part, inside)])
+
     def _arguments(
-        self, name: Token, macro: Macro, stack: list[tuple[Token, frozenset[str]]]
-    ) -> dict[str, list[tuple[Token, frozenset[str]]]]:
+        self, name: Token, macro: Macro, stack: list[Expanding]
+    ) -> dict[str, list[Expanding]]:
         """Takes the parenthesised arguments of a call off the stack."""
-        arguments: list[list[tuple[Token, frozenset[str]]]] = [[]]
+        arguments: list[list[Expanding]] = [[]]
         stack.pop()
-        depth = 0
+        depth, parameters = 0, macro.parameters or []
         while stack and (depth or stack[-1][0].text != ")"):
             text = (item := stack.pop())[0].text
             depth += (text == "(") - (text == ")")
-            if text == "," and not depth:
+            is_rest = parameters[len(arguments) - 1 :] == ["..."]
+            if text == "," and not depth and not is_rest:
                 arguments.append([])
             else:
                 arguments[-1].append(item)
-        parameters = macro.parameters or []
+        arguments += [[]] * (parameters[len(arguments) :] == ["..."])
         if not stack or len(arguments) != max(len(parameters), 1):
             self.source.fail(
                 name.at, f"{name.text} takes {len(parameters)} operands in parentheses"

@@ -1,9 +1,11 @@
 """The user's text: its tokens, and errors that point into it."""
 
 import ast
+import bisect
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple, NoReturn, TypeVar
 
 from fusersym.errors import FormulaError
@@ -63,8 +65,15 @@ class Source:
             self.fail(pending[-1][1].at, f"This {pending[-1][1].text} is never closed")
         return partners
 
+    @cached_property
+    def line_starts(self) -> list[int]:
+        return [0, *(match.end() for match in re.finditer("\n", self.text))]
+
+    def line(self, at: int) -> int:
+        return bisect.bisect_right(self.line_starts, at)
+
     def place(self, at: int) -> str:
-        return f"line {self.text.count(chr(10), 0, at) + 1}, column {at - self._line_start(at) + 1}"
+        return f"line {self.line(at)}, column {at - self._line_start(at) + 1}"
 
     def fail(self, at: int, cause: str) -> NoReturn:
         raise self.error(at, cause)

@@ -1,0 +1,1 @@
+"""Reads a ``__global__`` function, and what it uses of the file around it."""

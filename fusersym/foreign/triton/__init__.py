@@ -1,0 +1,1 @@
+"""Reads a ``@triton.jit`` function, and what it uses of the module around it."""

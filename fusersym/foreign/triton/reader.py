@@ -1,0 +1,103 @@
+"""Finds a kernel in a Python file, gives its parameters their meaning, and follows it."""
+
+import ast
+import re
+from dataclasses import replace
+
+from fusersym.errors import DefinitionError
+from fusersym.foreign.following.machine import LONG
+from fusersym.foreign.following.values import Data, Entry, Kind, Memory, Pointer
+from fusersym.foreign.launch import Launch
+from fusersym.foreign.program import Followed
+from fusersym.foreign.requests import Given, completed, missing_name
+from fusersym.foreign.triton.follower import TritonFollower, default_values, parameters
+from fusersym.foreign.triton.host import launch_in
+from fusersym.foreign.triton.module import Module
+from fusersym.ir import MemoryType
+from fusersym.symbolic.reading.integers import ANY, INT, Value
+from fusersym.symbolic.reading.source import offset
+from fusersym.symbolic.terms import Poly
+
+_IN_ORDER = "that the accesses of one Triton program take effect in the order of its statements"
+
+
+def read_triton(text: str, name: str | None, given: Given) -> Followed:
+    module = Module(text)
+    kernel = _kernel(module, name)
+    if given.block is not None:
+        raise DefinitionError("Triton chooses the threads of a block itself. Leave the block out.")
+    found = launch_in(module, kernel) if given.grid is None else None
+    launch = Launch(completed(given, found, kernel.name, needs_block=False))
+    names = [x.arg for x in parameters(kernel)]
+    buffers = {
+        x for x in names if x in launch.buffers or (x not in launch.mentioned and "ptr" in x)
+    }
+    launch.names.update(names)
+    while True:
+        follower = KernelFollower(module, launch)
+        follower.run(kernel, buffers)
+        strays = [x for x in names if x in follower.strays & follower.untyped]
+        if not strays:
+            break
+        buffers.add(strays[0])  # An address needs a pointer, and those come first as a rule.
+    examples: dict[str, object] = {**next(iter(module.configurations(kernel)), {})}
+    assumptions = list(follower.assumptions)
+    return Followed(
+        kernel.name, module.source, launch, follower.records, assumptions, (_IN_ORDER,), examples
+    )
+
+
+def _kernel(module: Module, name: str | None) -> ast.FunctionDef:
+    if not module.functions:
+        raise DefinitionError("The source defines no __global__ or @triton.jit function.")
+    chosen = [x for x in module.functions if x.name == name] if name else module.kernels()
+    if len({x.name for x in chosen}) != 1:
+        raise missing_name(list(dict.fromkeys(x.name for x in module.kernels())), name)
+    if chosen[1:]:
+        module.source.fail(offset(chosen[1]), f"{chosen[1].name} is defined twice. Keep one")
+    return chosen[0]
+
+
+class KernelFollower(TritonFollower):
+    def run(self, kernel: ast.FunctionDef, buffers: set[str]) -> None:
+        launch, defaults = self.launch, default_values(kernel)
+        notes = {x.arg: ast.unparse(x.annotation or ast.Pass()) for x in parameters(kernel)}
+        constants = {name for name, note in notes.items() if "constexpr" in note}
+        buffers = buffers - constants
+        preset = {x: defaults[x] for x in constants & defaults.keys() - launch.set_by_facts}
+        if not launch.hardware:
+            integers = {
+                name: None if name in constants else LONG if "int64" in note else INT
+                for name, note in notes.items()
+                if name not in (*buffers, *preset)
+                and (name in launch.mentioned or name not in constants)
+            }
+            launch.settle(integers, lambda name: self._constant(kernel, name, preset.get(name)))
+        operands: dict[str, Entry] = {}
+        for name, note in notes.items():
+            if name in buffers:
+                size = launch.itemsizes.get(name, 4)
+                kind = Kind("its element", size, size)
+                operands[name] = Pointer.to(
+                    Memory(name, MemoryType.Global, kind, launch.axes(name)), kind
+                )
+            elif name in preset:
+                self.assumptions[f"{name} has its default value"] = None
+            elif name in constants and name not in launch.mentioned:
+                operands[name] = Data(f"{name}, which has no value", frozenset({name}))
+            elif re.search("float|fp", note):
+                operands[name] = Data(f"{name}, which is not an integer")
+            else:
+                value = Value(launch.parameter(name), ANY, names=frozenset({name}))
+                kind_of = LONG if "int64" in note else INT
+                is_plain = name in constants or value.formula.is_constant
+                typed = value if is_plain else replace(value, type=kind_of)
+                operands[name] = typed if name in constants else self.machine.typed(typed)
+                self.untyped.update([name] * (name not in launch.mentioned and "int" not in note))
+        self.enter(kernel, [], operands)
+
+    def _constant(self, kernel: ast.AST, name: str, default: ast.expr | None) -> Poly | None:
+        if default is None and self.module.constants.get(name) is None:
+            return None
+        found = self.outer(kernel, name) if default is None else self.evaluate(default)
+        return found.number if isinstance(found, Value) and found.number.is_constant else None
