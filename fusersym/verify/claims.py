@@ -22,6 +22,7 @@ from fusersym.verify.visits import Visit
 
 _TRUSTS = (
     "the simplifier and z3",
+    "that swizzles permute",
     "the arithmetic of each operation and fold, in any order of the terms",
     "that cache, recompute and rfactor keep a fusion's meaning",
     "the backend",

@@ -8,8 +8,9 @@ tried from the latest back, and the address tells which iteration of each could 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cache, partial
-from typing import Any, Literal, NamedTuple
+from functools import partial
+from itertools import islice
+from typing import Any, NamedTuple
 
 from sympy import Dummy, S, Symbol, false, true
 
@@ -23,9 +24,6 @@ from fusersym.verify.order import precedes, shared_steps, steps
 from fusersym.verify.prover import GoalProver
 from fusersym.verify.visits import LANE, Visit
 from fusersym.verify.writes import Write, writes
-
-#: For a write, the iteration in which it is likely to have made what is read.
-Guess = Callable[[Write], Binding]
 
 _EARLY = " before it is written"
 _ONCE = Dummy("once", integer=True)
@@ -73,6 +71,10 @@ class Candidate(NamedTuple):
     loop: Symbol | None = None
 
 
+#: Gives the only iteration of a write that touches an address, if it can prove that in the space.
+Guess = Callable[[IterationSpace, Candidate, Expr], Binding | None]
+
+
 class Dataflow:
     def __init__(self, prover: GoalProver) -> None:
         self.prover, self.hardware = prover, prover.program.hardware
@@ -87,11 +89,12 @@ class Dataflow:
         self, view: View, buffer: Buffer, index: Expr, guess: Guess | None = None
     ) -> Iterator[Source | Goal]:
         """Each case of a read, and the goals which show that there is no other."""
-        address, candidates = view(index), list(self._candidates(view, buffer))
-        placed = cache(lambda n: self._placed(view.space, candidates[n], address, guess))
+        address = view(index)
+        more, candidates = self._candidates(view, buffer, address), []
         pending = [(view.space, 0)]
         while pending:
             space, n = pending.pop()
+            candidates += islice(more, n == len(candidates))
             if n == len(candidates):
                 yield Goal(space, false, self.unwritten(view, buffer, address))
                 continue
@@ -100,51 +103,49 @@ class Dataflow:
                 yield Goal(space, candidate)
                 pending.append((space.where(candidate), n + 1))
                 continue
-            if (binding := placed(n)) is None:
+            found = guess and self._guessed(space, candidate, address, guess)
+            binding, meets = found or self._solved(view.space, candidate, address)
+            if binding is None:
                 yield Goal(space, false)
                 continue
-            if binding is False:
+            if meets is false:
                 pending.append((space, n + 1))
                 continue
 
             # The address may leave some variables open. Any step of those may be the last.
             write, loose = candidate.write, [i for i in candidate.own if i not in binding]
             inside, anywhere = joined(space, write.space, loose, binding)
-            tests = self._undecided(inside, self._hits(view, candidate, anywhere, address))
+            tests = self._undecided(inside, [meets, *self._runs(view, candidate, anywhere)])
             if tests is not None:
                 yield Source(View(inside.where(*tests), write.space, anywhere), write)
             if tests is not None and inside.loops != space.loops:
                 first = {**binding, **dict.fromkeys(loose, S.Zero)}
-                tests = self._undecided(space, self._hits(view, candidate, first, address))
+                tests = self._undecided(space, [meets, *self._runs(view, candidate, first)])
             if tests is None:
                 pending.append((space, n + 1))
-            for k, test in enumerate(tests or ()):
-                pending.append((space.where(*tests[:k], negate(test)), n + 1))
+            else:
+                cases = (space.where(*tests[:k], negate(x)) for k, x in enumerate(tests))
+                pending += [(case, n + 1) for case in cases]
 
     def is_written(self, visit: Visit) -> Goal:
         """That some write comes before a read, whichever is the last."""
         view, (buffer, address, _, _) = View.own(visit.space), visit.touch
         ways = []
-        for candidate in self._candidates(view, buffer):
+        for candidate in self._candidates(view, buffer, address):
             if not isinstance(candidate, Candidate) or not candidate.write.space.is_certain:
                 continue
-            guesses = [candidate]
+            tries, later = [candidate], true
             if loop := candidate.loop:  # What the first step wrote is still there.
-                guesses.append(candidate._replace(binding={**candidate.binding, loop: S.Zero}))
-            for guess in guesses:
-                if (
-                    binding := self._placed(view.space, guess, address)
-                ) is None or binding is False:
-                    continue
-                for default in ({i: i for i in self.hardware}, {}):
-                    whole = {i: default.get(i, S.Zero) for i in guess.own} | binding
-                    tests = [
-                        *self._hits(view, guess, whole, address),
-                        *([less(0, loop)] if loop else []),
-                    ]
-                    if (open_tests := self._undecided(view.space, tests)) == []:
+                tries.append(candidate._replace(binding={**candidate.binding, loop: S.Zero}))
+                later = less(0, loop)
+            for each in tries:
+                binding, meets = self._solved(view.space, each, address)
+                for default in () if binding is None else ({i: i for i in self.hardware}, {}):
+                    whole = {i: default.get(i, S.Zero) for i in each.own} | {**binding}
+                    tests = [later, meets, *self._runs(view, each, whole)]
+                    if (left := self._undecided(view.space, tests)) == []:
                         return Goal(view.space, true)
-                    ways += [] if open_tests is None else [all_of(*open_tests)]
+                    ways += [] if left is None else [all_of(*left)]
         fault = replace(
             self.unwritten(view, buffer, address), words=(*visit.words(address), _EARLY)
         )
@@ -192,103 +193,90 @@ class Dataflow:
         first = {MemoryType.Global: 0, MemoryType.Shared: 3, MemoryType.Local: 6}[buffer.memory]
         return self.hardware[first:]
 
-    def _candidates(self, view: View, buffer: Buffer) -> Iterator[Candidate | Condition]:
+    def _candidates(
+        self, view: View, buffer: Buffer, address: Expr
+    ) -> Iterator[Candidate | Condition]:
         """The latest first. After the step before, of a loop, comes the test for its first step."""
         loops, scope = steps(view.place), self._scopes.get(buffer, ())
         found = [(x, shared_steps(x.space, view.place)) for x in reversed(self.writes[buffer])]
 
         def candidate(write: Write, kept: list[Symbol], loop: Symbol | None = None) -> Candidate:
             own = (*self._others(buffer), *steps(write.space)[len(kept) :])
-            binding = {
-                i: view.of_loop(i) - int(i == loop) for i in write.space.loops if i not in own
-            }
-            return Candidate(write, binding, own, loop)
+            shared = (i for i in write.space.loops if i not in own)
+            return Candidate(
+                write, {i: view.of_loop(i) - int(i == loop) for i in shared}, own, loop
+            )
+
+        def is_of_this_step(anywhen: Candidate, loop: Symbol) -> bool:
+            """Whether the address belongs to the reader's own step, so that no other writes it."""
+            step = (self._solved(view.space, anywhen, address, patient=False)[0] or {}).get(loop)
+            return step is not None and self.prover.shows(
+                view.space, equal(step, view.of_loop(loop))
+            )
 
         for depth in range(len(loops), -1, -1):
             kept = loops[:depth]
-            yield from (
-                candidate(x, kept)
-                for x, at in found
-                if at == kept and precedes(x.space, view.place)
-            )
-            if (
-                depth
-                and kept[-1] not in (*scope, LANE)
-                and (inside := [x for x, at in found if kept[-1] in at])
-            ):
-                yield from (candidate(x, kept, kept[-1]) for x in inside)
-                yield less(view.of_loop(kept[-1]), 1)
+            earlier = (x for x, at in found if at == kept and precedes(x.space, view.place))
+            yield from (candidate(write, kept) for write in earlier)
+            if depth and (loop := kept[-1]) not in (*scope, LANE):
+                inside = [write for write, at in found if loop in at]
+                if all(is_of_this_step(candidate(write, kept[:-1]), loop) for write in inside):
+                    continue
+                yield from (candidate(write, kept, loop) for write in inside)
+                yield less(view.of_loop(loop), 1)
 
-    def _placed(
-        self, space: IterationSpace, candidate: Candidate, address: Expr, guess: Guess | None = None
-    ) -> Binding | Literal[False] | None:
-        """The only iteration of the write that could touch the address, as far as that tells.
+    def _solved(
+        self, space: IterationSpace, candidate: Candidate, address: Expr, *, patient: bool = True
+    ) -> tuple[Binding | None, Condition]:
+        """The only iteration of the write that could touch the address, and the test that it does.
 
-        False if there is none, and None if no way was found to tell.
+        None if no way was found to tell.
         """
         write, own = candidate.write, candidate.own
-        solved = self._inverse(write, own, patient=False)
-        if (
-            solved is None
-            and guess
-            and (guessed := self._guessed(space, candidate, address, guess)) is not None
-        ):
-            return guessed
-        if solved is None and (solved := self._inverse(write, own, patient=True)) is None:
-            return None
-        known = {**candidate.binding, ADDRESS: address}
-        found = {i: self.prover.simplified(space, bound(x, known)) for i, x in solved.items()}
-        return {**candidate.binding, **found}
-
-    def _inverse(self, write: Write, own: tuple[Symbol, ...], *, patient: bool) -> Binding | None:
         key = (write.index, own, patient, *write.space.loops.items(), *write.space.conditions)
         if key not in self._inverses:
             self._inverses[key] = inverse(
                 self.prover, write.space, write.index, own, patient=patient
             )
-        return self._inverses[key]
+        if (solved := self._inverses[key]) is None:
+            return None, true
+        known = {**candidate.binding, ADDRESS: address}
+        found = {i: self.prover.simplified(space, bound(x, known)) for i, x in solved.items()}
+        binding = {**candidate.binding, **found}
+        return binding, equal(bound(write.index, binding), address)
 
     def _guessed(
         self, space: IterationSpace, candidate: Candidate, address: Expr, guess: Guess
-    ) -> Binding | Literal[False] | None:
-        """In a small tile, a list shows that each address has one iteration. A guess finds it."""
-        prover, write = self.prover, candidate.write
-        used = [i for i in candidate.own if write.index.has(i)]
-        ranges = prover.context(write.space).ranges
-        box = IterationSpace({i: ranges[i][1] for i in write.space.loops})
-        found = {i: prover.simplified(space, x) for i, x in guess(write).items() if i in used}
-        binding = {**candidate.binding, **found}
-        fits = all_of(equal(bound(write.index, binding), address), *runs(box, binding, found))
-        if len(found) == len(used) and prover.shows(space, fits):
-            twice, copies = joined(box, box, used, {})
-            same = equal_in_a_tile(prover, twice, write.index, bound(write.index, copies), copies)
-            return binding if {*(same or ())} >= {equal(*x) for x in copies.items()} else None
-        both, anywhere = joined(space, box, used, candidate.binding)
-        return (
-            False
-            if equal_in_a_tile(prover, both, address, bound(write.index, anywhere), {}) == [false]
-            else None
-        )
+    ) -> tuple[Binding, Condition] | None:
+        """The same from a guess. A list may show that the write is to a double buffer's other half."""
+        write = candidate.write
+        if write.index.has(*(i for i in candidate.binding if i not in self.hardware)):
+            ranges = self.prover.context(write.space).ranges
+            loops = IterationSpace({i: ranges[i][1] for i in write.space.loops})
+            both, anywhere = joined(space, loops, candidate.own, candidate.binding)
+            theirs = bound(write.index, anywhere)
+            if equal_in_a_tile(self.prover, both, address, theirs, {}) == [false]:
+                return dict.fromkeys(candidate.own, S.Zero), false
+        binding = guess(space, candidate, address)
+        return None if binding is None else (binding, true)
 
-    def _hits(
-        self, view: View, candidate: Candidate, binding: Binding, address: Expr
-    ) -> list[Condition]:
-        """That an iteration of the write runs, and touches the address."""
+    def _runs(self, view: View, candidate: Candidate, binding: Binding) -> list[Condition]:
+        """That an iteration of the write runs, less what the reader's own running shows."""
         write, changed = candidate.write, [*candidate.own, *filter(None, [candidate.loop])]
         sure = {x for x in view.place.conditions if not x.has(*changed)}
-        space = replace(
-            write.space, conditions=tuple(x for x in write.space.conditions if x not in sure)
-        )
+        conditions = tuple(x for x in write.space.conditions if x not in sure)
         unsure = [i for i, n in write.space.loops.items() if i in changed or n.has(*changed)]
-        return [*runs(space, binding, unsure), equal(bound(write.index, binding), address)]
+        return runs(replace(write.space, conditions=conditions), binding, unsure)
 
     def _undecided(self, space: IterationSpace, tests: list[Condition]) -> list[Condition] | None:
         """Those of the tests that are not proved. None if it is proved that some test fails."""
         known = {part for test in space.conditions for part in conjuncts(test)}
         if any(x is false or {*conjuncts(negate(x))} <= known for x in tests if x is not true):
             return None
-        left = [x for x in tests if not self.prover.shows(space, x)]
-        if any(self.prover.shows(space, negate(x)) for x in left):
+        prover = self.prover
+        left = [x for x in tests if not prover.shows(space, x)]
+        if not left or prover.solves(space, negate(all_of(*left))):
+            return None if left else left
+        if any(prover.shows(space, negate(x)) for x in left):
             return None
-        left = [x for x in left if not self.prover.solves(space, x)]
-        return None if left and self.prover.solves(space, negate(all_of(*left))) else left
+        return [x for x in left if not prover.solves(space, x)]

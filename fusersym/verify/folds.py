@@ -40,7 +40,9 @@ def terms(layout: Layout, launch: IterationSpace) -> Ownership:
     The first stage of an ``rfactor`` has those of its terms that lie within the original axes.
     """
     site, domain = layout.site, layout.site.domain
-    axes = [axis for axis in domain.logical if axis.is_reduction and axis.extent != 1]
+    made = (*site.roots, *(axis for step in domain.frozen for axis in step.outputs))
+    reduced = (axis for axis in made if axis.is_reduction and domain.use(axis) not in domain.frozen)
+    axes = [axis for axis in reduced if axis.extent != 1]
     blocks = {layout.indexer.hardware[kind] for kind in layout.blocks}
     free = [i for i in layout.result if i not in blocks]
     owned = ownership(layout.indexer, site, axes, launch, free)

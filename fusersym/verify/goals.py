@@ -36,7 +36,8 @@ class Goal:
     """That ``condition`` holds throughout ``space``. Any one of its ``reasons`` implies it.
 
     A goal with a ``fault`` is part of its claim, which is false wherever the goal is. Any other is
-    only a step of a proof. ``lines`` are those of a user's source that it is about.
+    only a step of a proof. If it ``is_premise``, the faults of later goals mean nothing without it.
+    ``lines`` are those of a user's source that it is about.
     """
 
     space: IterationSpace
@@ -44,6 +45,7 @@ class Goal:
     fault: Fault | None = None
     reasons: Callable[[], Iterable[Sequence["Goal"]]] = tuple
     lines: tuple[int, ...] = ()
+    is_premise: bool = False
 
 
 #: For code of a form that no proof here covers.

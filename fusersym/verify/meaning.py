@@ -54,7 +54,7 @@ class Meaning:
                     if isinstance(x, MatrixMultiply) and x.accumulator is results[0]
                 ]
                 if instructions and uses_tensor_cores(site):
-                    made = list(products(program, layout, instructions))
+                    made = list(products(flow.prover, layout, instructions))
                     self._products += [(site, x) for x in made]
                     moves += [x.move for x in made if x]
                 folding = Folding(flow, layout, limits, fold, results, moves)
@@ -118,6 +118,5 @@ class Meaning:
                     task, replace(holder, space=space.where(*product.counts)), value, element
                 )
                 for test in product.counts:
-                    if not self.flow.prover.shows(space, test):
-                        beyond = replace(holder, space=space.where(negate(test)))
-                        yield from self._reads.match(task, beyond, value, number(0, value.dtype))
+                    beyond = replace(holder, space=view.place.where(negate(test)))
+                    yield from self._reads.match(task, beyond, value, number(0, value.dtype))

@@ -53,6 +53,14 @@ def ownership(
     """The owners of the indices of some axes, for each value of the `free` variables."""
     domain = site.domain
     reached = domain.downstream(axes)
+    # A reduction of one element may have been merged into an axis that is not reduced.
+    mixed = [
+        x for x in domain.transforms if x in reached and free and not x.outputs[0].is_reduction
+    ]
+    absorbed = [
+        axis for step in mixed for axis in step.inputs if axis in reached and axis.is_reduction
+    ]
+    reached -= domain.downstream(axis for step in mixed for axis in step.outputs) | {*mixed}
     steps = [step for step in domain.transforms if step in reached]
 
     loops = dict(launch.loops)
@@ -62,7 +70,11 @@ def ownership(
     index: Indices = {
         leaf: i for leaf, i in zip(domain.leaves, site.leaves, strict=True) if leaf in reached
     }
-    premises = [*_loop_premises(indexer, site, index, loops)]
+    premises = [
+        *_loop_premises(indexer, site, index, loops),
+        *(equal(x.extent, 1) for x in absorbed),
+    ]
+    index |= dict.fromkeys(absorbed, S.Zero)
     conditions = [
         less(variable, indexer.extents[loop])
         for leaf, loop, variable in zip(domain.leaves, site.loops, site.variables, strict=True)
@@ -90,7 +102,9 @@ def ownership(
 
     everywhere = IterationSpace(loops)
     owners = everywhere.where(*(c for c in dict.fromkeys(conditions) if c is not S.true))
-    return Ownership(owners, index, tuple(Goal(everywhere, premise) for premise in premises))
+    return Ownership(
+        owners, index, tuple(Goal(everywhere, premise, is_premise=True) for premise in premises)
+    )
 
 
 def _loop_premises(

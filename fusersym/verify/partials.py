@@ -71,6 +71,7 @@ class Layout:
         self.exists = [
             bound(x, others) for x in guards.in_range(replace(site, guard=None), folded=False)
         ]
+        self.exists = [test for test in self.exists if not site.context.shows(test)]
         self.last_block = indexer.last_blocks.get(site.tensor)
         self.has_two_stages = bool(self.last_block and self.last_block.tensor is site.tensor)
 

@@ -1,12 +1,13 @@
 """Whether a condition holds in every iteration of a space, for all sizes."""
 
 import importlib.util
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from contextlib import suppress
 from math import lcm, prod
 
 from sympy import Basic, S, Symbol, false
 
+from fusersym.caches import Bounded
 from fusersym.errors import FusersymError
 from fusersym.kernel_ir import IterationSpace, Program
 from fusersym.proving.decide import Verdict, decide
@@ -22,7 +23,8 @@ from fusersym.symbolic import (
     less_equal,
     negate,
 )
-from fusersym.verify.goals import Binding, Goal, bound, within
+from fusersym.verify.goals import Binding, Goal, within
+from fusersym.verify.restating import by_guards, by_parity
 
 #: What z3 may spend on one query: in its own steps and, should it not count some, in time.
 SOLVER_STEPS = 400_000
@@ -47,6 +49,8 @@ class GoalProver:
         self.program, self.facts, self.signed = program, tuple(facts), signed
         self.tickets = dict(tickets or {})
         self.has_z3 = importlib.util.find_spec("z3") is not None
+        self._encodings: Bounded[Hashable, Encoding] = Bounded(4)
+        self._solved: dict[Hashable, bool] = {}
 
     def verdict(self, goal: Goal) -> Verdict:
         """If there is no proof, then the least iteration that was found to fail, if any."""
@@ -58,12 +62,22 @@ class GoalProver:
 
     def proves(self, goal: Goal) -> bool:
         """By the simplifier where it can, and else by z3. False only means no proof was found."""
-        if self.shows(goal.space, goal.condition):
+        space, condition = goal.space, goal.condition
+        if self.shows(space, condition):
             return True
+        if not self._is_closed(space, condition):
+            return False
         for first, *rest in goal.reasons():
             if self.shows(first.space, first.condition) and all(map(self.proves, rest)):
                 return True
-        return self.solves(goal.space, goal.condition)
+        context = self.context(space)
+        if (cases := by_parity(condition)) and all(map(context.proves, cases)):
+            return True
+        if (general := by_guards(context, space.conditions, condition)) and general[0].proves(
+            general[1]
+        ):
+            return True
+        return self.solves(space, condition)
 
     def shows(self, space: IterationSpace, condition: Condition) -> bool:
         """Whether the quick means find a proof."""
@@ -91,16 +105,11 @@ class GoalProver:
         return Context(ranges, (*self.facts, *(conditions if branches else ())))
 
     def _shows(self, space: IterationSpace, condition: Condition) -> bool:
-        if condition is false:
-            return False
-        for branches in (False, True):
-            context = self.context(space, branches=branches)
-            if context.proves(condition):
-                return True
-        if self._holds_at_each_point(space, condition):
-            return True
-        cases = _by_parity(condition)
-        return bool(cases) and all(map(context.proves, cases))
+        return condition is not false and (
+            self.context(space, branches=False).shows(condition)
+            or self._holds_at_each_point(space, condition)
+            or self.context(space).shows(condition)
+        )
 
     def _holds_at_each_point(self, space: IterationSpace, condition: Condition) -> bool:
         """For a condition that is only about variables with few values, as in a tile."""
@@ -131,12 +140,15 @@ class GoalProver:
         """Whether z3 finds a proof."""
         if not (self.has_z3 and self._is_closed(space, condition)):
             return False
-        encoding = Encoding()
-        terms = [encoding.read(x) for x in (*self._premises(space), negate(condition))]
-        solver = encoding.solver(SOLVER_STEPS)
-        solver.set(timeout=SOLVER_MILLISECONDS)
-        solver.add(*terms)
-        return bool(solver.check() == encoding.z3.unsat)
+        key = (*self._extents(space).items(), *space.conditions)
+        if (key, condition) not in self._solved:
+            encoding = self._encodings.get(key) or self._encodings.add(key, Encoding())
+            terms = [encoding.read(x) for x in (*self._premises(space), negate(condition))]
+            solver = encoding.solver(SOLVER_STEPS)
+            solver.set(timeout=SOLVER_MILLISECONDS)
+            solver.add(*terms)
+            self._solved[key, condition] = solver.check() == encoding.z3.unsat
+        return self._solved[key, condition]
 
     def _premises(self, space: IterationSpace) -> Iterator[Condition]:
         yield from self.facts
@@ -153,12 +165,6 @@ class GoalProver:
         extents = self._extents(space)
         names = {*self.program.sizes, *extents}
         return all(x.free_symbols <= names for x in (formula, *space.conditions, *extents.values()))
-
-
-def _by_parity(condition: Condition) -> list[Condition]:
-    """The condition with 0, and with 1, for some ``x % 2``. That makes a zigzag's product linear."""
-    parities = sorted((x for x in condition.atoms(Mod) if x.args[1] == 2), key=str)
-    return [bound(condition, {x: value}) for x in parities[:1] for value in (S.Zero, S.One)]
 
 
 def _period(formulas: Iterable[Basic], name: Symbol) -> Expr:

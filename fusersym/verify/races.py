@@ -140,10 +140,10 @@ class Pair:
     def implies(self, space: IterationSpace, condition: Condition) -> bool:
         """Whether a condition follows from the addresses being equal, as their digits show."""
         prover, (ours, theirs) = self.prover, self.addresses
-        if prover.shows(space, less(ours, theirs)) or prover.shows(space, less(theirs, ours)):
-            return True
         listed = equal_in_a_tile(prover, space, ours, theirs, self.later)
         if listed and prover.proves(Goal(space.where(*listed), condition)):
+            return True
+        if prover.shows(space, less(ours, theirs)) or prover.shows(space, less(theirs, ours)):
             return True
         if prover.proves(Goal(space.where(*equal_digits(prover, space, ours, theirs)), condition)):
             return True

@@ -8,7 +8,7 @@ the definition names, and reads of other tensors, whose last writes must have be
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, fields, replace
-from functools import cache, partial
+from functools import cache
 from typing import Any, NamedTuple
 
 from sympy import Add, Basic, Mul, S, false
@@ -24,7 +24,7 @@ from fusersym.verify.dataflow import Dataflow, Guess, View
 from fusersym.verify.folds import Folding
 from fusersym.verify.goals import NO_PROOF, Binding, Fault, Goal, bound
 from fusersym.verify.iterations import iteration_of
-from fusersym.verify.visits import LANE
+from fusersym.verify.swizzles import Swizzles
 from fusersym.verify.writes import Write
 
 
@@ -62,6 +62,7 @@ class Reads:
         held = (*buffers.external.items(), *buffers.on_chip.items())
         self.tensors = {buffer: tensor for tensor, buffer in held} | self.states
         self.iteration_of = cache(self._iteration_of)
+        self.swizzles = Swizzles(flow.prover, indexer, self.iteration_of)
         self._steps = cache(
             lambda site: {step.result: step for step in indexer.recipes[site].steps}
         )
@@ -212,7 +213,9 @@ class Reads:
 
         site, last = self.indexer.sites[tensor], self.indexer.last_blocks.get(tensor)
         made = site.element(site.domain.shown).coordinates
-        for source in self._sources(view, value, tensor, partial(self._guess, task, element)):
+        for source in self._sources(
+            view, value, tensor, self.swizzles.guess(task.site, task.iteration, element)
+        ):
             if isinstance(source, Goal):
                 yield source
                 continue
@@ -226,15 +229,8 @@ class Reads:
                     writer.space, last.is_last if last.ticket in writer.place.tickets else false
                 )
 
-    def _guess(self, task: Task, element: Element, write: Write) -> Binding:
-        """The iteration of a write that the transforms say makes an element."""
-        site, iteration = self.indexer.sites[element.tensor], self.iteration_of(write)
-        leaves = (bound(i, task.iteration) for i in self.indexer.lookup(task.site, element))
-        found = dict(zip(site.variables, leaves, strict=True))
-        return found | {LANE: found[i] - x + LANE for i, x in iteration.items() if x.has(LANE)}
-
     def _sources(
-        self, view: View, value: Load, tensor: Tensor, guess: Guess
+        self, view: View, value: Load, tensor: Tensor, guess: Guess | None
     ) -> Iterator[Goal | tuple[View, Binding]]:
         """Each write that a read of a tensor may get, with the iteration that it stands for."""
         if value.buffer in self.states:

@@ -14,7 +14,6 @@ from fusersym.kernel_ir import (
     IterationSpace,
     Load,
     MatrixMultiply,
-    Program,
     launch_space,
 )
 from fusersym.lowering.memory.buffers import load
@@ -23,6 +22,7 @@ from fusersym.verify.dataflow import View
 from fusersym.verify.folds import Move, terms
 from fusersym.verify.goals import Binding, bound
 from fusersym.verify.partials import Layout
+from fusersym.verify.prover import GoalProver
 from fusersym.verify.writes import in_lane, lane_of
 
 
@@ -38,9 +38,10 @@ class Product(NamedTuple):
 
 
 def products(
-    program: Program, layout: Layout, found: Sequence[tuple[MatrixMultiply, IterationSpace]]
+    prover: GoalProver, layout: Layout, found: Sequence[tuple[MatrixMultiply, IterationSpace]]
 ) -> Iterator[Product | None]:
     """Neighbouring instructions are the steps of a site's Mma loops, in order. None if not so."""
+    program = prover.program
     site, ranges = layout.site, layout.indexer.ranges
     loops = [
         i
@@ -50,7 +51,8 @@ def products(
     *repeated, h, e, k = loops
     g, t = Div(lane_of(program), 4), Mod(lane_of(program), 4)
     q, holder, half = Div(k, 8), Div(Mod(k, 8), 2), Mod(k, 2)
-    counts = terms(layout, launch_space(program)).owners.conditions
+    owners = terms(layout, launch_space(program)).owners
+    counts = [x for x in owners.conditions if not prover.shows(IterationSpace(owners.loops), x)]
     points = list(product(*(map(Integer, range(ranges[i])) for i in repeated)))
 
     for _, group in groupby(found, lambda x: x[1].time[:-1]):

@@ -28,7 +28,7 @@ def judge(
     claim = Claim(statement, "proved", kind=kind, buffer=buffer)
     found, doubts, lines = None, list[tuple[Goal, Verdict]](), set[int]()
     for goal in goals:
-        if found or len(doubts) >= PATIENCE:
+        if found or len(doubts) >= PATIENCE or any(x.is_premise for x, _ in doubts):
             if not goal.lines:
                 break
             if not lines.issuperset(goal.lines) and not prover.proves(goal):
@@ -46,6 +46,7 @@ def judge(
     bounds = {verdict.bound for _, verdict in doubts}
     if (
         len(doubts) < PATIENCE
+        and not any(goal.is_premise for goal, _ in doubts)
         and all(x.status == "checked" for _, x in doubts)
         and len(bounds) == 1
     ):

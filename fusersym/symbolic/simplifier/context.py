@@ -56,6 +56,10 @@ class Context:
         """Whether `condition` provably holds. False means only that no proof was found."""
         return self.simplifier.proves(to_condition(condition))
 
+    def shows(self, condition: Condition) -> bool:
+        """Whether its normal form is true. That finds most proofs, and fails sooner."""
+        return self.simplifier.normaliser.normal(self.simplifier.expanded(condition)) == TRUE
+
     def divides(self, divisor: Expr | int, expr: Expr | int) -> bool:
         """Whether `expr` is provably a multiple of `divisor`."""
         return self.proves(equal(Mod(to_expr(expr), to_expr(divisor)), 0))

@@ -1,0 +1,97 @@
+"""Which iteration wrote an element of a swizzled buffer.
+
+To undo the formula of such an address is hard, and needless. A buffer is row-major over its loops,
+after swizzles that permute whatever is in range. So no two iterations that are in range have one
+address, and the transforms tell which has that of an element.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache, partial
+
+from fusersym.indexing import Indexer
+from fusersym.indexing.sites import Element, Site
+from fusersym.ir import Tensor
+from fusersym.ir.offsets import OffsetSplit
+from fusersym.kernel_ir import IterationSpace
+from fusersym.symbolic import Condition, Expr, equal
+from fusersym.verify.dataflow import Candidate, Guess
+from fusersym.verify.goals import Binding, Goal, bound, within
+from fusersym.verify.prover import GoalProver
+from fusersym.verify.visits import LANE
+from fusersym.verify.writes import Write
+
+
+class Swizzles:
+    """`iteration_of` tells which iteration of its site a write stands for."""
+
+    def __init__(
+        self, prover: GoalProver, indexer: Indexer, iteration_of: Callable[[Write], Binding]
+    ) -> None:
+        self.prover, self.indexer, self.iteration_of = prover, indexer, iteration_of
+        self._tests = cache(self._tests_of)
+
+    def guess(self, reader: Site, iteration: Binding, element: Element) -> Guess | None:
+        """For a read of an element, if its buffer or the loops that fill it are swizzled."""
+        storage = self.indexer.storage.get(element.tensor)
+        if storage is None or reader is storage.site:
+            return None
+        site = storage.site
+        if not storage.swizzles and site.leaves == site.variables:
+            return None
+        leaves = [bound(i, iteration) for i in self.indexer.lookup(reader, element)]
+        for (x, y), kind in self.indexer.loops.swizzles.items():
+            if x in site.loops:  # Most swizzles undo themselves.
+                tile = self.indexer.extents[x], self.indexer.extents[y]
+                leaves[x.depth], leaves[y.depth] = kind.apply(
+                    leaves[x.depth], leaves[y.depth], *tile
+                )
+        return partial(
+            self._confirmed, element.tensor, {site.variables[k]: leaves[k] for k in storage.spanned}
+        )
+
+    def _confirmed(
+        self,
+        tensor: Tensor,
+        guess: Binding,
+        space: IterationSpace,
+        candidate: Candidate,
+        address: Expr,
+    ) -> Binding | None:
+        write, prover = candidate.write, self.prover
+        if (tests := self._tests(tensor, write)) is None:
+            return None
+        iteration = self.iteration_of(write)
+        lanes = {
+            LANE: guess[i] - x + LANE for i, x in iteration.items() if x.has(LANE) and i in guess
+        }
+        found = {
+            i: prover.simplified(replace(space, conditions=()), x)
+            for i, x in {**guess, **lanes}.items()
+            if i in candidate.own
+        }
+        binding = {**candidate.binding, **found}
+        same = equal(bound(bound(self.indexer.write_address(tensor), iteration), binding), address)
+        goals = (same, *(bound(test, binding) for test in tests))
+        if any(x.has(*set(candidate.own) - {*found}) for x in (write.index, *tests)):
+            return None
+        return binding if all(prover.proves(Goal(space, x)) for x in goals) else None
+
+    def _tests_of(self, tensor: Tensor, write: Write) -> list[Condition] | None:
+        """That an iteration is in range, if the write's all are, and have the buffer's layout."""
+        storage, iteration = self.indexer.storage[tensor], self.iteration_of(write)
+        site, domain = storage.site, storage.site.domain
+        permuted = domain.downstream(axis for _, *axes in storage.swizzles for axis in axes)
+        if any(isinstance(step, OffsetSplit) for step in permuted):
+            return None
+        ranges = [(site.index[axis], axis.extent) for axis in domain.axes if axis in permuted]
+        for k in storage.spanned:
+            ranges.append((site.leaves[k], domain.leaves[k].extent))
+            ranges.append((site.variables[k], self.indexer.extents[site.loops[k]]))
+        tests = list(dict.fromkeys(bound(test, iteration) for x in ranges for test in within(*x)))
+        laid_out = equal(write.index, bound(self.indexer.write_address(tensor), iteration))
+        return (
+            tests
+            if all(self.prover.proves(Goal(write.space, x)) for x in (laid_out, *tests))
+            else None
+        )
