@@ -5,7 +5,7 @@ from pathlib import Path
 
 from fusersym.errors import DefinitionError
 from fusersym.foreign import read_kernel
-from fusersym.foreign.requests import Missing
+from fusersym.foreign.requests import Missing, Tuned
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -38,16 +38,30 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     """The status is 0 only if every claim is proved."""
-    buffers = {}
+    buffers: dict[str, str] = {}
     for text in args.buffers:
         names, _, length = text.partition("=")
         if not names.strip() or not length.strip():
             raise DefinitionError(f"Cannot read {text!r} as a buffer. Write --buffer x=M*N.")
         buffers |= {name.strip(): length for name in names.split(",")}
-    given = {"grid": args.grid, "block": args.block, "buffers": buffers, "facts": args.facts}
+
+    def check(facts: list[str]) -> bool:
+        given = {"grid": args.grid, "block": args.block, "buffers": buffers}
+        kernel = read_kernel(Path(args.file), args.name, **given, facts=[*args.facts, *facts])
+        print(kernel.explain(), flush=True)
+        return kernel.verify().ok
+
     try:
-        kernel = read_kernel(Path(args.file), args.name, **given)
+        try:
+            return int(not check([]))
+        except Tuned as tuned:
+            choices = tuned.choices
+        proved = 0
+        for number, facts in enumerate(choices, 1):
+            print(f"Configuration {number} of {len(choices)}: {', '.join(facts)}\n")
+            proved += check(facts)
+            print()
     except Missing as error:
         raise DefinitionError(f"{error.cause} Add {error.options}.") from None
-    print(kernel.explain())
-    return int(not kernel.verify().ok)
+    print(f"{proved} of {len(choices)} configurations are proved.")
+    return int(proved < len(choices))

@@ -21,7 +21,7 @@ _LARGEST_BLOCK = 20
 
 def verification(built: Built) -> Verification:
     followed, launch = built.followed, built.launch
-    overflows = Overflows(built.known, followed.records)
+    overflows = Overflows(built.known, built.sizes, followed.records)
     prover = GoalProver(built.program, built.facts, built.signed)
     claims = _judged(built, prover, overflows)
     lanes = _symbolic_lanes(built)
@@ -76,7 +76,7 @@ def _subscripts(built: Built) -> Iterator[Goal]:
 
 def _symbolic_lanes(built: Built) -> list[Poly]:
     """The extents of Triton's blocks that are not numbers. Each must be a power of two."""
-    extents = (n for x, n in built.known.extents.items() if x not in built.launch.hardware)
+    extents = (n for x, n in built.known.extents.items() if x in built.known.lanes)
     return [n for n in dict.fromkeys(extents) if {x for x in walk(n) if not x.args} & built.used]
 
 
@@ -159,8 +159,7 @@ def _own(built: Built) -> Iterator[Claim]:
 
 
 def _about_buffers(built: Built) -> Iterator[str]:
-    if built.program.buffers[1:]:
-        yield "the buffers do not overlap"
+    yield "the buffers do not overlap"
     widest: dict[Memory, int] = {}
     for visit in built.visits.values():
         if visit.piece > visit.memory.element.align and visit.memory.space is not MemoryType.Local:

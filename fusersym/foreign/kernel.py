@@ -30,7 +30,7 @@ At = int | str | tuple[int, str] | None
 
 
 class ForeignKernel:
-    """Its formulas call the indices of a block ``bx`` to ``bz``, and of a thread ``tx`` to ``tz``."""
+    """In its formulas, ``bx`` to ``bz`` index a block, and ``tx`` to ``tz`` a thread."""
 
     def __init__(self, built: Built) -> None:
         self.name, self._built = built.followed.name, built
@@ -98,7 +98,7 @@ class ForeignKernel:
 
     @cached_property
     def _sites(self) -> list[list[Copy]]:
-        return list(sites(self._built).values())
+        return sites(self._built)
 
     def _memory(self, name: str, whole: bool = True) -> Memory:
         """If the answer is to be about the `whole` of its accesses, each must be understood."""

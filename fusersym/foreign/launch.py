@@ -92,9 +92,9 @@ class Launch:
     def axes(self, name: str) -> tuple[Poly, ...] | None:
         return self.buffers.get(name)
 
-    def ask_for(self, names: Iterable[str], examples: Mapping[str, object] = {}) -> None:
+    def ask_for(self, names: Iterable[str]) -> None:
         if wanted := sorted(names):
-            raise missing_values({name: examples.get(name, "VALUE") for name in wanted})
+            raise missing_values(wanted)
 
     def settle(
         self, parameters: Mapping[str, Type | None], constant_of: Callable[[str], Poly | None]
@@ -184,10 +184,12 @@ class Launch:
         """A division that rounds towards zero rounds down, if its operands are not negative."""
 
         def change(atom: Atom) -> Poly | None:
+            if atom.op == "//":
+                return self.known.divided("//", *atom.args)
             if atom.op not in ("truncdiv", "truncmod"):
                 return None
             if all(self.known.proves(apply("<=", ZERO, y), path) for y in atom.args):
-                return apply("//" if atom.op == "truncdiv" else "%", *atom.args)
+                return self.known.divided("//" if atom.op == "truncdiv" else "%", *atom.args)
             return None
 
         return rewrite(x, change)

@@ -10,6 +10,7 @@ from sympy import Expr, S, Symbol
 from fusersym.explain.pictures.coverage import ROW
 from fusersym.explain.pictures.grids import MAX_COLUMNS, MAX_ROWS, OUTSIDE, UNTOUCHED, Grids
 from fusersym.explain.pictures.threads import CORNER, ONE_AXIS
+from fusersym.foreign.requests import listed
 from fusersym.foreign.sites import Copy
 from fusersym.kernel_ir import Buffer, Program
 from fusersym.symbolic import less
@@ -67,7 +68,7 @@ def thread_grids(
     notes = [f"{len(offset):,} accesses, of which {int((~inside).sum()):,} are out of bounds."]
     notes += ["Where several touch an element (a dot), the first is shown."] * bool(repeated.any())
     lines = sorted({copy.access.line for copy in copies})
-    title = f"{buffer.name} at line{'s' * bool(lines[1:])} {', '.join(map(str, lines))}: shape {tuple(shape)}"
+    title = f"{buffer.name} at line{'s' * bool(lines[1:])} {listed(lines)}: shape {tuple(shape)}"
     return Grids(
         panels,
         *window.labels,

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 from sympy import Symbol
@@ -48,8 +48,6 @@ class Followed:
     records: list[Record]
     assumptions: list[str]
     trusts: tuple[str, ...] = ()
-    examples: dict[str, object] = field(default_factory=dict)
-    """Values that the source suggests for its constants."""
 
     def ask_for_the_rest(self) -> None:
         """Refuses, if an access depends on something that only the user can say."""
@@ -58,7 +56,7 @@ class Followed:
             if not isinstance(event, Need):
                 doubts = self.launch.known.doubts(*conditions(path))
                 wanted = wanted.union(*(x.wanted for x in doubts), getattr(event, "wanted", ()))
-        self.launch.ask_for(wanted, self.examples)
+        self.launch.ask_for(wanted)
         visited = (x.event.memory for x in self.records if isinstance(x.event, Visit))
         if names := [*dict.fromkeys(x.name for x in visited if x.axes is None)]:
             raise missing_lengths(names)
@@ -95,8 +93,8 @@ class Built:
             (),
             tuple(x.source for x in self.sizes),
             (),
-            grid,  # type: ignore[arg-type]
-            block,  # type: ignore[arg-type]
+            grid,
+            block,
             body,
             hardware=tuple(x.source for x in self.launch.hardware),
         )

@@ -10,7 +10,7 @@ from fusersym.foreign.cuda.reader import read_cuda
 from fusersym.foreign.kernel import ForeignKernel
 from fusersym.foreign.program import Built
 from fusersym.foreign.requests import Given, listed
-from fusersym.foreign.triton.module import is_python
+from fusersym.foreign.triton.module import Module, is_python
 from fusersym.foreign.triton.reader import read_triton
 from fusersym.symbolic.limits import brief
 from fusersym.symbolic.reading.source import Source
@@ -43,17 +43,18 @@ def read_kernel(
     is_single = isinstance(facts, str) or not isinstance(facts, Iterable)
     given = Given(grid, block, dict(buffers), [facts] if is_single else list(facts))
     try:
-        followed = (
-            read_triton(text, name, given)
-            if is_python(text)
-            else read_cuda(Source(text), name, given)
-        )
+        module = Module(text) if is_python(text) else None
+        if module and module.functions:
+            followed = read_triton(module, name, given)
+        else:
+            followed = read_cuda(Source(module.cuda_strings() if module else text), name, given)
         if strangers := [x for x in buffers if x not in followed.launch.names]:
             known = listed(sorted(followed.launch.names) or ["none"])
             raise DefinitionError(
                 f"{followed.name} has no pointer called {strangers[0]}. It has {known}."
             )
         followed.ask_for_the_rest()
+        followed.launch.example(1)  # What the kernel asserts may contradict the facts.
         return ForeignKernel(Built(followed))
     except RecursionError:
         raise FormulaError("The kernel is nested too deep to be followed.") from None
@@ -68,7 +69,7 @@ def _text(source: object) -> str:
             raise DefinitionError(f"Cannot read {source}: {error.strerror}.") from None
     elif not isinstance(source, str):
         raise DefinitionError(
-            f"A kernel's source is text or a Path, not the {type(source).__name__} {brief(source)}. "
+            f"A source is text or a Path, not the {type(source).__name__} {brief(source)}. "
             "For a Triton function, pass the Path of its file."
         )
     elif "(" not in source and source.endswith((".cu", ".cuh", ".py")):

@@ -31,6 +31,15 @@ class Missing(DefinitionError):
         return Missing, (self.cause, self.argument, self.options)
 
 
+class Tuned(Missing):
+    """The kernel has several configurations. Each of `choices` is one, as facts."""
+
+    def __init__(self, choices: list[list[str]]) -> None:
+        cause = f"The kernel is tuned over {len(choices)} configurations, and is read for one."
+        super().__init__(cause, *_as_facts(choices[0]))
+        self.choices = choices
+
+
 def listed(words: Iterable[object]) -> str:
     *others, last = map(str, words)
     return f"{', '.join(others)} and {last}" if others else last
@@ -60,13 +69,14 @@ def missing_name(names: list[str], given: str | None) -> Missing:
     )
 
 
-def missing_values(examples: dict[str, object]) -> Missing:
-    facts = [f'"{name} == {value}"' for name, value in examples.items()]
-    return Missing(
-        f"The accesses depend on {listed(examples)}, which the source gives no value.",
-        f"facts=[{', '.join(facts)}]",
-        " ".join(f"--fact {fact}" for fact in facts),
-    )
+def missing_values(names: list[str]) -> Missing:
+    cause = f"The accesses depend on {listed(names)}, for which the source gives no value."
+    return Missing(cause, *_as_facts([f"{name} == VALUE" for name in names]))
+
+
+def _as_facts(facts: list[str]) -> tuple[str, str]:
+    quoted = [f'"{fact}"' for fact in facts]
+    return f"facts=[{', '.join(quoted)}]", " ".join(f"--fact {fact}" for fact in quoted)
 
 
 def missing_lengths(names: list[str]) -> Missing:

@@ -6,7 +6,6 @@ from functools import cached_property
 
 from sympy import S
 
-from fusersym.foreign.following.records import Visit
 from fusersym.foreign.program import Built
 from fusersym.kernel_ir import Access, IterationSpace, Touch, memory_accesses
 from fusersym.symbolic import Condition, Context, Expr, all_of, conjuncts
@@ -14,7 +13,7 @@ from fusersym.symbolic import Condition, Context, Expr, all_of, conjuncts
 
 @dataclass(frozen=True)
 class Copy:
-    """An access in the program. An unrolled loop or a function makes several of one in the source."""
+    """An access in the program. Unrolling and inlining make several of one in the source."""
 
     access: Access
     touch: Touch
@@ -43,17 +42,17 @@ class Copy:
         return self.context.assuming(*self.space.conditions).simplify(self.touch.index)
 
 
-def sites(built: Built) -> dict[tuple[int, int, str], list[Copy]]:
-    """In the order of the program, by their place in the source, buffer and kind."""
+def sites(built: Built) -> list[list[Copy]]:
+    """In the order of the program, with the copies of each access together."""
     found = defaultdict(list)
     signed = dict.fromkeys(sorted(built.signed, key=str), (None, None))
     for touch, space, access in memory_accesses(built.program):
         assert isinstance(access, Access)
-        visit: Visit = built.visits[id(access)]
+        visit = built.visits[id(access)]
         loops = {
             i: (S.Zero, n if n.free_symbols.isdisjoint(space.loops) else None)
             for i, n in space.loops.items()
         }
         context = Context(signed | loops, built.facts)
         found[visit.at, id(touch.buffer), access.kind].append(Copy(access, touch, space, context))
-    return found
+    return list(found.values())

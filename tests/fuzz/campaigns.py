@@ -26,6 +26,7 @@ CAMPAIGNS = {
     "expressions": ("expressions", 1_000_000, 10),
     "programs": ("programs", 10_000, 30),
     "proofs": ("proofs", 10_000, 60),
+    "sources": ("sources", 5_000, 120),
     "functions": ("kernels", 7_500, 120),
     "schedules": ("kernels", 2_500, 120),
 }
@@ -36,6 +37,7 @@ REFUSALS = {
     "expressions": ("refused", "right", 0.01),
     "programs": ("refused", "right", 0.1),
     "proofs": ("refused", ("claims", "maps"), 0.03),
+    "sources": ("not understood", "right", 0.35),
     "functions": ("calls refused", "calls right", 0.02),
     "schedules": ("schedules refused", ("schedules right", "schedules repaired"), 0.12),
 }

@@ -23,8 +23,11 @@ class FilePreprocessor(Preprocessor):
         """For each open conditional, whether one of its branches has been taken."""
         self._starts: list[tuple[int, list[str]]] = []
         self._tested: set[str] = set()
+        self._definitions: list[Token] = []
+        """The name in each ``#define`` and ``#undef``, even in a branch that is not taken."""
+        self._uses: list[Token] = []
         self.outside: list[tuple[str, range]] = []
-        """Each name that a condition tests and the file has not defined, and the text it governs."""
+        """Each name from outside the file that a condition tests, and the text it governs."""
 
     def _directive(self, word: Token, rest: list[Token], taken: list[bool]) -> None:
         if word.text in ("if", "ifdef", "ifndef"):
@@ -32,6 +35,7 @@ class FilePreprocessor(Preprocessor):
             self._starts.append((word.at, []))
             taken.append(False)
         elif word.text in ("define", "undef"):
+            self._definitions += rest[:1]
             return super()._directive(word, rest, taken)
         elif word.text not in ("elif", "else", "endif"):
             return None
@@ -83,6 +87,7 @@ class FilePreprocessor(Preprocessor):
         self, name: Token, macro: Macro, given: dict[str, list[Expanding]], inside: frozenset[str]
     ) -> Iterable[Expanding]:
         """Its tokens take the place of its name, so that they have the line of its use."""
+        self._uses.append(name)
         given = {"__VA_ARGS__" if x == "..." else x: tokens for x, tokens in given.items()}
         texts = ["", *(token.text for token in macro.body), ""]
         done: list[Expanding] = []
@@ -103,11 +108,12 @@ class FilePreprocessor(Preprocessor):
     def assumptions(self, used: Iterable[range]) -> list[str]:
         """About the conditions that govern some text, or a macro, that a kernel may use."""
         spans = list(used)
-        bodies = [x.body[0].at for x in self.macros.values() if x.body]
+        names = {x.text for x in self._uses if any(x.at in span for span in spans)}
+        definitions = [x.at for x in self._definitions if x.text in names]
         return [
             f"{name} == {self._given[name]}" if name in self._given else f"{name} is not defined"
             for name, text in self.outside
             if name in self._given or name not in self.macros
             if any(x.start < text.stop and text.start < x.stop for x in spans)
-            or any(at in text for at in bodies)
+            or any(at in text for at in definitions)
         ]

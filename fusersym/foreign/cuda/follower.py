@@ -3,10 +3,11 @@
 import ast
 import functools
 from dataclasses import replace
+from typing import NamedTuple
 
 from fusersym.errors import FormulaError
 from fusersym.foreign.cuda import kinds
-from fusersym.foreign.cuda.intrinsics import Intrinsics
+from fusersym.foreign.cuda.intrinsics import Intrinsics, is_builtin
 from fusersym.foreign.cuda.nodes import (
     Assignment,
     Call,
@@ -14,18 +15,27 @@ from fusersym.foreign.cuda.nodes import (
     Declaration,
     Foreign,
     Function,
+    Lambda,
     Prefix,
     Switch,
     TypeName,
 )
 from fusersym.foreign.cuda.places import Slot, cell, is_object
+from fusersym.foreign.following.machine import LONG
 from fusersym.foreign.following.values import Data, Entry, Group, Kind
 from fusersym.symbolic.reading.expressions import SIGNS
 from fusersym.symbolic.reading.integers import BOOL, INT, Type, Value
-from fusersym.symbolic.reading.nodes import Literal, assigned, spelled
+from fusersym.symbolic.reading.nodes import Literal, assigned
 from fusersym.symbolic.terms import FALSE, ONE, constant
 
 _SIZE = Type(64, False)
+
+
+class Closure(NamedTuple):
+    """A lambda, and the call in which it was made. It labels the group of what it captures."""
+
+    node: Lambda
+    frame: int
 
 
 class CudaFollower(Intrinsics):
@@ -54,7 +64,7 @@ class CudaFollower(Intrinsics):
             case Switch():
                 self._switch(node)
             case ast.Return(value):
-                self.jump("return", value and self._returned(value))
+                self.jump("return", self._returned(value) if value else None)
             case ast.Break() | ast.Continue():
                 self.jump("break" if isinstance(node, ast.Break) else "continue")
             case _:
@@ -71,7 +81,7 @@ class CudaFollower(Intrinsics):
     def _switch(self, node: Switch) -> None:
         """A case runs if it or one before it matches, unless a ``break`` comes between."""
         value, entry, first = self.value(node.value), self.path, len(self.jumps)
-        tests = [x and self.compare(node, "==", value, self.value(x)) for x in node.labels]
+        tests = [self.compare(node, "==", value, self.value(x)) if x else None for x in node.labels]
         either = functools.partial(self.machine.connect, "or")
         runs = never = Value(FALSE, BOOL)
         default = self.machine.unary("not", functools.reduce(either, filter(None, tests), never))
@@ -92,7 +102,7 @@ class CudaFollower(Intrinsics):
             case ast.Constant(bool(truth)):
                 return Value(constant(truth), BOOL)
             case ast.Constant(float(number)) if number < 2**24:
-                whole = Value(constant(int(number)), INT), Value(ONE, INT)
+                whole = Value(constant(int(number)), LONG), Value(ONE, LONG)
                 return replace(self.data(node), ratio=whole)
             case ast.Constant():
                 return self.data(node)
@@ -131,18 +141,24 @@ class CudaFollower(Intrinsics):
                 return cell(self.converted(node, pointer, self.kind(kind).pointer()))
             case Convert(kind, operand):
                 return self._cast(node, self.value(operand), self.kind(kind))
+            case Lambda(_, captures):
+                captured = (self._captured(node, *x) for x in captures.items())
+                return Group(Closure(node, self.frame), tuple(captured))
             case Call():
                 return self._call(node, is_statement=False)
         for name in node.names if isinstance(node, Foreign) else ():
             if isinstance(found := self.meaning(name), Group) and isinstance(found.label, Slot):
                 self.address(node, found)
+            elif found is None and self.launch.value(name) is None:  # It may be declared here.
+                self.outer[name] = Data(f"line {self.line(node)}")
         return self.give_up(
             node, node.cause if isinstance(node, Foreign) else "this is not followed"
         )
 
     def _cast(self, node: ast.AST, value: Entry, kind: Kind) -> Entry:
-        if kind.name in ("float", "double") and isinstance(value, Value) and self.is_formula(value):
-            return replace(self.data(node), ratio=(value, Value(ONE, INT)))
+        bits = {"float": 24, "double": 53}.get(kind.name)
+        if bits and (whole := self.whole(node, value, bits)):
+            return replace(self.data(node), ratio=(whole, Value(ONE, LONG)))
         return self.data(node) if kind.name == "void" else self.converted(node, value, kind)
 
     def _operations(self, node: ast.expr) -> Entry:
@@ -155,15 +171,14 @@ class CudaFollower(Intrinsics):
         for link in reversed(run):
             operands = value, self.value(link.right)
             value = self.binary(link, SIGNS[type(link.op)], *operands)
-            if isinstance(link.op, ast.FloorDiv) and isinstance(value, Data):
-                top, bottom = (self._whole(x) for x in operands)
-                value = replace(value, ratio=(top, bottom)) if top and bottom else value
+            if isinstance(link.op, ast.FloorDiv) and any(isinstance(x, Data) for x in operands):
+                top, bottom = (self.whole(link, x) for x in operands)
+                value = (
+                    replace(value, ratio=(top, bottom))
+                    if top and bottom and isinstance(value, Data)
+                    else value
+                )
         return value
-
-    def _whole(self, entry: Entry) -> Value | None:
-        if isinstance(entry, Data) and entry.ratio and entry.ratio[1].formula == ONE:
-            return entry.ratio[0]
-        return entry if isinstance(entry, Value) and self.is_formula(entry) else None
 
     def _connective(self, node: ast.AST, is_and: bool, left: ast.expr, right: ast.expr) -> Value:
         """The second operand runs only if the first does not decide."""
@@ -206,17 +221,6 @@ class CudaFollower(Intrinsics):
             return Data(f"the size at line {self.line(node)}, of a type that is not known")
         return Value(kind.bytes, _SIZE)
 
-    def template_argument(self, node: ast.expr, load: bool = True) -> Entry | Kind:
-        """A bare name may be parsed as a type although it is a value, or the other way round."""
-        name = node.base if isinstance(node, TypeName) and not node.layers else node
-        with self.aside():
-            if not isinstance(name, ast.Name):
-                found = self.kind(node) if isinstance(node, TypeName) else self.evaluate(node)
-            else:
-                meaning = self.meaning(name.id) or kinds.builtin(name.id)
-                found = meaning if isinstance(meaning, Kind) else self.variable(name)
-            return self.loaded(node, found) if load and not isinstance(found, Kind) else found
-
     # Calls.
 
     def _call(self, node: Call, is_statement: bool) -> Entry:
@@ -224,40 +228,70 @@ class CudaFollower(Intrinsics):
         if isinstance(kind, Kind):
             values = tuple(map(self.value, node.operands))
             return self._cast(node, values[0] if len(values) == 1 else Group("list", values), kind)
-        functions = [] if node.owner else self._functions(node)
-        if not functions or not self.is_reached:
-            return self.intrinsic(node, is_statement)
-        operands = [self.evaluate(x) for x in node.operands]
-        template = [self.template_argument(x) for x in node.template]
-        if len(functions) > 1:
-            functions = [x for x in functions if self._suits(x, operands)]
-        if len(functions) != 1:
-            for operand in filter(is_object, operands):
-                self.address(node, operand)
-            return self.give_up(node, f"which {node.name}() this calls is not followed")
-        return self.call(node, lambda: self._enter(node, functions[0], template, operands))
+        match None if kind is None else self.loaded(node, kind):
+            case Group(Closure() as closure, captured) if self.is_reached:
+                given = [self.evaluate(x) for x in node.operands]
+                return self.call(node, lambda: self._enter_lambda(node, closure, captured, given))
+        operands = [self.evaluate(x) for x in [*filter(None, [node.owner]), *node.operands]]
+        is_defined = not node.owner and node.name in self.file.named and self.is_reached
+        functions = self._functions(node) if is_defined else []
+        if functions is not None:
+            is_overloaded = bool(functions[1:]) or is_builtin(node.name)
+            functions = [x for x in functions if self._suits(x, operands, is_overloaded)]
+            if not functions:
+                return self.intrinsic(node, operands, is_statement)
+            if not functions[1:]:
+                template = [self.template_argument(x) for x in node.template]
+                return self.call(node, lambda: self._enter(node, functions[0], template, operands))
+        for operand in filter(is_object, operands):
+            self.address(node, operand)
+        cause = "is overloaded" if functions else "has a definition that cannot be read"
+        return self.give_up(node, f"{node.name}() {cause}")
 
-    def _functions(self, call: Call) -> list[Function]:
-        """Those of this name that take so many operands. One that cannot be parsed hides all."""
-        items = [x for x in self.file.named.get(call.name, ()) if x.is_function]
+    def _captured(self, node: ast.AST, name: str, by_reference: bool) -> Entry:
+        found = self.meaning(name)
+        if found is None or isinstance(found, Kind):
+            return self.data(node)
+        is_variable = isinstance(found, Group) and isinstance(found.label, Slot)
+        return self.loaded(node, found) if is_variable and not by_reference else found
+
+    def _enter_lambda(
+        self, call: Call, closure: Closure, captured: tuple[Entry, ...], operands: list[Entry]
+    ) -> None:
+        for name, entry in zip(closure.node.captures, captured, strict=True):
+            if (outer := (closure.frame, name)) in self.types:
+                self.types[self.key(name)] = self.types[outer]
+            else:
+                self.variables[self.key(name)] = entry
+                self.declared[self.key(name)] = self.declared[outer]
+        self._enter(call, closure.node.function, [], operands)
+
+    def _functions(self, call: Call) -> list[Function] | None:
+        """Those of this name that take so many operands, unless one cannot be parsed."""
+        items = [x for x in self.file.named[call.name] if x.is_function]
         try:
             trees = [tree for item in items for tree in self.parsed[item]]
         except FormulaError:
-            return []
-        functions = [x for x in trees if isinstance(x, Function)]
+            return None
+        if len(functions := [x for x in trees if isinstance(x, Function)]) < len(trees):
+            return None
         return [
             x
-            for x in (functions if len(functions) == len(trees) else ())
+            for x in functions
             if sum(not p.value for p in x.parameters) <= len(call.operands) <= len(x.parameters)
         ]
 
-    def _suits(self, function: Function, operands: list[Entry]) -> bool:
-        """Whether no operand is known to have another type than its parameter."""
+    def _suits(self, function: Function, operands: list[Entry], is_overloaded: bool) -> bool:
+        """Whether no operand is known to have another type. Alone, a function converts numbers."""
+        generic = {x.name for x in function.template}
         for parameter, operand in zip(function.parameters, operands, strict=False):
-            given = self.kind_of(operand)
-            if parameter.type and given and not function.template:
+            if not (parameter.type and (given := self.kind_of(operand))):
+                continue
+            if not any(getattr(x, "id", None) in generic for x in ast.walk(parameter.type)):
                 wanted = self.kind(parameter.type)
-                if (wanted.target or wanted) != (given.target or given) and wanted.is_known:
+                a, b = wanted.target or wanted, given.target or given
+                is_strict = is_overloaded or (wanted.target and a.name != "void")
+                if is_strict and a != b and a.is_known and b.is_known:
                     return False
         return True
 
@@ -277,16 +311,6 @@ class CudaFollower(Intrinsics):
         outer, self.returns = self.returns, function.returns
         self.block(function.body)
         self.returns = outer
-
-    def bind(self, parameter: Declaration, given: Entry | Kind | None) -> None:
-        """Gives a parameter of a template its argument, or else its default."""
-        if parameter.type is not None:
-            self.declare(parameter, None if isinstance(given, Kind) else given)
-        elif given is None and parameter.value is not None:
-            self.declare(parameter)
-        else:
-            kind = given if isinstance(given, Kind) else kinds.unknown(spelled(parameter.name))
-            self.types[self.key(parameter.name)] = kind
 
 
 def _under(kind: Kind | None, declared: TypeName) -> Kind | None:

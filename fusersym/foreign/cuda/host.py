@@ -22,6 +22,9 @@ _CEILING = re.compile(
     r"(?:std :: )?ceilf? \( (?:\( (?:float|double) \) )?(\w+) / (?:\( (?:float|double) \) )?"
     r"(\w+)(?:\.0*f?)? \)"
 )
+_BY_VALUE = re.compile(
+    r"if|while|switch|sizeof|assert|dim3|\w*printf|[mc]alloc|min|max|ceilf?|mem\w+|cuda\w+|u?int\d+_t"
+)
 _ALLOCATORS = ("cudaMalloc", "cudaMallocManaged")
 _DEEPEST = 16
 
@@ -101,7 +104,27 @@ class Host:
             if words[n] == name and name.isidentifier() and words[n - 1] not in (".", "->")
             if _CHANGES.fullmatch(words[n + 3 if words[n + 1] == "." else n + 1])
             or words[n - 1] in (*WIDTHS, "dim3", "auto", "float", "double", "++", "--", "&", ">>")
+            or self.may_be_referred_to(n)
         ]
+
+    def may_be_referred_to(self, n: int) -> bool:
+        """Whether a variable is the operand of a function that may take it by reference."""
+        words = self.words
+        if words[n - 1] not in ("(", ",") or words[n + 1] not in (")", ","):
+            return False
+        opening = max((a for a, b in self.partners.items() if a < n < b), default=0)
+        function = words[opening - 1]
+        if words[opening] != "(" or not function.isidentifier() or _BY_VALUE.fullmatch(function):
+            return False
+        if words[opening - 2] in ("dim3", ",") and "dim3" in words[max(opening - 12, 0) : opening]:
+            return False
+        declared = " ".join(words[: words.index(words[n]) + 1][-4:])
+        headings = [
+            " ".join(x.text for x in item.tokens) for item in self.file.named.get(function, ())
+        ]
+        by_value = bool(headings) and not any("&" in x.partition("{")[0] for x in headings)
+        is_variable = re.search(r"(_t|dim3|auto|,) \w+$", declared) and "const" not in declared
+        return bool(is_variable) and not by_value
 
     def definition(self, name: str) -> tuple[str, list[Words]]:
         """The type of a certain name, and the operands of its initialiser."""
@@ -135,7 +158,9 @@ class Host:
             kind, given = self.definition(words[0])
             if kind == "dim3" and not given:
                 raise Uncertain
-            operands = given if kind == "dim3" or given[:1] and given[0][0] == "dim3" else operands
+            operands = (
+                given if kind == "dim3" or (given[:1] and given[0][0] == "dim3") else operands
+            )
         if len(operands) == 1 and operands[0][0] in ("dim3", "{"):
             text = operands[0][1 + (operands[0][0] == "dim3") : -1]
             operands = _split(text)

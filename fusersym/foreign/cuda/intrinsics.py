@@ -8,6 +8,7 @@ from fusersym.foreign.cuda import kinds
 from fusersym.foreign.cuda.names import Names
 from fusersym.foreign.cuda.nodes import Call
 from fusersym.foreign.cuda.places import Slot, cell
+from fusersym.foreign.following.machine import LONG
 from fusersym.foreign.following.records import Gap, Wait
 from fusersym.foreign.following.values import Data, Entry, Group, Pointer, pointers
 from fusersym.ir import MemoryType
@@ -15,7 +16,7 @@ from fusersym.symbolic.reading import library
 from fusersym.symbolic.reading.integers import INT, UNSIGNED, Value
 from fusersym.symbolic.reading.nodes import spelled
 from fusersym.symbolic.reading.source import offset
-from fusersym.symbolic.terms import ONE, ZERO, Poly, apply, constant
+from fusersym.symbolic.terms import ONE, ZERO, Op, Poly, apply, constant
 
 _ATOMIC = re.compile(r"atomic(Add|Sub|Exch|Min|Max|Inc|Dec|CAS|And|Or|Xor)(_system|_block)?")
 _LOAD, _STORE = re.compile(r"__ld(g|ca|cg|cs|lu|cv)"), re.compile(r"__st(wb|cg|cs|wt)")
@@ -34,18 +35,22 @@ _PURE = re.compile(
 _OUTPUTS = re.compile(r"(__)?(sincos(pi)?|modf|frexp)f?")
 """These write through their pointers."""
 _CLAIMS = ("assert", "static_assert", "__builtin_assume", "__assume")
-_EXACT_IN_FLOAT = 2**24
 _BLOCK, _GRID, _TILE = "thread_block", "grid_group", "thread_block_tile"
 
 
+def is_builtin(name: str) -> bool:
+    """Whether CUDA may have a function of this name, beside any that the source defines."""
+    return any(x.fullmatch(name) for x in (_ATOMIC, _LOAD, _STORE, _PURE))
+
+
 class Intrinsics(Names):
-    def intrinsic(self, node: Call, is_statement: bool) -> Entry:
+    def intrinsic(self, node: Call, objects: list[Entry], is_statement: bool) -> Entry:
+        """`objects` are the operands, after the owner if there is one."""
         name = spelled(node.name)
-        objects = [self.evaluate(x) for x in [*filter(None, [node.owner]), *node.operands]]
         values = [self.loaded(node, x) for x in objects]
         if values and isinstance(values[0], Group) and values[0].label in (_BLOCK, _GRID, _TILE):
             return self._cooperative(node, name, values[0], values[1:])
-        if node.owner is None and name == node.name and name not in self.file.named:
+        if node.owner is None and name == node.name:
             if name == "swap" and len(objects) == 2:
                 self.store(node, objects[0], values[1])
                 return self.store(node, objects[1], values[0])
@@ -79,7 +84,7 @@ class Intrinsics(Names):
                 if name.endswith("_block") and any(
                     memory.space is MemoryType.Global for _, memory in pointer.targets
                 ):
-                    return None
+                    return self.give_up(node, f"{name}() in global memory is not followed")
                 return self.access(node, pointer, "atomic")
             case _ if _OUTPUTS.fullmatch(name):
                 for pointer in (x for x in values if isinstance(x, Pointer)):
@@ -92,30 +97,43 @@ class Intrinsics(Names):
             case _ if name.startswith("make_") and (kind := kinds.builtin(name[5:])):
                 return self.converted(node, Group("list", tuple(values)), kind)
         function = library.find(re.sub("^(u|ll|ull)(?=min|max|abs)", "", name))
-        if function and function.least <= len(values) <= (function.most or len(values)):
+        if function and function.takes(len(values)):
             if not re.fullmatch(r"[ul]*(min|max|abs)|__\w+|clamp", name):
                 self.assumptions[f"{name}() means what it usually does"] = None
             return self.computed(node, lambda *x: function.body(self.machine, *x), *values)
-        return result if _PURE.fullmatch(name) else None
+        is_plain = name == "printf" or not any(list(pointers(x)) for x in values)
+        return result if is_plain and _PURE.fullmatch(name) else None
+
+    def whole(self, node: ast.AST, entry: Entry, bits: int = 24) -> Value | None:
+        """An integer as a float holds it, which is exactly if it has few enough bits."""
+        if isinstance(entry, Data) and entry.ratio and entry.ratio[1].formula == ONE:
+            return entry.ratio[0]
+        if not (isinstance(entry, Value) and self.is_formula(entry)):
+            return None
+        x, limit, self.machine.at = entry.number, constant(2**bits), offset(node)
+        fits = apply("and", apply("<=", -limit, x), apply("<=", x, limit))
+        value = self.machine.result(x, LONG, entry)
+        return self.machine.needing(
+            value, fits, f"overflows the {bits} exact bits of a float", True
+        )
 
     def _rounded(self, node: Call, name: str, top: Value, bottom: Value) -> Entry:
-        """A float holds the integers up to ``2**24``, and their quotient then rounds rightly."""
-
-        def quotient(a: Value, b: Value) -> Value:
-            a, b = (self.machine.converted(x, INT) for x in (a, b))
-            limit = constant(_EXACT_IN_FLOAT)
-            fits = apply("and", apply("<=", -limit, a.formula), apply("<=", a.formula, limit))
-            a = self.machine.needing(a, fits, "overflows the 24 exact bits of a float", True)
-            return self.machine.divide("ceildiv" if name[0] == "c" else "//", a, b)
-
-        whole = self.computed(node, quotient, top, bottom)
-        ratio = (whole, Value(ONE, INT)) if isinstance(whole, Value) else None
+        op: Op = "ceildiv" if name[0] == "c" else "//"
+        whole = self.computed(node, lambda a, b: self.machine.divide(op, a, b), top, bottom)
+        ratio = (whole, Value(ONE, LONG)) if isinstance(whole, Value) else None
         return Data(f"{name}() at line {self.line(node)}", ratio=ratio)
 
     def _short_product(self, name: str, *values: Value) -> Value:
         kind = UNSIGNED if name == "__umul24" else INT
-        short = (self.machine.converted(x, kind._replace(bits=24)) for x in values)
-        return self.machine.binary("*", *(self.machine.converted(x, kind) for x in short))
+        short = kind._replace(bits=24)
+        operands = [self.machine.converted(x, kind) for x in values]
+        for n, x in enumerate(operands):
+            ends = (
+                apply("<=", constant(short.least), x.formula),
+                apply("<", x.formula, constant(short.end)),
+            )
+            operands[n] = self.machine.needing(x, apply("and", *ends), "overflows 24 bits", True)
+        return self.machine.binary("*", *operands)
 
     def _cooperative(self, node: Call, name: str, group: Group, values: list[Entry]) -> Entry:
         """Cooperative groups: the grid, the block, and tiles of a constant number of threads."""
@@ -150,31 +168,20 @@ class Intrinsics(Names):
             return self.give_up(node, f"{name}() of a {group.label} is not followed")
         return Data(f"{name}() at line {self.line(node)}")
 
-    def template_argument(self, node: ast.expr) -> object:
-        raise NotImplementedError
-
     def _unknown(
         self, node: Call, name: str, objects: list[Entry], values: list[Entry], is_statement: bool
     ) -> Entry:
         """It may change the variables that it is given, and do anything through a pointer."""
         result = Data(f"{name}() at line {self.line(node)}, which the source does not define")
-        kinds_given = [self.kind_of(x) for x in objects]
+        reached = [pointer for x in values for pointer in pointers(x)]
+        memories = frozenset(memory for x in reached for _, memory in x.targets)
         if node.owner is not None or name != node.name or name in self.file.named:
-            return self._forget(
-                node, objects, self.give_up(node, f"this call of {name} is not followed")
-            )
-        reached = {memory for x in values for p in pointers(x) for _, memory in p.targets}
-        is_local = all(memory.space is MemoryType.Local for memory in reached)
-        is_lost = any(not p.targets for x in values for p in pointers(x))
-        if (
-            is_statement
-            or is_lost
-            or any(x and not x.is_known and not is_local for x in kinds_given)
-        ):
+            result = self.give_up(node, f"this call of {name} is not followed")
+        elif is_statement or not all(x.targets for x in reached):
             self.give_up(node, f"{name}() is not defined in the source")
-        elif not is_local or any(memory.contents or memory.axes != (ONE,) for memory in reached):
+        elif any(x.space is not MemoryType.Local or x.axes != (ONE,) for x in memories):
             cause = f"{name}() takes a pointer, and is not defined in the source"
-            self.record(Gap(offset(node), cause, frozenset(reached), orders=True, waits=True))
+            self.record(Gap(offset(node), cause, memories, orders=True, waits=True))
         else:
             self.assumptions[f"{name}() has no barrier, and accesses no buffer"] = None
         return self._forget(node, objects, result)
@@ -183,7 +190,9 @@ class Intrinsics(Names):
         """An operand may be taken by reference, unless it is constant."""
         for entry in objects:
             if isinstance(entry, Group) and isinstance(slot := entry.label, Slot):
-                words = getattr(self.declared[slot.key].origin, "words", frozenset())
+                words: frozenset[str] = getattr(
+                    self.declared[slot.key].origin, "words", frozenset()
+                )
                 if not words & {"const", "constexpr"} or slot.kind.is_pointer:
                     old = self.loaded(node, entry)
                     new = replace(old, offset=data) if isinstance(old, Pointer) else data

@@ -7,6 +7,8 @@ from fusersym.foreign.following.values import Field, Kind
 from fusersym.symbolic.reading.c_tokens import WIDTHS
 from fusersym.symbolic.reading.integers import Type
 
+UNDEFINED = "which is not known (a template's types may follow its name, as in k<float>)"
+
 _FLOATS = {
     **dict.fromkeys(("half", "__half", "__nv_bfloat16", "nv_bfloat16", "Half", "BFloat16"), 2),
     **dict.fromkeys(("__nv_fp8_e4m3", "__nv_fp8_e5m2", "void"), 1),

@@ -2,12 +2,13 @@
 
 import ast
 from collections.abc import Hashable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 
 from fusersym.errors import FormulaError
 from fusersym.foreign.cuda import kinds
-from fusersym.foreign.cuda.items import File, Item
-from fusersym.foreign.cuda.nodes import Declaration, Struct, TypeName
+from fusersym.foreign.cuda.items import ALIGNMENT, IRREGULAR, File, Item
+from fusersym.foreign.cuda.nodes import Call, Declaration, Struct, TypeName
 from fusersym.foreign.cuda.places import Declared, Places, Slot, cell, is_object
 from fusersym.foreign.cuda.syntax import KernelTranslator
 from fusersym.foreign.following.values import Data, Entry, Group, Kind, Memory, Pointer
@@ -32,8 +33,7 @@ class Parsed:
 
     def __getitem__(self, item: Item) -> list[ast.stmt]:
         if item not in self.trees:
-            tokens = self.file.arranged(item.tokens)
-            self.trees[item] = KernelTranslator(self.file.source, tokens).statements()
+            self.trees[item] = KernelTranslator(self.file, item.tokens).statements()
         return self.trees[item]
 
 
@@ -45,6 +45,7 @@ class Names(Places):
         self.parsed, self.file, self.launch = parsed, parsed.file, launch
         self.outer: dict[str, Entry | Kind | None] = {}
         self.types: dict[Hashable, Kind] = {}
+        self._templates: dict[str, Struct] = {}
         self.memories: dict[Hashable, Memory] = {}
 
     def evaluate(self, node: ast.expr) -> Entry:
@@ -85,8 +86,8 @@ class Names(Places):
     def _outer(self, name: str) -> Entry | Kind | None:
         if name not in self.outer:
             self.outer[name] = None
-            items = [x for x in self.file.named.get(name, ()) if not x.is_function]
-            if len(items) == 1:
+            items = self.file.named.get(name, [])
+            if len(items) == 1 and not items[0].is_function:
                 try:
                     statements = self.parsed[items[0]]
                 except FormulaError:
@@ -100,22 +101,30 @@ class Names(Places):
     def aside(self) -> Iterator[None]:
         """For code that does not run here, such as a constant's or the operand of ``sizeof``."""
         state = self.path, self.variables, self.records, self.machine.guessing
+        frame = self.frame, self.calls
         self.path, self.variables, self.records = (), dict(self.variables), []
         self.machine.guessing = 0
         try:
             yield
         finally:
             self.path, self.variables, self.records, self.machine.guessing = state
+            self.frame, self.calls = frame
 
     # Types.
 
     def kind(self, node: TypeName, length: Poly = ZERO) -> Kind:
-        """An array whose extent is left out has that `length`. References are left to the caller."""
+        """An array whose extent is left out has that `length`. A reference is what it names."""
         if isinstance(node.base, Struct):
             kind = self._struct(node.base)
+        elif isinstance(node.base, Call):
+            kind = self._instance(node.base)
         else:
             name, found = spelled(node.base.id), self.meaning(node.base.id)
-            kind = found if isinstance(found, Kind) else kinds.builtin(name) or kinds.unknown(name)
+            kind = (
+                found
+                if isinstance(found, Kind)
+                else kinds.builtin(name.rpartition("::")[2]) or kinds.unknown(name)
+            )
         for layer in node.layers:
             if isinstance(layer, ast.expr):
                 kind = kind.array(self._extent(layer))
@@ -125,18 +134,63 @@ class Names(Places):
 
     def _extent(self, node: ast.expr) -> Poly:
         extent = self.value(node)
-        if isinstance(extent, Value) and self.is_uniform(extent):
+        if isinstance(extent, Value) and self.known.is_uniform(extent.formula):
             return extent.number
         data = self.data(node, extent)
         self.launch.ask_for(data.wanted)
-        self.source.fail(offset(node), f"The extent of this array depends on {data.origin}")
+        raise self.source.error(offset(node), f"The extent of this array depends on {data.origin}")
 
     def _struct(self, node: Struct) -> Kind:
-        align = self.file.alignments.get(offset(node), "1")
-        if node.members is None or not align or any(x.value for x in node.members):
+        if node.members is None or any(x.value for x in node.members):
             return kinds.unknown(node.name)
-        members = [(spelled(x.name), self.kind(x.type)) for x in node.members if x.type]
-        return kinds.struct(node.name, members, int(align))
+        members = {spelled(x.name): self.kind(x.type) for x in node.members if x.type}
+        align = members.pop(ALIGNMENT).bytes if ALIGNMENT in members else ONE
+        if IRREGULAR in members or not (align.is_constant and align.offset > 0):
+            return kinds.unknown(node.name)
+        return kinds.struct(node.name, list(members.items()), align.offset)
+
+    def _instance(self, node: Call) -> Kind:
+        """A struct that is a template, with its arguments."""
+        self._outer(node.name)
+        arguments = [self.template_argument(x) for x in node.template]
+        spelt = (
+            x.name if isinstance(x, Kind) else repr(getattr(x, "formula", x)) for x in arguments
+        )
+        name = f"{node.name}<{', '.join(spelt)}>"
+        if (struct := self._templates.get(node.name)) is None:
+            return kinds.unknown(name)
+        given = [*arguments, *[None] * len(struct.template)]
+        found = [kinds.unknown(name)]
+
+        def lay_out() -> None:
+            for parameter, argument in zip(struct.template, given, strict=False):
+                self.bind(parameter, argument)
+            found.append(replace(self._struct(struct), name=name))
+
+        with self.aside(), suppress(FormulaError):
+            self.call(node, lay_out)
+        return found[-1]
+
+    def template_argument(self, node: ast.expr, load: bool = True) -> Entry | Kind:
+        """A bare name may be parsed as a type although it is a value, or the other way round."""
+        name = node.base if isinstance(node, TypeName) and not node.layers else node
+        with self.aside():
+            if not isinstance(name, ast.Name):
+                found = self.kind(node) if isinstance(node, TypeName) else self.evaluate(node)
+            else:
+                meaning = self.meaning(name.id) or kinds.builtin(name.id)
+                found = meaning if isinstance(meaning, Kind) else self.variable(name)
+            return self.loaded(node, found) if load and not isinstance(found, Kind) else found
+
+    def bind(self, parameter: Declaration, given: Entry | Kind | None) -> None:
+        """Gives a parameter of a template its argument, or else its default."""
+        if parameter.type is not None:
+            self.declare(parameter, None if isinstance(given, Kind) else given)
+        elif given is None and parameter.value is not None:
+            self.declare(parameter)
+        else:
+            kind = given if isinstance(given, Kind) else kinds.unknown(spelled(parameter.name))
+            self.types[self.key(parameter.name)] = kind
 
     # Declarations.
 
@@ -145,6 +199,10 @@ class Names(Places):
     ) -> None:
         """If this is a parameter, `given` is the operand of a `call`."""
         is_outer, key = node.name == spelled(node.name), self.key(node.name)
+        match node.value:
+            case TypeName(Struct(template=[_, *_]) as struct):
+                self._templates[node.name] = struct
+                return
         if node.type is None:
             kind = self.kind(node.value) if isinstance(node.value, TypeName) else kinds.unknown("?")
             if is_outer:
@@ -154,10 +212,9 @@ class Names(Places):
         is_parameter = given is not None
         if node.value is not None and given is None:
             given = self.evaluate(node.value)
-        if "&" in node.type.layers[-1:] and given is not None and is_object(given):
-            if self._may_bind(node, given):
-                self.variables[key] = given
-                return
+        if "&" in node.type.layers[-1:] and given and self._may_bind(node.type, given):
+            self.variables[key], self.declared[key] = given, Declared(self.kind(node.type), node)
+            return
         value = None if given is None else self.loaded(call or node.value or node, given)
         items = value.items if isinstance(value, Group) and value.label == "list" else ()
         kind = self.kind(node.type, constant(len(items)))
@@ -184,11 +241,11 @@ class Names(Places):
         else:
             self.variables[key], self.declared[key] = entry, Declared(kind, node)
 
-    def _may_bind(self, node: Declaration, given: Entry) -> bool:
+    def _may_bind(self, reference: TypeName, given: Entry) -> bool:
         """A reference to another type is one to a converted copy."""
-        assert node.type is not None
-        kind, other = self.kind(node.type), self.kind_of(given)
-        return other is None or kind == other or not (kind.is_known and other.is_known)
+        kind, other = self.kind(reference), self.kind_of(given)
+        is_alike = other is None or kind == other or not (kind.is_known and other.is_known)
+        return is_object(given) and is_alike
 
     def _allocate(
         self, node: Declaration, kind: Kind, value: Entry | None, is_lasting: bool

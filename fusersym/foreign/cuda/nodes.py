@@ -6,10 +6,13 @@ from dataclasses import dataclass
 
 @dataclass(eq=False)
 class TypeName(ast.expr):
-    """`layers` apply to the `base` in turn: ``"*"``, ``"&"``, ``"[]"`` or an array's extent."""
+    """`layers` apply to the `base` in turn: ``"*"``, ``"&"``, ``"[]"`` or an array's extent.
+
+    A base that is a `Call` is a template with its arguments.
+    """
 
     _fields = ("base", "layers")
-    base: "ast.Name | Struct"
+    base: "ast.Name | Struct | Call"
     layers: list[str | ast.expr]
 
 
@@ -31,6 +34,7 @@ class Struct(ast.expr):
     _fields = ()
     name: str
     members: list[Declaration] | None
+    template: list[Declaration]
 
 
 @dataclass(eq=False)
@@ -44,10 +48,19 @@ class Function(ast.stmt):
 
 
 @dataclass(eq=False)
+class Lambda(ast.expr):
+    """`captures` has the outer variables that it names, and whether each is by reference."""
+
+    _fields = ()
+    function: Function
+    captures: dict[str, bool]
+
+
+@dataclass(eq=False)
 class Call(ast.expr):
     """`owner` is the object of a method, and `template` what stands in angle brackets."""
 
-    _fields = ("owner", "operands")
+    _fields = ("owner", "template", "operands")
     name: str
     owner: ast.expr | None
     template: list[ast.expr]

@@ -182,16 +182,15 @@ class Places(Loops):
             return self.computed(node, lambda x: self.machine.converted(x, wanted), value)
         self.escape(node, f"becomes a value of the type {kind.name}", value)
         if not kind.is_known and isinstance(value, Value):
-            return Data(f"the type {kind.name}, which the source does not define")
+            return Data(f"the type {kind.name}, {kinds.UNDEFINED}")
         return self.blank(kind, self.data(node, value))
 
     def _recast(self, node: ast.AST, pointer: Pointer, target: Kind) -> Pointer:
         if target.name == "auto" or target == pointer.kind:
             return pointer
         for kind in (target, pointer.kind, *(memory.element for _, memory in pointer.targets)):
-            is_shared = all(x.axes is None or x.element.size == 1 for _, x in pointer.targets)
-            if not kind.is_known and not is_shared:
-                data = Data(f"the size of {kind.name}, which the source does not define")
+            if not kind.is_known or pointer.is_vague:
+                data = Data(f"the layout of {kind.name}, {kinds.UNDEFINED}")
                 return replace(pointer, offset=data, kind=target)
         return replace(pointer, kind=target, subscripts=())
 

@@ -12,7 +12,7 @@ from fusersym.foreign.cuda.items import File, Item
 from fusersym.foreign.cuda.names import Parsed
 from fusersym.foreign.cuda.nodes import Call, Declaration, Function
 from fusersym.foreign.cuda.syntax import KernelTranslator
-from fusersym.foreign.following.records import Gap, Visit
+from fusersym.foreign.following.records import Gap, Record, Visit
 from fusersym.foreign.following.values import Data, Entry, Group, Kind, Memory, Pointer
 from fusersym.foreign.launch import Launch
 from fusersym.foreign.program import Followed
@@ -51,10 +51,26 @@ def read_cuda(source: Source, name: str | None, given: Given) -> Followed:
                 unsteady.update(x for m, x in tables.items() if written is None or m in written)
         if len(unsteady) == count:
             break
+    follower.records += [Record((), gap) for gap in _unseen_calls(parsed)]
     conditions = file.preprocessor.assumptions(item.span for item in parsed.trees)
     return Followed(
         kernel.name, source, launch, follower.records, [*conditions, *follower.assumptions]
     )
+
+
+def _unseen_calls(parsed: Parsed) -> Iterator[Gap]:
+    """Operators, constructors and destructors are not followed, so they must keep to their operands."""
+    items = parsed.file.items
+    stored = {"__device__", "__constant__", "__shared__"}
+    variables = (x for x in items if not x.is_function and not x.is_record)
+    telling = {name for x in variables if stored & x.words for name in x.names}
+    telling |= {"__syncthreads", "__shared__", "asm"}
+    used = set().union(*(x.words for x in parsed.trees))
+    for item in items:
+        is_called = item.names == ["operator"] or (item.is_record and used.intersection(item.names))
+        for word in sorted(item.words & telling)[:1] if is_called else ():
+            cause = f"this code uses {word}, and any call of it is not followed"
+            yield Gap(item.tokens[0].at, cause, orders=True, waits=True)
 
 
 def _kernel(file: File, name: str | None) -> Item:
@@ -87,7 +103,7 @@ def _template_arguments(file: File, kernel: Function, text: str) -> list[ast.exp
 
 def _statements(file: File, tokens: list[Token]) -> list[ast.stmt]:
     plain = with_plain_types(file.preprocessor.expanded(tokens), follow_aliases=False)
-    return KernelTranslator(file.source, file.arranged(plain)).statements()
+    return KernelTranslator(file, plain).statements()
 
 
 class KernelFollower(CudaFollower):
@@ -109,6 +125,7 @@ class KernelFollower(CudaFollower):
             self.outer.clear()
         self._bind_template(kernel, template)
         for parameter in kernel.parameters:
+            self.machine.at = offset(parameter)
             self.declare(parameter, self._argument(spelled(parameter.name), self._type(parameter)))
         self.block(kernel.body)
 
@@ -162,7 +179,9 @@ class KernelFollower(CudaFollower):
 
     def _argument(self, name: str, kind: Kind) -> Entry:
         if kind.integer and name:
-            return _integer(self.launch.parameter(name), kind.integer)
+            value = _integer(self.launch.parameter(name), kind.integer)
+            is_plain = value.formula.atom in self.known.sizes or value.type == BOOL
+            return value if is_plain else self.machine.fitted(value.formula, value.type, value)
         if kind.is_pointer and kind.target:
             self.launch.names.add(name)
             memory = Memory(name, MemoryType.Global, kind.target.element, self.launch.axes(name))

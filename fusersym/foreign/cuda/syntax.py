@@ -2,8 +2,10 @@
 
 import ast
 import itertools
+import re
 from typing import Any
 
+from fusersym.foreign.cuda.items import File
 from fusersym.foreign.cuda.nodes import (
     Assignment,
     Call,
@@ -11,6 +13,7 @@ from fusersym.foreign.cuda.nodes import (
     Declaration,
     Foreign,
     Function,
+    Lambda,
     Prefix,
     Struct,
     Switch,
@@ -18,7 +21,7 @@ from fusersym.foreign.cuda.nodes import (
 )
 from fusersym.symbolic.reading.c_syntax import Translator, descendants
 from fusersym.symbolic.reading.nodes import Literal, Unreadable, at_depth
-from fusersym.symbolic.reading.source import Source, Token
+from fusersym.symbolic.reading.source import Token
 
 _CASTS = ("static_cast", "reinterpret_cast", "const_cast")
 _NAMES = ("identifier", "field_identifier", "type_identifier", "primitive_type")
@@ -26,14 +29,15 @@ _IGNORED = ("using_declaration", "namespace_alias_definition")
 _CAUSES = {
     "gnu_asm_expression": "inline PTX",
     "goto_statement": "goto",
-    "lambda_expression": "a lambda",
+    "lambda_expression": "this lambda",
     "for_range_loop": "a loop over a range",
 }
 
 
 class KernelTranslator(Translator):
-    def __init__(self, source: Source, tokens: list[Token]) -> None:
-        super().__init__(source, tokens, guessed=False)
+    def __init__(self, file: File, tokens: list[Token]) -> None:
+        super().__init__(file.source, file.arranged(tokens), guessed=False)
+        self.file = file
         self._numbers = itertools.count(1)
 
     def declared(self, node: Any) -> str:
@@ -42,11 +46,13 @@ class KernelTranslator(Translator):
         return at_depth(name, self.scopes[-1][name])
 
     def name(self, node: Any) -> ast.Name:
-        """A name in a namespace is known by its last part, unless its scope is a template."""
-        text, is_qualified = self.kind(node), node.type == "qualified_identifier"
-        text = text.rpartition("::")[2] if is_qualified and "<" not in text else text
+        """A name in one of the file's namespaces is known by its last part."""
+        *qualifiers, last = self.kind(node).split("::")
+        text = (
+            last if self.file.namespaces.issuperset(filter(None, qualifiers)) else self.kind(node)
+        )
         text = self.token(node).text if node.type in _NAMES else text
-        scopes = [] if is_qualified else reversed(self.scopes)
+        scopes = [] if qualifiers else reversed(self.scopes)
         number = next((scope[text] for scope in scopes if text in scope), 0)
         return self.at(node, ast.Name(at_depth(text, number), ast.Load()))
 
@@ -96,6 +102,13 @@ class KernelTranslator(Translator):
             case "switch_statement" if self.is_plain_switch(part("body")):
                 with self.scope():
                     return [self.switch(node, part("body").named_children)]
+            case "template_declaration" if parts[1].type == "struct_specifier":
+                with self.scope():
+                    template = [self.parameter(x) for x in parts[0].named_children]
+                    kind = self.type_name(node, None, parts[1])[0]
+                if isinstance(kind.base, Struct):
+                    kind.base.template = template
+                    return [self.at(node, Declaration(kind.base.name, None, kind))]
             case "function_definition" | "template_declaration":
                 with self.scope():
                     return [self.function(node)]
@@ -143,6 +156,34 @@ class KernelTranslator(Translator):
         body = self.block(node.child_by_field_name("body").named_children)
         name = self.token(declarator).text
         return self.at(declarator, Function(name, template, parameters, returns, body))
+
+    def closure(self, node: Any) -> ast.expr:
+        """A lambda whose captures are a default, or names with or without ``&``."""
+        part, outer = (
+            node.child_by_field_name,
+            {x: n for scope in self.scopes for x, n in scope.items()},
+        )
+        listed = self.kind(part("captures"))[1:-1].split(",")
+        heading = part("declarator") and part("declarator").named_children
+        if not all(re.fullmatch(r"&?\w*|=", x) for x in listed) or b"mutable" in node.text:
+            return self.foreign(node)
+        returns = self.at(node, TypeName(self.at(node, ast.Name("auto", ast.Load())), []))
+        for x in heading or ():
+            returns = (
+                self.described(x.named_children[0]) if x.type == "trailing_return_type" else returns
+            )
+        with self.scope():
+            given = heading[0].named_children if heading else []
+            parameters = [self.parameter(x) for x in given if x.text != b"void"]
+            body = self.block(part("body").named_children)
+        used = {self.token(x).text for x in descendants(part("body")) if x.type in _NAMES}
+        captures = {
+            at_depth(name, outer[name]): f"&{name}" in listed
+            or ("&" in listed and name not in listed)
+            for name in sorted(used & outer.keys())
+        }
+        function = self.at(node, Function("a lambda", [], parameters, returns, body))
+        return self.at(node, Lambda(function, captures))
 
     def parameter(self, node: Any) -> Declaration:
         part = node.child_by_field_name
@@ -223,7 +264,12 @@ class KernelTranslator(Translator):
         base = self.base(base or node.child_by_field_name("type"))
         return self.at(node, TypeName(base, layers)), declarator
 
-    def base(self, node: Any) -> ast.Name | Struct:
+    def base(self, node: Any) -> ast.Name | Struct | Call:
+        if node.type == "template_type":
+            given = node.child_by_field_name("arguments").named_children
+            return self.at(
+                node, Call(self.token(node).text, None, [*map(self.expression, given)], [])
+            )
         tag, body = node.child_by_field_name("name"), node.child_by_field_name("body")
         if node.type == "enum_specifier":
             return self.at(node, ast.Name("int32_t", ast.Load()))
@@ -240,7 +286,16 @@ class KernelTranslator(Translator):
                     for field in body.named_children
                     for x in field.children_by_field_name("declarator") or [None]
                 ]
-        return self.at(node, Struct(self.token(tag).text if tag else "a struct", members))
+        return self.at(
+            node,
+            Struct(
+                self.token(tag).text
+                if tag
+                else f"the struct at line {self.source.line(self.token(node).at)}",
+                members,
+                [],
+            ),
+        )
 
     # Expressions.
 
@@ -252,6 +307,8 @@ class KernelTranslator(Translator):
                 return self.expression(parts[0])
             case "identifier" | "qualified_identifier":
                 return self.name(node)
+            case "lambda_expression":
+                return self.closure(node)
             case "type_descriptor":
                 return self.described(node)
             case "number_literal":
@@ -260,6 +317,8 @@ class KernelTranslator(Translator):
                 if isinstance(made, Unreadable):
                     is_whole = text.rstrip("0").endswith(".") and text.replace(".", "", 1).isdigit()
                     made = ast.Constant(float(text) if is_whole else None)
+            case "string_literal" if re.fullmatch(r"'[ -\[\]-~]'", text := self.token(node).text):
+                made = Literal(ord(text[1]), "int8_t")
             case "null" | "string_literal" | "concatenated_string":
                 made = ast.Constant(None)
             case "true" | "false" | "unary_expression" | "binary_expression":
@@ -314,6 +373,7 @@ class KernelTranslator(Translator):
             function = function.named_children[0]
         if function.type == "field_expression":
             owner, function = self.owner(function), function.child_by_field_name("field")
+        qualifiers = re.sub("<.*>", "", self.kind(function)).split("::")[:-1]
         while function.type == "qualified_identifier":
             function = function.child_by_field_name("name")
         if function.type in ("template_function", "template_method"):
@@ -321,7 +381,11 @@ class KernelTranslator(Translator):
             template, function = list(map(self.expression, given)), function.named_children[0]
         if function.type not in _NAMES:
             return self.foreign(node)
-        name = self.token(function).text if owner else self.name(function).id
+        name = self.token(function).text if owner or qualifiers else self.name(function).id
+        if name in self.file.named and not self.file.namespaces.issuperset(
+            filter(None, qualifiers)
+        ):
+            name = "::".join([*qualifiers, name])
         if name in _CASTS and len(operands) == 1 and isinstance(template[0], TypeName):
             return Convert(template[0], operands[0])
         return Call(name, owner, template, operands)

@@ -7,13 +7,13 @@ from typing import Literal
 
 from fusersym.foreign.following.knowledge import Knowledge
 from fusersym.foreign.following.operators import Operators
-from fusersym.foreign.following.records import Path, conditions
-from fusersym.foreign.following.values import Data, Entry, leaves
+from fusersym.foreign.following.records import Path, Record, Visit, Wait, conditions
+from fusersym.foreign.following.values import Data, Entry
 from fusersym.symbolic.reading.integers import BOOL, Value
 from fusersym.symbolic.reading.interpreter import MOST_CALLS
 from fusersym.symbolic.reading.languages import Language
 from fusersym.symbolic.reading.source import Source
-from fusersym.symbolic.terms import FALSE, TRUE, Poly, apply, operands_of, opposite, walk
+from fusersym.symbolic.terms import FALSE, TRUE, Poly, apply, operands_of, opposite
 
 Variables = dict[Hashable, Entry]
 Leap = Literal["return", "break", "continue", "end"]
@@ -67,15 +67,41 @@ class Flow(Operators):
         self.use(value)
         entry, before, first = self.path, self.variables, len(self.jumps)
         holds = self.known.decided(value.formula, entry)
-        results, ends = [], []
+        results, ends, starts = [], [], []
         for condition, arm in zip((holds, opposite(holds)), arms, strict=False):
             self.path, self.variables = _extended(entry, condition), dict(before)
+            starts.append((len(self.records), len(self.path)))
             results.append(arm() if self.is_reached else None)
             ends += self.end()
         if len(arms) == 1 and holds != TRUE:
             ends.append(Exit("end", _extended(entry, opposite(holds)), before))
+        if arms[1:] and self.known.doubts(holds):
+            self._settle_writes(entry, *starts)
         self.meet(node, entry, ends, first, holds)
         return results
+
+    def _settle_writes(self, entry: Path, first: tuple[int, int], second: tuple[int, int]) -> None:
+        """A write that both arms make is certain, whatever data choose between them.
+
+        Each arm comes with the number of its first record, and the length of its path.
+        """
+        others = self.records[second[0] :]
+        events = [x.event for x in self.records[first[0] :]]
+        if any(isinstance(x, Wait) for x in events):
+            return
+        read = {x.memory for x in events if isinstance(x, Visit) and x.mode != "write"}
+        writes = [
+            (path[second[1] :], replace(x, at=0))
+            for path, x in others
+            if isinstance(x, Visit) and x.memory not in read
+        ]
+        for n, (path, event) in enumerate(self.records[first[0] : second[0]], first[0]):
+            if (
+                isinstance(event, Visit)
+                and (write := (path[first[1] :], replace(event, at=0))) in writes
+            ):
+                writes.remove(write)
+                self.records[n] = Record((*entry, *write[0]), event)
 
     def end(self) -> list[Exit]:
         return [Exit("end", self.path, self.variables)] * self.is_reached
@@ -130,13 +156,8 @@ class Flow(Operators):
         """An assertion about the sizes, which every thread reaches, becomes a fact."""
         if isinstance(test, Value) and not self.path and not self.machine.guessing:
             for part in operands_of(test.condition, "and"):
-                if all(atom in self.known.sizes for atom in walk(part) if not atom.args):
+                if self.known.is_uniform(part) and not self.known.is_evident(part):
                     self.known.assume(part)
-
-    def is_uniform(self, entry: Entry) -> bool:
-        """Whether it depends on nothing but the sizes."""
-        formulas = [x.formula for x in leaves(entry) if isinstance(x, Value)]
-        return all(atom in self.known.sizes for atom in walk(*formulas) if not atom.args)
 
 
 def kept(variables: Variables, keys: set[Hashable]) -> Variables:

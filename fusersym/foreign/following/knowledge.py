@@ -17,6 +17,7 @@ from fusersym.symbolic.terms import (
     TRUE,
     ZERO,
     Atom,
+    Op,
     Poly,
     apply,
     constant,
@@ -25,8 +26,11 @@ from fusersym.symbolic.terms import (
     walk,
 )
 
-SMALL = 64
+SMALL = 8
 """A value that fits its type while the sizes are this small is taken not to overflow."""
+
+#: The simplifier is spared longer formulas, and all but the innermost tests.
+_LONGEST, _MOST_TESTS = 250, 12
 
 
 def atom_of(name: str) -> Atom:
@@ -44,6 +48,7 @@ class Knowledge:
         """The symbols that may be below 1."""
         self.extents: dict[Atom, Poly] = {}
         """Of the threads, the blocks and the lanes."""
+        self.lanes: set[Atom] = set()
         self.unknowns: dict[Atom, Data] = {}
         """Each stands for the outcome of one test on data."""
         self.example: dict[Atom, int] = {}
@@ -76,6 +81,17 @@ class Knowledge:
         taken = {*self.sizes, *self.extents, *(x.variable for x in path if isinstance(x, Loop))}
         names = itertools.chain([stem], (f"{stem}_{n}" for n in itertools.count(2)))
         return next(atom for atom in map(atom_of, names) if atom not in taken)
+
+    def is_uniform(self, *formulas: Poly) -> bool:
+        """Whether they depend on nothing but the sizes."""
+        return all(atom in self.sizes for atom in walk(*formulas) if not atom.args)
+
+    def divided(self, op: Op, x: Poly, d: Poly) -> Poly:
+        """``(n + 31) // 32`` is ``ceildiv(n, 32)``, so that the kernel and its grid agree."""
+        is_rounded_up = op == "//" and len(x - d + 1) < len(x) and self.is_uniform(x, d)
+        if is_rounded_up and self.is_evident(apply("<", ZERO, d)):
+            return apply("ceildiv", x - d + 1, d)
+        return apply(op, x, d)
 
     # Tests on data.
 
@@ -165,12 +181,13 @@ class Knowledge:
     def proves(self, condition: Poly, path: Path = ()) -> bool:
         if self.is_evident(condition, path):
             return True
-        is_open = not condition.is_constant and not self.doubts(condition)
+        is_open = condition.depth > 0 and condition.size <= _LONGEST and not self.doubts(condition)
         return is_open and self.context(path, condition).proves(write_condition(condition))
 
     def context(self, path: Path, *formulas: Poly) -> Context:
         """For the simplifier. It has the ranges that bear on the path and the `formulas`."""
-        given = [*self.facts, *map(self.possible, conditions(path))]
+        tests = [self.possible(x) for x in conditions(path) if x.size <= _LONGEST]
+        given = [*self.facts, *tests[-_MOST_TESTS:]]
         loops = {x.variable: x.extent for x in path if isinstance(x, Loop)}
         extents = self.extents | loops
         used = set(walk(*given, *formulas))
@@ -178,7 +195,7 @@ class Knowledge:
         ranges = {atom.source: (None, None) for atom in walk(*_polys(used & self.signed))}
         for atom, extent in extents.items():
             if atom in used:
-                is_fixed = extents.keys().isdisjoint(walk(extent))
+                is_fixed = extent.size <= _LONGEST and extents.keys().isdisjoint(walk(extent))
                 ranges[atom.source] = S.Zero, write(extent) if is_fixed else None
         return Context(ranges, map(write_condition, given))
 

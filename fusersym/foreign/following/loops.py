@@ -30,6 +30,8 @@ from fusersym.symbolic.terms import ZERO, Atom, Poly, apply, constant, transform
 
 MOST_UNROLLED = 64
 """Steps of a loop that is unrolled although it need not be, or whose count is not constant."""
+_MOST_TESTED = 4000
+"""The length of the tests that lead to one of those steps."""
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,8 @@ class Guess:
     k: Atom
     forms: Variables = field(default_factory=dict)
     counts: dict[Poly, Poly] = field(default_factory=dict)
+    constants: list[Poly] = field(default_factory=list)
+    """The tests that fail at the first step, or never."""
     is_regular: bool = True
     """Whether unrolling would show nothing more."""
     is_steered: bool = False
@@ -73,7 +77,7 @@ class Loops(Flow):
             return
         guess = self._guess(node, step, start)
         unroll = guess.is_steered
-        if guess.counts and not unroll:
+        if guess.counts:
             most = self.known.intervals(start.path).of(apply("min", *guess.counts.values()))[1]
             unroll = not guess.is_regular and most is not None and most <= MOST_UNROLLED
         if unroll and self._unroll(node, step, start):
@@ -102,7 +106,8 @@ class Loops(Flow):
             if not self.is_reached:
                 self.catch(node, "break", start.path, start.jumps)
                 return True
-            if number >= MOST_UNROLLED and self.path != start.path:
+            tests = conditions(self.path[len(start.path) :])
+            if (number >= MOST_UNROLLED and tests) or sum(x.size for x in tests) > _MOST_TESTED:
                 break
         return False
 
@@ -180,6 +185,9 @@ class Loops(Flow):
             guess.is_steered |= bool(inside & irregular)
             if self.known.doubts(test) or inside & starts.keys():
                 continue
+            if guess.k not in inside:
+                guess.constants.append(test)
+                continue
             steps_taken = count(guess.k, test, lambda x: self.known.proves(x, start.path))
             guess.counts |= {} if steps_taken is None else {test: steps_taken}
             guess.is_regular &= steps_taken is not None
@@ -199,10 +207,10 @@ class Loops(Flow):
         step: Callable[[], None],
         start: Start,
         forms: Variables,
-        *steps: Poly | Loop,
+        loop: Loop,
+        *tests: Poly,
     ) -> Variables:
         """Follows the step until the formulas, or the data that replace them, account for it."""
-        assert isinstance(loop := steps[0], Loop)
         k, forms = loop.variable, start.variables | forms
 
         def agree(form: Value, end: Value) -> bool:
@@ -215,7 +223,7 @@ class Loops(Flow):
             return is_same
 
         while True:
-            self._restart(start, forms, *steps)
+            self._restart(start, forms, loop, *tests)
             step()
             wider: dict[Hashable, Entry] = {}
             for key, form in forms.items() if self.is_reached else ():
@@ -231,8 +239,9 @@ class Loops(Flow):
         self, node: ast.AST, step: Callable[[], None], start: Start, guess: Guess, k: Atom
     ) -> bool:
         """The last step that is entered has the number `last`. As a rule it only fails a test."""
-        bounds = [transform(x, {guess.k: k.poly}) for x in guess.counts]
+        bounds = [transform(x, {guess.k: k.poly}) for x in (*guess.counts, *guess.constants)]
         total = apply("min", *guess.counts.values())
+        total = apply("if", apply("and", *guess.constants), total, ZERO)
         is_taken = self.known.proves(apply("<=", ZERO, total), start.path)
         last = total if is_taken else apply("max", total, ZERO)
         entered = Loop(k, last + 1)

@@ -10,6 +10,8 @@ from fusersym.symbolic.reading.source import Source
 from fusersym.symbolic.terms import ONE, ZERO, Op, Poly, apply, constant
 
 LONG = Type(64, True)
+_HASHING = 2**24
+"""A greater factor is more likely to scramble an index than to be a stride."""
 
 
 class Machine(Arithmetic):
@@ -29,7 +31,10 @@ class Machine(Arithmetic):
         return replace(value, needs=value.needs | {Need(condition, fault, is_overflow, self.at)})
 
     def _wrapped(self, formula: Poly, kind: Type, *operands: Value) -> Value:
-        """A value that fits at small sizes is taken to fit. Any other wraps as the type does."""
+        """A value that fits at small sizes is taken to fit. Any other wraps as the type does.
+
+        So does one that may be meant to wrap, as it is narrow or looks like a hash.
+        """
         plain, known, span = self.result(formula, kind, *operands), self.known, 2**kind.bits
         if formula.is_constant:
             return super()._wrapped(formula, kind, *operands)
@@ -40,8 +45,11 @@ class Machine(Arithmetic):
             apply("<", formula, constant(kind.end)),
         )
         fault = f"overflows an integer of {kind.bits} bits"
-        if known.is_evident(below, self.path, SMALL):
-            if kind.signed and known.is_evident(above, self.path, SMALL):
+        is_meant = kind.bits < INT.bits or (
+            kind.bits == INT.bits and max(map(abs, formula.terms.values())) > _HASHING
+        )
+        if known.is_evident(below, self.path, None if is_meant else SMALL):
+            if kind.signed and known.is_evident(above, self.path, None if is_meant else SMALL):
                 return self.needing(plain, apply("and", above, below), fault, True)
             if not kind.signed and known.proves(above, self.path):
                 return self.needing(plain, below, fault, True)
@@ -66,6 +74,9 @@ class Machine(Arithmetic):
         return self.result(value.number, LONG if is_long else INT, value)
 
     def binary(self, sign: str, a: Value, b: Value) -> Value:
+        if sign == "+" and not b.formula and not (a.type == b.type == BOOL):
+            a, b = self.common(a, b)
+            return replace(self.result(a.formula, a.type, a, b), unwrapped=a.unwrapped)
         if sign == "&" and not (a.type == b.type == BOOL):
             a, b = sorted(self.common(a, b), key=lambda x: x.formula.is_constant)
             step = -b.formula.offset % 2**a.type.bits
@@ -90,7 +101,7 @@ class Machine(Arithmetic):
         """The formula has a value everywhere, since it may be evaluated outside its branch."""
         nonzero = apply("!=", b.formula, ZERO)
         if self.guessing or self.known.proves(apply("<", ZERO, b.formula)):
-            return self.result(apply(op, a.formula, b.formula or ONE), a.type, a, b)
+            return self.result(self.known.divided(op, a.formula, b.formula or ONE), a.type, a, b)
         b = self.needing(b, nonzero, "divides by zero")
         divisor = apply("if", self.known.decided(nonzero, ()), b.formula, ONE)
         return self.result(apply(op, a.formula, divisor), a.type, a, b)

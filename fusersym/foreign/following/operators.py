@@ -24,10 +24,12 @@ from fusersym.symbolic.bridge import expand
 from fusersym.symbolic.reading.integers import ANY, BOOL, Need, Value, either
 from fusersym.symbolic.reading.languages import Language
 from fusersym.symbolic.reading.source import Source, offset
-from fusersym.symbolic.terms import FALSE, ONE, TRUE, Poly, apply, operands_of, product
+from fusersym.symbolic.terms import FALSE, ONE, TRUE, Poly, apply, operands_of, product, walk
 
 MOST_STEPS = 1_000_000
 MOST_RECORDS = 20_000
+LONGEST = 1000
+"""A longer formula is taken for data. See `Poly.size`."""
 
 
 class TooLong(FormulaError):
@@ -72,7 +74,9 @@ class Operators:
     def use(self, value: Value, *steps: Poly | Loop) -> None:
         """An address or a branch depends on this value, so it must have one."""
         for need in sorted(value.needs, key=lambda x: (x.at, x.fault, x.condition.key)):
-            self.record(need, *steps)
+            given = {step.variable for step in steps if isinstance(step, Loop)}
+            lanes = (x for x in walk(need.condition) if x in self.known.lanes and x not in given)
+            self.record(need, *(Loop(x, self.known.extents[x], True) for x in lanes), *steps)
 
     def give_up(self, node: ast.AST, cause: str) -> Data:
         """Code that may do anything."""
@@ -104,7 +108,7 @@ class Operators:
             loops = [Loop(x.atoms[0], self.known.extents[x.atoms[0]], True) for x, _ in lanes]
             self.use(mask, *loops)
             tests = operands_of(apply("and", mask.formula, condition), "and")
-            steps = *loops, *(x for x in tests if x != TRUE)
+            steps: Path = *loops, *(x for x in tests if x != TRUE)
             if pointer.is_vague:
                 steps += (self.known.unknown(Data(f"the layout of {memory.element.name}")),)
             self.use(place, *steps)
@@ -149,11 +153,16 @@ class Operators:
         if isinstance(result, tuple):
             return Group(tuple, result)
         assert isinstance(result, Value | Data)
-        return result
+        return self._bounded(node, result)
+
+    def _bounded(self, node: ast.AST, entry: Value | Data) -> Value | Data:
+        if isinstance(entry, Value) and entry.formula.size > LONGEST:
+            return Data(f"a formula at line {self.line(node)} that is too long to follow")
+        return entry
 
     def test(self, node: ast.AST, entry: Entry) -> Value:
         """The entry as a condition. A pointer may be null."""
-        if isinstance(entry, Value):
+        if isinstance(entry, Value) and isinstance(entry := self._bounded(node, entry), Value):
             return self.machine.converted(entry, BOOL)
         return Value(self.known.unknown(self.data(node, entry)), BOOL)
 
@@ -184,6 +193,8 @@ class Operators:
             return self.machine.result(x.formula + product([steps, stride]), ANY, x, n)
 
         place = self.computed(node, step, pointer.offset, count)
+        if pointer.is_vague:
+            place = Data(f"the layout of {pointer.kind.name}")
         assert isinstance(place, Value | Data)
         return replace(pointer, offset=place, subscripts=())
 
@@ -203,6 +214,7 @@ class Operators:
 
     def select(self, node: ast.AST, test: Value, a: Entry, b: Entry) -> Entry:
         """`a` where the test holds, and `b` elsewhere."""
+        test = self.test(node, test)
         if a is b or (a == b and not isinstance(a, Pointer)):
             return a
         if isinstance(a, Group) and isinstance(b, Group) and are_alike(a, b):
@@ -213,7 +225,7 @@ class Operators:
         if test.formula.is_constant and not (isinstance(a, Value) and isinstance(b, Value)):
             return a if test.formula else b
         if isinstance(a, Value) and isinstance(b, Value) and a.type == b.type == BOOL:
-            return self.machine.select(test, a, b)
+            return self.test(node, self.machine.select(test, a, b))
         if isinstance(a, Value) and isinstance(b, Value):
             if (a.formula, a.type) == (b.formula, b.type):
                 return self.machine.result(a.formula, a.type, a, b)

@@ -5,7 +5,7 @@ import functools
 from collections.abc import Mapping
 
 from fusersym.foreign.following.records import Gap, Loop
-from fusersym.foreign.following.values import Data, Entry, Group, lost, mapped, pointers
+from fusersym.foreign.following.values import Data, Entry, Group, leaves, lost, mapped, pointers
 from fusersym.foreign.launch import Launch
 from fusersym.foreign.triton.language import NONE, Language
 from fusersym.foreign.triton.module import Module
@@ -58,7 +58,7 @@ class TritonFollower(Language):
 
                 self.loop(node, step, "step")
             case ast.Return(value):
-                self.jump("return", value and self.evaluate(value))
+                self.jump("return", self.evaluate(value) if value else None)
             case ast.Break() | ast.Continue():
                 self.jump("break" if isinstance(node, ast.Break) else "continue")
             case ast.Pass() | ast.AnnAssign():
@@ -233,9 +233,11 @@ class TritonFollower(Language):
         if all(map(max, kept, added)) and not isinstance(base, Group):
             return self.with_axes(node, base, kept)
         place = NONE if any(isinstance(x, ast.Slice) for x in items) else self.evaluate(index)
-        if isinstance(base, Group) and isinstance(place, Value) and place.formula.is_constant:
-            if -len(base.items) <= place.formula.offset < len(base.items):
-                return base.items[place.formula.offset]
+        match base, place:
+            case Group(_, parts), Value(n) if n.is_constant and -len(parts) <= n.offset < len(
+                parts
+            ):
+                return parts[n.offset]
         return lost(Data(f"the subscript at line {self.line(node)}"), base)
 
     # Calls.
@@ -254,7 +256,9 @@ class TritonFollower(Language):
         if (found := self.builtin(node, name, operands, named)) is not None:
             return found
         reached = [p for x in (*operands, *named.values()) for p in pointers(x)]
-        if not reached and (is_statement or "asm" in name):
+        numbers = (x for entry in (*operands, *named.values()) for x in leaves(entry))
+        may_point = any(isinstance(x, Value) and x.names & self.untyped for x in numbers)
+        if may_point or "asm" in name or (is_statement and not reached):
             return self.give_up(node, f"{name}() is not followed")
         for pointer in reached:
             memories = frozenset(memory for _, memory in pointer.targets) or None

@@ -11,6 +11,7 @@ from fusersym.foreign.requests import Given
 from fusersym.foreign.triton.follower import parameters
 from fusersym.foreign.triton.module import Module, assigned_once
 from fusersym.symbolic.reading.expressions import SIGNS
+from fusersym.symbolic.reading.nodes import dotted
 from fusersym.symbolic.reading.source import offset
 
 _FUNCTIONS = {"triton.cdiv": "ceildiv", "min": "min", "max": "max"}
@@ -52,6 +53,7 @@ class Host:
         self.operands = dict(zip(self.names, call.args, strict=False))
         self.operands |= {x.arg: x.value for x in call.keywords if x.arg in self.names}
         self.passed = {ast.dump(x): name for name, x in reversed(self.operands.items())}
+        self.passed |= {ast.dump(x): name for name, x in self.operands.items() if dotted(x) == name}
 
     def launch(self) -> Given:
         assert isinstance(self.call.func, ast.Subscript)

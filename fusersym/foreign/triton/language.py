@@ -28,6 +28,8 @@ _QUIET = ("tl.debug_barrier", "tl.static_print", "tl.device_print", "print")
 _LIBRARIES = re.compile(
     r"(tl|triton|torch\._inductor|libdevice|tl_math|triton_helpers|math)\..*|float"
 )
+#: Among the names of a block that may have more axes than one.
+_WIDENED = "[None]"
 #: The parameters of each access, as far as its mask.
 _ACCESSES = {"load": 1, "store": 2, "atomic_cas": 9, "atomic": 2}
 
@@ -43,12 +45,13 @@ class Language(Loops):
 
     def lanes(self, value: Value) -> Value:
         for lane, _ in value.lanes:
+            self.known.lanes.update(lane.atoms)
             self.known.add_range(lane.atoms[0], self.blocks.extents[lane.atoms[0]])
         return value
 
     def arange(self, start: Value, end: Value) -> Value | Data:
         """A block of one element has no lane, as it broadcasts to any other."""
-        if not (self.is_uniform(start) and self.is_uniform(end)):
+        if not self.known.is_uniform(start.formula, end.formula):
             return Data("a tl.arange whose ends are not constant")
         if end.number - start.number == ONE:
             return self.machine.typed(start)
@@ -59,6 +62,7 @@ class Language(Loops):
         """``entry[:, None]``, where `kept` tells which axes of the result are its own."""
 
         def change(value: Value) -> Value | Data:
+            value = replace(value, names=value.names | ({_WIDENED} if kept[1:] else set()))
             if not value.lanes:
                 return value
             if any(axis >= sum(kept) for _, axis in value.lanes):
@@ -83,7 +87,8 @@ class Language(Loops):
         if not all(isinstance(x, Value) for x in positions):
             return mapped(entry, lambda _: self.data(node, *positions))
         lanes = frozenset().union(*(x.lanes for x in positions if isinstance(x, Value)))
-        return mapped(entry, lambda value: replace(value, lanes=value.lanes | lanes))
+        names = frozenset([_WIDENED] * bool(positions[1:]))
+        return mapped(entry, lambda x: replace(x, lanes=x.lanes | lanes, names=x.names | names))
 
     def cast(self, node: ast.AST, entry: Entry, kind: Entry) -> Entry:
         """Narrow integers do not widen as C's do, and are data."""
@@ -131,8 +136,10 @@ class Language(Loops):
                 return Value(ZERO, value.type, lanes=value.lanes)
             case "tl.broadcast_to", [value, *shape]:
                 return self.broadcast(node, value, shape[0] if not shape[1:] else _tuple(shape))
-            case "tl.expand_dims", [value, Value(formula=axis)] if axis.offset in (0, -1):
-                return value if axis == ZERO else self.with_axes(node, value, [*[True] * 4, False])
+            case "tl.expand_dims", [Value() as value, Value(formula=axis)] if (
+                _WIDENED not in value.names and axis in (ZERO, ONE, -ONE)
+            ):
+                return self.with_axes(node, value, [axis != ZERO, axis == ZERO])
             case "tl.where", [test, a, b] if not named:
                 return self._where(node, self.test(node, test), a, b)
             case "tl.make_block_ptr", _:
@@ -155,9 +162,8 @@ class Language(Loops):
             "divmod",
         )
         is_reduction = name != plain and plain in ("min", "max")
-        if function and is_known and not named and not is_reduction:
-            if function.least <= len(given) <= (function.most or len(given)):
-                return self.computed(node, lambda *x: function.body(self.machine, *x), *given)
+        if function and function.takes(len(given)) and is_known and not (named or is_reduction):
+            return self.computed(node, lambda *x: function.body(self.machine, *x), *given)
         if is_known and not any(list(pointers(x)) for x in given) and "asm" not in name:
             return Data(f"{name}() at line {self.line(node)}")
         return None

@@ -14,7 +14,13 @@ _SHORT = re.compile(r"^triton\.language(\.core|\.standard)?")
 
 
 def is_python(text: str) -> bool:
-    return bool(re.search(r"^\ufeff?[ \t]*def\s+\w+\s*\(", text, re.MULTILINE))
+    return bool(
+        re.search(
+            r"^[ \t]*(def\s+\w+\s*\(|import\s+\w[\w. ,]*$|from\s+[\w.]+\s+import\b)",
+            text,
+            re.MULTILINE,
+        )
+    )
 
 
 class Module:
@@ -51,6 +57,15 @@ class Module:
     def _uses_tl(self, function: ast.FunctionDef) -> bool:
         return any(self.name_of(x) in ("tl.load", "tl.store") for x in ast.walk(function))
 
+    def cuda_strings(self) -> str:
+        """The text without all but its strings of CUDA code, each of which keeps its lines."""
+        lines = [""] * len(self.source.line_starts)
+        for node in ast.walk(self.tree):
+            if isinstance(node, ast.Constant) and re.search("__(global|device)__", str(node.value)):
+                code = str(node.value).split("\n")
+                lines[node.lineno - 1 : node.lineno - 1 + len(code)] = code
+        return "\n".join(lines)
+
     def kernels(self) -> list[ast.FunctionDef]:
         """The functions that no other one uses."""
         used = {x.id for f in self.functions for x in ast.walk(f) if isinstance(x, ast.Name)}
@@ -58,6 +73,12 @@ class Module:
 
     def configurations(self, kernel: ast.FunctionDef) -> list[dict[str, int]]:
         """The numbers in each ``triton.Config`` that is written in the kernel's decorators."""
+        decorators = [
+            self.constants.get(x.id) or x if isinstance(x, ast.Name) else x
+            for decorator in kernel.decorator_list
+            for x in ast.iter_child_nodes(decorator)
+            for x in [getattr(x, "value", x) if isinstance(x, ast.keyword) else x]
+        ]
         return [
             {
                 str(key.value): value.value
@@ -65,7 +86,7 @@ class Module:
                 if isinstance(key, ast.Constant) and isinstance(value, ast.Constant)
                 if isinstance(value.value, int)
             }
-            for decorator in kernel.decorator_list
+            for decorator in decorators
             for call in ast.walk(decorator)
             if isinstance(call, ast.Call) and self.name_of(call.func) == "triton.Config"
             if call.args and isinstance(call.args[0], ast.Dict)

@@ -9,7 +9,7 @@ from fusersym.foreign.following.machine import LONG
 from fusersym.foreign.following.values import Data, Entry, Kind, Memory, Pointer
 from fusersym.foreign.launch import Launch
 from fusersym.foreign.program import Followed
-from fusersym.foreign.requests import Given, completed, missing_name
+from fusersym.foreign.requests import Given, Tuned, completed, missing_name
 from fusersym.foreign.triton.follower import TritonFollower, default_values, parameters
 from fusersym.foreign.triton.host import launch_in
 from fusersym.foreign.triton.module import Module
@@ -21,17 +21,19 @@ from fusersym.symbolic.terms import Poly
 _IN_ORDER = "that the accesses of one Triton program take effect in the order of its statements"
 
 
-def read_triton(text: str, name: str | None, given: Given) -> Followed:
-    module = Module(text)
+def read_triton(module: Module, name: str | None, given: Given) -> Followed:
     kernel = _kernel(module, name)
     if given.block is not None:
         raise DefinitionError("Triton chooses the threads of a block itself. Leave the block out.")
     found = launch_in(module, kernel) if given.grid is None else None
-    launch = Launch(completed(given, found, kernel.name, needs_block=False))
+    given = completed(given, found, kernel.name, needs_block=False)
+    launch = Launch(given)
+    if tuned := _open_configurations(module, kernel, launch):
+        if tuned[1:]:
+            raise Tuned(tuned)
+        launch = Launch(replace(given, facts=[*given.facts, *tuned[0]]))
     names = [x.arg for x in parameters(kernel)]
-    buffers = {
-        x for x in names if x in launch.buffers or (x not in launch.mentioned and "ptr" in x)
-    }
+    buffers = {x for x in names if x in launch.buffers}
     launch.names.update(names)
     while True:
         follower = KernelFollower(module, launch)
@@ -40,16 +42,24 @@ def read_triton(text: str, name: str | None, given: Given) -> Followed:
         if not strays:
             break
         buffers.add(strays[0])  # An address needs a pointer, and those come first as a rule.
-    examples: dict[str, object] = {**next(iter(module.configurations(kernel)), {})}
     assumptions = list(follower.assumptions)
-    return Followed(
-        kernel.name, module.source, launch, follower.records, assumptions, (_IN_ORDER,), examples
-    )
+    return Followed(kernel.name, module.source, launch, follower.records, assumptions, (_IN_ORDER,))
+
+
+def _open_configurations(
+    module: Module, kernel: ast.FunctionDef, launch: Launch
+) -> list[list[str]]:
+    """As facts, those that agree with the user's, without what the user has spoken of."""
+    numbers, names = launch.numbers(), {x.arg for x in parameters(kernel)} - launch.set_by_facts
+    found = {
+        tuple(f"{name} == {value}" for name, value in choice.items() if name in names): None
+        for choice in module.configurations(kernel)
+        if all(numbers.get(name, value) == value for name, value in choice.items())
+    }
+    return [list(facts) for facts in found if facts]
 
 
 def _kernel(module: Module, name: str | None) -> ast.FunctionDef:
-    if not module.functions:
-        raise DefinitionError("The source defines no __global__ or @triton.jit function.")
     chosen = [x for x in module.functions if x.name == name] if name else module.kernels()
     if len({x.name for x in chosen}) != 1:
         raise missing_name(list(dict.fromkeys(x.name for x in module.kernels())), name)
@@ -67,8 +77,8 @@ class KernelFollower(TritonFollower):
         preset = {x: defaults[x] for x in constants & defaults.keys() - launch.set_by_facts}
         if not launch.hardware:
             integers = {
-                name: None if name in constants else LONG if "int64" in note else INT
-                for name, note in notes.items()
+                name: None  # Triton widens a parameter to fit its value.
+                for name in notes
                 if name not in (*buffers, *preset)
                 and (name in launch.mentioned or name not in constants)
             }

@@ -77,8 +77,8 @@ class Translator:
         self.tokens.append(self.tokens[-1]._replace(text="}"))
         pieces = [f"{self._ascii(token)} " for token in self.tokens]
         self.text, self.starts = "".join(pieces), [0, *itertools.accumulate(map(len, pieces))]
-        # For each block, whether each name that it declares is constant.
-        self.scopes: list[dict[str, bool]] = [{}]
+        # For each block, a note on each name that it declares: here, whether it is constant.
+        self.scopes: list[dict[str, int]] = [{}]
 
     def _ascii(self, token: Token) -> str:
         if token.kind == "string":

@@ -239,7 +239,7 @@ class Expressions:
                 "To multiply, use *",
             )
         values = [self.value(x) for x in operands]
-        if not function.least <= len(values) <= (function.most or len(values)):
+        if not function.takes(len(values)):
             count = ("one operand", "two operands", "three operands")[function.least - 1]
             self.fail(node, f"{name} takes {count}{' or more' * (function.most is None)}")
         return function.body(self.at(node), *values)

@@ -17,6 +17,9 @@ class Function(NamedTuple):
     """How many operands it takes."""
     body: Callable[..., Results]
 
+    def takes(self, count: int) -> bool:
+        return self.least <= count <= (self.most or count)
+
 
 def find(name: str) -> Function | None:
     """Libraries spell these in many ways: ``ceil_div``, ``CEILDIV`` and ``cute::ceil_div``."""

@@ -9,7 +9,8 @@ from fusersym.symbolic.reading.source import BLANK, NAME, QUOTED, Source, Token
 
 _TOKEN = re.compile(
     rf"""(?P<ignored> (?:{BLANK})+ | \\\r?\n | //(?:\\\r?\n|[^\n])* | /\*.*?\*/ )
-      | (?P<string>  R"(?P<fence>\w*)\(.*?\)(?P=fence)" | "(?:\\.|[^"\\\n])*" | '(?:\\.|[^'\\\n])+' )
+      | (?P<string>  R"(?P<fence>\w*)\(.*?\)(?P=fence)"
+                   | "(?:\\.|[^"\\\n])*" | '(?:\\.|[^'\\\n])+' )
       | (?P<number>  \.?[0-9] (?:[eEpP][-+]|'\w|[\w.])* )
       | (?P<name>    {NAME} | {QUOTED} )
       | (?P<sign>    <<< | >>> | <<= | >>= | << | >> | \+\+ | -- | -> | :: | && | \|\| | \#\#
