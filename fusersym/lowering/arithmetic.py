@@ -160,7 +160,7 @@ def _invariant(node: Basic, varying: Collection[Symbol]) -> bool:
 
 
 def exact_parts(node: Basic, whole: bool, varying: Collection[Symbol]) -> Iterator[Basic]:
-    """What may not wrap around: the operands of anything but ``+`` and ``*``, and maybe the whole."""
+    """What must not wrap: the operands of anything but ``+`` and ``*``, and maybe the whole."""
     if whole and isinstance(node, sympy.Expr):
         yield node
     if not _invariant(node, varying):

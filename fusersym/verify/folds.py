@@ -18,7 +18,8 @@ from fusersym.indexing.guards import validity
 from fusersym.ir import Fold
 from fusersym.kernel_ir import Accumulate, Buffer, IterationSpace, Load, launch_space
 from fusersym.symbolic import CeilDiv, Condition, Expr, all_of, equal, less
-from fusersym.verify.dataflow import Dataflow, View
+from fusersym.verify.candidates import View
+from fusersym.verify.dataflow import Dataflow
 from fusersym.verify.goals import NO_PROOF, Fault, Goal, within
 from fusersym.verify.order import are_alternatives, precedes, shared_steps, steps
 from fusersym.verify.owners import Faults, Ownership, ownership, partition, step_premises
@@ -85,7 +86,7 @@ class Folding:
             or not is_ours
         ):
             return [NO_PROOF]
-        found = []
+        found: list[Goal] = []
         for move, view, _ in self.moves:
             if move.move == "reset":
                 self.partials.known[view.place.time] = Partial(layout.stage(view.place))
@@ -95,7 +96,7 @@ class Folding:
             found += self._run(stage)
         if not layout.has_two_stages:
             found.append(Goal(IterationSpace(), equal(layout.block().count, 1)))
-        return found + [*self._read_afterwards()]
+        return [*found, *self._read_afterwards()]
 
     def result(
         self, view: View, value: Load, part: int
@@ -153,8 +154,8 @@ class Folding:
         if any(x.statement.move != ("merge" if stage else "take") for x in adding):
             yield NO_PROOF
         yield from self._blocks(adding) if stage else self._terms(adding)
-        if any(totals):
-            fault = self._fault("does not add the totals of ", self.layout.name, " just once")
+        if any(totals) or (self.fold.residue is not None and not stage):
+            fault = self._fault("does not settle the sums of ", self.layout.name, " just once")
             owners = ownership(
                 self.layout.indexer,
                 self.layout.site,

@@ -123,8 +123,8 @@ def _loop_premises(
     yield from (less(0, extent) for extent in loops.values())
     for (x, y), kind in indexer.loops.swizzles.items():
         if x in site.loops:
-            both = all(site.domain.leaves[loop.depth] in index for loop in (x, y))
-            if not both or kind.requirement(indexer.extents[x], indexer.extents[y]):
+            ours = {site.domain.leaves[loop.depth] in index for loop in (x, y)}
+            if len(ours) > 1 or kind.requirement(indexer.extents[x], indexer.extents[y]):
                 yield false
 
 

@@ -3,13 +3,13 @@
 Number the threads that share a result from 0. Each starts with its own terms. Then:
 
 - Shuffles with the masks 1, 2, ..., ``L/2`` leave each run of ``L`` threads with the terms of all.
-- Call a run's number its *rank*. A partial result at rank ``r`` with *stride* ``s`` has the terms of
-  the ranks ``r``, ``r + s``, ``r + 2*s`` and so on, or of ``r`` alone if it has no stride yet. Those
-  at ``r`` and ``r + h``, of stride ``2*h``, merge into one of stride ``h``.
+- Call a run's number its *rank*. A partial result at rank ``r`` with *stride* ``s`` has the terms
+  of the ranks ``r``, ``r + s``, ``r + 2*s`` and so on, or of ``r`` alone if it has no stride yet.
+  Those at ``r`` and ``r + h``, of stride ``2*h``, merge into one of stride ``h``.
 - Those at the ranks 0 to ``s - 1``, of stride ``s``, merge into the whole: rank 0, with stride 1.
 
-Across blocks there is a second *stage*, in which each thread starts with the results of some blocks.
-Every merge is held to one of these rules, by following its operands back to the moves that made them.
+Across blocks there is a second *stage*, in which each thread starts with some blocks' results.
+Each merge is held to one of these rules, by following its operands back to the moves behind them.
 """
 
 from collections.abc import Iterator, Sequence
@@ -33,7 +33,8 @@ from fusersym.kernel_ir import (
 from fusersym.lowering.loops.collectives import MixedRadix
 from fusersym.lowering.memory.precision import RUN
 from fusersym.symbolic import Condition, Div, Expr, Min, Mod, all_of, equal, less, less_equal
-from fusersym.verify.dataflow import Dataflow, View
+from fusersym.verify.candidates import View
+from fusersym.verify.dataflow import Dataflow
 from fusersym.verify.goals import NO_PROOF, Fault, Goal, bound
 from fusersym.verify.order import shared_steps, steps
 from fusersym.verify.writes import Write
@@ -168,7 +169,8 @@ class Partials:
             if loops
             else view
         )
-        ours, theirs = [], []
+        ours: Parts = []
+        theirs: Parts = []
         for found, at, values in (ours, before, move.state), (theirs, view, move.operands):
             for value in values:
                 origins, goals = self.origins(at, value)
@@ -197,7 +199,7 @@ class Partials:
                 if not isinstance(exchange, Exchange):
                     yield Goal(origin.view.space, false)
                     continue
-                # Every thread gives its own partial result to the shuffle, so this one's partner does.
+                # Every thread gives the shuffle its own partial result, so the partner does.
                 masks.add(exchange.mask)
                 yield from self.same_result(view, origin)
                 giver = View.own(place, *layout.premises(place))
@@ -245,7 +247,7 @@ class Partials:
         wanted, count = first._replace(stride=RUN), self.layout.rank(first.lanes).count
         yield from self.hold(view, ours, wanted, S.Zero)
         yield from self.hold(view, theirs, wanted, step + 1)
-        fault = self._fault("has not each thread's part in its ", self.layout.name)
+        fault = self._fault(f"does not merge each part of {self.layout.name} just once")
         steps_wanted = Min(count, RUN) - 1
         yield Goal(view.space, equal(view.place.loops[step], steps_wanted), fault)
         others = (
@@ -288,9 +290,9 @@ class Partials:
         words = "takes the part of ", name, " at rank ", own, " for that at rank ", rank
         yield Goal(space, equal(own, rank), self._fault(*words))
         if found.stride != wanted.stride:  # It is the same, if no other rank would be in it.
-            words = "lacks the part of ", name, " at rank ", rank + wanted.stride
+            fault = self._fault(f"lacks the part of {name} at rank ", rank + wanted.stride)
             is_alone = less_equal(ranks.count, rank + wanted.stride)
-            yield Goal(space.where(*self.limits), is_alone, self._fault(*words))
+            yield Goal(space.where(*self.limits), is_alone, fault)
 
     def _partial(self, origin: Origin, part: int) -> Partial | None:
         found = self.known.get(origin.write.space.time) if origin.write.part == part else None

@@ -23,6 +23,7 @@ from fusersym.symbolic import (
     less_equal,
     negate,
 )
+from fusersym.symbolic.functions import Bitwise
 from fusersym.verify.goals import Binding, Goal, within
 from fusersym.verify.restating import by_guards, by_parity
 
@@ -50,7 +51,7 @@ class GoalProver:
         self.tickets = dict(tickets or {})
         self.has_z3 = importlib.util.find_spec("z3") is not None
         self._encodings: Bounded[Hashable, Encoding] = Bounded(4)
-        self._solved: dict[Hashable, bool] = {}
+        self._solved: dict[Hashable, bool | None] = {}
 
     def verdict(self, goal: Goal) -> Verdict:
         """If there is no proof, then the least iteration that was found to fail, if any."""
@@ -77,7 +78,7 @@ class GoalProver:
             general[1]
         ):
             return True
-        return self.solves(space, condition)
+        return bool(self.solves(space, condition))
 
     def shows(self, space: IterationSpace, condition: Condition) -> bool:
         """Whether the quick means find a proof."""
@@ -85,7 +86,12 @@ class GoalProver:
         parts = [part for part in conjuncts(condition) if part not in known]
         if not parts or false in known:
             return True
-        return self._is_closed(space, condition) and all(self._shows(space, x) for x in parts)
+        return self._is_closed(space, condition) and all(
+            self.context(space, branches=False).shows(part)
+            or self._holds_at_each_point(space, part)
+            or self.context(space).shows(part)
+            for part in parts
+        )
 
     def simplified(self, space: IterationSpace, formula: Expr) -> Expr:
         if formula.is_Atom or not self._is_closed(space, formula):
@@ -103,13 +109,6 @@ class GoalProver:
             ranges[variable] = S.Zero, Min(*fixed) if fixed else extent
             conditions += [less(variable, end) for end in ends if end not in fixed]
         return Context(ranges, (*self.facts, *(conditions if branches else ())))
-
-    def _shows(self, space: IterationSpace, condition: Condition) -> bool:
-        return condition is not false and (
-            self.context(space, branches=False).shows(condition)
-            or self._holds_at_each_point(space, condition)
-            or self.context(space).shows(condition)
-        )
 
     def _holds_at_each_point(self, space: IterationSpace, condition: Condition) -> bool:
         """For a condition that is only about variables with few values, as in a tile."""
@@ -136,10 +135,10 @@ class GoalProver:
             extents, tuple(x for x in tests if x.free_symbols and x.free_symbols <= whole)
         )
 
-    def solves(self, space: IterationSpace, condition: Condition) -> bool:
-        """Whether z3 finds a proof."""
+    def solves(self, space: IterationSpace, condition: Condition) -> bool | None:
+        """Whether z3 finds a proof, or else a point at which it fails. None for neither."""
         if not (self.has_z3 and self._is_closed(space, condition)):
-            return False
+            return None
         key = (*self._extents(space).items(), *space.conditions)
         if (key, condition) not in self._solved:
             encoding = self._encodings.get(key) or self._encodings.add(key, Encoding())
@@ -147,7 +146,11 @@ class GoalProver:
             solver = encoding.solver(SOLVER_STEPS)
             solver.set(timeout=SOLVER_MILLISECONDS)
             solver.add(*terms)
-            self._solved[key, condition] = solver.check() == encoding.z3.unsat
+            answer = solver.check()
+            is_exact = answer == encoding.z3.sat and not condition.has(Bitwise)
+            self._solved[key, condition] = answer == encoding.z3.unsat or (
+                False if is_exact else None
+            )
         return self._solved[key, condition]
 
     def _premises(self, space: IterationSpace) -> Iterator[Condition]:

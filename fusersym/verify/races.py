@@ -1,6 +1,6 @@
 """That two threads never touch one address, one of them to write, unless something orders them.
 
-Each pair of accesses is judged with two copies of the variables: one thread's and, primed, another's.
+Each pair of accesses is judged with two copies of the variables, one for each of two threads.
 Within a block, a barrier between the two orders them. Across blocks only a ticket does.
 """
 

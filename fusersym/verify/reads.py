@@ -1,9 +1,9 @@
 """That each read gets the element that the fusion's definition asks for.
 
 The proof is by induction over the writes. Each write to a tensor's buffer is matched with the
-definition of one element of that tensor. Registers that hold no tensor are followed back to what
-they were given. What is left are reads of inputs, whose addresses must be those of the elements that
-the definition names, and reads of other tensors, whose last writes must have been of those elements.
+definition of one element of that tensor. A register that holds no tensor is followed back to what
+it was given. That leaves reads of inputs, whose addresses must be those of the elements that the
+definition names, and reads of other tensors, whose last writes must have been of those elements.
 """
 
 from collections.abc import Iterator, Mapping
@@ -11,20 +11,24 @@ from dataclasses import dataclass, fields, replace
 from functools import cache
 from typing import Any, NamedTuple
 
+import sympy
 from sympy import Add, Basic, Mul, S, false
 
 from fusersym.indexing import Indexer
 from fusersym.indexing.sites import Element, Site
-from fusersym.ir import DType, Reduction, Tensor, compute_type
+from fusersym.ir import DType, MemoryType, Reduction, Tensor, compute_type
 from fusersym.kernel_ir import Convert, IterationSpace, Literal, Load, Select, Value
 from fusersym.lowering.elements.values import evaluate, number, operand_values
 from fusersym.lowering.memory.buffers import Buffers
 from fusersym.symbolic import Condition, Expr, all_of, equal, negate
-from fusersym.verify.dataflow import Dataflow, Guess, View
+from fusersym.verify.candidates import View
+from fusersym.verify.dataflow import Dataflow, Guess
 from fusersym.verify.folds import Folding
 from fusersym.verify.goals import NO_PROOF, Binding, Fault, Goal, bound
 from fusersym.verify.iterations import iteration_of
+from fusersym.verify.order import precedes, steps
 from fusersym.verify.swizzles import Swizzles
+from fusersym.verify.visits import LANE
 from fusersym.verify.writes import Write
 
 
@@ -40,10 +44,14 @@ class Wanted:
 
 
 class Task(NamedTuple):
-    """Matches values with what a site's definition asks for, in one of its iterations."""
+    """Matches values with what a site's definition asks for, in one of its iterations.
+
+    If a loop has been written out step by step, ``whole`` has the iterations of all those steps.
+    """
 
     site: Site
     iteration: Binding
+    whole: IterationSpace | None = None
 
 
 class Reads:
@@ -63,6 +71,7 @@ class Reads:
         self.tensors = {buffer: tensor for tensor, buffer in held} | self.states
         self.iteration_of = cache(self._iteration_of)
         self.swizzles = Swizzles(flow.prover, indexer, self.iteration_of)
+        self._served: set[tuple[Any, ...]] = set()
         self._steps = cache(
             lambda site: {step.result: step for step in indexer.recipes[site].steps}
         )
@@ -157,11 +166,11 @@ class Reads:
         """Two indices that are used as numbers, or two tests that choose between values."""
         words = (
             ("computes with ", ours, " for ", theirs)
-            if isinstance(ours, Expr)
+            if isinstance(ours, sympy.Expr)
             else ("chooses the wrong operand",)
         )
         fault = Fault(words, who=self.flow.hardware)
-        if isinstance(ours, Expr):
+        if isinstance(ours, sympy.Expr):
             yield Goal(view.space, equal(ours, theirs), fault)
         elif ours != theirs:
             yield from (
@@ -209,6 +218,28 @@ class Reads:
                 equal(address, place),
                 fault(f"reads {name} at offset ", address, offset=address),
             )
+            return
+
+        is_now = all(view.of_loop(i) == i for i in steps(view.place) if i != LANE)
+        if task.whole and is_now and value.buffer.memory is MemoryType.Shared:
+            # Each step reads where the site's formula says, so one proof for that serves them all.
+            index = task.site.context.simplify(self.indexer.read_address(task.site, element))
+            wrong = fault(f"reads {name} at offset ", address, offset=address)
+            yield Goal(view.space, equal(address, bound(index, task.iteration)), wrong)
+            before = (precedes(x.space, view.place) for x in self.flow.writes[value.buffer])
+            key = (
+                element,
+                *steps(view.place),
+                *view.place.conditions,
+                *task.whole.conditions,
+                *before,
+            )
+            if key not in self._served:
+                self._served.add(key)
+                every = View(task.whole, view.place, {})
+                yield from self._read(
+                    Task(task.site, {}), every, replace(value, index=index), element
+                )
             return
 
         site, last = self.indexer.sites[tensor], self.indexer.last_blocks.get(tensor)

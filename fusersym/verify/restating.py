@@ -12,7 +12,7 @@ from fusersym.verify.goals import bound
 
 
 def by_parity(condition: Condition) -> list[Condition]:
-    """The condition with 0, and with 1, for some ``x % 2``. That makes a zigzag's product linear."""
+    """The condition with 0, and with 1, for some ``x % 2``. That makes a zigzag linear."""
     parities = sorted((x for x in condition.atoms(Mod) if x.args[1] == 2), key=str)
     return [bound(condition, {x: value}) for x in parities[:1] for value in (S.Zero, S.One)]
 

@@ -8,12 +8,13 @@ from fusersym.kernel_ir import Buffer, Collective, Ticket, find
 from fusersym.proving.report import Claim
 from fusersym.verify.barriers import reached_by_all
 from fusersym.verify.bounds import aligned, divisions, in_bounds
-from fusersym.verify.dataflow import Dataflow
+from fusersym.verify.candidates import Candidates
 from fusersym.verify.goals import Goal
 from fusersym.verify.prover import GoalProver
 from fusersym.verify.races import Races
 from fusersym.verify.verdicts import judge
 from fusersym.verify.visits import Visit, visits
+from fusersym.verify.written import is_written
 
 
 def safety(prover: GoalProver) -> list[Claim]:
@@ -70,12 +71,12 @@ def races(
 
 
 def _written(prover: GoalProver, found: dict[Buffer, list[Visit]]) -> Iterator[Claim]:
-    flow = Dataflow(prover)
+    candidates = Candidates(prover)
     for buffer, own in found.items():
         reads = [x.by_element() for x in own if x.is_atomic or not x.touch.writes]
         if buffer.memory is MemoryType.Shared and reads:
             statement = f"each element of {buffer.name} is written before it is read"
-            goals = map(flow.is_written, reads)
+            goals = (is_written(candidates, read) for read in reads)
             yield judge(prover, statement, goals, kind="written", buffer=buffer.name)
 
 

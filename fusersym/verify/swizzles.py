@@ -15,7 +15,8 @@ from fusersym.ir import Tensor
 from fusersym.ir.offsets import OffsetSplit
 from fusersym.kernel_ir import IterationSpace
 from fusersym.symbolic import Condition, Expr, equal
-from fusersym.verify.dataflow import Candidate, Guess
+from fusersym.verify.candidates import Candidate
+from fusersym.verify.dataflow import Guess
 from fusersym.verify.goals import Binding, Goal, bound, within
 from fusersym.verify.prover import GoalProver
 from fusersym.verify.visits import LANE
@@ -62,12 +63,12 @@ class Swizzles:
         if (tests := self._tests(tensor, write)) is None:
             return None
         iteration = self.iteration_of(write)
-        lanes = {
-            LANE: guess[i] - x + LANE for i, x in iteration.items() if x.has(LANE) and i in guess
-        }
+        lanes = [
+            (LANE, guess[i] - x + LANE) for i, x in iteration.items() if x.has(LANE) and i in guess
+        ]
         found = {
             i: prover.simplified(replace(space, conditions=()), x)
-            for i, x in {**guess, **lanes}.items()
+            for i, x in (*guess.items(), *lanes)
             if i in candidate.own
         }
         binding = {**candidate.binding, **found}

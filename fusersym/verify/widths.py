@@ -30,7 +30,7 @@ def fit(lowered: Lowered) -> Iterator[Goal]:
                 ),
             )
         for value in wanted:
-            if value in peaks or value in seen or value.is_Integer and abs(value) < 2**31:
+            if value in peaks or value in seen or (value.is_Integer and abs(value) < 2**31):
                 continue
             low, high = bounds(value)
             if Max(high, -low) in peaks:
