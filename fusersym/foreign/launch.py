@@ -1,21 +1,18 @@
 """What the user says of a launch: its grid and block, its buffers' lengths, and facts."""
 
-import re
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any
 
 from fusersym.errors import DefinitionError, FormulaError
 from fusersym.foreign.following.knowledge import Knowledge, atom_of
 from fusersym.foreign.following.records import Path
+from fusersym.foreign.formulas import extents_of, facts_of, shape_of
 from fusersym.foreign.requests import Given, missing_values
 from fusersym.foreign.sizes import sizes_meeting
 from fusersym.kernel_ir import HARDWARE
-from fusersym.symbolic import formula, to_condition, to_expr
-from fusersym.symbolic.bridge import read, write, write_condition
+from fusersym.symbolic import formula
+from fusersym.symbolic.bridge import write, write_condition
 from fusersym.symbolic.hardware import MOST_THREADS
 from fusersym.symbolic.intervals import NumericIntervals
-from fusersym.symbolic.limits import brief
-from fusersym.symbolic.reading.code import read_code
 from fusersym.symbolic.reading.integers import Type
 from fusersym.symbolic.terms import (
     ONE,
@@ -26,7 +23,6 @@ from fusersym.symbolic.terms import (
     apply,
     compare,
     constant,
-    operands_of,
     product,
     rewrite,
     transform,
@@ -34,7 +30,6 @@ from fusersym.symbolic.terms import (
 )
 
 _EXTENTS = [f"{name}.{axis}" for name in ("gridDim", "blockDim") for axis in "xyz"]
-_TYPED = re.compile(r"\s*(?:b?float|u?int)(8|16|32|64)\[(.*)\]\s*", re.DOTALL)
 
 
 class Launch:
@@ -42,14 +37,17 @@ class Launch:
 
     def __init__(self, given: Given) -> None:
         self.known, self.line = Knowledge(), given.line
-        self.extents = (*_axes(given.grid, "grid"), *_axes(given.block, "block"))
+        self.extents = (*extents_of(given.grid, "grid"), *extents_of(given.block, "block"))
         self.places: tuple[Poly, ...] = ()
         """A thread's block and its place in that. Along an axis of 1 it is 0."""
         self.hardware: list[Atom] = []
-        self.shared_bytes = None if given.shared_bytes is None else _formula(given.shared_bytes)
-        self.itemsizes: dict[str, int] = {}
-        self.buffers = {name: self._shape(name, x) for name, x in given.buffers.items()}
-        self.stated = [y for x in given.facts for y in operands_of(_formula(x, True), "and")]
+        self.shared_bytes = (
+            shape_of(text, "shared memory")[0][0] if (text := given.shared_bytes) else None
+        )
+        shapes = {name: shape_of(length, name) for name, length in given.buffers.items()}
+        self.buffers = {name: shape for name, (shape, _) in shapes.items()}
+        self.itemsizes = {name: size for name, (_, size) in shapes.items() if size}
+        self.stated = facts_of(given.facts)
         self.names: set[str] = set()
         """Those that `buffers` may have."""
         self.definitions: dict[Atom, Poly] = {}
@@ -60,18 +58,6 @@ class Launch:
         self.set_by_facts = {x.key[1] for x in _symbols(*self.stated)}
         self._taken: dict[Atom, None] = {}
         self._facts: list[Poly] = []
-
-    def _shape(self, name: str, length: Any) -> tuple[Poly, ...]:
-        if isinstance(length, str) and (match := _TYPED.fullmatch(length)):
-            self.itemsizes[name], length = int(match[1]) // 8, match[2]
-        if isinstance(length, str) and len(outputs := read_code(length).outputs) > 1:
-            length = [x for _, x in outputs]
-        shape = tuple(map(_formula, length if isinstance(length, tuple | list) else [length]))
-        if not shape or any(x.is_constant and x.offset < 0 for x in shape):
-            raise DefinitionError(
-                f"The length of {name} is {brief(length)}. Give one of 0 or more."
-            )
-        return shape
 
     def _shapes(self) -> list[Poly]:
         lengths = (x for shape in self.buffers.values() for x in shape)
@@ -224,23 +210,3 @@ def _definition(fact: Poly) -> tuple[Atom, Poly] | None:
             if name.atom and name.atom.op == "symbol" and name.atom not in walk(value):
                 return name.atom, value
     return None
-
-
-def _formula(value: Any, is_fact: bool = False) -> Poly:
-    """The host's arithmetic is taken not to wrap. A symbol is known by its name alone."""
-    wraps: frozenset[Atom] = frozenset()
-    if isinstance(value, str) and len((reading := read_code(value)).outputs) == 1:
-        value, wraps = reading.outputs[0][1], reading.wraps
-    x = read(to_condition(value) if is_fact else to_expr(value))
-    for wrap in [atom for atom in walk(x) if atom in wraps][::-1]:
-        x = transform(x, {wrap: wrap.args[0]})
-    return transform(x, {atom: atom_of(atom.key[1]).poly for atom in _symbols(x)})
-
-
-def _axes(value: Any, name: str) -> tuple[Poly, ...]:
-    if isinstance(value, str) and len(outputs := read_code(value).outputs) > 1:
-        value = [x for _, x in outputs]
-    axes = value if isinstance(value, tuple | list) else [1 if value is None else value]
-    if not 1 <= len(axes) <= 3:
-        raise DefinitionError(f"A {name} has one to three extents, but this has {len(axes)}.")
-    return (*map(_formula, axes), ONE, ONE)[:3]

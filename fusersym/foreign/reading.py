@@ -44,10 +44,16 @@ def read_kernel(
     given = Given(grid, block, dict(buffers), [facts] if is_single else list(facts))
     try:
         module = Module(text) if is_python(text) else None
+        if module and not module.functions:  # A kernel may be in a string, as Inductor's are.
+            module = (
+                Module(inner) if (inner := module.strings_with("@triton.jit")).strip() else module
+            )
         if module and module.functions:
             followed = read_triton(module, name, given)
         else:
-            followed = read_cuda(Source(module.cuda_strings() if module else text), name, given)
+            followed = read_cuda(
+                Source(module.strings_with("__(global|device)__") if module else text), name, given
+            )
         if strangers := [x for x in buffers if x not in followed.launch.names]:
             known = listed(sorted(followed.launch.names) or ["none"])
             raise DefinitionError(

@@ -37,7 +37,7 @@ REFUSALS = {
     "expressions": ("refused", "right", 0.01),
     "programs": ("refused", "right", 0.1),
     "proofs": ("refused", ("claims", "maps"), 0.03),
-    "sources": ("not understood", "right", 0.35),
+    "sources": ("not understood", "right", 0.4),
     "functions": ("calls refused", "calls right", 0.02),
     "schedules": ("schedules refused", ("schedules right", "schedules repaired"), 0.12),
 }

@@ -108,7 +108,7 @@ class Writer:
 
     def test(self, depth=1):
         kind = self.rng.random()
-        if kind < 0.08:
+        if kind < 0.12:
             return f"{self.element()} > 1"
         if kind < 0.3 and depth:
             return f"({self.test(depth - 1)} {self.pick(['&&', '||'])} !({self.test(depth - 1)}))"

@@ -9,10 +9,11 @@ import pytest
 
 import fusersym as fs
 from fusersym.errors import ScheduleError
+from fusersym.foreign.following import guesses
 from fusersym.lowering.elements import folds
 from tests import drawing
 from tests.drawing.features import WANTED, features
-from tests.fuzz import campaigns, expressions, functions, programs, proofs, texts
+from tests.fuzz import campaigns, expressions, functions, programs, proofs, sources, texts
 from tests.fuzz.schedules import Scheduled, assert_close
 from tests.fuzz.shrinking import fault_of, shrink
 
@@ -45,6 +46,17 @@ def test_functions_give_numpys_values_and_few_are_refused(first, device):
 @pytest.mark.parametrize("seed", range(4))
 def test_programs_have_the_values_that_their_languages_give(seed):
     assert counts(programs.draw(seed))["right"] >= 8
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_kernels_are_read_with_the_accesses_that_they_make(seed):
+    assert counts(sources.draw(seed))["right"] >= 10
+
+
+def test_a_misread_loop_is_found(monkeypatch):
+    count = guesses.count
+    monkeypatch.setattr(guesses, "count", lambda *x: (steps := count(*x)) and steps - 2)
+    assert any(map(fault_of, sources.draw(0)))
 
 
 @pytest.mark.parametrize("first", range(0, 8, 2))

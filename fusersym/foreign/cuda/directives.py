@@ -14,7 +14,7 @@ PREDEFINED = {"__CUDACC__": 1, "__NVCC__": 1, "__cplusplus": 201703, "__CUDA_ARC
 class FilePreprocessor(Preprocessor):
     """`given` has values for the macros that conditions test, as a compiler's ``-D`` would."""
 
-    most_steps = 2_000_000
+    most_steps = 300_000
 
     def __init__(self, source: Source, given: Mapping[str, int]) -> None:
         super().__init__(source)

@@ -1,7 +1,7 @@
 """Reads a kernel's launch from the host code, where that is certain.
 
 A name is certain if it is declared once and never changed. It then stands for its formula, or, if
-it has none, for itself. Anything else that the grid or the block needs leaves the launch unread.
+it is an input, for itself. Anything else that the grid or the block needs leaves the launch unread.
 """
 
 import re
@@ -58,9 +58,13 @@ class Host:
         self.renamed: dict[str, str] = {}
         """The parameter of the kernel's that each of the host's unknowns is passed as."""
         self.taken: set[str] = set()
+        self.horizon = len(self.words)
+        """Nothing from here on can run before the launch."""
 
     def launch(self, kernel: Function, start: int, end: int) -> tuple[Given, str]:
         close = self.words.index(">>>", end)
+        around = sorted(b for a, b in self.partners.items() if a < start < b)
+        self.horizon = around[-2] if around[1:] else self.words.index(";", close)
         grid, block, *rest = self.split(end + 1, close)
         operands = self.split(close + 2, self.partners.get(close + 1, close))
         pairs = list(zip(kernel.parameters, operands, strict=True))
@@ -100,10 +104,11 @@ class Host:
         words = self.words
         return [
             n
-            for n in range(1, len(words) - 3)
+            for n in range(1, min(self.horizon, len(words) - 3))
             if words[n] == name and name.isidentifier() and words[n - 1] not in (".", "->")
             if _CHANGES.fullmatch(words[n + 3 if words[n + 1] == "." else n + 1])
             or words[n - 1] in (*WIDTHS, "dim3", "auto", "float", "double", "++", "--", "&", ">>")
+            or (words[n - 1] == "," and words[n + 1] in ("(", "{"))
             or self.may_be_referred_to(n)
         ]
 
@@ -197,16 +202,21 @@ class Host:
         if name in WIDTHS or name in ("true", "false", "static_cast"):
             return name
         if not self.declarations(name):
-            if name not in self.file.named or name in self.taken:
+            if name in self.file.named and name not in self.taken:
+                return name
+            if name in self.renamed or name.isupper():  # The second is a header's constant.
                 return self.unknown(name)
-            return name
-        kind, given = self.definition(name)
-        if kind not in (*WIDTHS, "auto"):
             raise Uncertain
         try:
+            kind, given = self.definition(name)
+            if kind not in (*WIDTHS, "auto"):
+                raise Uncertain
             return f"({self.formula(given[0], depth + 1)})" if given else self.unknown(name)
-        except Uncertain:
-            return self.unknown(name)
+        except Uncertain:  # It is known by its parameter, if it is read only once it is final.
+            changes = self.declarations(name)
+            if name in self.renamed and self.words[: changes[-1] + 1].count(name) == len(changes):
+                return self.renamed[name]
+            raise
 
     def unknown(self, name: str) -> str:
         return self.renamed.get(name, name + "_host" * (name in self.taken))

@@ -59,7 +59,7 @@ def read_cuda(source: Source, name: str | None, given: Given) -> Followed:
 
 
 def _unseen_calls(parsed: Parsed) -> Iterator[Gap]:
-    """Operators, constructors and destructors are not followed, so they must keep to their operands."""
+    """Operators and constructors are not followed, so they must keep to their operands."""
     items = parsed.file.items
     stored = {"__device__", "__constant__", "__shared__"}
     variables = (x for x in items if not x.is_function and not x.is_record)

@@ -1,6 +1,8 @@
 """What is known of the symbols in a kernel's formulas, and what follows from that."""
 
+import functools
 import itertools
+from collections import ChainMap
 from collections.abc import Iterable
 
 from sympy import Dummy, S
@@ -26,6 +28,8 @@ from fusersym.symbolic.terms import (
     walk,
 )
 
+Ranges = dict[Atom, Interval[Poly]]
+
 SMALL = 8
 """A value that fits its type while the sizes are this small is taken not to overflow."""
 
@@ -45,7 +49,7 @@ class Knowledge:
         self.sizes: dict[Atom, Type | None] = {}
         """The parameters and the names in the launch, each with its type if it has one."""
         self.signed: set[Atom] = set()
-        """The symbols that may be below 1."""
+        """The sizes that may be below 1."""
         self.extents: dict[Atom, Poly] = {}
         """Of the threads, the blocks and the lanes."""
         self.lanes: set[Atom] = set()
@@ -53,6 +57,7 @@ class Knowledge:
         """Each stands for the outcome of one test on data."""
         self.example: dict[Atom, int] = {}
         """Small sizes that meet the facts."""
+        self._any: Ranges = {}
         self._intervals: dict[tuple[Path, int | None], NumericIntervals] = {}
 
     def assume(self, fact: Poly) -> None:
@@ -72,8 +77,7 @@ class Knowledge:
     def fresh(self) -> Atom:
         """A symbol for any integer."""
         [atom] = read(Dummy("any", integer=True)).atoms
-        self.signed.add(atom)
-        self._intervals.clear()
+        self._any[atom] = None, None
         return atom
 
     def unused(self, stem: str, path: Path = ()) -> Atom:
@@ -121,22 +125,24 @@ class Knowledge:
     def intervals(self, path: Path = (), most: int | None = None) -> NumericIntervals:
         """If there is a `most`, it bounds each size that no fact does."""
         if (found := self._intervals.get((path, most))) is None:
-            ranges = self._size_ranges(most)
             loops = {x.variable: x.extent for x in path if isinstance(x, Loop)}
-            ranges |= {atom: (ZERO, n - 1) for atom, n in (self.extents | loops).items()}
-            gaps = _gaps([*self.facts, *conditions(path)])
+            counters: Ranges = {atom: (ZERO, n - 1) for atom, n in (self.extents | loops).items()}
+            ranges = ChainMap(counters, self._size_ranges(most), self._any)
+            gaps = _gaps((*self.facts, *conditions(path)))
             found = self._intervals[path, most] = NumericIntervals(ranges, gaps)
         return found
 
+    def _stated(self) -> NumericIntervals:
+        """By the facts alone."""
+        return NumericIntervals(dict.fromkeys(self.signed, (None, None)), _gaps(self.facts))
+
     def open_sizes(self) -> list[Atom]:
         """Those that the facts leave without a least or a greatest value."""
-        ranges: dict[Atom, Interval[Poly]] = dict.fromkeys(self.signed, (None, None))
-        stated = NumericIntervals(ranges, _gaps(self.facts))
-        return [atom for atom in self.sizes if None in stated.of_atom(atom)]
+        return [atom for atom in self.sizes if None in self._stated().of_atom(atom)]
 
-    def _size_ranges(self, most: int | None) -> dict[Atom, Interval[Poly]]:
-        ranges: dict[Atom, Interval[Poly]] = dict.fromkeys(self.signed, (None, None))
-        stated = NumericIntervals(dict(ranges), _gaps(self.facts))
+    def _size_ranges(self, most: int | None) -> Ranges:
+        ranges: Ranges = {}
+        stated = self._stated()
         for atom, kind in self.sizes.items():
             low, high = stated.of_atom(atom)
             if most is not None:
@@ -157,6 +163,8 @@ class Knowledge:
         if atom.op in ("and", "or"):
             check = all if atom.op == "and" else any
             return check(self.is_evident(x, path, most) for x in atom.args)
+        if self.doubts(condition):
+            return False
         intervals, gap = self.intervals(path, most), expand(atom.args[1] - atom.args[0])
         if atom.op == "==":
             return intervals.of(gap) == (0, 0)
@@ -172,7 +180,7 @@ class Knowledge:
         atom = condition.atom
         if atom and atom.op in ("and", "or"):
             return apply(atom.op, *(self.decided(x, path) for x in atom.args))
-        if atom is None or self.doubts(condition):
+        if atom is None:
             return condition
         if self.is_evident(condition, path):
             return TRUE
@@ -192,7 +200,10 @@ class Knowledge:
         extents = self.extents | loops
         used = set(walk(*given, *formulas))
         used.update(walk(*(n for atom, n in extents.items() if atom in used)))
-        ranges = {atom.source: (None, None) for atom in walk(*_polys(used & self.signed))}
+        ranges = {
+            atom.source: (None, None)
+            for atom in walk(*_polys(x for x in used if x in self.signed or x in self._any))
+        }
         for atom, extent in extents.items():
             if atom in used:
                 is_fixed = extent.size <= _LONGEST and extents.keys().isdisjoint(walk(extent))
@@ -206,7 +217,12 @@ def _polys(atoms: Iterable[Atom]) -> list[Poly]:
 
 def _gaps(tests: Iterable[Poly]) -> list[Poly]:
     """Formulas that are at least 0 where the tests hold."""
-    atoms = (expand(x).atom for test in tests for x in operands_of(test, "and"))
+    return [gap for test in tests for gap in _gaps_of(test)]
+
+
+@functools.lru_cache(maxsize=4096)
+def _gaps_of(test: Poly) -> list[Poly]:
+    atoms = (expand(x).atom for x in operands_of(test, "and"))
     return [
         atom.args[1] * sign
         for atom in atoms

@@ -8,25 +8,23 @@ becomes data. A short loop in which that would happen, such as one that halves, 
 
 import ast
 from collections.abc import Callable, Hashable, Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
-from fusersym.foreign.following.flow import Exit, Flow, Variables, kept
+from fusersym.foreign.following.flow import Exit, Variables, kept
+from fusersym.foreign.following.guesses import Guess, Guesses, Start
 from fusersym.foreign.following.induction import (
     are_equal,
     at_step,
-    closed_forms,
-    count,
     widened,
-    with_number,
 )
-from fusersym.foreign.following.records import Gap, Loop, Path, Record, Visit, Wait, conditions
-from fusersym.foreign.following.values import Data, Entry, leaves, mapped, pointers
+from fusersym.foreign.following.records import Gap, Loop, Record, Visit, Wait, conditions
+from fusersym.foreign.following.values import Data, Entry
 from fusersym.symbolic.bridge import expand
 from fusersym.symbolic.reading.integers import Value
 from fusersym.symbolic.reading.interpreter import MOST_ITERATIONS
-from fusersym.symbolic.reading.nodes import assigned, spelled
+from fusersym.symbolic.reading.nodes import spelled
 from fusersym.symbolic.reading.source import offset
-from fusersym.symbolic.terms import ZERO, Atom, Poly, apply, constant, transform, walk
+from fusersym.symbolic.terms import ZERO, Atom, Poly, apply, constant, transform
 
 MOST_UNROLLED = 64
 """Steps of a loop that is unrolled although it need not be, or whose count is not constant."""
@@ -34,32 +32,7 @@ _MOST_TESTED = 4000
 """The length of the tests that lead to one of those steps."""
 
 
-@dataclass(frozen=True)
-class Start:
-    """The state before a loop."""
-
-    path: Path
-    variables: Variables
-    records: int
-    jumps: int
-
-
-@dataclass
-class Guess:
-    """The variables at step `k`, and the tests that end the loop, each with its count."""
-
-    k: Atom
-    forms: Variables = field(default_factory=dict)
-    counts: dict[Poly, Poly] = field(default_factory=dict)
-    constants: list[Poly] = field(default_factory=list)
-    """The tests that fail at the first step, or never."""
-    is_regular: bool = True
-    """Whether unrolling would show nothing more."""
-    is_steered: bool = False
-    """Whether a variable that has no formula decides when the loop ends."""
-
-
-class Loops(Flow):
+class Loops(Guesses):
     def leave_unless(self, node: ast.AST, test: Entry) -> None:
         self.branch(node, self.unary(node, "not", test), lambda: self.jump("break"))
 
@@ -75,7 +48,7 @@ class Loops(Flow):
         start = Start(self.path, dict(self.variables), len(self.records), len(self.jumps))
         if unroll and self._unroll(node, step, start):
             return
-        guess = self._guess(node, step, start)
+        guess = self.guess(node, step, start)
         unroll = guess.is_steered
         if guess.counts:
             most = self.known.intervals(start.path).of(apply("min", *guess.counts.values()))[1]
@@ -90,15 +63,8 @@ class Loops(Flow):
         if not (guess.counts and self._counted(node, step, start, guess, k)):
             self._uncounted(node, step, start, k)
 
-    def _restart(self, start: Start, forms: Variables, *steps: Poly | Loop) -> None:
-        self.path, self.variables = (*start.path, *steps), start.variables | forms
-        del self.records[start.records :], self.jumps[start.jumps :]
-
-    def _changing(self, node: ast.AST) -> Data:
-        return Data(f"a variable that the loop at line {self.line(node)} changes irregularly")
-
     def _unroll(self, node: ast.AST, step: Callable[[], None], start: Start) -> bool:
-        self._restart(start, {})
+        self.restart(start, {})
         for number in range(MOST_ITERATIONS + 1):
             step()
             if self.machine.language == "c":
@@ -110,96 +76,6 @@ class Loops(Flow):
             if (number >= MOST_UNROLLED and tests) or sum(x.size for x in tests) > _MOST_TESTED:
                 break
         return False
-
-    # The guess.
-
-    def _guess(self, node: ast.AST, step: Callable[[], None], start: Start) -> Guess:
-        keys = [self.key(x.id) for x in assigned([node])]
-        carried: Variables = {}
-        starts: dict[Atom, Poly] = {}
-
-        def stand_in(value: Value) -> Value:
-            starts[atom := self.known.fresh()] = value.number
-            return with_number(value, atom.poly)
-
-        self.machine.guessing += 1
-        while True:
-            fresh = (key for key in dict.fromkeys(keys) if key not in carried)
-            carried |= {
-                key: mapped(start.variables[key], stand_in)
-                for key in fresh
-                if key in start.variables
-            }
-            self._restart(start, carried)
-            step()
-            keys = [
-                key
-                for key, entry in start.variables.items()
-                if key not in carried and self.variables[key] is not entry
-            ]
-            if not keys or not self.is_reached:
-                break
-        self.machine.guessing -= 1
-        guess = Guess(
-            self.known.fresh(), is_regular=self.is_reached, is_steered=not self.is_reached
-        )
-        if self.is_reached:
-            self._solve(node, guess, start, carried, starts)
-        return guess
-
-    def _solve(
-        self,
-        node: ast.AST,
-        guess: Guess,
-        start: Start,
-        carried: Variables,
-        starts: dict[Atom, Poly],
-    ) -> None:
-        steps: dict[Atom, Poly] = {}
-        lanes = {}
-
-        def symbol_of(value: Value) -> Atom:
-            return walk(value.formula)[0]
-
-        for key, entry in carried.items():
-            end = self.variables[key]
-            for before, after in zip(leaves(entry), leaves(end), strict=False):
-                if isinstance(before, Value) and isinstance(after, Value):
-                    steps[symbol_of(before)] = after.number
-                    lanes[symbol_of(before)] = before.lanes | after.lanes
-            aims = ([p.targets for p in pointers(x)] for x in (entry, end))
-            guess.is_regular &= next(aims) == next(aims)
-        forms = closed_forms(guess.k, starts, steps, lambda x: not self.known.doubts(x))
-        irregular = {x for x in steps if x not in forms and not self.known.doubts(steps[x])}
-
-        def form(value: Value) -> Value | Data:
-            if (atom := symbol_of(value)) not in forms:
-                return self._changing(node)
-            return replace(with_number(value, forms[atom]), lanes=lanes[atom])
-
-        for key, entry in carried.items():
-            is_data = isinstance(end := self.variables[key], Data) and isinstance(entry, Value)
-            guess.forms[key] = end if is_data else mapped(entry, form)
-        for test in (transform(x, forms) for x in conditions(self.path[len(start.path) :])):
-            inside = set(walk(test))
-            guess.is_steered |= bool(inside & irregular)
-            if self.known.doubts(test) or inside & starts.keys():
-                continue
-            if guess.k not in inside:
-                guess.constants.append(test)
-                continue
-            steps_taken = count(guess.k, test, lambda x: self.known.proves(x, start.path))
-            guess.counts |= {} if steps_taken is None else {test: steps_taken}
-            guess.is_regular &= steps_taken is not None
-        inside_loop = self.records[start.records :]
-        used = walk(
-            *(x.event.offset for x in inside_loop if isinstance(x.event, Visit)),
-            *(test for x in inside_loop for test in conditions(x.path)),
-        )
-        shifts = (x for atom in used if atom.op == "2**" for x in walk(*atom.args))
-        guess.is_regular &= not irregular and starts.keys().isdisjoint(shifts)
-
-    # The check.
 
     def _checked(
         self,
@@ -223,13 +99,13 @@ class Loops(Flow):
             return is_same
 
         while True:
-            self._restart(start, forms, loop, *tests)
+            self.restart(start, forms, loop, *tests)
             step()
             wider: dict[Hashable, Entry] = {}
             for key, form in forms.items() if self.is_reached else ():
                 end = self.variables[key]
                 if end is not form or form is not start.variables[key]:
-                    wide = widened(form, end, self._changing(node), agree)
+                    wide = widened(form, end, self.changing(node), agree)
                     wider |= {} if wide is form else {key: wide}
             if not wider:
                 return forms
@@ -284,7 +160,7 @@ class Loops(Flow):
 
     def _uncounted(self, node: ast.AST, step: Callable[[], None], start: Start, k: Atom) -> None:
         """Nothing depends on the step, so two steps show all that any number would."""
-        self._restart(start, {})
+        self.restart(start, {})
         step()
         ending = self._ending(node, conditions(self.path[len(start.path) :]))
         uncounted = Loop(k, constant(2)), self.known.unknown(ending)

@@ -26,8 +26,8 @@ from fusersym.symbolic.reading.languages import Language
 from fusersym.symbolic.reading.source import Source, offset
 from fusersym.symbolic.terms import FALSE, ONE, TRUE, Poly, apply, operands_of, product, walk
 
-MOST_STEPS = 1_000_000
-MOST_RECORDS = 20_000
+MOST_STEPS = 200_000
+MOST_RECORDS = 10_000
 LONGEST = 1000
 """A longer formula is taken for data. See `Poly.size`."""
 

@@ -5,6 +5,7 @@ as ``x.numel()``, is known by the parameter that it is passed as.
 """
 
 import ast
+import re
 from contextlib import suppress
 
 from fusersym.foreign.requests import Given
@@ -15,6 +16,7 @@ from fusersym.symbolic.reading.nodes import dotted
 from fusersym.symbolic.reading.source import offset
 
 _FUNCTIONS = {"triton.cdiv": "ceildiv", "min": "min", "max": "max"}
+_EXTENT = re.compile(r"\w+\.(shape\[-?\d\]|size\(-?\d\)|numel\(\))|len\(\w+\)")
 _DEEPEST = 16
 
 
@@ -36,6 +38,11 @@ def launch_in(module: Module, kernel: ast.FunctionDef) -> Given | None:
         return Host(module, kernel, scope, call).launch()
     except (ValueError, Uncertain):
         return None
+
+
+def _is_input(value: ast.expr | None) -> bool:
+    """Whether it is an operand of the function's, or an extent of one."""
+    return value is None or bool(_EXTENT.fullmatch(ast.unparse(value)))
 
 
 class Host:
@@ -86,7 +93,7 @@ class Host:
         if all(x in self.values or x in self.module.imports for x in names):
             if (parameter := self.passed.get(ast.dump(node))) is not None:
                 return parameter
-            if isinstance(node, ast.Name):
+            if isinstance(node, ast.Name) and _is_input(self.values.get(node.id)):
                 return node.id + "_host" * (node.id in self.names)
         raise Uncertain
 

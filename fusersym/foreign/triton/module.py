@@ -57,11 +57,11 @@ class Module:
     def _uses_tl(self, function: ast.FunctionDef) -> bool:
         return any(self.name_of(x) in ("tl.load", "tl.store") for x in ast.walk(function))
 
-    def cuda_strings(self) -> str:
-        """The text without all but its strings of CUDA code, each of which keeps its lines."""
+    def strings_with(self, words: str) -> str:
+        """Nothing but the strings that have these words, each on the lines where it stands."""
         lines = [""] * len(self.source.line_starts)
         for node in ast.walk(self.tree):
-            if isinstance(node, ast.Constant) and re.search("__(global|device)__", str(node.value)):
+            if isinstance(node, ast.Constant) and re.search(words, str(node.value)):
                 code = str(node.value).split("\n")
                 lines[node.lineno - 1 : node.lineno - 1 + len(code)] = code
         return "\n".join(lines)
