@@ -7,7 +7,8 @@ proof by cases and z3. Only evaluation can refute a claim, so whatever a solver 
 import importlib.util
 import time
 from collections.abc import Iterator
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import sympy
 
@@ -27,6 +28,7 @@ FIRST_POINTS, MOST_POINTS = 20_000, 1 << 21
 SAMPLES = 400
 #: Roughly what each of the slower means may take.
 SECONDS = 1.0
+_SMALL, _HALVINGS = 32, 10
 _WIDEST = 160
 """Bits of a bit vector."""
 _SHORT, _LONGEST = 250, 6000
@@ -43,7 +45,7 @@ def decide(
     claim: Condition, context: Context, assumed: Condition = sympy.true, seconds: float = SECONDS
 ) -> Verdict:
     """The claim must have a value everywhere. A counterexample also meets what is `assumed`."""
-    length = read(claim).size
+    length, has_z3 = read(claim).size, importlib.util.find_spec("z3")
     domain, failure = Domain(context, claim, assumed), all_of(negate(claim), assumed)
     if length <= _SHORT and domain.parameters and context.proves(claim):
         return Verdict("proved")
@@ -51,14 +53,18 @@ def decide(
     if found.status in ("proved", "refuted"):
         return found
     if point := next((x for x in domain.samples(SAMPLES) if domain.holds(failure, x)), None):
-        return Verdict("refuted", domain.shrunk(failure, point))
+        point = domain.shrunk(failure, point)
+        if has_z3 and _size(domain, point) > _SMALL:  # Some names may shrink only together.
+            other = (_solved(domain, failure, seconds) or found).point
+            point = min(point, other or point, key=partial(_size, domain))
+        return Verdict("refuted", point)
     if length <= _LONGEST and (
         context.proves(claim)
         or Solver().contradictory(map(read, (*domain.premises, negate(claim))))
         or by_cases(claim, context, time.monotonic() + seconds)
     ):
         return Verdict("proved")
-    if importlib.util.find_spec("z3") and (solved := _solved(domain, failure, 1.5 * seconds)):
+    if has_z3 and (solved := _solved(domain, failure, 1.5 * seconds)):
         return solved
     more = _evaluated(domain, failure, MOST_POINTS, seconds)
     return found if more.status == "unknown" else more
@@ -93,10 +99,32 @@ def _solved(domain: Domain, failure: Condition, seconds: float) -> Verdict | Non
         if (answer := solver.check()) == z3.unsat:
             return Verdict("proved")
         if answer == z3.sat:
-            point = {name: encoding.value(solver.model(), name) for name in domain.names}
+            point = _small_model(encoding, solver, domain)
             if domain.holds(failure, point):
                 return Verdict("refuted", domain.shrunk(failure, point))
     return None
+
+
+def _size(domain: Domain, point: Point) -> int:
+    return max((abs(point[name]) for name in domain.parameters), default=0)
+
+
+def _small_model(encoding: Encoding, solver: Any, domain: Domain) -> Point:
+    """The solver has found a point. Ask it for one with smaller sizes, while there is one."""
+    point = {name: encoding.value(solver.model(), name) for name in domain.names}
+    terms, low = [encoding.read(name) for name in domain.parameters], 0
+    for _ in range(_HALVINGS):
+        if (high := _size(domain, point)) <= low + 1:
+            break
+        limit = min((low + high) // 2, 8 * (low + 1))
+        if (
+            solver.check(*(test for x in terms for test in (-limit <= x, x <= limit)))
+            == encoding.z3.sat
+        ):
+            point = {name: encoding.value(solver.model(), name) for name in domain.names}
+        else:
+            low = limit
+    return point
 
 
 def _encodings(

@@ -121,6 +121,15 @@ def _deduced(
     return None
 
 
+def are_told_by(
+    prover: GoalProver, space: IterationSpace, digits: Sequence[Expr], unknowns: Sequence[Symbol]
+) -> bool:
+    """Whether some formulas tell the values of the unknowns, anywhere in the space's loops."""
+    names = (read(Dummy(f"digit{n}", dummy_index=0, integer=True)) for n in range(len(digits)))
+    context, inputs = prover.context(space, branches=False), [read(i).atoms[0] for i in unknowns]
+    return solve(context, inputs, dict(zip(map(read, digits), names, strict=True))) is not None
+
+
 def equal_digits(prover: GoalProver, space: IterationSpace, a: Expr, b: Expr) -> list[Condition]:
     """What follows from ``a == b``: if ``N*i + j == N*k + l``, then ``i == k`` and ``j == l``."""
     x, y, loops = read(a), read(b), Loops(read(i).atoms[0] for i in space.loops)

@@ -1,5 +1,6 @@
 """That all the threads of a block reach each barrier, and which barriers part two accesses."""
 
+from bisect import bisect
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -52,6 +53,15 @@ class Stops:
         found = [x for x in statements(program) if isinstance(x[0], Barrier | Ticket | AsyncWait)]
         self.are_certain = all(space.is_certain for _, space in found)
         self._places = [(not isinstance(x, AsyncWait), at) for x, at in found if at.is_certain]
+        self._outermost = [
+            int(at.time[0]) for is_barrier, at in self._places if is_barrier and not at.time[1:]
+        ]
+
+    def part(self, first: IterationSpace, second: IterationSpace) -> bool:
+        """Whether a barrier that is in no loop and no branch stands between two statements."""
+        return bisect(self._outermost, int(first.time[0])) < bisect(
+            self._outermost, int(second.time[0])
+        )
 
     def between(
         self, first: IterationSpace, second: IterationSpace, later: Binding, loop: Symbol | None

@@ -48,7 +48,7 @@ def verify(lowered: Lowered) -> Verification:
             settled.append(buffer)
     claims += _own_guards(lowered, prover)
 
-    meaning = Meaning(flow, indexer, lowered.buffers, lowered.block_facts)
+    meaning = Meaning(flow, indexer, lowered.buffers)
     statement = "each read gets the element that the definition asks for, after it is written"
     claims.append(judge(prover, statement, meaning.reads(), kind="reads"))
     for site in meaning.reductions:
@@ -75,7 +75,13 @@ def verify_guards(lowered: Lowered) -> Verification:
 def _prover(lowered: Lowered, tickets: Tickets) -> GoalProver:
     fusion = lowered.indexer.fusion
     facts = *lowered.indexer.facts, *fusion._nonempty
-    return GoalProver(lowered.program, facts, frozenset(fusion.stride_symbols), tickets.counts)
+    return GoalProver(
+        lowered.program,
+        facts,
+        frozenset(fusion.stride_symbols),
+        tickets.counts,
+        lowered.block_facts,
+    )
 
 
 def _assumptions(lowered: Lowered) -> tuple[str, ...]:

@@ -12,12 +12,12 @@ from functools import cached_property
 from itertools import pairwise, product
 from typing import NamedTuple
 
-from sympy import S, false
+from sympy import Dummy, S, false
 
 from fusersym.indexing.guards import validity
 from fusersym.ir import Fold
 from fusersym.kernel_ir import Accumulate, Buffer, IterationSpace, Load, launch_space
-from fusersym.symbolic import CeilDiv, Condition, Expr, all_of, equal, less
+from fusersym.symbolic import CeilDiv, Expr, all_of, equal, less
 from fusersym.verify.candidates import View
 from fusersym.verify.dataflow import Dataflow
 from fusersym.verify.goals import NO_PROOF, Fault, Goal, within
@@ -63,14 +63,13 @@ class Folding:
         self,
         flow: Dataflow,
         layout: Layout,
-        limits: Sequence[Condition],
         fold: Fold,
         results: Sequence[Buffer],
         moves: Sequence[Move],
     ) -> None:
         self.flow, self.layout, self.fold = flow, layout, fold
         self.results, self.moves = results, moves
-        self.partials = Partials(flow, layout, limits, {}, [])
+        self.partials = Partials(flow, layout)
         self._launch = launch_space(flow.prover.program)
 
     @cached_property
@@ -192,10 +191,10 @@ class Folding:
         """Of ``n`` threads, each merges the result of every ``n``-th block."""
         layout, rank, block = self.layout, self.layout.rank(), self.layout.block()
         loops = {i for x in merges for i in steps(x.view.place) if i not in layout.result}
-        if len(loops) != 1:
+        if len(loops) > 1:
             yield NO_PROOF
             return
-        [step] = loops
+        [step] = loops or [Dummy("step", integer=True)]
         wanted, others = (
             step * rank.count + rank.index,
             [layout.indexer.hardware[kind] for kind in layout.blocks],

@@ -1,7 +1,7 @@
 """That a kernel computes its fusion: this ties each statement to the definition that it serves."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from fusersym.indexing import Indexer
 from fusersym.indexing.sites import Site
@@ -9,7 +9,6 @@ from fusersym.ir import Reduction, Tensor
 from fusersym.kernel_ir import Accumulate, Buffer, MatrixMultiply, statements
 from fusersym.lowering.memory.buffers import Buffers
 from fusersym.lowering.memory.vectors import uses_tensor_cores
-from fusersym.symbolic import Condition
 from fusersym.verify.candidates import View
 from fusersym.verify.dataflow import Dataflow
 from fusersym.verify.folds import Folding, Move
@@ -20,15 +19,13 @@ from fusersym.verify.tensor_cores import Products
 
 
 class Meaning:
-    """``limits`` are those on the size of a block.
+    """The proofs about values.
 
     Attributes:
         reductions: the proof for each fold of each reduction, with its share of the operands.
     """
 
-    def __init__(
-        self, flow: Dataflow, indexer: Indexer, buffers: Buffers, limits: Sequence[Condition]
-    ) -> None:
+    def __init__(self, flow: Dataflow, indexer: Indexer, buffers: Buffers) -> None:
         self._prover, program = flow.prover, flow.prover.program
         self._moves = [
             x for x in statements(program) if isinstance(x[0], Accumulate | MatrixMultiply)
@@ -44,7 +41,7 @@ class Meaning:
             for fold, read, kept in operation.core.parts():
                 results = [buffers.accumulators[y][0] for y in operation.outputs[kept]]
                 moves = list(self._moves_of(layout, results[0]))
-                folding = Folding(flow, layout, limits, fold, results, moves)
+                folding = Folding(flow, layout, fold, results, moves)
                 self.reductions.setdefault(site, []).append((folding, read))
                 foldings |= {y: (folding, k) for k, y in enumerate(operation.outputs[kept])}
         self._reads = Reads(flow, indexer, buffers, foldings)

@@ -24,7 +24,7 @@ def shared_steps(a: IterationSpace, b: IterationSpace) -> list[Symbol]:
 def precedes(a: IterationSpace, b: IterationSpace) -> bool:
     """Whether the one stands before the other."""
     n = len(_common(a, b))
-    return n < min(len(a.time), len(b.time)) and bool(a.time[n] < b.time[n])
+    return n < min(len(a.time), len(b.time)) and int(a.time[n]) < int(b.time[n])
 
 
 def are_alternatives(a: IterationSpace, b: IterationSpace) -> bool:

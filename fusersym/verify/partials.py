@@ -13,7 +13,7 @@ Each merge is held to one of these rules, by following its operands back to the 
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from sympy import S, Symbol, false
@@ -131,15 +131,14 @@ class Origin(NamedTuple):
 
 @dataclass
 class Partials:
-    """The partial results of one fold. ``limits`` are those on the size of a block."""
+    """The partial results of one fold."""
 
     flow: Dataflow
     layout: Layout
-    limits: Sequence[Condition]
     #: For each move that has been judged, by its time.
-    known: dict[tuple[Expr, ...], Partial]
+    known: dict[tuple[Expr, ...], Partial] = field(default_factory=dict)
     #: The places at which the run of each stage is read.
-    readers: list[tuple[int, IterationSpace]]
+    readers: list[tuple[int, IterationSpace]] = field(default_factory=list)
 
     def origins(self, view: View, value: Value) -> tuple[list[Origin], list[Goal]]:
         """Follow a value back through its copies, in registers, shared slots and workspaces."""
@@ -292,7 +291,7 @@ class Partials:
         if found.stride != wanted.stride:  # It is the same, if no other rank would be in it.
             fault = self._fault(f"lacks the part of {name} at rank ", rank + wanted.stride)
             is_alone = less_equal(ranks.count, rank + wanted.stride)
-            yield Goal(space.where(*self.limits), is_alone, fault)
+            yield Goal(space.where(*self.flow.prover.limits), is_alone, fault)
 
     def _partial(self, origin: Origin, part: int) -> Partial | None:
         found = self.known.get(origin.write.space.time) if origin.write.part == part else None

@@ -37,7 +37,8 @@ MOST_POINTS = 1 << 19
 class GoalProver:
     """Knows the ``facts`` that each launch checks, and how many values each of ``tickets`` takes.
 
-    Of the program's sizes, the ``signed`` may be any integer, and the others are at least 1.
+    Of the program's sizes, the ``signed`` may be any integer, and the others are at least 1. The
+    ``limits`` on a block are facts too, but few proofs need them.
     """
 
     def __init__(
@@ -46,9 +47,10 @@ class GoalProver:
         facts: Iterable[Condition] = (),
         signed: frozenset[Symbol] = frozenset(),
         tickets: Binding | None = None,
+        limits: Iterable[Condition] = (),
     ) -> None:
         self.program, self.facts, self.signed = program, tuple(facts), signed
-        self.tickets = dict(tickets or {})
+        self.tickets, self.limits = dict(tickets or {}), tuple(limits)
         self.has_z3 = importlib.util.find_spec("z3") is not None
         self._encodings: Bounded[Hashable, Encoding] = Bounded(4)
         self._solved: dict[Hashable, bool | None] = {}
@@ -59,7 +61,7 @@ class GoalProver:
             return Verdict("proved")
         if not self._is_closed(goal.space, goal.condition):
             return Verdict("unknown")
-        return decide(goal.condition, self.context(goal.space))
+        return decide(goal.condition, self.context(goal.space).assuming(*self.limits))
 
     def proves(self, goal: Goal) -> bool:
         """By the simplifier where it can, and else by z3. False only means no proof was found."""

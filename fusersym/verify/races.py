@@ -14,7 +14,7 @@ from sympy import Symbol, false, true
 from fusersym.ir import MemoryType
 from fusersym.kernel_ir import AsyncCopy, IterationSpace, Ticket, statements
 from fusersym.symbolic import Condition, all_of, equal, less, less_equal, negate
-from fusersym.verify.addresses import ADDRESS, equal_digits, equal_in_a_tile, inverse
+from fusersym.verify.addresses import ADDRESS, are_told_by, equal_digits, equal_in_a_tile, inverse
 from fusersym.verify.barriers import Stops
 from fusersym.verify.goals import Binding, Fault, Goal, at_line, bound, joined, runs
 from fusersym.verify.order import precedes, shared_steps, steps
@@ -34,7 +34,8 @@ class Races:
             if (a.touch.writes or b.touch.writes) and not (a.is_atomic and b.is_atomic):
                 if a.touch.buffer.memory is MemoryType.Global:
                     yield from self._across_blocks(a, b)
-                yield from self._within_a_block(a, b)
+                if isinstance(a.statement, AsyncCopy) or not self.stops.part(a.space, b.space):
+                    yield from self._within_a_block(a, b)
 
     def _within_a_block(self, a: Visit, b: Visit) -> Iterator[Goal]:
         """In the same step of their loops, and then with either in a later step of some loop."""
@@ -145,8 +146,18 @@ class Pair:
             return True
         if prover.shows(space, less(ours, theirs)) or prover.shows(space, less(theirs, ours)):
             return True
-        if prover.proves(Goal(space.where(*equal_digits(prover, space, ours, theirs)), condition)):
+        digits = equal_digits(prover, space, ours, theirs)
+        if prover.proves(Goal(space.where(*digits), condition)):
             return True
+        sides = [x.args for x in digits if x.is_Relational]
+        if (
+            len(sides) > 1
+            and self.first.space.loops == self.second.space.loops
+            and all(bound(a, self.later) == b for a, b in sides)
+        ):
+            used = [i for i in self.own if any(a.has(i) for a, _ in sides)]
+            if are_told_by(prover, self.first.space, [a for a, _ in sides], used):
+                return prover.proves(Goal(space.where(*map(self.agree, used)), condition))
         solved = inverse(prover, self.second.space, self.second.touch.index, self.own) or {}
         values: Binding = {
             self.later[i]: bound(x, {**self.later, ADDRESS: ours})

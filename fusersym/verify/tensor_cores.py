@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import groupby, product
 from typing import Any
 
-from sympy import Integer
+from sympy import Dummy, Integer
 
 from fusersym.ir import ParallelType
 from fusersym.ir.folds import MMA
@@ -20,6 +20,8 @@ from fusersym.verify.partials import Layout
 from fusersym.verify.prover import GoalProver
 from fusersym.verify.reads import Reads, Task
 from fusersym.verify.writes import in_lane, lane_of
+
+_HOLDER = Dummy("holder", dummy_index=0, integer=True)
 
 
 class Products:
@@ -78,32 +80,28 @@ class Products:
             for i in x.element.coordinates
         ):
             wanted = wanted[::-1]
-        g, t = Div(lane_of(self.program), 4), Mod(lane_of(self.program), 4)
-        q, holder, half = Div(k, 8), Div(Mod(k, 8), 2), Mod(k, 2)
         yield from [] if self.is_whole else [NO_PROOF]
-
+        g, t = (part(lane_of(self.program), 4) for part in (Div, Mod))
         seen = set()
-        for instruction, place, at in self.steps:
+        for (instruction, place, step), q, half, row in product(self.steps, *[(0, 1)] * 3):
+            # Term k is in a register that its digits q and half give, and in the lane of the other.
+            at = {**step, h: Integer(row), k: 8 * q + 2 * _HOLDER + half}
             whole, space = self._inside(place, {}), self._inside(place, at)
-            rows = load(instruction.a, 4 * q + 2 * h + half), 4 * g + holder, e
-            columns = load(instruction.b, 2 * q + half), 4 * (2 * t + e) + holder, h
+            space = replace(space, loops={**space.loops, _HOLDER: Integer(4)})
+            rows = load(instruction.a, Integer(4 * q + 2 * row + half)), 4 * g, e
+            columns = load(instruction.b, Integer(2 * q + half)), 4 * (2 * t + e), h
             for (value, lane, other), element in zip((rows, columns), wanted, strict=True):
                 # An operand is the same for all the elements along the other's axis.
                 tests = [
                     *(x for x in self.layout.premises(whole) if not x.has(other)),
                     *self.counts,
                 ]
-                key = (
-                    value,
-                    place.time[:-1],
-                    *(bound(x, at) for x in (*tests, *element.element.coordinates)),
-                )
-                if key in seen:
+                asked = (bound(x, at) for x in (*tests, *element.element.coordinates))
+                if (key := (value, place.time[:-1], *asked)) in seen:
                     continue
                 seen.add(key)
-                view = View(
-                    space.where(*(bound(x, at) for x in tests)), space, in_lane(self.program, lane)
-                )
+                holder = in_lane(self.program, lane + _HOLDER)
+                view = View(space.where(*(bound(x, at) for x in tests)), space, holder)
                 yield from reads.match(Task(site, at, whole.where(*tests)), view, value, element)
                 for test in self.counts:
                     beyond = replace(view, space=space.where(negate(bound(test, at))))

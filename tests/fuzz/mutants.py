@@ -18,6 +18,7 @@ from fusersym.kernel_ir import (
     If,
     Let,
     Ticket,
+    touched,
 )
 from fusersym.symbolic import all_of, conjuncts
 from fusersym.symbolic.conditions import rebuilt
@@ -99,6 +100,9 @@ def mutants(kernel, rng, count):
 
 def misbehaves(kernel, cases):
     """Whether checked mode objects, or gives other values than NumPy."""
+    written, external = touched(kernel._program.body), kernel._lowered.buffers.external
+    if any(written.get(external[x]) for x in kernel.schedule.fusion.input_tensors):
+        return True  # To run it would spoil the cases.
     for case in cases:
         try:
             agrees(kernel, case, "cpu")

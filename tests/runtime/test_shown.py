@@ -77,7 +77,7 @@ def test_a_block_that_is_always_too_large_is_refused(shape, kinds, message):
 
 def test_a_block_that_may_be_too_large_is_proved_and_drawn_only_where_it_fits():
     k = fs.lower(parallelize(copying(M, N), "y", "BIDx", "TIDx"))
-    assert k.verify().ok and k.verify().assumptions == ("N <= 1024",)
+    assert k.verify().ok and k.verify().assumptions == ("M >= 1", "N >= 1", "N <= 1024")
     assert len(k.accesses("y", M=1, N=1024)) == 1024
     for ask in (k.draw_threads, k.accesses, k.traffic, k.layout):
         with pytest.raises(LaunchError, match="TIDx has extent 2048"):
