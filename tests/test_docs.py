@@ -7,6 +7,7 @@ output. A ``py`` block is a part of the source.
 import doctest
 import re
 import shlex
+import shutil
 import textwrap
 from pathlib import Path
 
@@ -49,6 +50,7 @@ def test_commands(tmp_path, monkeypatch):
     """The benchmarks and ``make`` take too long, and have tests of their own."""
     monkeypatch.chdir(tmp_path)
     Path("model.py").write_text("def bias_relu(x, b):\n    return (x + b).clip(0)")
+    shutil.copy(ROOT / "tests/foreign/kernels/transpose.cu", tmp_path)
     shell = "".join(code for text in PAGES.values() for code, _ in blocks(text, "sh"))
     commands = re.findall(r"^python -m fusersym ((?!bench).*)", shell, re.M)
     assert len(commands) > 1

@@ -11,6 +11,7 @@ import pytest
 import fusersym as fs
 from fusersym import analysis
 from fusersym.cli import main
+from tests.foreign.support import cuda
 from tests.support import ar, copying
 
 TEXT = (Path(__file__).parent.parent / "docs/reference.md").read_text()
@@ -32,6 +33,7 @@ def objects():
         **{"domain": s.domain("y"), "axis": s.domain("y").root[0]},
         **{"traffic": k.traffic(N=8), "layout": k.layout("y", N=8)},
         **{"analysis": analysis, "m": fs.index_map("i", {"i": (0, 4)})},
+        "u": cuda("y[i] = 0;"),
         "p": fs.classic_parameters(s.fusion, ar(8, 2)),
     }
 
@@ -48,13 +50,13 @@ def test_what_is_listed_exists_with_those_parameters(objects, owner):
             assert outline(found) == outline(eval(f"lambda {parameters[1:-1]}: 0", {"np": np}))
 
 
-@pytest.mark.parametrize("owner", ["fs", "t", "fusion", "s", "k", "f", "p", "layout", "m"])
+@pytest.mark.parametrize("owner", ["fs", "t", "fusion", "s", "k", "f", "p", "layout", "m", "u"])
 def test_nothing_else_is_public(objects, owner):
     names = fs.__all__ if owner == "fs" else dir(objects[owner])
     assert {name for name in names if not name.startswith("_")} <= LISTED[owner].keys()
 
 
-@pytest.mark.parametrize("command", ["demo", "simplify", "prove", "explain", "bench"])
+@pytest.mark.parametrize("command", ["demo", "simplify", "prove", "check", "explain", "bench"])
 def test_flags(command, capsys):
     with pytest.raises(SystemExit):
         main([command, "--help"])

@@ -15,6 +15,7 @@ from fusersym.symbolic.evaluation import value_of
 from fusersym.symbolic.terms import ZERO, Poly, apply, constant, walk
 from fusersym.verify import Fault, Goal, GoalProver, judge, safety
 
+_IN_ORDER = "that the accesses of one Triton program take effect in the order of its statements"
 _LARGEST_BLOCK = 20
 """Triton's blocks have at most two to this power of elements."""
 
@@ -36,11 +37,12 @@ def verification(built: Built) -> Verification:
     claims = [_in_doubt(built, claim) for claim in claims] + list(_own(built))
     assumptions = (
         *launch.assumptions(built.sizes),
+        *(f"{x.source} is an integer" for x in built.sizes if x.key[1] in followed.untyped),
         *_about_buffers(built),
         *overflows.assumptions(),
         *followed.assumptions,
     )
-    return Verification(tuple(claims), assumptions, followed.trusts)
+    return Verification(tuple(claims), assumptions, (_IN_ORDER,) * followed.is_triton)
 
 
 def _judged(built: Built, prover: GoalProver, overflows: Overflows) -> list[Claim]:

@@ -64,13 +64,19 @@ class ForeignKernel:
 
     def traffic(self, tensor: str | None = None, /, **sizes: int) -> Traffic:
         """The sectors or bank conflicts of each access to a buffer, or to any, at these sizes."""
+        for gap in self._built.gaps if tensor is None else ():
+            if gap.memories != frozenset():
+                raise DefinitionError(
+                    f"Not all accesses are known: {described(self._built, gap)}. Name a buffer."
+                )
         buffer = None if tensor is None else self._built.buffers[self._memory(tensor)]
         return traffic(self._built.program, buffer, self._bound(sizes))
 
     def explain(self, tensor: str | None = None) -> Report:
         """Each access with its line, its index and guard, its cost, and what is proved."""
-        buffer = None if tensor is None else self._built.buffers[self._memory(tensor, False)]
-        return table.explain(self._built, self._sites, self.verify(), buffer)
+        if not any(x.name == tensor for gap in self._built.gaps for x in gap.memories or ()):
+            tensor = tensor and self._memory(tensor, False).name
+        return table.explain(self._built, self._sites, self.verify(), tensor)
 
     def draw_threads(self, tensor: str, at: At = None, /, **sizes: int) -> Picture:
         """Which block and thread touches each element. By default it shows the writes, if any."""

@@ -47,7 +47,9 @@ class Followed:
     launch: Launch
     records: list[Record]
     assumptions: list[str]
-    trusts: tuple[str, ...] = ()
+    untyped: frozenset[str] = frozenset()
+    """The parameters that are taken for integers only because nothing says otherwise."""
+    is_triton: bool = False
 
     def ask_for_the_rest(self) -> None:
         """Refuses, if an access depends on something that only the user can say."""

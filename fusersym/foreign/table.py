@@ -12,7 +12,6 @@ from fusersym.foreign.claims import described
 from fusersym.foreign.program import Built
 from fusersym.foreign.sites import Copy
 from fusersym.ir import MemoryType
-from fusersym.kernel_ir import Buffer
 from fusersym.proving.report import Claim, Counterexample, Verification
 from fusersym.symbolic import Min
 
@@ -31,7 +30,7 @@ def explain(
     built: Built,
     sites: Sequence[list[Copy]],
     proof: Verification | None,
-    buffer: Buffer | None = None,
+    buffer: str | None = None,
 ) -> Report:
     """Without a proof, it has no verdicts."""
     program, example = built.program, built.launch.example(SAMPLE)
@@ -39,13 +38,14 @@ def explain(
     shown = [
         copies
         for copies in sites
-        if copies[0].touch.buffer is buffer
+        if copies[0].touch.buffer.name == buffer
         or (buffer is None and copies[0].touch.buffer.memory is not MemoryType.Local)
     ]
     header = ("line", "access", "index", "guard", "cost", "verdict")[: 5 + (proof is not None)]
-    rows = [_row(built, copies, sizes, proof)[: len(header)] for copies in shown]
+    rows = [_row(built, copies, sizes, proof) for copies in shown] + list(_gap_rows(built, buffer))
+    rows = [row[: len(header)] for row in sorted(rows, key=lambda row: int(str(row[0])))]
     launch: Line = ("grid (", joined(_trimmed(program.grid)), ")")
-    if not built.followed.trusts:
+    if not built.followed.is_triton:
         launch = launch, ", block (", joined(_trimmed(program.block)), ")"
     origin = f", from the launch at line {built.launch.line}" * bool(built.launch.line)
     at = ", ".join(f"{size.name}={value}" for size, value in (sizes or {}).items())
@@ -82,6 +82,15 @@ def _row(
     price = "" if sizes is None else _cost(built, copies, sizes)
     verdict = "" if proof is None else _verdict(first, proof.claims)
     return str(access.line), name, first.simple_index, joined(tests, " and "), price, verdict
+
+
+def _gap_rows(built: Built, buffer: str | None) -> Iterator[tuple[Line, ...]]:
+    places = {(x.at, x.mode, x.memories): x for x in built.gaps if x.is_access}
+    for gap in places.values():
+        name = next((x.name for x in gap.memories or ()), "any buffer")
+        if buffer in (None, name) or gap.memories is None:
+            line = str(built.followed.source.line(gap.at))
+            yield line, f"{gap.mode} {name}", "?", "", "", "not understood"
 
 
 def _cost(built: Built, copies: list[Copy], sizes: Mapping[Symbol, int]) -> str:

@@ -83,7 +83,9 @@ class Products:
         yield from [] if self.is_whole else [NO_PROOF]
         g, t = (part(lane_of(self.program), 4) for part in (Div, Mod))
         seen = set()
-        for (instruction, place, step), q, half, row in product(self.steps, *[(0, 1)] * 3):
+        for (instruction, place, step), (q, half, row) in product(
+            self.steps, product((0, 1), repeat=3)
+        ):
             # Term k is in a register that its digits q and half give, and in the lane of the other.
             at = {**step, h: Integer(row), k: 8 * q + 2 * _HOLDER + half}
             whole, space = self._inside(place, {}), self._inside(place, at)

@@ -21,7 +21,9 @@ def launch(y):
 
 def test_a_file_with_its_launch_needs_no_option(capsys):
     assert main(["check", str(KERNELS / "vector_add.cu")]) == 0
-    assert re.search(r"11 +write c +256\*bx \+ tx +256\*bx \+ tx < n +4 sectors +proved", capsys.readouterr().out)
+    assert re.search(
+        r"11 +write c +256\*bx \+ tx +256\*bx \+ tx < n +4 sectors +proved", capsys.readouterr().out
+    )
 
 
 def test_each_message_names_the_option_that_comes_next(capsys):

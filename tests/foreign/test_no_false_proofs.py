@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.explain.reading import rows
 from tests.foreign.support import cuda, guarded, statuses, triton
 
 REFUTED = [
@@ -46,6 +47,7 @@ REFUTED = [
 ]
 #: With what comes before the kernel.
 REFUTED_AFTER = [
+    ("constexpr int D = 0; struct C { static constexpr int D = 1; };", "y[i + C::D] = 0;"),
     ("struct S { float* q; };", "S a = {y}; S b = a; b.q++; b.q[i] = 0;"),
     (
         "__device__ int f(int a) { return a; } __device__ int f(unsigned a) { return a + 1; }",
@@ -124,7 +126,6 @@ UNKNOWN_AFTER = [
     ),
     ("__device__ float g[4]; struct S { __device__ S() { g[9] = 0; } };", "S a; y[i] = 0;"),
     ("struct S { __device__ ~S() { __syncthreads(); } };", "S a; y[i] = 0;"),
-    ("constexpr int D = 0; struct C { static constexpr int D = 1; };", "y[i + C::D] = 0;"),
     (
         "namespace a { constexpr int D = 0; } namespace b { constexpr int D = 1; }",
         "y[i + b::D] = 0;",
@@ -187,7 +188,8 @@ def test_in_triton(line):
 
 
 def test_a_gap_spoils_only_the_claims_that_it_touches():
-    proof = guarded("y[p[i]] = x[i];").verify()
+    proof = (kernel := guarded("y[p[i]] = x[i];")).verify()
+    assert rows(kernel.explain("y")) == [("4", "write y", "?", "", "", "not understood")]
     assert statuses(proof) == {
         **{("bounds", name): "proved" for name in "xp"},
         **dict.fromkeys([("bounds", "y"), ("races", "y"), ("understood", "")], "unknown"),

@@ -30,6 +30,12 @@ WAYS = [
     ("struct V { float* p; int by; };", "V v{y, 1}; v.p[v.by * i] = 0;"),
     ("template <class T> __device__ T& at(T* p, int k) { return p[k]; }", "at(y, i) = 0;"),
     ("template <int N> struct alignas(4 * N) P { float v[N]; };", "((P<1>*)y)[i].v[0] = 0;"),
+    ("struct C { static const int A = 4, B = 8 * A; };", "int m(t); y[C::B * blockIdx.x + m] = 0;"),
+    (
+        "template <int N> struct C { static constexpr int B = 2 * N; using T = float; };"
+        "template <class C> __device__ void f(typename C::T* p) { p[C::B * blockIdx.x] = 0; }",
+        "f<C<16>>(y + t);",
+    ),
     ("void host() { this is ( not ) C++ @ }", "y[i] = 0;"),
 ]
 
@@ -68,6 +74,17 @@ def test_each_lane_writes_its_own_element(lines):
 def test_a_write_that_both_arms_of_a_test_on_data_make_initialises():
     body = "if (x[0] > 0) s[t] = 1; else s[t] = 0; __syncthreads(); if (i < n) y[i] = s[31 - t];"
     assert cuda(body).verify().ok
+
+
+def test_pointers_that_trade_places_are_followed_for_any_number_of_steps():
+    body = """__shared__ float other[32]; float *from = s, *to = other; s[t] = 0; __syncthreads();
+    for (int j = 0; j < n; j++) { to[t] = from[(t + 1) % 32]; __syncthreads(); swap(from, to); }"""
+    kernel = cuda(body, grid=(1,))
+    assert kernel.accesses("other", n=3)["write"].tolist() == [True, False, True] * 32
+    assert statuses(kernel.verify())["races", "other"] == "proved"
+    assert (
+        cuda(body.replace("__syncthreads(); swap", "swap"), grid=(1,)).verify().status == "refuted"
+    )
 
 
 def test_vectors_need_a_length_that_is_a_multiple():
@@ -140,6 +157,17 @@ def test_pictures(tmp_path):
     assert "200 accesses, of which 0 are out" in pictures[0].caption
     for picture in (*pictures, kernel.draw_banks("tile")):
         picture.save(tmp_path / "picture.png")
+
+
+@pytest.mark.parametrize(
+    "name", ["bx", "tx", "a_step", "part", "lambda", "self", "tensor", "E", "größe"]
+)
+def test_a_size_may_have_any_name(name):
+    loop = f"for (int a = threadIdx.x; a < {name}; a += 4)"
+    text = f"__global__ void k(float3* y, int {name}) {{ {loop} y[a] = float3{{}}; }}"
+    kernel = fs.read_kernel(text, grid=(1,), block=(4,), buffers={"y": f"`{name}`"})
+    assert sorted(kernel.accesses("y", **{name: 6})["offset"]) == list(range(18))
+    assert kernel.verify().ok and str(kernel.explain())
 
 
 def test_the_users_text_stays_text():

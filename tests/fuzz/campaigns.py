@@ -29,6 +29,7 @@ CAMPAIGNS = {
     "sources": ("sources", 5_000, 120),
     "functions": ("kernels", 7_500, 120),
     "schedules": ("kernels", 2_500, 120),
+    "mutants": ("schedules", 500, 600),
 }
 #: A refusal is no fault, so a campaign could pass by refusing all. For each: how its refusals and
 #: its other verdicts begin, and the greatest share of them that may be refusals.
@@ -40,6 +41,7 @@ REFUSALS = {
     "sources": ("not understood", "right", 0.4),
     "functions": ("calls refused", "calls right", 0.02),
     "schedules": ("schedules refused", ("schedules right", "schedules repaired"), 0.12),
+    "mutants": ("schedules refused", "kernels", 0.12),
 }
 
 

@@ -81,7 +81,7 @@ class Writer:
         start = (
             "int i = blockIdx.x * blockDim.x + threadIdx.x, j = m, flip = 0;",
             "unsigned u = threadIdx.x;",
-            "float* p = a;",
+            "float* p = a; float* q = b + 1;",
         )
         body = (self.statement(2, False) for _ in range(self.rng.randint(1, 4)))
         return (*start, *body, "a[i] = b[j] + p[u + flip];")
@@ -139,6 +139,9 @@ class Writer:
                 f"p = {self.pick(['b', 'a + j', '&b[i]', 'flip ? a : b'])};",
                 self.pick(
                     ["flip ^= 1;", "flip = 1 - flip;", "flip = (flip + 1) % 3;", "flip = 1;"]
+                ),
+                self.pick(
+                    ["{ float* old = p; p = q; q = old; }", "{ int old = i; i = j; j = old; }"]
                 ),
                 f"advance(p, j, {self.pick(['1', 'n', 'threadIdx.x'])});",
                 self.pick(["a[j++] = 0;", "*p++ = 0;", "b[--i] = 0;"]),

@@ -43,8 +43,9 @@ class Declarators(Translator):
             last if self.file.namespaces.issuperset(filter(None, qualifiers)) else self.kind(node)
         )
         text = self.token(node).text if node.type in NAMES else text
-        scopes = [] if qualifiers else reversed(self.scopes)
-        number = next((scope[text] for scope in scopes if text in scope), 0)
+        first = text.partition("::")[0]
+        scopes = [] if qualifiers and first == text else reversed(self.scopes)
+        number = next((scope[first] for scope in scopes if first in scope), 0)
         return self.at(node, ast.Name(at_depth(text, number), ast.Load()))
 
     def foreign(self, node: Any) -> ast.expr:
@@ -79,6 +80,11 @@ class Declarators(Translator):
             value = None
             if declarator.type == "init_declarator":
                 declarator, value = declarator.named_children
+            if operands := self.constructed(declarator):
+                made = self.declarator(node, declarator.named_children[0], None)
+                made.value = self.at(node, ast.List([self.name(x) for x in operands], ast.Load()))
+                found.append(made)
+                continue
             if self.type_name(node, declarator)[1].type not in NAMES:
                 found.append(self.at(node, ast.Expr(self.foreign(declarator.parent))))
                 continue
@@ -87,6 +93,17 @@ class Declarators(Translator):
                 made.type, made.value = None, made.type
             found.append(made)
         return found
+
+    def constructed(self, declarator: Any) -> list[Any]:
+        """The variables in ``int i(n)``, which the parser takes for the types of a function."""
+        if (
+            declarator.type != "function_declarator"
+            or declarator.named_children[0].type not in NAMES
+        ):
+            return []
+        operands = declarator.child_by_field_name("parameters").named_children
+        are_names = all([y.type for y in x.children] == ["type_identifier"] for x in operands)
+        return [x.children[0] for x in operands] if are_names else []
 
     def declarator(self, node: Any, declarator: Any, value: Any) -> Declaration:
         kind, name = self.type_name(node, declarator)
@@ -134,6 +151,8 @@ class Declarators(Translator):
         return self.at(node, TypeName(base, layers)), declarator
 
     def base(self, node: Any) -> ast.Name | Struct | Call:
+        if node.type == "dependent_type":
+            return self.base(node.named_children[0])
         if node.type == "template_type":
             given = node.child_by_field_name("arguments").named_children
             return self.at(
@@ -145,23 +164,32 @@ class Declarators(Translator):
         if body is None:
             return self.name(tag if node.type.endswith("specifier") and tag else node)
         is_plain = node.type == "struct_specifier" and len(node.named_children) == 1 + bool(tag)
-        is_plain &= all(x.type == "field_declaration" for x in body.named_children)
-        unusual = ("bitfield_clause", "function_declarator", "storage_class_specifier")
-        members = None
-        if is_plain and not any(x.type in unusual for x in descendants(body)):
-            with self.scope():
-                members = [
-                    self.declarator(field, x, field.child_by_field_name("default_value"))
-                    for field in body.named_children
-                    for x in field.children_by_field_name("declarator") or [None]
-                ]
-        return self.at(
-            node,
-            Struct(
-                self.token(tag).text
-                if tag
-                else f"the struct at line {self.source.line(self.token(node).at)}",
-                members,
-                [],
-            ),
+        members: list[Declaration] = []
+        statics: list[Declaration] = []
+        with self.scope():
+            for field in body.named_children:
+                declarators = field.children_by_field_name("declarator")
+                unusual = ("bitfield_clause", "function_declarator")
+                if field.type in ("alias_declaration", "type_definition"):
+                    statics += [x for x in self.declarations(field) if isinstance(x, Declaration)]
+                elif field.type != "field_declaration" or any(
+                    x.type in unusual for x in descendants(field)
+                ):
+                    is_plain = False
+                else:
+                    values = field.children_by_field_name("default_value")
+                    is_plain &= bool(declarators)
+                    for n, x in enumerate(declarators):
+                        has_value = len(values) == len(declarators)
+                        made = self.declarator(field, x, values[n] if has_value else None)
+                        if "static" not in made.words:
+                            members.append(made)
+                            is_plain &= not values
+                        elif has_value and made.words & {"const", "constexpr"}:
+                            statics.append(made)
+        name = (
+            self.token(tag).text
+            if tag
+            else f"the struct at line {self.source.line(self.token(node).at)}"
         )
+        return self.at(node, Struct(name, members if is_plain else None, [], statics))

@@ -21,6 +21,12 @@ from fusersym.symbolic.terms import ONE, ZERO, Poly, apply, constant
 from fusersym.target import WARP
 
 LONGEST_TABLE = 32
+_BUILT_IN = {
+    "warpSize": Value(constant(WARP), INT),
+    "INT_MIN": Value(constant(INT.least), INT),
+    "INT_MAX": Value(constant(INT.end - 1), INT),
+    "UINT_MAX": Value(constant(UNSIGNED.end - 1), UNSIGNED),
+}
 _PLACES = {"blockIdx": slice(0, 3), "threadIdx": slice(3, 6)}
 
 
@@ -58,7 +64,11 @@ class Names(Places):
     # Looking up.
 
     def meaning(self, name: str) -> Entry | Kind | None:
-        if name == spelled(name):
+        owner, _, member = spelled(name).partition("::")
+        if member:
+            kind = self.meaning(name.replace(f"::{member}", ""))
+            return dict(kind.statics).get(member) if isinstance(kind, Kind) else None
+        if name == owner:
             return self._outer(name)
         if (key := self.key(name)) in self.types:
             return self.types[key]
@@ -75,8 +85,8 @@ class Names(Places):
             places, extents = self.launch.places, self.launch.extents
             axes = places[_PLACES[name]] if name in _PLACES else extents[3 * (name[0] == "b") :][:3]
             return Group(kinds.builtin("dim3"), tuple(Value(x, UNSIGNED) for x in axes))
-        if name == "warpSize":
-            return Value(constant(WARP), INT)
+        if name in _BUILT_IN:
+            return _BUILT_IN[name]
         if name in self.file.named or name != node.id or not name.isidentifier():
             return Data(f"{name}, whose definition is ambiguous or not followed")
         if (given := self.launch.value(name)) is not None:
@@ -141,7 +151,16 @@ class Names(Places):
         raise self.source.error(offset(node), f"The extent of this array depends on {data.origin}")
 
     def _struct(self, node: Struct) -> Kind:
-        if node.members is None or any(x.value for x in node.members):
+        with self.aside():
+            statics = []
+            for x in node.statics:
+                self.declare(x)
+                key = self.key(x.name)
+                statics.append((spelled(x.name), self.types.get(key) or self.variables[key]))
+            return replace(self._laid_out(node), statics=tuple(statics))
+
+    def _laid_out(self, node: Struct) -> Kind:
+        if node.members is None:
             return kinds.unknown(node.name)
         members = {spelled(x.name): self.kind(x.type) for x in node.members if x.type}
         align = members.pop(ALIGNMENT).bytes if ALIGNMENT in members else ONE

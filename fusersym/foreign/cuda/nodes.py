@@ -35,6 +35,7 @@ class Struct(ast.expr):
     name: str
     members: list[Declaration] | None
     template: list[Declaration]
+    statics: list[Declaration]
 
 
 @dataclass(eq=False)

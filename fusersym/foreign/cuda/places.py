@@ -153,6 +153,7 @@ class Places(Loops):
     def blank(self, kind: Kind, entry: Entry) -> Entry:
         """A value of some type, of which nothing is known."""
         data = Data(entry.origin, entry.wanted) if isinstance(entry, Data) else Data(kind.name)
+        data = data if kind.integer else Data(data.origin)  # A fact sets only an integer.
         if kind.is_pointer and kind.target:
             return Pointer((), data, kind.target)
         if kind.fields and not kinds.holds_array(kind):

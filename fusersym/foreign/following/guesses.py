@@ -14,10 +14,10 @@ from fusersym.foreign.following.induction import (
     with_number,
 )
 from fusersym.foreign.following.records import Loop, Path, Visit, conditions
-from fusersym.foreign.following.values import Data, leaves, mapped, pointers
+from fusersym.foreign.following.values import Data, Entry, Pointer, leaves, mapped, pointers
 from fusersym.symbolic.reading.integers import Value
 from fusersym.symbolic.reading.nodes import assigned
-from fusersym.symbolic.terms import Atom, Poly, transform, walk
+from fusersym.symbolic.terms import ZERO, Atom, Poly, apply, constant, opposite, transform, walk
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,15 @@ class Guess:
     """Whether unrolling would show nothing more."""
     is_steered: bool = False
     """Whether a variable that has no formula decides when the loop ends."""
+
+
+def _alternating(form: Entry, end: Entry, k: Atom) -> Entry:
+    """A pointer that moves to another buffer is guessed to come back in the next step."""
+    match form, end:
+        case Pointer([(_, first)]) as pointer, Pointer([(_, second)]) if first is not second:
+            is_even = apply("==", apply("%", k.poly, constant(2)), ZERO)
+            return replace(pointer, targets=((is_even, first), (opposite(is_even), second)))
+    return form
 
 
 class Guesses(Flow):
@@ -119,7 +128,7 @@ class Guesses(Flow):
 
         for key, entry in carried.items():
             is_data = isinstance(end := self.variables[key], Data) and isinstance(entry, Value)
-            guess.forms[key] = end if is_data else mapped(entry, form)
+            guess.forms[key] = end if is_data else _alternating(mapped(entry, form), end, guess.k)
         for test in (transform(x, forms) for x in conditions(self.path[len(start.path) :])):
             inside = set(walk(test))
             guess.is_steered |= bool(inside & irregular)

@@ -36,6 +36,13 @@ def closed_forms(
             if x not in forms and is_stable(step) and starts.keys() & walk(step) <= {x}:
                 form = _closed_form(k, x, starts[x], step)
                 forms |= {} if form is None else {x: form}
+    rest = {x: step for x, step in steps.items() if x not in forms and step.atom in steps}
+    state, states = {x: starts[x] for x in rest}, list[dict[Atom, Poly]]()
+    while rest and state not in states and len(states) < LONGEST_CYCLE:  # They trade places.
+        states.append(state)
+        state = {x: transform(step, state) for x, step in rest.items()}
+    if states and state == states[0]:
+        forms |= {x: in_turn(k, [each[x] for each in states]) for x in rest}
     return forms
 
 
@@ -141,7 +148,9 @@ def widened(form: Entry, end: Entry, data: Data, agree: Callable[[Value, Value],
     if isinstance(form, Pointer) and not form.targets:
         return form
     if isinstance(form, Pointer) and isinstance(end, Pointer):
-        if (form.targets, form.kind, form.is_vague) == (end.targets, end.kind, end.is_vague):
+        a, b = ({memory: Value(x, BOOL) for x, memory in p.targets} for p in (form, end))
+        is_alike = (a.keys(), form.kind, form.is_vague) == (b.keys(), end.kind, end.is_vague)
+        if is_alike and all(agree(a[memory], b[memory]) for memory in a):
             place = widened(form.offset, end.offset, data, agree)
             assert isinstance(place, Value | Data)
             return form if place is form.offset else replace(form, offset=place)

@@ -104,6 +104,8 @@ class Machine(Arithmetic):
             return self.result(self.known.divided(op, a.formula, b.formula or ONE), a.type, a, b)
         b = self.needing(b, nonzero, "divides by zero")
         divisor = apply("if", self.known.decided(nonzero, ()), b.formula, ONE)
+        if self.known.proves(apply("<=", ZERO, b.formula)):
+            divisor = apply("max", b.formula, ONE)
         return self.result(apply(op, a.formula, divisor), a.type, a, b)
 
     def _power_of_two(self, count: Poly) -> Poly:

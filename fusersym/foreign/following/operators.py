@@ -28,8 +28,8 @@ from fusersym.symbolic.terms import FALSE, ONE, TRUE, Poly, apply, operands_of, 
 
 MOST_STEPS = 200_000
 MOST_RECORDS = 10_000
-LONGEST = 1000
-"""A longer formula is taken for data. See `Poly.size`."""
+LONGEST, MOST_FACTORS = 1000, 12
+"""A formula that is longer, or has more factors in a term, is taken for data. See `Poly.size`."""
 
 
 class TooLong(FormulaError):
@@ -96,12 +96,13 @@ class Operators:
         mask = mask or Value(TRUE, BOOL)
         if not isinstance(pointer, Pointer) or not pointer.targets:
             cause = f"this may {_VERBS[mode]} any buffer, as its pointer depends on "
-            self.record(Gap(at, cause + self.data(node, pointer).origin, None, mode), mask.formula)
+            cause += self.data(node, pointer).origin
+            self.record(Gap(at, cause, None, mode, is_access=True), mask.formula)
             return loaded
         for condition, memory in pointer.targets:
             if isinstance(place := pointer.offset, Data):
                 cause = f"the index of {memory.name} depends on {place.origin}"
-                gap = Gap(at, cause, frozenset({memory}), mode, wanted=place.wanted)
+                gap = Gap(at, cause, frozenset({memory}), mode, wanted=place.wanted, is_access=True)
                 self.record(gap, mask.formula)
                 continue
             lanes = sorted(place.lanes | mask.lanes, key=lambda x: (-x[1], x[0].key))
@@ -156,7 +157,9 @@ class Operators:
         return self._bounded(node, result)
 
     def _bounded(self, node: ast.AST, entry: Value | Data) -> Value | Data:
-        if isinstance(entry, Value) and entry.formula.size > LONGEST:
+        if isinstance(entry, Value) and (
+            entry.formula.size > LONGEST or entry.formula.degree > MOST_FACTORS
+        ):
             return Data(f"a formula at line {self.line(node)} that is too long to follow")
         return entry
 
@@ -251,7 +254,7 @@ class Operators:
         return Pointer(tuple(targets), place, a.kind, subscripts, a.is_vague or b.is_vague)
 
 
-_VERBS = {"read": "read", "write": "write", "atomic": "change"}
+_VERBS = {"read": "read", "write": "write", "atomic": "update"}
 
 
 def _memories(pointer: Pointer) -> frozenset[Memory] | None:

@@ -59,6 +59,8 @@ class Gap:
     jumps: bool = False
     """Whether it may change which statements run."""
     wanted: frozenset[str] = frozenset()
+    is_access: bool = False
+    """Whether it is one access, whose address is not known."""
 
     @property
     def is_harmless(self) -> bool:

@@ -41,6 +41,8 @@ class Kind:
     fields: tuple[Field, ...] = ()
     is_known: bool = True
     """If it is not, its size is a guess that serves only to count elements."""
+    statics: "tuple[tuple[str, Entry | Kind], ...]" = field(default=(), compare=False)
+    """The constants and types that a struct defines."""
 
     @property
     def is_pointer(self) -> bool:

@@ -18,8 +18,6 @@ from fusersym.symbolic.reading.integers import ANY, INT, Value
 from fusersym.symbolic.reading.source import offset
 from fusersym.symbolic.terms import Poly
 
-_IN_ORDER = "that the accesses of one Triton program take effect in the order of its statements"
-
 
 def read_triton(module: Module, name: str | None, given: Given) -> Followed:
     kernel = _kernel(module, name)
@@ -43,7 +41,15 @@ def read_triton(module: Module, name: str | None, given: Given) -> Followed:
             break
         buffers.add(strays[0])  # An address needs a pointer, and those come first as a rule.
     assumptions = list(follower.assumptions)
-    return Followed(kernel.name, module.source, launch, follower.records, assumptions, (_IN_ORDER,))
+    return Followed(
+        kernel.name,
+        module.source,
+        launch,
+        follower.records,
+        assumptions,
+        frozenset(follower.untyped),
+        True,
+    )
 
 
 def _open_configurations(
