@@ -4,9 +4,10 @@
   A tensor compiler turns loop variables into addresses, and must decide which iterations to skip.
   fusersym does both with formulas in which the sizes stay symbolic, so that a kernel is not tied to
   one size, and a person can read what it does. This paper gives the model, which is nvFuser's, and proves
-  the five theorems on which the code relies: where guards are needed, why each element is written
+  the five theorems on which lowering relies: where guards are needed, why each element is written
   once, when an address needs no division, when lanes form a vector, and how one test can stand for
-  a whole loop nest. It then lists the simplifier's #tables.rules.len() rules, and reports what they
+  a whole loop nest. Four more let a verifier show that a lowered kernel computes its fusion, for all
+  sizes. It then lists the simplifier's #tables.rules.len() rules, and reports what they
   and the kernels achieve.
 ]
 
@@ -211,6 +212,85 @@ whole nest, by @bounds. The bounds are formulas in the sizes and the outer loop 
 the original nest runs when the test fails. The converse of the theorem is false, so a nest may take
 the slow path needlessly. That costs time, and never changes a result.
 
+= Proving a kernel
+
+The theorems so far justify what lowering does. `verify` relies on none of its choices. It reads the
+lowered kernel, and reduces each claim to inequalities under the loops and branches of a statement.
+Two things would defeat a solver: that an address with symbolic strides is injective, and which terms
+are in a sum. The next theorems remove both.
+
+#theorem[Digits][
+  Let $e = c + sum_(k=1)^m r_k i_k$, where $c$ and the radices $r_k$ are free of $i_1, ..., i_m$. Suppose that
+  $0 <= sum_(k<j) r_k i_k < r_j$ for each $j$, in every iteration that runs. Put $a_m = e - c$ and
+  $a_(j-1) = a_j mod r_j$. Then $i_j = floor(a_j \/ r_j)$ in every such iteration.
+] <digits>
+
+#proof[
+  We have $a_j = r_j i_j + sum_(k<j) r_k i_k$ for $j = m$. By the hypothesis that is a division with
+  remainder, which gives $i_j$, and the same equation for $j - 1$.
+]
+
+So an address tells the one iteration that could touch it (`verify/addresses.py`). A _race_ is a pair
+of accesses to one address by different threads, at least one of them a write, that nothing orders.
+Within a block, a barrier between them orders them. Across blocks only a ticket does: the block that
+draws the last one comes after all that the others did before they drew theirs. Call an execution
+_lockstep_ if all threads finish each statement, in each step of its loops, before any starts the next.
+
+#theorem[Lockstep][
+  Let addresses and branches be free of loaded values, apart from tickets, and fix the order in which
+  tickets are drawn. If every thread of a block reaches each barrier and there is no race, then each
+  read gets the same write in every execution as in lockstep.
+] <lockstep>
+
+#proof[
+  Every execution makes the same accesses, and respects the partial order that program order, barriers
+  and tickets generate. Lockstep is one of them. With no race, that order is total on the writes to an
+  address together with any one read of it. So it alone decides which of them is last before the read.
+]
+
+In lockstep the last write is found by going back from the read: through the statements before it in
+its own step of each loop, and then through the step before. @digits gives each candidate's iteration,
+and so a formula for when it applies (`verify/dataflow.py`). Buffers, halos and double buffers need
+no rules of their own.
+
+A thread folds the terms that it owns, in the sense of @once. Number the $n$ threads of one result
+from 0, and let $P(r, s)$ be the fold of the terms of the threads $r, r + s, r + 2 s, ...$ below $n$.
+
+#theorem[Partial results][
+  Let the merge $plus.o$ be associative and commutative.
+  + Let $L$ be a power of two that divides $n$. If each thread $t$ merges its value with that of
+    $t "xor" m$, once for each $m$ in $1, 2, ..., L \/ 2$ and in any order, then it has the terms of its
+    aligned run of $L$ threads, once each.
+  + $P(r, h) = P(r, 2 h) plus.o P(r + h, 2 h)$ for $r < h$, and $P(r, h) = P(r, 2 h)$ if $r + h >= n$.
+  + $P(0, 1) = P(0, s) plus.o dots.c plus.o P(min(s, n) - 1, s)$.
+] <partials>
+
+#proof[
+  After some masks, thread $t$ has the threads that differ from it only in those bits. Its next partner
+  differs in a new bit, so their sets are disjoint, and their union is of the same form. The other two
+  parts sort threads by their remainders.
+]
+
+The runs of the first part are then numbered as threads are. Each merge in a kernel must be an instance
+of one part, and a result may be read only as $P(0, 1)$ (`verify/partials.py`). Across blocks the same
+is asked twice, the second time of the blocks' results.
+
+#theorem[Correctness][
+  Suppose that a kernel meets the conditions of @lockstep, and that in lockstep:
+  + each write to a tensor's buffer computes the definition of one of its elements;
+  + each read in it is of an input, at the address of the element that the definition asks for, or gets
+    a write of that element;
+  + the steps of each fold partition the owners of its terms, and its merges follow @partials;
+  + the stores to each output partition the owners of its elements, and are at their addresses.
+  Then every execution gives the outputs the values that the fusion defines, up to the order of its folds.
+] <correct>
+
+#proof[
+  By @lockstep it is enough to consider lockstep. By induction on its writes, each holds the defined value
+  of its element: its reads do, by the second condition, and a reduction has each term once, by the third
+  and @once. By the last condition and @once, each element of an output gets one such write.
+]
+
 = The simplifier
 
 Every index and guard is simplified, given the ranges of the loops and the facts about sizes that
@@ -264,12 +344,13 @@ shapes are normalisations, whose rows are very long, unaligned or very short.
 
 = What is not proved
 
-The proofs above are on paper. `tests/test_paper.py` holds the code to each theorem by brute force, on
-small histories and formulas. For one lowered kernel, `verify` also tries to prove that at all sizes its
-accesses are in bounds and its outputs written once, and says where it could not. That promotion always gives a producer the elements that its consumers
-read is tested, on random schedules against NumPy, and not proved. The same goes for the placing of
-barriers, and for the simplifier's prover. All statements are about unbounded integers; a kernel's
-index width is chosen separately, from bounds on its formulas.
+The proofs above are on paper. `tests/test_paper.py` holds the code to the theorems by brute force, on
+small histories and formulas, and `tests/verify` plants slips in kernels, of which none that misbehaves
+may be proved. That lowering is always right is tested, on random schedules against NumPy, and not proved;
+`verify` proves one kernel at a time, and says where it could not. It trusts the simplifier's prover and z3,
+that swizzles permute, the arithmetic of each operation, and the backend. It also trusts that caching,
+recomputing and `rfactor` keep a fusion's meaning, as it starts from the fusion that they leave. Floating-point
+folds are not associative, which is why @correct allows for their order.
 
 = Related work
 

@@ -5,15 +5,19 @@ import shutil
 
 import numpy as np
 import pytest
+import sympy
 
 import fusersym as fs
 from fusersym.analysis import ContigIDs
 from fusersym.indexing import guards
 from fusersym.indexing.indexer import Indexer
 from fusersym.indexing.lanes import Lanes, Pattern
+from fusersym.kernel_ir import IterationSpace
 from fusersym.lowering.loops.unswitch import throughout
 from fusersym.symbolic import Context, Div, Max, Min, Mod, all_of, less, less_equal, symbol
 from fusersym.symbolic.simplifier.rules import RULES
+from fusersym.verify import GoalProver
+from fusersym.verify.addresses import ADDRESS, inverse
 from papers import build
 from tests.support import copying, schedule, tensor
 
@@ -168,6 +172,30 @@ def test_the_last_iteration_does_not_bound_the_others():
     assert fs.evaluate(guard, i=1, j=1, k=3)
     assert not fs.evaluate(guard, i=1, j=0, k=3)
     assert not fs.evaluate(throughout(guard, {j: 2, k: 4}, Context({i: (0, 9)})), i=1)
+
+
+def test_the_digits_of_an_address_tell_its_iteration():
+    space = IterationSpace({i: n, j: sympy.Integer(3), k: sympy.Integer(2)})
+    prover, solved = GoalProver(fs.lower(copying(N))._program, ()), 0
+    for a, b, c in itertools.product([1, 2, 6, 7], [1, 2, n, 2 * n], [1, 3, 3 * n]):
+        address = 5 + a * i + b * j + c * k
+        digits = inverse(prover, space, address, [i, j, k], patient=False)
+        solved += digits is not None
+        for size in range(1, 6) if digits else ():
+            at = dict(zip("ijk", np.indices((size, 3, 2)), strict=True), N=size)
+            for variable, digit in digits.items():
+                assert np.all(fs.evaluate(digit.subs(ADDRESS, address), **at) == at[variable.name])
+    assert solved >= 4
+
+
+@pytest.mark.parametrize("threads", [1, 5, 32, 64, 96, 100, 256])
+def test_the_partial_results_of_a_block_have_each_term_once(threads):
+    """Row r of the input has term r alone, so its sum counts how often that is folded in."""
+    x = tensor("x", M, N)
+    s = schedule([x], [x.sum(1).named("y")]).split("y", 1, threads)
+    kernel = fs.lower(s.parallelize("y", 0, "BIDx").parallelize("y", 2, "TIDx"))
+    assert kernel.verify().ok
+    assert np.all(kernel(np.eye(threads + 3, dtype=np.float32), checked=True) == 1)
 
 
 @pytest.mark.parametrize(

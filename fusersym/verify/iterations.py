@@ -27,13 +27,11 @@ def guesses(indexer: Indexer, site: Site, space: IterationSpace) -> list[Binding
     """
     absent = {i: S.Zero for i in site.variables if i != 0 and i not in space.loops}
     found, position = [absent], vector_position(indexer, site)
-    if (
-        LANE in space.loops
-        and position is not None
-        and (lane := site.variables[position]) in absent
-    ):
-        starts = range(0, int(indexer.ranges[lane]), int(space.loops[LANE]))
-        found = [absent | {lane: start + LANE} for start in starts]
+    if position is not None and (lane := site.variables[position]) != 0:
+        part = LANE if lane in absent else lane
+        if (width := space.loops.get(part)) is not None and width.is_Integer:
+            starts = range(0, int(indexer.ranges[lane]), int(width))
+            found = [absent | {lane: start + part} for start in starts]
     if (storage := indexer.storage.get(site.tensor)) and storage.pipeline:
         step = site.variables[storage.pipeline.depth]
         found = [{step: step + 1} | guess for guess in found]

@@ -238,3 +238,10 @@ def test_the_report_is_short_and_says_what_it_rests_on():
 def test_importing_loads_no_solver():
     code = "import sys, fusersym; sys.exit('z3' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.int64])
+def test_lanes_that_take_several_vectors_are_proved(dtype):
+    x = tensor("x", M, 8, dtype=dtype)
+    s = schedule([x], [(x + 1).named("y")]).cache_after("x", "c")
+    assert fs.lower(parallelize(s, "c", None, "Vectorize").inline("c", 1)).verify().ok
