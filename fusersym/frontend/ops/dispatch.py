@@ -10,8 +10,7 @@ import numpy as np
 from fusersym.errors import DefinitionError
 from fusersym.frontend.ops.elementwise import apply_ufunc
 from fusersym.frontend.ops.generators import CREATORS
-from fusersym.frontend.ops.reductions import reduce
-from fusersym.frontend.ops.registry import FUNCTIONS
+from fusersym.frontend.ops.registry import FUNCTIONS, UFUNC_METHODS
 from fusersym.frontend.ops.scalars import Number, derived, plain, value_of
 from fusersym.frontend.ops.writes import store
 from fusersym.ir import Scalar, Tensor
@@ -30,28 +29,41 @@ def call_ufunc(ufunc: np.ufunc, method: str, args: Sequence[Any], kwargs: Mappin
         stays_symbolic = method == "__call__" and ufunc.nout == 1 and "out" not in kwargs
         if not (stays_symbolic and any(isinstance(x, Scalar | Size) for x in args)):
             return getattr(ufunc, method)(*_values(args), **_values(kwargs))
-    if method == "reduce" and isinstance(args[0], Tensor):
-        (out,) = kwargs.get("out", (None,))
-        result = reduce(ufunc, *args, **kwargs)
-        return result if out is None else store(result, out)
     if method != "__call__":
-        raise _unsupported(f"np.{name}.{method}")
-    if ufunc in FUNCTIONS and not kwargs:
-        return FUNCTIONS[ufunc](*args)
+        if method not in UFUNC_METHODS:
+            raise unsupported(f"np.{name}.{method}")
+        return _finished(functools.partial(UFUNC_METHODS[method], ufunc), args, kwargs)
+    own = FUNCTIONS.get(ufunc if getattr(np, name, None) is ufunc else name)
+    if own and any(isinstance(x, Tensor) for x in args):
+        return _finished(own, args, kwargs)
+    if own and ufunc.nout > 1:
+        return own(*args)
     if "out" not in kwargs and all(isinstance(x, Number) for x in args):
         return derived(functools.partial(ufunc, **kwargs) if kwargs else ufunc, *args)
     if name == "clip" and not kwargs:  # what ndarray.clip calls
         return FUNCTIONS[np.clip](*args)
     if getattr(np, name, None) is not ufunc:
-        raise _unsupported(f"The ufunc {name}, which is not one of NumPy's,")
+        raise unsupported(f"The ufunc {name}, which is not one of NumPy's,")
     if ufunc.nout != 1 or ufunc.signature is not None or ufunc in _UNSUPPORTED_UFUNCS:
-        raise _unsupported(f"np.{name}")
+        raise unsupported(f"np.{name}")
     options = {key: value for key, value in kwargs.items() if key not in ("order", "subok")}
     (out,), mask = options.pop("out", (None,)), options.pop("where", True)
     if "signature" in options or (out is None and mask is not True):
-        raise _unsupported(f"np.{name} with signature=, or with where= but no out=,")
+        raise unsupported(f"np.{name} with signature=, or with where= but no out=,")
     result = apply_ufunc(ufunc, *args, **options)
     return result if out is None else store(result, out, mask, options.get("casting", "same_kind"))
+
+
+def _finished(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    """A ufunc's method, or a ufunc that is made of other operations, with any ``out``."""
+    options = dict(kwargs)
+    out, *more = options.pop("out", (None,))
+    try:
+        inspect.signature(function).bind(*args, **options, **({"out": more} if more else {}))
+    except TypeError as error:
+        raise unsupported(f"This call ({error})") from None
+    result = function(*args, **options)
+    return result if out is None else store(result, out)
 
 
 def call_function(
@@ -62,12 +74,12 @@ def call_function(
     if function not in CREATORS and not _holds_tensor([*args, *kwargs.values()]):
         return _without_tensors(function, args, kwargs)
     if function not in FUNCTIONS:
-        raise _unsupported(name)
+        raise unsupported(name)
     kwargs = {key: value for key, value in kwargs.items() if key != "device"}  # a call decides
     try:
         out = _signature(FUNCTIONS[function]).bind(*args, **kwargs).arguments.get("out")
     except TypeError as error:
-        raise _unsupported(f"This call of {name} ({error})") from None
+        raise unsupported(f"This call of {name} ({error})") from None
     result = FUNCTIONS[function](*args, **kwargs)
     return result if out is None else store(result, out)
 
@@ -97,7 +109,7 @@ def _holds_tensor(value: Any) -> bool:
     return isinstance(value, Tensor)
 
 
-def _unsupported(what: str) -> DefinitionError:
+def unsupported(what: str) -> DefinitionError:
     return DefinitionError(
         f"{what} is not supported on symbolic tensors. Call it outside the fusion, and pass its "
         "result in."

@@ -8,6 +8,7 @@ import math
 import operator
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from types import MethodType
 from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 import numpy as np
@@ -29,6 +30,8 @@ from fusersym.ir.ancestry import Derived
 
 def _method(function: Callable[..., Any]) -> Callable[..., Tensor]:
     """The method that is NumPy's function with the tensor for its first argument."""
+    if isinstance(function, np.ufunc):
+        return lambda *args: function(*args)
     return lambda *args, **kwargs: call_function(function, args, kwargs)
 
 
@@ -36,6 +39,12 @@ class _MissingMethodError(DefinitionError, AttributeError):
     """Also an AttributeError, so that ``hasattr`` works on a hand-built tensor."""
 
 
+#: The methods that are NumPy's function of that name, with the array for its first argument.
+_LIKE_FUNCTIONS = frozenset(
+    {"all", "any", "argmax", "argmin", "choose", "clip", "conj", "conjugate", "cumprod", "cumsum"}
+    | {"diagonal", "dot", "max", "mean", "min", "prod", "put", "ravel", "repeat", "round", "std"}
+    | {"searchsorted", "squeeze", "sum", "swapaxes", "take", "trace", "var"}
+)
 #: What can be assigned to on an array.
 _SETTABLE = frozenset({"data", "dtype", "flat", "imag", "real", "shape", "strides"})
 
@@ -150,12 +159,7 @@ class _Array(Tensor):
     def mT(self) -> Tensor:
         return self.swapaxes(-2, -1)
 
-    clip, round, repeat = _method(np.clip), _method(np.round), _method(np.repeat)
-    ravel = flatten = _method(np.ravel)
-    squeeze, swapaxes = _method(np.squeeze), _method(np.swapaxes)
-    sum, prod, any, all = _method(np.sum), _method(np.prod), _method(np.any), _method(np.all)
-    max, min = _method(np.max), _method(np.min)
-    mean, var, std = _method(np.mean), _method(np.var), _method(np.std)
+    flatten = _method(np.ravel)
 
     def __getitem__(self, index: Any) -> Tensor:
         return getitem(self, index)
@@ -202,6 +206,8 @@ class _Array(Tensor):
         def __getattr__(self, name):
             if name.startswith("_") or not hasattr(np.ndarray, name):
                 raise AttributeError(f"A symbolic tensor has no attribute {name!r}.")
+            if name in _LIKE_FUNCTIONS:
+                return MethodType(_method(getattr(np, name)), self)
             cause = f".{name} is not supported on symbolic tensors."
             if not self._traced:
                 raise _MissingMethodError(cause)

@@ -10,7 +10,7 @@ from fusersym.errors import DefinitionError
 from fusersym.frontend.ops.elementwise import as_tensor, elementwise, number_as
 from fusersym.frontend.ops.kinds import BOOL, supported
 from fusersym.frontend.ops.operands import broadcast_axes, operands_of, stretches
-from fusersym.frontend.ops.registry import implements
+from fusersym.frontend.ops.registry import implements, ufunc_method
 from fusersym.frontend.ops.sizing import Sizing, axes_of
 from fusersym.frontend.ops.trace import trace_of
 from fusersym.frontend.ops.views import expand_dims, with_rank
@@ -59,6 +59,7 @@ def fold(
     return define(Reduction(outputs, tuple(operands), tuple(folds), facts=tuple(facts))).outputs
 
 
+@ufunc_method
 def reduce(
     ufunc: np.ufunc,
     array: Any,
