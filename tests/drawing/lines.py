@@ -47,6 +47,11 @@ def tame(x):
     return np.clip(x.astype(np.float32), -8, 8)
 
 
+def tame_fold(x):
+    """The result of a fold. The name tells the fuzzer that the function is not pointwise."""
+    return either_zero(rounded(x))
+
+
 def written(x, index, value):
     x = x.copy()
     x[index] = castable(value[index], x.dtype) if hasattr(value, "dtype") else value
@@ -54,7 +59,7 @@ def written(x, index, value):
 
 
 NAMES = {f.__name__: f for f in (rounded, small, either_zero, castable, native, tame, written)}
-NAMES["np"] = np
+NAMES |= {"np": np, "tame_fold": tame_fold}
 
 OPERATORS = "+ + + - - * * / // % & | ^ << >> < <= == !=".split()  # noqa: SIM905
 UNARY = "negative abs sign square sqrt floor ceil rint trunc isnan isinf invert logical_not"
@@ -140,8 +145,51 @@ def reducing(rng, rank):
     )
 
 
+def composed(rng, rank):
+    """One or more from each family of the functions that are made of others."""
+    k, side = rng.randrange(max(rank, 1)), rng.choice(["left", "right"])
+    a, b = "small(native({a}))", "small(native({b}))"
+    mode, extreme = rng.choice(["full", "same", "valid"]), rng.choice(["max", "min"])
+    line, few = f"{a}.ravel()", f"{b}.ravel()[:5]"
+    products = [
+        f"{a} @ {b}[..., :3, :].mT",
+        f"np.vecdot({a}, {b})",
+        f"np.tensordot({a}, {b}[..., :2], ([0], [0]))",
+        f"np.einsum('...i,...i,...i->...', {a}, {b}, {a})",
+        f"np.{rng.choice(['convolve', 'correlate'])}({line}, {few}, '{mode}')",
+        f"np.{rng.choice(['outer', 'kron', 'subtract.outer'])}({line}, {few})",
+    ]
+    return rng.choice(
+        [
+            *(f"tame_fold({product})" for product in products),
+            f"either_zero(np.nansum({a}, {axes(rng, rank)}, keepdims=False))",
+            f"either_zero(np.nan{extreme}({a}, {k}, keepdims=True))",
+            f"either_zero(np.ptp({a}, {k}, keepdims=True))",
+            f"np.count_nonzero({{a}}, {k}, keepdims=True)",
+            f"either_zero(np.linalg.norm({a}, 1, {k}, keepdims=True))",
+            f"rounded(np.gradient({a}, 2, axis={k}))",
+            f"rounded(np.diff({a}, 1, {k}, prepend=1))",
+            f"np.rot90({{a}}, {rng.choice('123n')})",
+            f"np.array_split({{a}}, 3, {k})[{rng.randrange(3)}]",
+            f"np.diagonal({{a}}, {rng.choice('01n')}, -1, 0)",
+            "np.diag({a}.ravel()[:40], n)",
+            f"np.lib.stride_tricks.sliding_window_view({{a}}, {rng.choice('23')}, {k})",
+            f"np.delete({{a}}, n, {k})",
+            f"np.insert({{a}}, n, 1, {k})",
+            "np.resize({a}, {b}.shape)",
+            f"np.meshgrid({{a}}, {few})[{rng.randrange(2)}]",
+            "np.select([{c} > 1, {b} < 0], [native({a}), native({b})])",
+            f"tame_fold(np.searchsorted([-2, 0, 0, 3], native({{a}}), '{side}'))",
+            f"tame_fold(np.isin(native({{a}}), {few}))",
+            f"np.{rng.choice(['modf', 'frexp'])}(native({{a}}))[{rng.randrange(2)}]",
+            f"tame_fold(np.packbits({{a}} > 0, {k}))",
+            f"tame_fold(np.pad({a}, 1, '{extreme}imum'))",
+        ]
+    )
+
+
 def exact_line(rng, rank):
-    return rng.choice([pointwise, pointwise, moving, moving, reducing])(rng, rank)
+    return rng.choice([pointwise, pointwise, moving, moving, reducing, composed])(rng, rank)
 
 
 def close_line(rng, rank):
@@ -153,6 +201,8 @@ def close_line(rng, rank):
             f"np.{rng.choice(['exp', 'tanh', 'sin', 'cos', 'log', 'arctan', 'log1p'])}({x})",
             f"{x}.{rng.choice(['mean', 'var', 'std'])}({axis})",
             f"(lambda x: (x - x.mean({kept})) / np.sqrt(x.var({kept}) + 1))({x})",
+            f"np.{rng.choice(['nanmean', 'nanstd', 'linalg.vector_norm'])}({x}, axis={axis})",
+            rng.choice([f"np.sinc({x})", f"np.trapezoid({x})", f"np.polyval([0.5, 0, 1], {x})"]),
             f"(lambda e: e / e.sum({kept}))(np.exp((x := {x}) - x.max({kept})))",
         ]
     )

@@ -146,7 +146,7 @@ def _scale_angle(to_degrees: bool, x: Number) -> Number:
     return x * (degrees / radians if to_degrees else radians / degrees)
 
 
-_SAME_IN_C = "cbrt exp2 expm1 log2 log10 log1p tan sinh cosh"
+_SAME_IN_C = "cbrt exp2 expm1 log2 log10 log1p tan sinh cosh erf erfc lgamma tgamma logb"
 for _name in _SAME_IN_C.split():
     define(_name, first, partial(math, _name))
 for _name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh"):

@@ -1,7 +1,8 @@
 """NumPy's operators and functions on symbolic tensors."""
 
 # Importing these registers their functions, and attaches the methods.
-from fusersym.frontend.ops import composite, joining, methods
+from fusersym.frontend.ops import composed, joining, methods
+from fusersym.frontend.ops.composed import erf
 from fusersym.frontend.ops.generators import arange, eye, full, random, random_like
 from fusersym.frontend.ops.inputs import scalar, tensor
 from fusersym.frontend.ops.padding import gather, shift

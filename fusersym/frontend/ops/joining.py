@@ -15,7 +15,7 @@ from fusersym.frontend.ops.registry import implements
 from fusersym.frontend.ops.remap import Choice, coordinates, remap
 from fusersym.frontend.ops.reshape import ravel, reshape
 from fusersym.frontend.ops.scalars import derived
-from fusersym.frontend.ops.sizing import Sizing, axis_of, listed
+from fusersym.frontend.ops.sizing import Sizing, axis_of, listed, whole
 from fusersym.frontend.ops.views import with_rank
 from fusersym.ir import DType, Scalar, Tensor, limits
 from fusersym.symbolic import Div, Expr, Mod, Size, less
@@ -146,13 +146,23 @@ def _wrapped(shift: Any, size: int) -> int:
 @implements(np.repeat)
 def repeat(a: Any, repeats: Any, axis: Any = None) -> Tensor:
     sizing = Sizing(a, repeats)
-    source = as_tensor(a) if axis is not None or a.ndim == 1 else ravel(a)
-    axis, times = axis_of(0 if axis is None else axis, source.ndim), sizing.count(repeats)
+    source = as_tensor(a, sizing.trace)
+    source = source if axis is not None or source.ndim == 1 else ravel(source)
+    axis, counts = axis_of(0 if axis is None else axis, source.ndim), listed(repeats)
+    if len(counts) != 1:
+        return _repeated_unevenly(source, [*map(whole, counts)], axis, sizing)
+    times = sizing.count(counts[0])
     shape = list(source.extents)
     shape[axis] = sizing.extent(shape[axis] * times)
     index = coordinates(shape)
     index[axis] = S.Zero if times == 0 else Div(index[axis], times)
     return remap("repeat", shape, source.dtype, [Choice(source, index)], sizing)
+
+
+def _repeated_unevenly(source: Any, counts: list[int], axis: int, sizing: Sizing) -> Any:
+    if min(counts, default=0) < 0 or not sizing.same(source.extents[axis], Integer(len(counts))):
+        raise DefinitionError("np.repeat needs one count, or one for each element, none negative.")
+    return np.take(source, np.repeat(np.array(range(len(counts)), np.int64), counts), axis)
 
 
 @implements(np.tile)

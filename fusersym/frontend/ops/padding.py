@@ -11,30 +11,78 @@ from fusersym.frontend.ops.elementwise import as_tensor
 from fusersym.frontend.ops.operands import operands_of
 from fusersym.frontend.ops.registry import implements
 from fusersym.frontend.ops.remap import Choice, coordinates, remap, within
-from fusersym.frontend.ops.sizing import Sizing, listed, whole
+from fusersym.frontend.ops.shapes import extent
+from fusersym.frontend.ops.sizing import Sizing, axis_of, listed, whole
+from fusersym.frontend.ops.slicing import along
+from fusersym.frontend.ops.trace import trace_of
 from fusersym.ir import IterDomain, Tensor
 from fusersym.symbolic import CeilDiv, Expr, Max, Min, Mod, all_of, less, less_equal
 
-_MODES = ("constant", "edge", "wrap", "reflect", "symmetric")
+_STATISTICS: dict[str, Any] = {"maximum": np.max, "minimum": np.min, "mean": np.mean}
+#: Each mode, with the option that it takes and that option's default.
+_MODES: dict[str, dict[str, Any]] = {
+    "constant": {"constant_values": 0},
+    **{mode: {} for mode in ("edge", "wrap", "empty")},
+    **{mode: {"reflect_type": "even"} for mode in ("reflect", "symmetric")},
+    **{mode: {"stat_length": None} for mode in _STATISTICS},
+    "linear_ramp": {"end_values": 0},
+}
 Sides = Sequence[tuple[Any, Any]]
 
 
 @implements(np.pad)
-def pad(array: Any, pad_width: Any, mode: str = "constant", *, constant_values: Any = 0) -> Tensor:
+def pad(array: Any, pad_width: Any, mode: str = "constant", **options: Any) -> Tensor:
     if mode not in _MODES:
         raise DefinitionError(f"np.pad supports the modes {', '.join(_MODES)}, not {mode!r}.")
-    sizing = Sizing(array, pad_width, constant_values)
+    if options.keys() - _MODES[mode] or options.get("reflect_type", "even") != "even":
+        raise DefinitionError(f"np.pad does not support {options} with the mode {mode!r}.")
+    [option] = (_MODES[mode] | options).values() or [0]
+    sizing = Sizing(array, pad_width, option)
     source = as_tensor(array, sizing.trace)
+    if isinstance(pad_width, dict):
+        named = {axis_of(k, source.ndim): _sides(width, 1)[0] for k, width in pad_width.items()}
+        pad_width = [named.get(k, (0, 0)) for k in range(source.ndim)]
     widths = _widths(pad_width, source.ndim, sizing)
+    if mode in _STATISTICS or mode == "linear_ramp":
+        return _with_margins(source, widths, mode, _sides(option, source.ndim))
     axes = list(zip(source.extents, widths, strict=True))
     shape = [sizing.extent(before + size + after) for size, (before, after) in axes]
     index = [i - before for i, (before, _) in zip(coordinates(shape), widths, strict=True)]
-    if mode == "constant":
-        choices = _framed(source, index, widths, _sides(constant_values, source.ndim))
+    if mode in ("constant", "empty"):
+        choices = _framed(source, index, widths, _sides(option, source.ndim))
     else:
         folded = [_folded(i, *axis, mode, sizing) for i, axis in zip(index, axes, strict=True)]
         choices = [Choice(source, folded)]
     return remap("pad", shape, source.dtype, choices, sizing)
+
+
+def _with_margins(x: Any, widths: Sides, mode: str, options: Sides) -> Tensor:
+    """Padding that is computed. Each axis in turn sees the margins of those before it."""
+    x = x.copy()
+    for axis, (pair, settings) in enumerate(zip(widths, options, strict=True)):
+        if pair == (0, 0):
+            continue
+        if x.extents[axis] == 0:
+            raise DefinitionError(
+                f'An empty axis can be padded only with "constant", not {mode!r}.'
+            )
+        low = _margin(x, axis, pair[0], mode, settings[0])
+        high = np.flip(_margin(np.flip(x, axis), axis, pair[1], mode, settings[1]), axis)
+        x = np.concatenate([low, x, high], axis, dtype=x.dtype)
+    return x
+
+
+def _margin(x: Any, axis: int, width: Expr, mode: str, option: Any) -> Any:
+    """What goes before ``x`` along an axis."""
+    count = extent(width, trace_of(x))
+    if mode == "linear_ramp":
+        edge: Any = along(x, axis, 0)
+        return np.linspace(option, edge, count, endpoint=False, dtype=x.dtype, axis=axis)
+    if option is not None and option < 1:
+        raise DefinitionError(f"The stat_length of np.pad must be at least 1, not {option}.")
+    values = _STATISTICS[mode](along(x, axis, np.s_[:option]), axis, keepdims=True)
+    values = np.round(values) if x.dtype.kind in "iu" else values
+    return np.broadcast_to(values.astype(x.dtype), (*x.shape[:axis], count, *x.shape[axis + 1 :]))
 
 
 def _sides(value: Any, rank: int) -> Sides:

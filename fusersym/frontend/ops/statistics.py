@@ -59,12 +59,14 @@ def _spread(
     keepdims: bool = False,
     *,
     where: Any = True,
+    mean: Any = None,
+    correction: Any = None,
 ) -> Tensor:
     """The variance, or its ``root``."""
-    source = as_tensor(a, where)
+    source, ddof = as_tensor(a, where, mean), degrees_lost(ddof, correction)
     result = _result_type(source, dtype)
     wide = compute_type(result)
-    variance = _variance(source, axis, wide if root else result, ddof, keepdims, where)
+    variance = _variance(source, axis, wide if root else result, ddof, keepdims, where, mean)
     return elementwise("sqrt", [variance], [wide], result) if root else variance
 
 
@@ -72,12 +74,22 @@ implements(np.var)(functools.partial(_spread, False))
 implements(np.std)(functools.partial(_spread, True))
 
 
+def degrees_lost(ddof: Any, correction: Any) -> Any:
+    """``ddof``, which the array API calls ``correction``."""
+    if correction is not None and ddof != 0:
+        raise DefinitionError("ddof and correction are one option. Give only one of them.")
+    return ddof if correction is None else correction
+
+
 def _variance(
-    source: Tensor, axis: Any, result: DType, ddof: Any, keepdims: bool, where: Any
+    source: Tensor, axis: Any, result: DType, ddof: Any, keepdims: bool, where: Any, given: Any
 ) -> Tensor:
     wide = compute_type(result)
     freedom = _count(source, axis, keepdims, where)
-    if where is True:
+    if given is not None:
+        deviations = np.subtract(source, given, dtype=wide)
+        squares = sum_(np.square(deviations), axis, None, None, keepdims, where=where)
+    elif where is True:
         squares = _welford(source, axis, keepdims, wide)[1]
     else:  # a fold sees every element, so a mask takes two passes
         centre = mean(source, axis, wide, None, True, where=where)

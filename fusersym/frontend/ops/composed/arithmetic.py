@@ -1,4 +1,4 @@
-"""NumPy functions that are written in terms of others, and so make several tensors."""
+"""Rounding, the parts of a number, and other elementwise arithmetic."""
 
 from typing import Any
 
@@ -6,6 +6,7 @@ import ml_dtypes
 import numpy as np
 
 from fusersym.errors import DefinitionError
+from fusersym.frontend.ops.composed.common import is_float, narrowest_float
 from fusersym.frontend.ops.elementwise import copy, elementwise
 from fusersym.frontend.ops.kinds import BOOL
 from fusersym.frontend.ops.operands import operands_of
@@ -13,10 +14,7 @@ from fusersym.frontend.ops.registry import implements
 from fusersym.frontend.ops.scalars import value_of
 from fusersym.frontend.ops.writes import store
 from fusersym.ir import Tensor
-
-
-def _is_float(tensor: Tensor) -> bool:
-    return tensor.dtype.kind not in "biu"
+from fusersym.ir.dtypes import HALVES
 
 
 @implements(np.divmod)
@@ -49,6 +47,22 @@ def real(val: Tensor) -> Tensor:
     return val
 
 
+@implements(np.real_if_close)
+def real_if_close(a: Tensor, tol: Any = 100) -> Tensor:
+    return a
+
+
+@implements(np.imag)
+def imag(val: Any) -> Any:
+    return np.zeros_like(val)
+
+
+@implements(np.angle)
+def angle(z: Any, deg: bool = False) -> Any:
+    radians = np.arctan2(0, z)
+    return radians * (180 / np.pi) if deg else radians
+
+
 @implements(np.isposinf)
 def isposinf(x: Any, out: Any = None) -> Any:
     return np.equal(x, np.inf)
@@ -63,7 +77,7 @@ def isneginf(x: Any, out: Any = None) -> Any:
 def nan_to_num(
     x: Any, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
 ) -> Tensor:
-    if not _is_float(x):
+    if not is_float(x):
         return x.copy() if copy else x
     largest = float(ml_dtypes.finfo(x.dtype).max)  # type: ignore[no-untyped-call]
     result = x
@@ -77,10 +91,26 @@ def nan_to_num(
     return result if copy else store(result, x)
 
 
-@implements(np.isclose)
-def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Any:
-    x, y = operands_of(a, b)
-    if not isinstance(y, Tensor) or not _is_float(y):
-        y = y * 1.0
-    close = (abs(x - y) <= atol + rtol * abs(y)) & np.isfinite(y) | (x == y)
-    return close | (np.isnan(x) & np.isnan(y)) if equal_nan else close
+@implements(np.modf)
+def modf(x: Any) -> tuple[Any, Any]:
+    whole = np.trunc(x := narrowest_float(x))
+    return np.copysign(np.where(np.isinf(x), 0, x - whole), x), whole
+
+
+@implements(np.frexp)
+def frexp(x: Any) -> tuple[Any, Any]:
+    x = narrowest_float(x)
+    x = x.astype(x.dtype) if x.dtype in HALVES else x  # or rounding could take the mantissa to 1
+    power: Any = elementwise("logb", [x], [x.dtype], x.dtype)
+    exponent = np.where(np.isfinite(power), power + 1, 0).astype(np.int32)
+    return np.ldexp(x, -exponent), exponent
+
+
+@implements(np.spacing)
+def spacing(x: Any) -> Tensor:
+    if (x := narrowest_float(x)).dtype in HALVES:
+        raise DefinitionError(
+            f"np.spacing is not supported for {x.dtype}, which is computed in float32. "
+            "Convert the tensor with astype."
+        )
+    return elementwise("spacing", [x], [x.dtype], x.dtype)
