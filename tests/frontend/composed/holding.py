@@ -124,7 +124,9 @@ def _remapped(operation, operands, shape, sizes):
 
 
 def _flat(value):
-    return [*value] if isinstance(value, tuple | list) else [value]
+    return (
+        [x for item in value for x in _flat(item)] if isinstance(value, tuple | list) else [value]
+    )
 
 
 def hold(line, *arrays, run=evaluated, reference=None):

@@ -9,7 +9,7 @@ from ml_dtypes import bfloat16
 
 import fusersym as fs
 from fusersym.errors import DefinitionError, LaunchError
-from fusersym.frontend.ops import library
+from fusersym.frontend.ops import erf, library
 from fusersym.frontend.ops.trace import is_view
 from tests.frontend.composed.holding import compiled, data, evaluated, function, hold
 
@@ -119,6 +119,15 @@ def test_out_is_written():
     hold(f, data((3, 3), "f8"), run=compiled)
 
 
+def test_an_operand_is_read_as_it_is_after_a_write():
+    def f(x):
+        y = x + 0
+        y *= 3
+        return np.frexp(y), erf(y), y @ y, np.diagflat(y), np.atleast_3d(y), np.cov(y), np.trace(y)
+
+    hold(f, data((3, 3), "f8"))
+
+
 def shares(x, y):
     while y is not x and is_view(y):
         y = y._origin.producers[0]
@@ -204,3 +213,18 @@ def test_the_table_for_the_docs_names_every_function():
     page = script["with_table"]("a\n<!-- table -->\nold\n<!-- end -->\nb")
     assert page == f"a\n<!-- table -->\n{script['table']()}\n<!-- end -->\nb"
     assert all(f"`{name}`" in page for name in ("linalg.norm", "matmul", "erf", "ufunc.outer"))
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "np.histogram2d(x, y, 4)",
+        "np.histogram2d(x, y, (2, 4), [[-2, 2], [0, 0]], weights=x)",
+        "np.histogram2d(x, y, [-1, 0, 2.5], density=True)",
+        "np.histogram2d(x, y, [np.arange(3), 2])",
+        "np.histogramdd(np.stack([x, y, -x], 1), 2)[0], np.histogramdd(x, 4)[0]",
+    ],
+)
+@pytest.mark.parametrize(("size", "dtype"), [(30, "f4"), (9, "i8"), (0, "f8")])
+def test_a_histogram_of_several_coordinates(line, size, dtype):
+    hold(line, data((size,), dtype), data((size,), dtype, 1))

@@ -13,6 +13,7 @@ from fusersym.frontend.ops.composed import (
     editing,
     einsum,
     grids,
+    histograms,
     linalg,
     nans,
     polynomials,
