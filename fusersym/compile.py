@@ -1,8 +1,8 @@
 """The driver: from a fusion, and the sizes of a call, to the kernels that run.
 
-    Fusion -cut-> segments -choose-> parameters -schedule-> Schedule -lower-> Lowered -check-> Stage
+    Fusion -sequence-> steps -cut-> segments -choose-> parameters -schedule-> Schedule -lower-> Stage
 
-Only the first two steps see the sizes, and equal parameters share the rest.
+Only the first three see the sizes, and equal parameters share the rest. Most fusions are one step.
 """
 
 import hashlib
@@ -11,21 +11,25 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from fusersym.autoschedule import Problem, scheduler
+from fusersym.autoschedule.cutting.checks import with_checks
 from fusersym.autoschedule.cutting.empties import check_operations, empty_extents, without_empties
 from fusersym.autoschedule.cutting.segments import cut_reason
 from fusersym.autoschedule.problem import Decision, decisions
+from fusersym.autoschedule.sequencing import Step, needs_steps, new_buffer, steps
 from fusersym.caches import Bounded
 from fusersym.frontend.literals import without_literals
-from fusersym.ir import Fusion, Tensor
-from fusersym.ir.sizes import Sizes
+from fusersym.ir import Fusion, Put, Scalar, Scan, Tensor
+from fusersym.ir.layout import Layout
+from fusersym.ir.sizes import Sizes, shape_of, size_value
 from fusersym.lowering import Lowered, lower
 from fusersym.target import Target
 
 
 class Stage(NamedTuple):
-    """One kernel of a call. ``tensors`` stand for its buffers.
+    """One kernel of a call. ``tensors`` stand for its buffers, which start at ``offsets`` in bytes.
 
-    ``reason`` says why it is a kernel of its own, and ``decisions`` why it has these loops.
+    ``reason`` says why it is a kernel of its own, and ``decisions`` why it has these loops. If it
+    does not take the fusion's own scalars, ``scalars`` has the value of each that it does.
     """
 
     lowered: Lowered
@@ -33,6 +37,27 @@ class Stage(NamedTuple):
     sizes: Sizes
     reason: str = ""
     decisions: tuple[Decision, ...] = ()
+    offsets: Sequence[int] = ()
+    scalars: Sequence[Scalar] | None = None
+
+
+class Multiply(NamedTuple):
+    """A call of BLAS: the third of the ``tensors`` gets the product of the first two."""
+
+    tensors: Sequence[Tensor]
+    offsets: Sequence[int]
+    layouts: Sequence[Layout]
+
+
+class Checks(NamedTuple):
+    """By now each of the ``tensors`` has an index that is out of range, or else 0."""
+
+    tensors: Sequence[Tensor]
+    sizes: Sequence[int]
+    errors: Sequence[str]
+
+
+Action = Stage | Multiply | Checks
 
 
 class Compiler:
@@ -43,22 +68,63 @@ class Compiler:
         self._kernels: Bounded[Hashable, Lowered] = Bounded()
 
     def stages(
-        self, sizes: Sizes, alignments: Mapping[Tensor, int], target: Target
-    ) -> Iterator[Stage]:
-        """The kernels to run, in order."""
+        self,
+        sizes: Sizes,
+        alignments: Mapping[Tensor, int],
+        target: Target,
+        *,
+        only_checks: bool = False,
+    ) -> list[Action]:
+        """What to run, in order."""
         fusion, originals = self._nonempty(sizes)
         if fusion is None:
-            return
-        chooser = scheduler(self._scheduler, target)
+            return []
+        fusion, checks = with_checks(fusion, alone=only_checks)
+        results = tuple(check.result for check in checks)
+        if only_checks and not checks:
+            return []
         aligned = {x: alignments[originals.get(x, x)] for x in fusion.input_tensors}
         problem = Problem(sizes, aligned, target)
+        if needs_steps(fusion):
+            found: list[Action]
+            found = [x for step in steps(fusion, sizes, results) for x in self._step(step, problem)]
+        else:
+            found = list(self._segments(fusion, problem))
+        found = [x._replace(tensors=[originals.get(t, t) for t in x.tensors]) for x in found]
+        if checks:
+            last = max(n for n, x in enumerate(found) if not {*results}.isdisjoint(x.tensors))
+            lengths = [size_value(check.size, sizes) for check in checks]
+            found.insert(last + 1, Checks(results, lengths, [check.error for check in checks]))
+        return found
+
+    def _segments(self, fusion: Fusion, problem: Problem) -> Iterator[Stage]:
+        is_pointwise = not any(isinstance(x, Put | Scan) for x in fusion.operations)
+        chooser = scheduler(self._scheduler if is_pointwise else "auto", problem.target)
         for segment in chooser.segments(fusion, problem):
             parameters = chooser.parameters(segment, problem)
-            if (lowered := self._kernels.get(key := (segment, target.is_gpu, parameters))) is None:
+            key = segment, problem.target.is_gpu, parameters
+            if (lowered := self._kernels.get(key)) is None:
                 lowered = self._kernels.add(key, lower(chooser.schedule(segment, parameters)))
-            tensors = [originals.get(x, x) for x in (*segment.input_tensors, *segment.outputs)]
+            tensors = *segment.input_tensors, *segment.new_outputs
             why = cut_reason(segment), tuple(decisions(parameters))
-            yield Stage(lowered, tensors, lowered.checked(sizes), *why)
+            yield Stage(lowered, tensors, lowered.checked(problem.sizes), *why)
+
+    def _step(self, step: Step, whole: Problem) -> Iterator[Action]:
+        """The kernels of a step, on the buffers behind its views."""
+        buffers, offsets = [x.buffer for x in step.views], [x.start for x in step.views]
+        if (fusion := step.fusion) is None:
+            yield Multiply(buffers, offsets, [view.layout for view in step.views])
+            return
+        tensors = *fusion.input_tensors, *fusion.new_outputs
+        views = dict(zip(fusion.input_tensors, step.views, strict=False))
+        aligned = {x: view.alignment(whole.alignment(view.buffer)) for x, view in views.items()}
+        places = dict(zip(tensors, zip(buffers, offsets, strict=True), strict=True))
+        for stage in self._segments(fusion, Problem(step.sizes, aligned, whole.target)):
+            for x in (x for x in stage.tensors if x not in places):
+                places[x] = new_buffer(shape_of(x, step.sizes), x.dtype), 0
+            own, starts = zip(*map(places.__getitem__, stage.tensors), strict=True)
+            reason = stage.reason or step.reason
+            yield stage._replace(tensors=own, offsets=starts, scalars=step.scalars, reason=reason)
 
     def _nonempty(self, sizes: Sizes) -> tuple[Fusion | None, dict[Tensor, Tensor]]:
         """The fusion less its empty tensors, and the tensors that its own stand for, if others."""

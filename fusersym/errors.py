@@ -9,6 +9,9 @@ RAISED: ContextVar[list["FusersymError"] | None] = ContextVar("raised", default=
 class FusersymError(Exception):
     """The base of every error that a user can cause."""
 
+    #: Whether its message begins with the line of a traced function, so that no more need be shown.
+    is_located = False
+
     def __init__(self, *args: object) -> None:
         super().__init__(*args)
         if (raised := RAISED.get()) is not None:
@@ -29,3 +32,7 @@ class ScheduleError(FusersymError):
 
 class LaunchError(FusersymError):
     """Arguments that a kernel cannot run on, or a device that cannot run it."""
+
+
+class OutOfRangeError(LaunchError, IndexError, ValueError):
+    """An element of an index array is outside its axis. NumPy raises one of the other two."""

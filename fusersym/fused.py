@@ -18,8 +18,8 @@ from typing import Any, NamedTuple, overload
 from fusersym import autoschedule, backends
 from fusersym.backends.exclusion import PREPARING
 from fusersym.caches import Bounded
-from fusersym.compile import Compilers, Stage
-from fusersym.errors import DefinitionError
+from fusersym.compile import Action, Compilers, Stage
+from fusersym.errors import DefinitionError, FusersymError
 from fusersym.frontend.ops.trace import is_tracing
 from fusersym.frontend.outlines import Symbolic
 from fusersym.frontend.state.search import Search, Wrapper
@@ -71,7 +71,7 @@ class _Choice(NamedTuple):
     version: Version
     test: Test | None
     sizes: Sizes
-    stages: list[Stage]
+    actions: list[Action]
 
 
 class Fused(Wrapper):
@@ -116,20 +116,31 @@ class Fused(Wrapper):
         for watch, test, plan, literals, result in ready:
             if watch.holds(self._function, arguments) and (test is None or test(arguments)):
                 arguments.numbers += literals
-                return result(plan.run(arguments, stream))
+                return result(plan.run(arguments, stream), arguments)
         if self._is_inside_a_fusion(arguments):
             return self._function(*args, **kwargs)
 
+        try:
+            return self._first_call(arguments, keywords, key, stream)
+        except FusersymError as error:  # Where it has the user's line, our frames would bury that.
+            raise error.with_traceback(
+                None if error.is_located else error.__traceback__
+            ) from error.__cause__
+
+    def _first_call(
+        self, arguments: Arguments, keywords: tuple[str, ...], key: Any, stream: Any
+    ) -> Any:
         layouts = [layout_of(reading) for reading in arguments.readings]
-        placement = place(layouts, device)
+        placement = place(layouts, key[-1])
         with ExitStack() as failure:
             with PREPARING:
                 choice = self._choose(arguments, keywords, layouts, placement, failure)
                 plan = self._plan(choice, arguments, layouts, placement, key)
             arguments.numbers += choice.version.literals
+            arguments.add(choice.version.traced.shared)
             outputs = plan.run(arguments, stream)
             failure.pop_all()
-        return choice.version.traced.result(outputs)
+        return choice.version.traced.result(outputs, arguments)
 
     def kernels(self, /, *args: Any, **kwargs: Any) -> list[Kernel]:
         """The kernels that this call would run, in order. ``device="cuda"`` needs no GPU."""
@@ -140,9 +151,8 @@ class Fused(Wrapper):
         placement = Placement(None) if device == "cpu" else place(layouts, device)
         with PREPARING, ExitStack() as no_launch:
             choice = self._choose(arguments, keywords, layouts, placement, no_launch)
-        return [
-            _kernel(stage, choice.version.traced.premises, placement) for stage in choice.stages
-        ]
+        stages = (x for x in choice.actions if isinstance(x, Stage))
+        return [_kernel(stage, choice.version.traced.premises, placement) for stage in stages]
 
     def _is_inside_a_fusion(self, arguments: Arguments) -> bool:
         """Whether the function would meet the symbolic values of a larger one."""
@@ -166,13 +176,17 @@ class Fused(Wrapper):
         no_launch: ExitStack,
     ) -> _Choice:
         version, (given, passes) = self._traces.find(arguments, keywords, layouts, no_launch)
-        layouts = layouts + [constant.layout for constant in version.constants]
+        test, flats = (
+            _test(version.traced, passes, layouts),
+            [x.flat for x in version.traced.shared],
+        )
+        layouts = [*layouts, *flats, *(constant.layout for constant in version.constants)]
         fusion = version.compiler.fusion
         sizes = bind(fusion, layouts, given)
-        stages = list(version.compiler.stages(sizes, alignments(fusion, layouts), placement.target))
-        for stage in stages:
-            self._sources.add(hash(backends.source(placement.program(stage), placement.device)))
-        return _Choice(version, _test(version.traced, passes), sizes, stages)
+        actions = version.compiler.stages(sizes, alignments(fusion, layouts), placement.target)
+        for program in {placement.program(x) for x in actions if isinstance(x, Stage)}:
+            self._sources.add(hash(backends.source(program, placement.device)))
+        return _Choice(version, test, sizes, actions)
 
     def _plan(
         self,
@@ -182,9 +196,18 @@ class Fused(Wrapper):
         placement: Placement,
         key: Hashable,
     ) -> Plan:
-        (watch, traced, compiler, literals, constants), test, sizes, stages = choice
+        (watch, traced, compiler, literals, constants), test, sizes, actions = choice
         sources = [(r[0], x) for r, x in zip(arguments.readings, layouts, strict=True)]
-        plan = Plan(compiler.fusion, stages, sizes, sources, placement, constants=constants)
+        sources += [(sources[group.slots[0]][0], group.flat) for group in traced.shared]
+        plan = Plan(
+            compiler.fusion,
+            actions,
+            sizes,
+            sources,
+            placement,
+            constants=constants,
+            also_written=traced.written,
+        )
         if watch is not None:
             ready = watch, test, plan, literals, traced.result
             for entry in {key, (key, *map(id, arguments.objects)) if arguments.objects else key}:
@@ -219,15 +242,31 @@ def _kernel(stage: Stage, premises: Premises, placement: Placement) -> Kernel:
     if placement.gpu is not None and lowered.index_bits(stage.sizes) == 64:
         lowered = lowered.wide
     inputs = tuple(x.name for x in lowered.schedule.fusion.inputs)
-    checks = premises.guards and inputs[: len(premises.inputs)] == premises.inputs
+    checks = (
+        premises.guards
+        and stage.scalars is None
+        and inputs[: len(premises.inputs)] == premises.inputs
+    )
     return Kernel(lowered, stage.reason, stage.decisions, premises if checks else None)
 
 
-def _test(traced: Traced, passes: Callable[[list[Any]], bool] | None) -> Test | None:
-    """What the numbers and the lists of a later call must pass, if anything."""
-    if not (passes or traced.lists):
+def _test(
+    traced: Traced, passes: Callable[[list[Any]], bool] | None, layouts: list[Layout]
+) -> Test | None:
+    """What the numbers, the lists and the addresses of a later call must pass, if anything.
+
+    A call that passes gets the arrays which stand for those of its own that overlap.
+    """
+    if not (passes or traced.lists or traced.written):
         return None
-    return lambda given: (not passes or passes(given.numbers)) and traced.has_lists(given)
+
+    def test(given: Arguments) -> bool:
+        holds = (not passes or passes(given.numbers)) and traced.has_lists(given)
+        if holds := holds and traced.overlaps_alike(layouts, given):
+            given.add(traced.shared)
+        return holds
+
+    return test
 
 
 def _named(module: str, path: str) -> Any:

@@ -27,6 +27,7 @@ from fusersym.explain.traffic import Traffic, traffic
 from fusersym.explain.views import explain_inlining
 from fusersym.explain.widths import explain_vector_width
 from fusersym.frontend.tracing.premises import Premises
+from fusersym.frontend.tracing.sharing import shared
 from fusersym.ir import Scalar, Split, Tensor, TensorRef
 from fusersym.ir.sizes import Sizes, require
 from fusersym.kernel_ir import Buffer, Program, accesses
@@ -40,6 +41,7 @@ from fusersym.runtime.libraries import layout_of
 from fusersym.runtime.libraries.torch_tensors import is_compiling, uncompiled
 from fusersym.runtime.placement import checked_device, place
 from fusersym.runtime.plan import Plan
+from fusersym.runtime.writes import written_slots
 from fusersym.schedule import Schedule
 from fusersym.schedule.launch import DIMENSIONS
 from fusersym.symbolic import Condition, Expr, formula, matched_by_name
@@ -276,8 +278,28 @@ class Kernel:
         if (plan := self._plans.get(key)) is None:
             with PREPARING:
                 plan = self._plans.add(key, self._plan(arguments, given, device, checked))
-        outputs = plan.run(arguments, stream)
+        outputs = (
+            self._in_place(plan, arguments, stream)
+            if self._written
+            else plan.run(arguments, stream)
+        )
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
+
+    @cached_property
+    def _written(self) -> list[int]:
+        return written_slots(self.schedule.fusion)
+
+    def _in_place(self, plan: Plan, arguments: Arguments, stream: Any) -> list[Any]:
+        """Such a kernel has one output, which is one of its arguments."""
+        layouts = [layout_of(reading) for reading in arguments.readings]
+        [slot] = self._written
+        if shared(arguments.addresses, layouts, [slot]) or not layouts[slot].is_nested:
+            raise LaunchError(
+                "This kernel writes to an array that overlaps itself or another argument. Pass a "
+                "copy of it, or call the fused function."
+            )
+        plan.run(arguments, stream)
+        return [arguments.originals[slot]]
 
     @cached_property
     def _factor_inputs(self) -> list[tuple[Symbol, int]]:
@@ -310,20 +332,27 @@ class Kernel:
         given = self._checked_sizes(given)
         sizes = bind(fusion, layouts, given)
         check_byte_order(fusion, layouts)
+        problem = sizes, alignments(fusion, layouts), placement.target
         if empty_extents(fusion, sizes):
             # The schedule relies on every size being positive, so it cannot run this call.
-            aligned = alignments(fusion, layouts)
-            stages = list(self._fallback.stages(sizes, aligned, placement.target))
+            actions = self._automatic.stages(*problem)
         else:
             require(self._program.sizes, sizes | dict.fromkeys(DIMENSIONS.values(), 0))
-            tensors = *fusion.input_tensors, *fusion.outputs
-            stages = [Stage(self._lowered, tensors, self._lowered.checked(sizes))]
+            tensors = *fusion.input_tensors, *fusion.new_outputs
+            actions = [Stage(self._lowered, tensors, self._lowered.checked(sizes))]
+            if self._lowered.indexer.loaded:
+                actions[:0] = self._checker.stages(*problem, only_checks=True)
         sources = [(reading[0], layout) for reading, layout in zip(readings, layouts, strict=True)]
-        return Plan(fusion, stages, sizes, sources, placement, checked=checked)
+        return Plan(fusion, actions, sizes, sources, placement, checked=checked)
 
     @cached_property
-    def _fallback(self) -> Compiler:
+    def _automatic(self) -> Compiler:
         return Compiler(self.schedule.fusion, "auto")
+
+    @cached_property
+    def _checker(self) -> Compiler:
+        """For the tests of loaded indices, from the operations as they were before any schedule."""
+        return Compiler(self.schedule._first_fusion, "auto")
 
     def _checked_sizes(self, given: Sizes) -> Sizes:
         """The given sizes, under the kernel's own symbols of those names."""

@@ -8,7 +8,7 @@ import networkx as nx
 from fusersym.analysis.best_effort import BestEffortReplay
 from fusersym.analysis.roots import Scheduled
 from fusersym.errors import ScheduleError
-from fusersym.ir import Fusion, MemoryType, ParallelType, Reduction, Tensor
+from fusersym.ir import Fusion, MemoryType, ParallelType, Reduction, Scan, Tensor
 
 
 @dataclass(frozen=True, eq=False)
@@ -174,7 +174,7 @@ class LoopNest:
 def or_recompute(fusion: Fusion, tensor: Tensor) -> str:
     """Where loops cannot be shared, the clause that suggests recomputing, if that can be done."""
     name = fusion.names[tensor]
-    if isinstance(fusion.definition(tensor).core, Reduction) or not fusion.consumers(tensor):
+    if isinstance(fusion.definition(tensor).core, Reduction | Scan) or not fusion.consumers(tensor):
         return ""
     first = f"cache_fork({name!r}, name) and " if fusion.is_output(tensor) else ""
     return f"; or use {first}recompute({name!r})"

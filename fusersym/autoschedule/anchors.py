@@ -7,7 +7,7 @@ That is what lets one schedule serve any mix of arithmetic, views, slices and jo
 from collections.abc import Callable, Collection, Hashable
 
 from fusersym.autoschedule.steps import fresh_name
-from fusersym.ir import Fusion, Operation, Reduction, Tensor
+from fusersym.ir import Fusion, Operation, Reduction, Scan, Tensor
 from fusersym.schedule import Schedule
 from fusersym.symbolic import Expr
 
@@ -66,7 +66,7 @@ def anchor(
 
     def is_anchor(tensor: Tensor, table: dict[Tensor, bool]) -> bool:
         operation = None if fusion.is_input(tensor) else fusion.definition(tensor)
-        if tensor in wanted or fusion.is_output(tensor) or isinstance(operation, Reduction):
+        if tensor in wanted or fusion.is_output(tensor) or isinstance(operation, Reduction | Scan):
             return True
         sites = [models.get(site, site) for site in table]
         layouts = set(map(layout, sites))

@@ -34,7 +34,7 @@ def fork_outputs(schedule: Schedule, *, reductions: bool = True) -> Schedule:
 def cache_outputs(schedule: Schedule) -> Schedule:
     """Compute each output in a cache, and copy it out."""
     schedule = fork_outputs(schedule)
-    for output in schedule.fusion.outputs:
+    for output in schedule.fusion.new_outputs:
         schedule = schedule.cache_before(output, fresh_name(schedule, output, "out"))
     return schedule
 

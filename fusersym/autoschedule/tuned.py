@@ -1,9 +1,10 @@
-"""The default schedulers: for each device, one with reductions and one without."""
+"""The default schedulers: for each device, one with reductions and one without, and scans."""
 
 from collections.abc import Hashable
 from dataclasses import dataclass
 from types import ModuleType
 
+from fusersym.autoschedule import scans
 from fusersym.autoschedule.cpu import pointwise as cpu_pointwise
 from fusersym.autoschedule.cpu import reduction as cpu_reduction
 from fusersym.autoschedule.cutting.fan_out import limit_recomputation
@@ -45,6 +46,8 @@ class Tuned:
         return facts.assumed_in(_loops(fusion, self._kind(fusion), chosen)[0])
 
     def _kind(self, fusion: Fusion) -> ModuleType:
+        if scans.scan_of(fusion):
+            return scans
         return self.reduction if has_reductions(fusion) else self.pointwise
 
 

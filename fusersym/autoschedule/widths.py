@@ -43,7 +43,7 @@ def access_needs(schedule: Schedule) -> list[AccessNeeds]:
 def _needs(access: VectorAccess) -> AccessNeeds:
     found = [access.analyse(access.widest >> k) for k in range(access.widest.bit_length() - 1)]
     widths = tuple(needs for pattern, needs in found if pattern is Pattern.CONSECUTIVE)
-    return AccessNeeds(access.tensor, widths, () if widths or not found else found[0][1])
+    return AccessNeeds(access.memory, widths, () if widths or not found else found[0][1])
 
 
 @dataclass(frozen=True)

@@ -40,7 +40,7 @@ def without_literals(fusion: Fusion) -> tuple[Fusion, list[Any]]:
 
     for operation in fusion.operations:
         outputs = tuple(Tensor(y.domain, y.dtype, fusion.names[y]) for y in operation.outputs)
-        kept = _special_exponent(operation)
+        kept = special_exponent(operation)
         operands = tuple(x if k == kept else operand(x) for k, x in enumerate(operation.operands))
         define(replace(operation, outputs=outputs, operands=operands))
         renewed |= zip(map(id, operation.outputs), outputs, strict=True)
@@ -48,7 +48,7 @@ def without_literals(fusion: Fusion) -> tuple[Fusion, list[Any]]:
     return Fusion([*fusion.inputs, *numbers], results, facts=fusion.facts), [*numbers.values()]
 
 
-def _special_exponent(operation: Operation) -> int | None:
+def special_exponent(operation: Operation) -> int | None:
     """The position of an operand that must stay a literal."""
     if isinstance(operation, Elementwise) and operation.function in ("power", "float_power"):
         exponent = operation.operands[1]

@@ -76,9 +76,10 @@ class Call:
     the lists below, are in the order of a walk through the outlines.
     """
 
-    __slots__ = ("numbers", "objects", "outlines", "values")
+    __slots__ = ("addresses", "numbers", "objects", "outlines", "values")
     values: Sequence[Any]
     outlines: tuple[Outline, ...]
+    addresses: list[int]
     numbers: list[Any]
     objects: list[Any]
 
@@ -86,6 +87,11 @@ class Call:
     def readings(self) -> list[Any]:
         found = (getattr(outline, "reading", outline) for outline, _ in self._walk())
         return [reading for reading in found if type(reading) is tuple]
+
+    @property
+    def originals(self) -> list[Any]:
+        """What was passed for each of the readings."""
+        return [value for outline, value in self._walk() if type(outline) in (tuple, Listed)]
 
     @property
     def lists(self) -> list[list[Any]]:

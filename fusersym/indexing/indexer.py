@@ -1,7 +1,9 @@
 """Every formula of a schedule: launch dimensions, addresses, guards and allocations."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from functools import cached_property
+from itertools import count
 
 from sympy import S, Symbol
 
@@ -12,9 +14,9 @@ from fusersym.indexing import guards
 from fusersym.indexing.addresses import Lookup, global_address
 from fusersym.indexing.last_blocks import last_blocks
 from fusersym.indexing.recipes import Recipe
-from fusersym.indexing.sites import Element, Site
+from fusersym.indexing.sites import Element, LoadedIndex, Site
 from fusersym.indexing.storage import Storage, storage_of
-from fusersym.ir import BLOCK_TYPES, THREAD_TYPES, MemoryType, ParallelType, Tensor
+from fusersym.ir import BLOCK_TYPES, THREAD_TYPES, MemoryType, ParallelType, Take, Tensor
 from fusersym.schedule import Schedule
 from fusersym.symbolic import Condition, Context, Expr, Max, all_of, equal, formula
 
@@ -28,6 +30,7 @@ class Indexer:
         dimensions: how many blocks or threads there are of each type in use.
         hardware: the index of each of those.
         sites: where each computed tensor is computed. Siblings have the same site.
+        loaded: the variables whose values are elements of tensors.
     """
 
     def __init__(
@@ -57,12 +60,20 @@ class Indexer:
         self._extra = {
             last_block.ticket: last_block.count for last_block in self.last_blocks.values()
         }
-        for ticket, count in self._extra.items():
-            launch = launch.within(ticket, S.Zero, count)
+        for ticket, blocks in self._extra.items():
+            launch = launch.within(ticket, S.Zero, blocks)
         self._contexts: dict[tuple[Symbol, ...], Context] = {(): launch}
         self.sites: dict[Tensor, Site] = {}
+        self.loaded: dict[Symbol, LoadedIndex] = {}
+        self._recipes: dict[Site, Recipe] = {}
+        names = (self.loops.fresh_symbol(f"v{n}") for n in count())
         for operation in self.fusion.operations:
-            self.sites |= dict.fromkeys(operation.outputs, self._site(operation.outputs[0]))
+            site = self._site(operation.outputs[0])
+            if any(isinstance(x, Take) for x in getattr(operation, "body", (operation,))):
+                recipe = Recipe.of(site, operation, names)
+                self._recipes[site := replace(site, context=recipe.context)] = recipe
+                self.loaded |= recipe.indices
+            self.sites |= dict.fromkeys(operation.outputs, site)
         self._lookups: dict[tuple[Site, Element], tuple[Expr, ...]] = {}
 
     @cached_property
@@ -75,12 +86,15 @@ class Indexer:
     @cached_property
     def everywhere(self) -> Context:
         """Knows the range of every variable."""
-        return self.context(self.extents)
+        context = self.context(self.extents)
+        for symbol, index in self.loaded.items():
+            context = context.within(symbol, S.Zero, index.extent)
+        return context
 
     @property
     def variables(self) -> dict[Symbol, Expr]:
-        """The extent of each loop variable, each ticket and each extra variable."""
-        return self.ranges | self._extra
+        """The extent of each loop variable, ticket, extra variable and loaded index."""
+        return self.ranges | self._extra | {i: x.extent for i, x in self.loaded.items()}
 
     def extra_variable(self, name: str, extent: Expr) -> Expr:
         """The variable of a loop that lowering adds."""
@@ -110,7 +124,10 @@ class Indexer:
     def recipes(self) -> dict[Site, Recipe]:
         """What each site reads and evaluates for one element."""
         sites = dict.fromkeys(self.sites.values())
-        return {site: Recipe.of(site, self.fusion.definition(site.tensor)) for site in sites}
+        return {
+            x: self._recipes.get(x) or Recipe.of(x, self.fusion.definition(x.tensor), iter(()))
+            for x in sites
+        }
 
     def reads(self, tensor: Tensor) -> list[tuple[Site, Element]]:
         """Each element of a tensor that is read, and where."""
@@ -119,7 +136,8 @@ class Indexer:
 
     def output_address(self, site: Site) -> Expr:
         """Siblings have one shape, and so one address."""
-        return global_address(self.fusion, site.element(site.domain.shown), site)
+        place = self._recipes[site].steps[-1].place if site in self._recipes else None
+        return global_address(self.fusion, place or site.element(site.domain.shown), site)
 
     def write_address(self, tensor: Tensor) -> Expr:
         return self.storage[tensor].address(self.sites[tensor].leaves)

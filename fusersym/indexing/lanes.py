@@ -1,5 +1,6 @@
 """How an address changes from one vector lane to the next."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
 from math import gcd
@@ -22,17 +23,22 @@ class Lanes:
     """Classifies indices over groups of ``width`` values of ``lane``.
 
     A verdict holds if the conditions in ``needs`` do: those are divisibilities of sizes and
-    strides that the context cannot prove. ``varying`` holds every loop variable.
+    strides that the context cannot prove. ``varying`` holds every loop variable, and
+    ``loaded`` the coordinates of the element that each loaded index is.
     """
 
     lane: Symbol
     width: int
     context: Context
     varying: frozenset[Symbol]
+    loaded: Mapping[Symbol, Sequence[Expr]] = field(default_factory=dict)
     needs: dict[Condition, None] = field(default_factory=dict)
 
     def pattern(self, index: Expr) -> Pattern:
-        if self.lane not in index.free_symbols:
+        if index in self.loaded:
+            is_uniform = all(self.pattern(i) is Pattern.UNIFORM for i in self.loaded[index])
+            return Pattern.UNIFORM if is_uniform else Pattern.SCATTERED
+        if index.free_symbols.isdisjoint((self.lane, *self.loaded)):
             return Pattern.UNIFORM
         if index == self.lane:
             return Pattern.CONSECUTIVE

@@ -1,16 +1,17 @@
 """Which elements of its producers a tensor needs for one of its own."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
-from sympy import S
+from sympy import S, Symbol
 
 from fusersym.errors import ScheduleError
 from fusersym.indexing.guards import validity
-from fusersym.indexing.sites import Element, Site, backward
-from fusersym.ir import Composite, Operation, Rearrange, Remap, Tensor
+from fusersym.indexing.sites import Element, LoadedIndex, Site, backward
+from fusersym.ir import Composite, IterDomain, Operation, Put, Rearrange, Remap, Take, Tensor
+from fusersym.ir.indexed import loaded
 from fusersym.ir.remap import coordinate
 from fusersym.symbolic import Condition, Context, Expr, all_of, conjuncts, negate
 from fusersym.symbolic.bridge import read
@@ -26,43 +27,80 @@ _SEVERAL = 4
 class Evaluation:
     """``result`` is the operation applied to ``operands``, which has None for a number.
 
-    A remap takes the first operand whose choice holds.
+    A remap takes the first operand whose choice holds. A `Put` writes it to the ``place``.
     """
 
     operation: Operation
     result: Element
     operands: tuple[Element | None, ...]
     choices: tuple[Condition, ...] = ()
+    place: Element | None = None
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """Read ``loads`` from memory, then evaluate ``steps``. The last is the site's own."""
+    """Read ``loads`` from memory, then evaluate ``steps``. The last is the site's own.
+
+    Formulas may use the ``indices``, whose ranges the ``context`` knows.
+    """
 
     loads: tuple[Element, ...]
     steps: tuple[Evaluation, ...]
+    indices: Mapping[Symbol, LoadedIndex]
+    context: Context
 
     @classmethod
-    def of(cls, site: Site, operation: Operation) -> Self:
+    def of(cls, site: Site, operation: Operation, names: Iterator[Symbol]) -> Self:
+        """`names` gives a symbol for each index that is loaded."""
         *inner, last = operation.body if isinstance(operation, Composite) else (operation,)
-        own = site.element(site.roots)
-        steps = [_step(last, own, own, site.context)]
+        loader, steps = _Loader(site.context, names), list[Evaluation]()
         needed: dict[Tensor, dict[Element, None]] = defaultdict(dict)
 
-        def request(step: Evaluation) -> None:
-            for element in step.operands:
+        def request(operation: Operation, result: Element, roots: Element) -> None:
+            if isinstance(operation, Take):
+                steps.append(loader.step(operation, result))
+            else:
+                steps.append(_step(operation, result, roots, loader.context))
+            for element in steps[-1].operands:
                 if element is not None:
                     needed[element.tensor][element] = None
 
-        request(steps[0])
+        request(last, site.element(site.roots), site.element(site.roots))
         for operation in reversed(inner):
             for element in needed.pop(operation.outputs[0], ()):
                 roots = _at_roots(operation, element)
-                shortened = tuple(_shortened(i, site.context) for i in roots.coordinates)
-                roots = replace(roots, coordinates=shortened)
-                steps.append(_step(operation, element, roots, site.context))
-                request(steps[-1])
-        return cls(tuple(x for found in needed.values() for x in found), tuple(reversed(steps)))
+                shortened = tuple(_shortened(i, loader.context) for i in roots.coordinates)
+                request(operation, element, replace(roots, coordinates=shortened))
+        loads = tuple(x for found in needed.values() for x in found)
+        indices = {symbol: index for index, symbol in loader.symbols.items()}
+        return cls(loads, tuple(reversed(steps)), indices, loader.context)
+
+
+class _Loader:
+    """Gives each index that a site loads a symbol."""
+
+    def __init__(self, context: Context, names: Iterator[Symbol]) -> None:
+        self.context, self._names, self.symbols = context, names, dict[LoadedIndex, Symbol]()
+
+    def step(self, take: Take, result: Element) -> Evaluation:
+        at = {coordinate(k): index for k, index in enumerate(result.coordinates)}
+        operands: list[Any] = []
+        for k, (operand, source) in enumerate(zip(take.operands, take.sources, strict=True)):
+            is_tensor = isinstance(operand, Tensor)
+            operands.append(_read(operand, source.coordinates, result, at) if is_tensor else None)
+            if k < len(take.indices):
+                extent = take.indexed.extents[take.indices[k].axis]
+                at[loaded(k)] = self._symbol(
+                    LoadedIndex(operands[k], extent, take.indices[k].wraps)
+                )
+        place = _read(take.target, take.place, result, at) if isinstance(take, Put) else None
+        return Evaluation(take, result, tuple(operands), place=place)
+
+    def _symbol(self, index: LoadedIndex) -> Symbol:
+        if index not in self.symbols:
+            self.symbols[index] = next(self._names)
+            self.context = self.context.within(self.symbols[index], S.Zero, index.extent)
+        return self.symbols[index]
 
 
 def _shortened(index: Expr, context: Context) -> Expr:
@@ -127,21 +165,31 @@ def _remapped(
     One that is read in place is in bounds anyway. It takes no more conditions once it has several,
     or each of a long run of assignments would have to test all the later ones.
     """
-    shape = operation.outputs[0].extents
+    axes = _axes(result)
     for k, (operand, source) in enumerate(zip(operation.operands, operation.sources, strict=True)):
         if not isinstance(operand, Tensor):
             yield None
             continue
-        same = {(coordinate(j), size): result.axes[j] for j, size in enumerate(shape)}
-        pairs = list(zip(source.coordinates, operand.extents, strict=True))
-        in_place = all(size == 1 or (index, size) in same for index, size in pairs)
+        pairs = zip(source.coordinates, operand.extents, strict=True)
+        in_place = all(size == 1 or (index, size) in axes for index, size in pairs)
         valid = result.valid
         if not (in_place and len(conjuncts(valid)) >= _SEVERAL and k == len(choices) - 1):
             unchosen = map(negate, choices[operation.rivals(k)])
             valid = context.simplify(all_of(valid, choices[k], *unchosen))
-        coordinates = (S.Zero if size == 1 else index.xreplace(at) for index, size in pairs)
-        axes = (None if size == 1 else same.get((index, size)) for index, size in pairs)
-        yield _masked(Element(operand, tuple(coordinates), tuple(axes), valid))
+        yield _read(operand, source.coordinates, replace(result, valid=valid), at)
+
+
+def _axes(result: Element) -> dict[tuple[Expr, Expr], IterDomain | None]:
+    """The site's axis for each coordinate of a remap's output, with its size."""
+    return {(coordinate(k), n): result.axes[k] for k, n in enumerate(result.tensor.extents)}
+
+
+def _read(tensor: Any, place: Sequence[Expr], result: Element, at: dict[Expr, Expr]) -> Element:
+    """The element at a remap's coordinates, given what they stand for."""
+    pairs, same = list(zip(place, tensor.extents, strict=True)), _axes(result)
+    coordinates = (S.Zero if size == 1 else index.xreplace(at) for index, size in pairs)
+    axes = (None if size == 1 else same.get((index, size)) for index, size in pairs)
+    return _masked(Element(tensor, tuple(coordinates), tuple(axes), result.valid))
 
 
 def _masked(element: Element) -> Element:

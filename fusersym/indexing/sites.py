@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
+from typing import NamedTuple
 
 from sympy import S, true
 
@@ -35,6 +36,20 @@ class Element:
     coordinates: tuple[Expr, ...]
     axes: tuple[IterDomain | None, ...]
     valid: Condition = true
+
+
+class LoadedIndex(NamedTuple):
+    """A variable in ``range(extent)`` whose value is an element. If it ``wraps``, -1 is the last."""
+
+    element: Element
+    extent: Expr
+    wraps: bool
+
+    @property
+    def position(self) -> Expr:
+        """The element's row-major number. Iterations that agree in it have the same value."""
+        pairs = zip(self.element.coordinates, self.element.tensor.extents, strict=True)
+        return reduce(lambda number, pair: number * pair[1] + pair[0], pairs, S.Zero)
 
 
 @dataclass(frozen=True, eq=False)

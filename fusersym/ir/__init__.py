@@ -14,6 +14,7 @@ from fusersym.ir.domain import TensorDomain
 from fusersym.ir.dtypes import DType, compute_type
 from fusersym.ir.folds import Fold
 from fusersym.ir.fusion import Fusion, TensorRef
+from fusersym.ir.indexed import Assign, Index, Patch, Put, Scatter, Take
 from fusersym.ir.operations import (
     ARange,
     Broadcast,
@@ -25,7 +26,7 @@ from fusersym.ir.operations import (
     Rearrange,
     Unpack,
 )
-from fusersym.ir.reduction import Reduction
+from fusersym.ir.reduction import Product, Reduction, Scan
 from fusersym.ir.remap import Remap, Source
 from fusersym.ir.scalar import Scalar
 from fusersym.ir.swizzle import Swizzle, SwizzleMode, SwizzleType

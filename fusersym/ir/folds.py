@@ -47,16 +47,33 @@ class Fold:
         return replace(self, step=self.merge, operands=types, count=None)
 
 
-def ufunc_fold(ufunc: np.ufunc, identity: np.generic) -> Fold:
+def ufunc_fold(ufunc: np.ufunc, identity: np.generic, *, in_order: bool = False) -> Fold:
     """A float product is kept in float64. No order of multiplication rounds less often, and
     partial products near 1 all round one way."""
     is_product = ufunc is np.multiply and identity.dtype.kind == "f"
     wide = np.dtype(np.float64) if is_product else None
-    function = _IGNORING_SIGNED_ZEROS.get(ufunc, ufunc.__name__)
+    function = ufunc.__name__ if in_order else _IGNORING_SIGNED_ZEROS.get(ufunc, ufunc.__name__)
     operands = Part("state", 0), Part("taken", 0).astype(wide or identity.dtype)
     step = Update(ufunc.__name__, (Computed(function, operands),))
     sums = (0,) if ufunc is np.add else ()
     return Fold((identity,), step, step, (identity.dtype,), sums, precision=wide)
+
+
+def extreme_fold(name: str, worst: np.generic) -> Fold:
+    """``argmax`` or ``argmin``: a value and its position. A NaN wins, and of equals the first."""
+    (value, position), (other, its) = ([Part(of, k) for k in (0, 1)] for of in ("state", "taken"))
+    is_better = holds("greater" if name == "argmax" else "less", other, value)
+    is_equal = holds("equal", other, value)
+    if worst.dtype.kind == "f":
+        is_nan = holds("isnan", other)
+        is_better = holds("logical_or", is_better, holds("greater", is_nan, holds("isnan", value)))
+        is_equal = holds(
+            "logical_or", is_equal, holds("logical_and", is_nan, holds("isnan", value))
+        )
+    is_first = holds("logical_and", is_equal, holds("less", its, position))
+    wins = Named("wins", holds("logical_or", is_better, is_first))
+    step = Update(name, (where(wins, other, value), where(wins, its, position)), (wins,))
+    return Fold((worst, np.int64(2**63 - 1)), step, step, (worst.dtype, np.dtype(np.int64)))
 
 
 #: The sum of the products of two operands, which tensor cores can run.

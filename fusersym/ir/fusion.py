@@ -15,6 +15,7 @@ from fusersym.ir import limits
 from fusersym.ir.axis import IterDomain
 from fusersym.ir.domain import TensorDomain
 from fusersym.ir.facts import strongest
+from fusersym.ir.indexed import Put
 from fusersym.ir.operations import UNNUMBERED, Random, copy_into, define
 from fusersym.ir.scalar import Scalar
 from fusersym.ir.tensor import Operation, Tensor
@@ -117,6 +118,16 @@ class Fusion:
 
     def is_output(self, tensor: Tensor) -> bool:
         return tensor in self._outputs
+
+    def memory_of(self, tensor: Tensor) -> Tensor:
+        """The input that an output is written into, or else the tensor itself."""
+        operation = self._definitions.get(tensor)
+        return operation.core.target if operation and isinstance(operation.core, Put) else tensor
+
+    @cached_property
+    def new_outputs(self) -> tuple[Tensor, ...]:
+        """The outputs that need memory of their own."""
+        return tuple(y for y in self.outputs if self.memory_of(y) is y)
 
     def definition(self, tensor: TensorRef) -> Operation:
         """The operation that computes a tensor other than an input."""

@@ -1,6 +1,9 @@
 """All that a kernel may depend on in an array: everything but its address and its values."""
 
 from dataclasses import dataclass
+from functools import cached_property
+from types import SimpleNamespace
+from typing import Any
 
 import numpy as np
 
@@ -9,6 +12,8 @@ from fusersym.ir import DType
 #: The widest access, in bytes. No kernel can use a better alignment.
 MAX_ALIGNMENT = 16
 BYTE = np.dtype(np.uint8)
+#: Added to offsets, so that they make addresses which are not null.
+_FAR = 1 << 56
 
 
 @dataclass(frozen=True)
@@ -47,6 +52,16 @@ class Layout:
         return tuple(flags[::-1])
 
     @property
+    def is_nested(self) -> bool:
+        """Whether each stride steps over all the smaller ones, so that no two elements meet."""
+        reach = 0
+        for stride, size in sorted(zip(map(abs, self.strides), self.shape, strict=True)):
+            if size > 1 and stride <= reach:
+                return self.empty
+            reach += stride * (size - 1)
+        return True
+
+    @cached_property
     def span(self) -> range:
         """The bytes from the lowest element to the highest, as offsets from element 0."""
         reach = [(n - 1) * stride for n, stride in zip(self.shape, self.strides, strict=True)]
@@ -61,3 +76,31 @@ def dense_strides(shape: tuple[int, ...]) -> tuple[int, ...]:
         strides.append(step)
         step *= max(size, 1)
     return tuple(reversed(strides))
+
+
+def array_at(address: int, layout: Layout) -> np.ndarray[Any, Any]:
+    """A NumPy array over memory that something else owns."""
+    size = layout.dtype.itemsize
+    interface = {
+        "data": (address, False),
+        "shape": layout.shape,
+        "strides": tuple(stride * size for stride in layout.strides),
+        "typestr": f"V{size}",
+        "version": 3,
+    }
+    return np.asarray(SimpleNamespace(__array_interface__=interface)).view(layout.dtype)
+
+
+def overlap(first: tuple[int, Layout], second: tuple[int, Layout]) -> bool:
+    """Whether arrays at these addresses may share a byte. No memory is read."""
+    (a, ours), (b, theirs) = first, second
+    if ours.empty or theirs.empty:
+        return False
+    if a + ours.span.stop <= b + theirs.span.start or b + theirs.span.stop <= a + ours.span.start:
+        return False
+    try:
+        return np.shares_memory(
+            array_at(_FAR + a, ours), array_at(_FAR + b, theirs), max_work=10_000
+        )  # type: ignore[arg-type]
+    except np.exceptions.TooHardError:
+        return True

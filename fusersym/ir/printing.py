@@ -7,8 +7,9 @@ from sympy import true
 from fusersym.attaching import attach
 from fusersym.ir.composite import Composite
 from fusersym.ir.fusion import Fusion
+from fusersym.ir.indexed import Put, Take
 from fusersym.ir.operations import Broadcast, Elementwise, Expand, LoadStore, Rearrange
-from fusersym.ir.reduction import Reduction
+from fusersym.ir.reduction import Reduction, Scan
 from fusersym.ir.remap import Remap, Source
 from fusersym.ir.scalar import Scalar
 from fusersym.ir.tensor import Operand, Operation, Tensor
@@ -62,6 +63,16 @@ def _call(operation: Operation, names: Mapping[Tensor, str]) -> str:
             return f"{function}({operands[0]}, [{_shape(output)}])"
         case LoadStore(instruction=instruction):
             return f"copy({operands[0]}, instruction={instruction!r})"
+        case Take(function=function, sources=sources):
+            *indices, value = map(_choice, operands, sources)
+            if isinstance(operation, Put):
+                place = _choice(_operand(operation.target, names), Source(operation.place))
+                value = ", ".join(filter(None, (place, value, operation.combine)))
+            return (
+                f"{function}({', '.join([value, *(f'v{k}={x}' for k, x in enumerate(indices))])})"
+            )
+        case Scan(fold=fold, axis=axis):
+            return f"{fold.step.name}.accumulate({', '.join(operands)}, axis={axis})"
         case Remap(function=function, sources=sources):
             return f"{function}({' else '.join(map(_choice, operands, sources))})"
         case Reduction():

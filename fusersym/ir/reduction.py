@@ -1,7 +1,9 @@
-"""Operations that fold axes away."""
+"""Operations that fold along axes."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+
+import numpy as np
 
 from fusersym.ir.composite import Composite
 from fusersym.ir.folds import Fold
@@ -43,3 +45,23 @@ class Reduction(Operation):
         if isinstance(whole, Composite):
             first = replace(whole, outputs=partials, body=(*whole.body[:-1], first))
         return [first, Reduction(whole.outputs, partials, tuple(f.merging for f in self.folds))]
+
+
+@dataclass(frozen=True, eq=False)
+class Scan(Operation):
+    """Folds along an axis in order, and keeps each partial result. The fold need not commute.
+
+    Each line's state begins as ``start``, which may be no identity. The outputs are siblings.
+    """
+
+    fold: Fold
+    axis: int
+    start: tuple[np.generic, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Product(Operation):
+    """``[batch, M, K] @ [batch, K, N]``, by BLAS or cuBLAS. No schedule can run it."""
+
+    def placement(self, producer: Tensor) -> Placement:
+        return None, None, None

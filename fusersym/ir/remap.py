@@ -1,9 +1,10 @@
 """Operations that only move elements: one class, and a coordinate formula for each."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from sympy import Dummy, Symbol, true
+from sympy import Dummy, S, Symbol, true
 
 from fusersym.ir.tensor import Operation, Placement, Reach, Tensor
 from fusersym.symbolic import Condition, Expr
@@ -12,6 +13,11 @@ from fusersym.symbolic import Condition, Expr
 def coordinate(axis: int) -> Symbol:
     """Stands, in a `Source`, for the index along one axis of the output."""
     return Dummy(f"c{axis}", dummy_index=axis, integer=True)
+
+
+def coordinates(shape: Sequence[Expr]) -> list[Expr]:
+    """The index of an element of an output of this shape."""
+    return [S.Zero if size == 1 else coordinate(k) for k, size in enumerate(shape)]
 
 
 @dataclass(frozen=True)

@@ -83,9 +83,11 @@ class Tensor(NDArrayOperatorsMixin, Derived):
             """What ``isinstance`` tries after the real type. A trace must take NumPy's branch."""
             return np.ndarray if self._traced else type(self)
 
-    def __repr__(self) -> str:
+    def _outline(self) -> str:
         shape = ", ".join(formula(size) for size in self.extents)
         return f"{self.name or 'tensor'}: {self.dtype}[{shape}]"
+
+    __repr__ = _outline
 
 
 def checked_name(name: str) -> str:

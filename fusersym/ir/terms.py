@@ -33,6 +33,18 @@ class Part(Term):
 
 
 @dataclass(frozen=True)
+class Constant(Term):
+    """A number, by its bytes, so that a NaN is equal to itself and 0.0 is not to -0.0."""
+
+    bits: bytes
+    dtype: DType
+
+    @property
+    def value(self) -> np.generic:
+        return np.frombuffer(self.bits, self.dtype)[0]
+
+
+@dataclass(frozen=True)
 class Computed(Term):
     """An elementwise function. Without a ``dtype``, it has that of its last term."""
 

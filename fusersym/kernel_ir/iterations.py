@@ -21,17 +21,19 @@ from fusersym.kernel_ir.nodes import (
     For,
     If,
     Let,
+    LetLoaded,
     Maybe,
     Program,
     Statement,
     Ticket,
 )
 from fusersym.kernel_ir.walks import Touch, touches, written_out
-from fusersym.symbolic import Condition, Expr, less, negate
+from fusersym.symbolic import Condition, Expr, Mod, less, negate
 from fusersym.symbolic.evaluation import value_of
 
 MAX_ITERATIONS = 20_000_000
 ACCESS = np.dtype([("offset", np.int64), ("write", np.bool_), *((n, np.int32) for n in HARDWARE)])
+_PRIME = 1_000_003
 _LANE = Dummy("lane", integer=True)
 
 
@@ -44,6 +46,7 @@ class IterationSpace:
         conditions: one for each branch taken.
         otherwise: those of the conditions that stand for an ``else``.
         tickets: those that the block holds, each with its value if blocks arrive as launched.
+        loaded: the extent and the position of each index that it has loaded.
         names: what each of the program's names for a subexpression stands for.
         time: orders the iterations of one thread, across all statements. ``(2, i, 0)`` is the
             first statement in step ``i`` of a loop, which is itself the third statement. The
@@ -60,6 +63,7 @@ class IterationSpace:
     time: tuple[Expr, ...] = ()
     at_once: tuple[Symbol, ...] = ()
     is_certain: bool = True
+    loaded: Mapping[Symbol, tuple[Expr, Expr]] = field(default_factory=dict)
 
     def written_out(self, formula: Any) -> Any:
         """A formula of the program without its names, and with ordinary divisions."""
@@ -82,11 +86,12 @@ class IterationSpace:
     def at(self, sizes: Mapping[Symbol, int]) -> "Iterations":
         """The iterations at these sizes. Each condition drops some as early as it can."""
         found, pending = Iterations(sizes), list(self.conditions)
+        numbers = {**self.tickets, **{i: scattered(*x) for i, x in self.loaded.items()}}
         for variable, extent in self.loops.items():
             found = found.loop(variable, extent)
-            for ticket, number in self.tickets.items():
-                if ticket not in found.values and number.free_symbols <= found.values.keys():
-                    found = found.let(ticket, number)
+            for name, number in numbers.items():
+                if name not in found.values and number.free_symbols <= found.values.keys():
+                    found = found.let(name, number)
             for condition in [c for c in pending if c.free_symbols <= found.values.keys()]:
                 pending.remove(condition)
                 found = found.where(condition)
@@ -144,6 +149,11 @@ class Iterations:
         return Iterations(values, (int(holds.sum()),))
 
 
+def scattered(extent: Expr, position: Expr) -> Expr:
+    """What a loaded index is taken to be where there is no data: far from its neighbours."""
+    return Mod(_PRIME * position, extent)
+
+
 def launch_space(program: Program) -> IterationSpace:
     """Every thread of every block."""
     space = IterationSpace(dict(zip(program.hardware, program.grid + program.block, strict=True)))
@@ -167,6 +177,9 @@ def _statements(
         match statement:
             case Let():
                 space = space.naming(statement)
+            case LetLoaded(symbol, _, extent, _, position):
+                found = space.written_out(extent), space.written_out(position)
+                space = replace(space, loaded={**space.loaded, symbol: found})
             case Ticket(ticket, in_order=in_order):
                 space = replace(space, tickets={**space.tickets, ticket: in_order})
             case For(variable, extent, body):

@@ -150,10 +150,39 @@ class Let:
 
 
 @dataclass(frozen=True)
+class LetLoaded:
+    """Names an int64 ``value`` as an index in ``range(extent)``, for the rest of the block.
+
+    If it ``wraps``, a negative one counts from the end. Any other that is out of range becomes the
+    last. Iterations with the same ``position`` have the same value.
+    """
+
+    symbol: Symbol
+    value: Value
+    extent: Expr
+    wraps: bool
+    position: Expr
+
+
+@dataclass(frozen=True)
 class Store:
     buffer: Buffer
     index: Expr
     value: Value
+
+
+@dataclass(frozen=True)
+class Atomic:
+    """``buffer[index] = function(buffer[index], value)``, with no other thread's in between.
+
+    The value is the last of the ``operands``. Where one before it is false, nothing is done. The
+    function is a ufunc, or "assign".
+    """
+
+    buffer: Buffer
+    index: Expr
+    function: str
+    operands: tuple[Value, ...]
 
 
 @dataclass(frozen=True)
@@ -331,6 +360,8 @@ Statement = (
     | MatrixMultiply
     | Allocate
     | Let
+    | LetLoaded
+    | Atomic
     | Store
     | VectorLoad
     | VectorStore

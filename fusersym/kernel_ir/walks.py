@@ -11,6 +11,7 @@ from fusersym.kernel_ir.nodes import (
     Access,
     Accumulate,
     AsyncCopy,
+    Atomic,
     Block,
     Buffer,
     Convert,
@@ -18,6 +19,7 @@ from fusersym.kernel_ir.nodes import (
     For,
     If,
     Let,
+    LetLoaded,
     Load,
     MatrixLoad,
     MatrixMultiply,
@@ -69,10 +71,14 @@ def values(value: Value) -> Iterator[Value]:
 
 
 def values_in(block: Block) -> Iterator[Value]:
-    """All that a block computes in order to store it, or to fold it in."""
-    for statement in find(block, Store | Accumulate):
-        for whole in (statement.value,) if isinstance(statement, Store) else statement.operands:
-            yield from values(whole)
+    """All that a block computes in order to store it, fold it in or index by it."""
+    for statement in find(block, Store | Atomic | LetLoaded | Accumulate):
+        yield from _values_of(statement)
+
+
+def _values_of(statement: Any) -> Iterator[Value]:
+    wholes = statement.operands if isinstance(statement, Accumulate | Atomic) else [statement.value]
+    return (value for whole in wholes for value in values(whole))
 
 
 class Touch(NamedTuple):
@@ -87,12 +93,12 @@ class Touch(NamedTuple):
 def touches(statement: Statement) -> Iterator[Touch]:
     """The memory accesses of the statement itself, not of its blocks, reads first."""
     match statement:
-        case Store(value=value) | Exchange(value=value):
-            loads = dict.fromkeys(v for v in values(value) if isinstance(v, Load))
+        case Store() | Atomic() | Exchange() | LetLoaded():
+            loads = dict.fromkeys(v for v in _values_of(statement) if isinstance(v, Load))
             yield from (Touch(load.buffer, load.index) for load in loads)
-            if isinstance(statement, Store):
+            if isinstance(statement, Store | Atomic):
                 yield Touch(statement.buffer, statement.index, writes=True)
-            else:
+            elif isinstance(statement, Exchange):
                 yield Touch(statement.target, S.Zero, writes=True)
         case Accumulate(move, _, state, totals, operands):
             kept = totals if move == "clear" else state + totals
@@ -151,7 +157,7 @@ def symbols_used(block: Block) -> set[Symbol]:
 
 def symbols_defined(block: Block) -> set[Symbol]:
     """The variables of a block's loops, and the names that it gives."""
-    found = find(block, For | Let | Ticket)
+    found = find(block, For | Let | LetLoaded | Ticket)
     return {x.variable if isinstance(x, For) else x.symbol for x in found}
 
 
@@ -185,7 +191,7 @@ def written_out(formula: Any, names: Mapping[Symbol, Expr]) -> Any:
 
 
 #: The fields that hold a block or no formula, or that define a symbol and do not use it.
-_DECLARED = {"body", "otherwise", "variable", "symbol", "scalar", "fold", "in_order"}
+_DECLARED = {"body", "otherwise", "variable", "symbol", "scalar", "fold", "in_order", "position"}
 
 
 def _parts(node: Any) -> Iterator[tuple[str, Any]]:

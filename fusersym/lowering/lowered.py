@@ -83,9 +83,10 @@ class Lowered:
 
     @property
     def ranges(self) -> dict[str, tuple[Any, Any]]:
-        """The half-open range of each loop variable and stride, as ``simplify`` takes them."""
-        tickets = {x.ticket: x.count for x in self.indexer.last_blocks.values()}
-        loops = {i.name: (0, extent) for i, extent in (self.indexer.ranges | tickets).items()}
+        """The half-open range of each variable and stride, as ``simplify`` takes them."""
+        others = {x.ticket: x.count for x in self.indexer.last_blocks.values()}
+        others |= {i: x.extent for i, x in self.indexer.loaded.items()}
+        loops = {i.name: (0, extent) for i, extent in (self.indexer.ranges | others).items()}
         strides = sorted(stride.name for stride in self.schedule.fusion.stride_symbols)
         return {**loops, **dict.fromkeys(strides, (None, None))}
 

@@ -92,7 +92,7 @@ def build(indexer: Indexer, buffers: Buffers) -> tuple[Program, tuple[Expr, ...]
     body, derived = arithmetic.hoist_to_host(body, varying, arithmetic.fresh_symbols("n", symbols))
     body = arithmetic.name_shared(body, varying, arithmetic.fresh_symbols("u", symbols))
     program = Program(
-        buffers=tuple(buffers.external.values()),
+        buffers=tuple(dict.fromkeys(buffers.external.values())),
         arguments=tuple(dict.fromkeys(x for x in values_in(body) if isinstance(x, Argument))),
         sizes=tuple(sorted(symbols - varying, key=str)),
         derived=derived,

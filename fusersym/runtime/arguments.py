@@ -1,7 +1,7 @@
 """The arguments of one call, split into what picks its launches and what they are given."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,7 @@ from fusersym.frontend.outlines import (
     is_own_key,
 )
 from fusersym.frontend.state.trust import is_users
+from fusersym.frontend.tracing.sharing import Shared
 from fusersym.ir.limits import NESTING
 from fusersym.runtime.libraries import NUMPY, library_of, reader_of
 
@@ -27,12 +28,12 @@ from fusersym.runtime.libraries import NUMPY, library_of, reader_of
 class Arguments(Call):
     """A call with its ``arrays`` read, and their ``addresses``."""
 
-    __slots__ = ("_containers", "addresses", "arrays")
+    __slots__ = ("_containers", "arrays")
 
     def __init__(self, values: Sequence[Any]) -> None:
         self.values = values
         self.arrays: list[Any] = []
-        self.addresses: list[int] = []
+        self.addresses = []
         self.numbers = []
         self.objects = []
         self._containers: dict[int, Repeat] = {}
@@ -46,6 +47,12 @@ class Arguments(Call):
             else:
                 outlines.append(self._outline(value))
         self.outlines = tuple(outlines)
+
+    def add(self, groups: Iterable[Shared]) -> None:
+        """One more array for each group of those that overlap, with all of their memory."""
+        for slots, offsets, _ in groups:
+            self.arrays.append(self.arrays[slots[0]])
+            self.addresses.append(self.addresses[slots[0]] - offsets[0])
 
     def _outline(self, value: Any, depth: int = 0) -> Outline:
         kind = type(value)

@@ -4,26 +4,29 @@ import ctypes
 import itertools
 import math
 import sys
-from collections.abc import Callable, Iterator, Sequence
-from operator import itemgetter
+from collections.abc import Callable, Collection, Sequence
+from contextlib import nullcontext
+from operator import add, itemgetter
 from typing import Any, NamedTuple
 
 from fusersym import backends
+from fusersym.backends import blas
 from fusersym.backends.executable import Launch
 from fusersym.backends.out_of_memory import OutOfMemoryError, out_of_memory
-from fusersym.compile import Stage
+from fusersym.compile import Action, Checks, Multiply, Stage
 from fusersym.errors import LaunchError
 from fusersym.frontend.ops.host import Calculator
 from fusersym.ir import Fusion, Scalar, Tensor
 from fusersym.ir.layout import BYTE, Layout
 from fusersym.ir.sizes import Sizes, shape_of
 from fusersym.kernel_ir import Argument
-from fusersym.runtime import gpu
+from fusersym.runtime import checks, gpu
 from fusersym.runtime.arguments import Arguments
 from fusersym.runtime.libraries import NUMBA, NUMPY
 from fusersym.runtime.libraries.base import Allocator, Checker, Library
 from fusersym.runtime.placement import Constant, Placement, relocate
 from fusersym.runtime.streams import borrowing
+from fusersym.runtime.writes import Writes, written_slots
 from fusersym.symbolic.limits import brief
 
 _POISON = 0xFF  # NaN in every float type
@@ -33,30 +36,33 @@ class _Step(NamedTuple):
     """A launch, with the memory to get before it, and that to let go of once it is queued."""
 
     allocators: Sequence[Allocator]
-    launch: Launch
+    launch: Callable[..., None]
     buffers: Callable[[list[int]], Sequence[int]]
     number: int
     finished: Sequence[int]
+    scratch: int = 0
 
 
 class Plan:
-    """Allocates the outputs of ``fusion``, and fills those that are not empty by its ``stages``.
+    """Allocates the outputs of ``fusion``, and fills those that are not empty by its ``actions``.
 
     A call keeps a table of addresses: the arguments', the constants', the outputs', and then those
     of the tensors between kernels and of scratch memory. These last live from the first kernel that
     needs them to the last. Their library hands the memory out again only in the stream's order.
+    Nothing that could fail, an allocation or a check, comes after the first write to an argument.
     """
 
     def __init__(
         self,
         fusion: Fusion,
-        stages: Sequence[Stage],
+        actions: Sequence[Action],
         sizes: Sizes,
         sources: Sequence[tuple[Library, Layout]],
         placement: Placement,
         *,
         constants: Sequence[Constant] = (),
         checked: bool = False,
+        also_written: Collection[int] = (),
     ) -> None:
         if placement.gpu is not None:
             backends.require_gpu(placement.gpu)
@@ -66,33 +72,36 @@ class Plan:
         self._worker = NUMBA if self._staged else self._home
         self._constants = list(constants)  # to keep them alive
         self._fixed = [constant.address(self._gpu) for constant in constants]
-        self._shapes = [(shape_of(y, sizes), y.dtype) for y in fusion.outputs]
+        self._shapes = [(shape_of(y, sizes), y.dtype) for y in fusion.new_outputs]
         make = self._worker.temporary if self._staged else self._worker.allocator
-        self._outputs = [self._allocator(y, sizes, make) for y in fusion.outputs]
-        self._count = len(fusion.outputs)
-        self._steps = list(self._arranged(fusion, stages, sizes, placement))
+        self._outputs = [self._allocator(y, sizes, make) for y in fusion.new_outputs]
+        self._count = len(fusion.new_outputs)
+        stages = [x for x in actions if isinstance(x, Stage)]
+        self._steps = self._arranged(fusion, actions, sizes, placement)
 
         inputs = [x for x in fusion.inputs if isinstance(x, Scalar)]
-        wanted = [stage.lowered.program.arguments for stage in stages]
-        self._scalars = [(w, Calculator(inputs, [x.scalar for x in w], sizes)) for w in wanted]
-        constant = not (inputs and any(wanted))
+        self._scalars = [_scalars(stage, inputs, sizes) for stage in stages]
+        constant = not (inputs and any(stage.lowered.program.arguments for stage in stages))
         self._same_numbers = self._numbers([0] * len(inputs)) if constant else None
 
         self._moved = _arrays_to_copy(fusion, stages, [x for _, x in sources], placement)
+        targets = written_slots(fusion)
+        names = {k: fusion.names[fusion.input_tensors[k]] for k in (*targets, *also_written)}
+        self._writes = Writes(names, targets, sources, self._moved, self._gpu) if names else None
         self._check = _checker(sources)
         self._bytes = sum(len(layout.span) for _, layout in sources if not layout.empty)
         #: Gives the one stream that the arguments are ready on, if there is nothing more to do.
         self._only_stream: Callable[[], int] | None = None
         if len(set(libraries)) == 1 and not (
-            self._moved or self._staged or self._home.checks_results
+            self._moved or self._staged or self._home.checks_results or self._writes
         ):
             self._only_stream = int if self._gpu is None else self._home.current_stream(self._gpu)
         #: The commonest call needs no table: it is one kernel, from the arguments to one output.
         self._simplest: tuple[Allocator, Callable[..., None]] | None = None
-        if len(stages) == self._count == 1 and not (constants or self._steps[0].allocators):
+        if len(actions) == self._count == 1 and not (constants or self._steps[0].allocators):
             in_order = [*map(id, fusion.input_tensors + fusion.outputs)]
-            if [*map(id, stages[0].tensors)] == in_order:
-                self._simplest = self._outputs[0], self._steps[0].launch.__call__
+            if stages and [*map(id, stages[0].tensors)] == in_order and not any(stages[0].offsets):
+                self._simplest = self._outputs[0], self._steps[0].launch
 
     def _allocator(self, tensor: Tensor, sizes: Sizes, make: Callable[..., Allocator]) -> Allocator:
         """No kernel writes a tensor's invalid positions, so they are zeroed beforehand."""
@@ -128,26 +137,58 @@ class Plan:
         return kept
 
     def _arranged(
-        self, fusion: Fusion, stages: Sequence[Stage], sizes: Sizes, placement: Placement
-    ) -> Iterator[_Step]:
+        self, fusion: Fusion, actions: Sequence[Action], sizes: Sizes, placement: Placement
+    ) -> list[_Step]:
         """Give each tensor its slot in the table, and each temporary one its lifetime."""
-        slots: dict[Any, int] = {t: k for k, t in enumerate(fusion.input_tensors + fusion.outputs)}
-        inputs, lasting = len(fusion.input_tensors), len(slots)
-        make = self._worker.temporary
-        last_use = {tensor: n for n, stage in enumerate(stages) for tensor in stage.tensors}
-        for number, stage in enumerate(stages):
-            program, tensors = placement.program(stage, self._checked), stage.tensors
-            executable = backends.load(program, placement.device, self._checked, self._gpu or 0)
-            launch = executable.bind(stage.sizes)
-            new: dict[Any, Allocator]
-            new = {t: self._allocator(t, sizes, make) for t in tensors if t not in slots}
-            if launch.scratch_bytes:  # last in the table, where the launch looks for it
-                new[launch] = make((launch.scratch_bytes,), BYTE, self._gpu)
+        lasting = fusion.input_tensors + fusion.new_outputs
+        slots: dict[Any, int] = {tensor: k for k, tensor in enumerate(lasting)}
+        last_use = {tensor: n for n, action in enumerate(actions) for tensor in action.tensors}
+        make, numbers, steps = self._worker.temporary, itertools.count(), list[_Step]()
+        checker = next(
+            (checks.Checker(x, self._gpu) for x in actions if isinstance(x, Checks)), None
+        )
+        results = {t: k for x in actions if isinstance(x, Checks) for k, t in enumerate(x.tensors)}
+        first_write = next((n for n, x in enumerate(actions) if _writes(x, fusion)), len(actions))
+        for n, action in enumerate(actions):
+            if isinstance(action, Checks):
+                assert checker is not None
+                steps.append(_Step([], checker.mark, _picker([]), -1, []))
+                continue
+            launch, tensors = self._launch_of(action, placement), action.tensors
+            new: dict[Any, Allocator] = {
+                t: checker.allocator(results[t])
+                if checker and t in results
+                else self._temporary(self._allocator(t, sizes, make))
+                for t in tensors
+                if t not in slots
+            }
+            if (scratch := launch.scratch_bytes) and scratch not in slots:  # Kernels take turns.
+                new[scratch] = self._temporary(make((scratch,), BYTE, self._gpu))
             slots.update(zip(new, itertools.count(len(slots)), strict=False))
-            done = {slots[x] for x in (*tensors, *new) if last_use.get(x, number) == number}
-            finished = [slot - inputs for slot in done if slot >= lasting]
-            pick = _picker([slots[tensor] for tensor in tensors])
-            yield _Step(list(map(self._temporary, new.values())), launch, pick, number, finished)
+            done = {slots[x] for x in tensors if last_use[x] == n}
+            finished = [k - len(fusion.input_tensors) for k in done if k >= len(lasting)]
+            pick = _picker([slots[tensor] for tensor in tensors], action.offsets)
+            number = next(numbers) if isinstance(action, Stage) else -1
+            steps.append(
+                _Step(
+                    [*new.values()], launch.__call__, pick, number, finished, slots.get(scratch, 0)
+                )
+            )
+        early = [allocate for step in steps[first_write:] for allocate in step.allocators]
+        steps[first_write:] = (step._replace(allocators=[]) for step in steps[first_write:])
+        if early or checker:
+            steps.insert(
+                first_write,
+                _Step(early, checker.wait if checker else _nothing, _picker([]), -1, []),
+            )
+        return steps
+
+    def _launch_of(self, action: Stage | Multiply, placement: Placement) -> Launch:
+        if isinstance(action, Multiply):
+            return blas.product(action.layouts, self._gpu)
+        program = placement.program(action, self._checked)
+        executable = backends.load(program, placement.device, self._checked, self._gpu or 0)
+        return executable.bind(action.sizes)
 
     def run(self, arguments: Arguments, stream: Any = None) -> list[Any]:
         """The outputs. On a GPU, they are ready once the stream reaches this point."""
@@ -155,7 +196,11 @@ class Plan:
         owned = self._check is None or self._check(arguments.arrays, given)
         try:
             if not (owned and stream is None and self._only_stream):
+                if self._writes:
+                    self._writes.check(arguments)
                 results = self._move_and_launch(arguments, numbers, stream)
+                if self._writes:
+                    self._writes.finish(arguments)
                 self._home.check_results(results)
                 return results
             if self._simplest is None:
@@ -172,22 +217,26 @@ class Plan:
     def _move_and_launch(
         self, arguments: Arguments, numbers: Sequence[Sequence[Any]], stream: Any
     ) -> list[Any]:
+        given = [*arguments.addresses]
         for slot, layout in self._moved:
-            copy, arguments.addresses[slot] = relocate(arguments.addresses[slot], layout, self._gpu)
+            copy, given[slot] = relocate(given[slot], layout, self._gpu)
             arguments.arrays.append(copy)  # to keep it alive
-        if self._gpu is None:
-            if stream is not None:
-                raise LaunchError('A stream is for the GPU. Pass GPU arrays, or device="cuda".')
-            return self._launch(arguments.addresses, numbers, 0)
-        arrays = [] if self._staged else list(zip(self._libraries, arguments.arrays, strict=True))
-        with borrowing(arrays, self._bytes, stream, self._worker, self._gpu) as handle:
-            return self._launch(arguments.addresses, numbers, handle)
+        if self._gpu is None and stream is not None:
+            raise LaunchError('A stream is for the GPU. Pass GPU arrays, or device="cuda".')
+        arrays = [] if self._staged else list(zip(self._libraries, arguments.arrays, strict=False))
+        with (
+            nullcontext(0)
+            if self._gpu is None
+            else borrowing(arrays, self._bytes, stream, self._worker, self._gpu) as handle
+        ):
+            results = self._launch(given, numbers, handle)
+            if self._writes:
+                self._writes.copy_back(given, arguments.addresses, handle)
+            return results
 
     def _numbers(self, given: list[Any]) -> Sequence[Sequence[Any]]:
-        return [
-            list(map(_converted, arguments, calculate(given)))
-            for arguments, calculate in self._scalars
-        ]
+        """Those of each kernel, and at the end none, for any other step."""
+        return [*[calculate(given) for calculate in self._scalars], ()]
 
     def _launch(self, given: list[int], numbers: Sequence[Sequence[Any]], stream: int) -> list[Any]:
         table, arrays = given + self._fixed, []
@@ -197,15 +246,19 @@ class Plan:
             array, address = allocate(stream)
             arrays.append(array)
             table.append(address)
-        for allocators, launch, buffers, number, finished in self._steps:
+        for allocators, launch, buffers, number, finished, scratch in self._steps:
             for allocate in allocators:
                 array, address = allocate(stream)
                 arrays.append(array)
                 table.append(address)
-            launch(buffers(table), numbers[number], stream, table[-1])
+            launch(buffers(table), numbers[number], stream, table[scratch])
             for position in finished:
                 arrays[position] = array = None
-        return self._fetch(table[-len(arrays) :], stream) if self._staged else arrays[: self._count]
+        return (
+            self._fetch(table[len(table) - len(arrays) :], stream)
+            if self._staged
+            else arrays[: self._count]
+        )
 
     def _fetch(self, sources: list[int], stream: int) -> list[Any]:
         """Copies of the outputs, in the host library that the arguments came from."""
@@ -229,9 +282,38 @@ def _checker(sources: Sequence[tuple[Library, Layout]]) -> Checker | None:
     return lambda *call: sum(check(*call) for check in checks) == len(checks)
 
 
-def _picker(slots: list[int]) -> Callable[[list[int]], Sequence[int]]:
-    """Takes these items of a list, as a sequence even if there is one."""
-    return itemgetter(*slots) if len(slots) > 1 else itemgetter(slice(slots[0], slots[0] + 1))
+def _picker(slots: list[int], offsets: Sequence[int] = ()) -> Callable[[list[int]], Sequence[int]]:
+    """Takes these items of a list, as a sequence even if there is one, and adds any offsets."""
+    pick = (
+        itemgetter(*slots)
+        if len(slots) > 1
+        else itemgetter(slice(sum(slots), sum(slots) + len(slots)))
+    )
+    return (lambda table: [*map(add, pick(table), offsets)]) if any(offsets) else pick
+
+
+def _nothing(*_: Any) -> None:
+    pass
+
+
+def _writes(action: Action, fusion: Fusion) -> bool:
+    """Whether it changes an argument."""
+    if not isinstance(action, Stage):
+        return False
+    written = (action.tensors[slot] for slot in written_slots(action.lowered.schedule.fusion))
+    return any(x in fusion.names and fusion.is_input(x) for x in written)
+
+
+def _scalars(stage: Stage, inputs: list[Scalar], sizes: Sizes) -> Callable[[list[Any]], list[Any]]:
+    """From the numbers of a call to a kernel's arguments."""
+    arguments, own = stage.lowered.program.arguments, stage.lowered.schedule.fusion.inputs
+    wanted = [argument.scalar for argument in arguments]
+    if stage.scalars is None:
+        calculate = Calculator(inputs, wanted, sizes)
+        return lambda given: list(map(_converted, arguments, calculate(given)))
+    first = Calculator(inputs, stage.scalars, sizes)
+    second = Calculator([x for x in own if isinstance(x, Scalar)], wanted, stage.sizes)
+    return lambda given: list(map(_converted, arguments, second(first(given))))
 
 
 def _arrays_to_copy(

@@ -61,7 +61,8 @@ class Traces:
         key = tuple(map(_trace_key, call.outlines)), keywords
         varies = False
         for version in self._versions.get(key, ()):
-            if version.watch and (match := version.traced.match(layouts, call)):
+            is_alike = version.watch and version.traced.overlaps_alike(layouts, call)
+            if version.watch and is_alike and (match := version.traced.match(layouts, call)):
                 if version.watch.holds(self.function, call) and version.traced.has_lists(call):
                     return version, match
                 varies = True
@@ -77,7 +78,7 @@ class Traces:
         no_launch.callback(traced.undo)
 
         self.doubt = traced.doubt
-        watch = None if traced.doubt else Watch(search, call, traced.constants)
+        watch = None if traced.doubt else Watch(search, call, traced.constants, traced.written)
         varies = varies or bool(traced.doubt or traced.lists)
         compiler, literals = self.compilers.of(traced.fusion, self.scheduler, varies=varies)
         version = Version(watch, traced, compiler, literals, list(map(Constant, traced.constants)))

@@ -44,6 +44,11 @@ def cache_before(state: AnyState, tensor: Tensor, name: str) -> AnyState:
             "Use cache_after()."
         )
     _check_not_inlined(state, tensor, locked(state, tensor))
+    if fusion.memory_of(tensor) is not tensor:
+        raise ScheduleError(
+            f"Cannot cache {fusion.names[tensor]} before it is made: it is written in place. "
+            "Cache what it reads, with cache_after()."
+        )
     if fusion.siblings(tensor):
         raise ScheduleError(
             f"Cannot cache {fusion.names[tensor]} before it is made: its operation has other "

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from fusersym.errors import ScheduleError
-from fusersym.ir import Composite, Operation, Reduction, Tensor
+from fusersym.ir import Composite, Operation, Reduction, Scan, Tensor
 from fusersym.schedule.state import AnyState, State, locked
 
 
@@ -52,9 +52,10 @@ def _check(state: State, tensor: Tensor) -> None:
             f"Cannot recompute {name}: it is an input or output, so it has storage. "
             f"Recompute a copy of it, made with cache_after() or cache_fork()."
         )
-    if isinstance(fusion.definition(tensor).core, Reduction):
+    if isinstance(fusion.definition(tensor).core, Reduction | Scan):
+        kind = type(fusion.definition(tensor).core).__name__.lower()
         raise ScheduleError(
-            f"Cannot recompute {name}: a reduction needs loops of its own. Inline it instead."
+            f"Cannot recompute {name}: a {kind} needs loops of its own. Inline it instead."
         )
     if shared := max(locked(state, t) for t in (tensor, *fusion.consumers(tensor))):
         raise ScheduleError(

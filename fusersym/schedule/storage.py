@@ -1,7 +1,7 @@
 """Primitives that choose how a tensor is stored."""
 
 from fusersym.errors import ScheduleError
-from fusersym.ir import MemoryType, Reduction, Tensor
+from fusersym.ir import MemoryType, Reduction, Scan, Tensor
 from fusersym.schedule.state import AnyState, State
 
 
@@ -20,9 +20,9 @@ def memory(state: AnyState, tensor: Tensor, kind: MemoryType) -> AnyState:
 def double_buffer(state: AnyState, tensor: Tensor) -> AnyState:
     name = state.fusion.names[tensor]
     _check_on_chip(state, tensor, f"double-buffer {name}")
-    if isinstance(state.fusion.definition(tensor).core, Reduction):
+    if isinstance(state.fusion.definition(tensor).core, Reduction | Scan):
         raise ScheduleError(
-            f"Cannot double-buffer {name}: it is a reduction, not a load. "
+            f"Cannot double-buffer {name}: it is a reduction or a scan, not a load. "
             "Double-buffer a cache of what it reads."
         )
     return state._with(_double_buffered=state._double_buffered | {tensor})

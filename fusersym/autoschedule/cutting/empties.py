@@ -11,7 +11,7 @@ from sympy import Symbol, true
 
 from fusersym.caches import cached_on_argument
 from fusersym.errors import LaunchError
-from fusersym.ir import Full, Fusion, Operation, Reduction, Remap, Tensor
+from fusersym.ir import Full, Fusion, Operation, Reduction, Remap, Take, Tensor
 from fusersym.ir.fusion import like
 from fusersym.ir.operations import define
 from fusersym.ir.printing import statement
@@ -78,7 +78,7 @@ def _rewritten(
         return [Full((renewed[y],), (v,)) for y, v in zip(operation.outputs, values, strict=True)]
     if isinstance(operation, Remap) and any(gone):
         kept = [k for k, is_gone in enumerate(gone) if not is_gone]
-        if not kept:
+        if not kept or isinstance(operation, Take):
             raise LaunchError(
                 f"The {operation.function} that makes {fusion.names[operation.outputs[0]]} needs "
                 "an element of an empty tensor. Pass an array that has one."

@@ -4,7 +4,20 @@ from sympy import Dummy, Function
 
 from fusersym.autoschedule.cutting.segments import Segment, reading, store
 from fusersym.caches import cached_on_argument
-from fusersym.ir import Elementwise, Fusion, Merge, Operation, Rearrange, Reduction, Remap, Tensor
+from fusersym.ir import (
+    Elementwise,
+    Fusion,
+    Merge,
+    Operation,
+    Product,
+    Put,
+    Rearrange,
+    Reduction,
+    Remap,
+    Scan,
+    Scatter,
+    Tensor,
+)
 
 #: A value that is needed at more places than this, for one element of a result, is stored.
 MAX_READS = 12
@@ -19,7 +32,7 @@ def limit_recomputation(fusion: Fusion) -> tuple[Fusion, ...]:
     """A fusion for each tensor that is too costly to recompute, and then one for the outputs."""
     operations, names, parts = list(fusion.operations), dict(fusion.names), []
     reason = ""
-    for tensor, why in _too_costly(fusion).items():
+    for tensor, why in too_costly(fusion).items():
         reason = f"{names[tensor]} {why}"
         copy = store(fusion, tensor, names)
         parts.append(Segment(fusion, [*operations, copy], copy.outputs, names, reason))
@@ -29,7 +42,8 @@ def limit_recomputation(fusion: Fusion) -> tuple[Fusion, ...]:
     )
 
 
-def _too_costly(fusion: Fusion) -> dict[Tensor, str]:
+@cached_on_argument
+def too_costly(fusion: Fusion) -> dict[Tensor, str]:
     """The tensors to store, and why. It follows the paths from the outputs back to each tensor.
 
     In ``t[1:] + t[:-1]`` two paths lead to ``t`` through different views, so each element of the
@@ -42,15 +56,15 @@ def _too_costly(fusion: Fusion) -> dict[Tensor, str]:
     found: dict[Tensor, str] = {}
     for operation in reversed(fusion.operations):
         tensor = operation.outputs[0]
-        own = {0} if isinstance(operation, Reduction) else paths[tensor]
-        growth = 1 if isinstance(operation, Reduction) else growths.get(tensor, 1)
+        has_loops = isinstance(operation, Reduction | Scan | Scatter | Product)
+        own, growth = ({0}, 1) if has_loops else (paths[tensor], growths.get(tensor, 1))
         growth *= _growth(operation)
         later = max(passes.get(y, 0) for y in operation.outputs)
         forks = isinstance(operation, Elementwise) and len(fusion.consumers(tensor)) > 1
         joins = sum(isinstance(operand, Tensor) for operand in operation.operands) > 1
         if len(own) > MAX_READS and (isinstance(operation, Elementwise) or joins):
             found[tensor] = f"would be recomputed {len(own)} times for each element"
-        elif growth > MAX_GROWTH:
+        elif growth > MAX_GROWTH and not isinstance(operation, Put):
             found[tensor] = "is read through too many views for one index formula"
         elif later > MAX_PASSES and forks:
             found[tensor] = f"would be recomputed for {later} reductions in a row"
@@ -64,7 +78,7 @@ def _too_costly(fusion: Fusion) -> dict[Tensor, str]:
                 moved = (
                     numbers.setdefault((n, operation, position), len(numbers) + 1) for n in own
                 )
-                in_place = isinstance(operation, Elementwise | Reduction)
+                in_place = has_loops or isinstance(operation, Elementwise)
                 paths.setdefault(operand, set()).update(own if in_place else moved)
     return dict(reversed(found.items()))
 

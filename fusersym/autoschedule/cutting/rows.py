@@ -10,7 +10,7 @@ from functools import cached_property
 
 from fusersym.autoschedule.anchors import loop_shape
 from fusersym.caches import cached_on_argument
-from fusersym.ir import Fusion, Operation, Reduction, Tensor
+from fusersym.ir import Fusion, Operation, Put, Reduction, Scan, Tensor
 from fusersym.schedule.grouping import outline
 from fusersym.symbolic import Expr
 
@@ -89,6 +89,10 @@ class Rows:
         tensor, names = operation.outputs[0], self.fusion.names
         if waiting := [p for p in operation.producers if p in self.refused]:
             return self.refused[waiting[0]]
+        if isinstance(operation, Put):
+            return f"{names[operation.target]} is written in place, once all of it has been read"
+        if isinstance(operation, Scan):
+            return f"{names[tensor]} is a scan"
         sources = [p for p in operation.producers if p in self.places]
         found = {self._moved(operation, p) for p in sources}
         groups = frozenset().union(*(self.groups[p] for p in sources))

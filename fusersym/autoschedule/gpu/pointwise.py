@@ -55,7 +55,7 @@ def loops(fusion: Fusion, p: GpuPointwise) -> Schedule:
             staged.add(s.fusion[name])
         else:  # A view that is itself an output is now a copy of its value.
             staged.add(s.fusion.producers(tensor)[0] if s.fusion.is_output(tensor) else tensor)
-    values = [s.fusion.producers(y)[0] for y in s.fusion.outputs]
+    values = [s.fusion.producers(y)[0] for y in s.fusion.new_outputs]
     # Threads load a tile in another order than they do all else, so it shares nothing.
     s, _ = anchor(s, {*values, *staged}, lambda site: None if site in staged else site.extents)
 

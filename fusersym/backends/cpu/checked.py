@@ -12,7 +12,8 @@ from fusersym.backends.cpu.launch import CpuExecutable
 from fusersym.backends.executable import Launch, Shape
 from fusersym.backends.language.checks import Fault
 from fusersym.errors import LaunchError
-from fusersym.kernel_ir import Buffer, touched
+from fusersym.ir.sizes import size_value
+from fusersym.kernel_ir import Atomic, Buffer, find, touched
 from fusersym.target import CPU, check_block
 
 
@@ -26,14 +27,18 @@ class CheckedExecutable(CpuExecutable):
     def bind(self, sizes: Mapping[Symbol, int]) -> Launch:
         shape = self.shape(sizes)
         check_block(shape.block, shape.shared_bytes, CPU)
-        return CheckedLaunch(self, shape)
+        return CheckedLaunch(
+            self, shape, [size_value(x.start, sizes) for x in self.program.buffers]
+        )
 
 
 class CheckedLaunch(Launch):
     """Runs twice, in opposite orders and with opposite poison, and compares what was written."""
 
-    def __init__(self, executable: CheckedExecutable, shape: Shape) -> None:
-        self._executable, self._shape = executable, shape
+    def __init__(self, executable: CheckedExecutable, shape: Shape, starts: list[int]) -> None:
+        self._executable, self._shape, self._starts = executable, shape, starts
+        #: What is folded into memory is rounded in the order of the threads.
+        self._unordered = {x.buffer for x in find(executable.program.body, Atomic)}
         self._written = touched(executable.program.body)
 
     def __call__(
@@ -41,12 +46,15 @@ class CheckedLaunch(Launch):
     ) -> None:
         outputs = {}
         buffers, sizes = self._executable.program.buffers, self._shape.buffer_sizes
-        for buffer, size, address in zip(buffers, sizes, addresses, strict=True):
+        for buffer, size, start, address in zip(
+            buffers, sizes, self._starts, addresses, strict=True
+        ):
             if address % buffer.alignment:
                 raise CheckError(
                     f"The address of {buffer.name} is not a multiple of {buffer.alignment}."
                 )
             if self._written.get(buffer):
+                address += start * buffer.dtype.itemsize
                 memory = (ctypes.c_uint8 * (size * buffer.dtype.itemsize)).from_address(address)
                 outputs[buffer] = np.frombuffer(memoryview(memory), f"u{buffer.dtype.itemsize}")
 
@@ -58,7 +66,8 @@ class CheckedLaunch(Launch):
         self._run(addresses, arguments, backwards=False)
 
         for buffer, bits in outputs.items():
-            if (differing := np.flatnonzero(bits != backward[buffer])).size:
+            differing = np.flatnonzero(bits != backward[buffer])
+            if differing.size and buffer not in self._unordered:
                 i = differing[0]
                 one, other = (run.view(buffer.dtype)[i] for run in (bits, backward[buffer]))
                 raise CheckError(

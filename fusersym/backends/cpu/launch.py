@@ -14,7 +14,7 @@ from fusersym.backends.cpu.compiler import compile_for_cpu
 from fusersym.backends.cpu.workers import CORES, run_together
 from fusersym.backends.executable import Executable, Launch, Shape
 from fusersym.backends.printing.writer import Listing
-from fusersym.kernel_ir import Program, Store, find
+from fusersym.kernel_ir import Atomic, Program, Store, find
 from fusersym.target import VECTOR_BYTES
 
 # Waking a thread costs about as much as this many elementwise operations.
@@ -41,6 +41,7 @@ class CpuExecutable(Executable):
         c_types = [ctypes.c_void_p if c == "P" else np.ctypeslib.as_ctypes_type(c) for c in codes]
         self._function = ctypes.CFUNCTYPE(ctypes.c_int, *c_types)(self._compiled.address)
         self._operations = len(find(program.body, Store))
+        self._cores = 1 if find(program.body, Atomic) else CORES
         self._arguments = [
             {"b": bool, "f": float}.get(argument.dtype.kind, int) for argument in program.arguments
         ]
@@ -49,7 +50,7 @@ class CpuExecutable(Executable):
     def bind(self, sizes: Mapping[Symbol, int]) -> Launch:
         shape = self.shape(sizes)
         blocks, work = prod(shape.grid), max(shape.buffer_sizes, default=0) * self._operations
-        shares = max(1, min(CORES, blocks, work // _WORK_PER_THREAD))
+        shares = max(1, min(self._cores, blocks, work // _WORK_PER_THREAD))
         return CpuLaunch(
             self, shape, list(pairwise(blocks * n // shares for n in range(shares + 1)))
         )

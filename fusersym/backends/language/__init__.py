@@ -8,6 +8,7 @@ from math import inf, nan
 from typing import Any
 
 from fusersym.backends.language import (
+    atomics,
     checks,
     indices,
     instructions,

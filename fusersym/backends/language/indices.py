@@ -9,13 +9,14 @@ from collections.abc import Callable
 from functools import reduce
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 
 from fusersym.backends.language import arithmetic
 from fusersym.backends.language.builtin import define, implement
 from fusersym.backends.language.context import target
-from fusersym.backends.language.number import Number, call
+from fusersym.backends.language.number import Number, call, select
 from fusersym.backends.language.types import (
     DivisorType,
     DivisorValue,
@@ -96,3 +97,17 @@ _FUNCTIONS: dict[str, Callable[..., Number]] = {
 }
 for _name, _emit in _FUNCTIONS.items():
     define(_name, lambda *operands: index_type(), _on_indices(_emit))
+
+
+def _clamped(value: Number, extent: Number) -> Number:
+    """As an unsigned number a negative value is too large, so one minimum serves both ends."""
+    last = extent.cast(np.uint64) - 1
+    return arithmetic.minimum(value.bits, last).cast(index_dtype())
+
+
+def _wrapped(value: Number, extent: Number) -> Number:
+    return _clamped(select(value < 0, value + extent.cast(np.int64), value), extent)
+
+
+define("clamped_index", lambda *operands: index_type(), _clamped)
+define("wrapped_index", lambda *operands: index_type(), _wrapped)

@@ -20,13 +20,16 @@ from fusersym.backends.printing.writer import Listing, Writer
 from fusersym.ir import BLOCK_TYPES, THREAD_TYPES, ParallelType
 from fusersym.kernel_ir import (
     Allocate,
+    Apply,
     Block,
     Buffer,
     Collective,
+    Load,
     Program,
     Ticket,
     UDiv,
     UMod,
+    Value,
     touched,
 )
 from fusersym.symbolic import Expr
@@ -69,6 +72,11 @@ class CpuWriter(Writer):
         """A cut has already made the threads wait for each other."""
         if isinstance(statement, Ticket):
             self.ticket(statement)
+
+    def atomic(self, buffer: Buffer, index: Expr, function: str, value: Value) -> None:
+        """One worker runs all the blocks of such a kernel, so a plain update will do."""
+        operands = Load(buffer, index, value.dtype), value
+        self.store(buffer, index, Apply(function, operands, value.dtype))
 
     def start_block(self) -> None:
         """Told where a block begins."""

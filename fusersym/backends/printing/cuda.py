@@ -6,6 +6,7 @@ import numpy as np
 from sympy import S
 
 from fusersym.backends.printing.storage import MAILBOX, Arena, Home, aligned_bytes, shared_arena
+from fusersym.backends.printing.values import print_value
 from fusersym.backends.printing.writer import Listing, Writer
 from fusersym.ir import BLOCK_TYPES, THREAD_TYPES, MemoryType
 from fusersym.kernel_ir import (
@@ -19,7 +20,9 @@ from fusersym.kernel_ir import (
     MatrixMultiply,
     Program,
     Ticket,
+    Value,
 )
+from fusersym.symbolic import Expr
 from fusersym.target import MAX_THREADS
 
 
@@ -67,6 +70,11 @@ class CudaWriter(Writer):
             return self.view(buffer, "shared", self.shared.offsets[buffer])
         stride = self.scope.wide(aligned_bytes(buffer), f"{self.name(buffer)}_bytes")
         return self.view(buffer, "scratch", self.scratch.offsets[buffer], stride, "thread")
+
+    def atomic(self, buffer: Buffer, index: Expr, function: str, value: Value) -> None:
+        place = self.name(buffer), self.scope.print(index)
+        operand = print_value(value, self.scope, self.element)
+        self.line(self.scope.call(f"atomic_{function}", *place, operand))
 
     def together(self, statement: Collective) -> None:
         scope, name = self.scope, self.name

@@ -4,7 +4,7 @@ import textwrap
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
 
 import numpy as np
@@ -22,6 +22,7 @@ from fusersym.kernel_ir import (
     Allocate,
     AsyncCopy,
     AsyncWait,
+    Atomic,
     Barrier,
     Block,
     Buffer,
@@ -31,6 +32,7 @@ from fusersym.kernel_ir import (
     For,
     If,
     Let,
+    LetLoaded,
     Literal,
     Load,
     MatrixLoad,
@@ -123,6 +125,10 @@ class Writer(ABC):
     def together(self, statement: Collective) -> None:
         """Writes a statement that all the threads of a block reach."""
 
+    @abstractmethod
+    def atomic(self, buffer: Buffer, index: Expr, function: str, value: Value) -> None:
+        """Writes an update of an element that other threads may update too."""
+
     def home(self, buffer: Buffer) -> Home:
         return home(buffer)
 
@@ -171,6 +177,17 @@ class Writer(ABC):
                 self.allocate(buffer)
             case Let(symbol, value):
                 self.let(symbol, value)
+            case LetLoaded(symbol, value, extent, wraps):
+                operands = print_value(value, scope, self.element), scope.print(extent)
+                function = "wrapped_index" if wraps else "clamped_index"
+                self.line(f"{scope.print(symbol)} = {scope.call(function, *operands)}")
+            case Atomic(operands=(mask, *rest)) if rest:
+                with self.indented(f"if {print_value(mask, scope, self.element)}:"):
+                    self.statement(replace(statement, operands=tuple(rest)))
+            case Atomic(buffer, index, "assign", (value,)):
+                self.store(buffer, index, value)
+            case Atomic(buffer, index, function, (value,)):
+                self.atomic(buffer, index, function, value)
             case Store(buffer, index, value):
                 self.store(buffer, index, value)
             case VectorLoad(lanes, buffer, index) if lanes.size == 1:

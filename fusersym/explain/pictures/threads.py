@@ -14,6 +14,7 @@ from fusersym.explain.pictures.grids import GUARDED, Grids
 from fusersym.indexing.sites import Element, Site
 from fusersym.ir.sizes import Sizes
 from fusersym.kernel_ir import Iterations
+from fusersym.kernel_ir.iterations import scattered
 from fusersym.lowering.loops.collectives import MixedRadix
 from fusersym.lowering.memory.vectors import vector_position
 from fusersym.lowering.questions import Question
@@ -92,7 +93,11 @@ def _visits(
         last_block.ticket: number([indexer.hardware[kind] for kind in reversed(last_block.kinds)])
         for last_block in indexer.last_blocks.values()
     }
-    at = (element or site.element(site.domain.shown)).coordinates
+    for symbol, index in indexer.recipes[site].indices.items():
+        tickets[symbol] = scattered(index.extent, index.position)
+    for _ in indexer.recipes[site].indices:  # One index may be loaded at another.
+        tickets = {name: replaced(x, tickets) for name, x in tickets.items()}
+    at = [replaced(x, tickets) for x in (element or site.element(site.domain.shown)).coordinates]
     # A kept reduction axis has one element, which all its steps fold into.
     kept = [S.Zero if n == 1 else x for x, n in zip(at, question.tensor.extents, strict=True)]
     runs = replaced(all_of(*question.tests(site, element)), tickets)

@@ -8,4 +8,5 @@ from fusersym.frontend.ops.inputs import scalar, tensor
 from fusersym.frontend.ops.padding import gather, shift
 from fusersym.frontend.ops.reductions import mma, reduce_together
 from fusersym.frontend.ops.reshape import view_as_scalar
+from fusersym.frontend.ops.scans import fold, scan
 from fusersym.frontend.ops.statistics import welford

@@ -8,8 +8,12 @@ from typing import Any
 import numpy as np
 
 from fusersym.errors import DefinitionError
+from fusersym.frontend.ops.arrays import leaf_types
+from fusersym.frontend.ops.blame import label
 from fusersym.frontend.ops.elementwise import apply_ufunc
 from fusersym.frontend.ops.generators import CREATORS
+from fusersym.frontend.ops.made import Call, Made
+from fusersym.frontend.ops.masks import Masked
 from fusersym.frontend.ops.registry import FUNCTIONS, UFUNC_METHODS
 from fusersym.frontend.ops.scalars import Number, derived, plain, value_of
 from fusersym.frontend.ops.writes import store
@@ -17,11 +21,25 @@ from fusersym.ir import Scalar, Tensor
 from fusersym.symbolic import Size
 
 _UNSUPPORTED_UFUNCS = (np.spacing, np.isnat)
+_OUTSIDE = "Call it outside the fusion, and pass its result in."
+_REMEDIES = {
+    "sort argsort partition argpartition median percentile quantile nanmedian lexsort": (
+        f"A kernel does not sort. {_OUTSIDE} For the extremes alone, use max or argmax."
+    ),
+    "nonzero flatnonzero argwhere unique compress extract trim_zeros": (
+        "Its length would depend on the values. Keep a mask, for np.where or a reduction's where=."
+    ),
+    "tolist tobytes": "No value is known until the kernel runs. Return the array, and convert it then.",
+    "flat": "Use .ravel().",
+    "strides flags data base ctypes": "A symbolic tensor has no memory. Use shape, and reshape.",
+}
 _signature = functools.cache(inspect.signature)
 
 
 def call_ufunc(ufunc: np.ufunc, method: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     """``__array_ufunc__``."""
+    if (other := _stand_in(*args, *kwargs.values())) is not None:
+        return other.__array_ufunc__(ufunc, method, *args, **kwargs)
     # To compare one of its scalars, NumPy first makes an array of it.
     args = [x[()] if type(x) is np.ndarray and not x.ndim else plain(x) for x in args]
     name, given = ufunc.__name__, (*args, *kwargs.get("out", ()), kwargs.get("where"))
@@ -54,6 +72,13 @@ def call_ufunc(ufunc: np.ufunc, method: str, args: Sequence[Any], kwargs: Mappin
     return result if out is None else store(result, out, mask, options.get("casting", "same_kind"))
 
 
+def _stand_in(*values: Any) -> Any:
+    """The first of those arrays that answer for themselves, in these lists and tuples."""
+    if leaf_types(values).isdisjoint((Made, Masked)):
+        return None
+    return next(x for x in Call(print, values, {}).leaves if type(x) in (Made, Masked))
+
+
 def _finished(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     """A ufunc's method, or a ufunc that is made of other operations, with any ``out``."""
     options = dict(kwargs)
@@ -71,10 +96,12 @@ def call_function(
 ) -> Any:
     """``__array_function__``. An implementation may name an ``out`` parameter, and ignore it."""
     name = f"{function.__module__.replace('numpy', 'np')}.{function.__name__}"
+    if (other := _stand_in(*args, *kwargs.values())) is not None:
+        return other.__array_function__(function, (), args, kwargs)
     if function not in CREATORS and not _holds_tensor([*args, *kwargs.values()]):
         return _without_tensors(function, args, kwargs)
     if function not in FUNCTIONS:
-        raise unsupported(name)
+        raise unsupported(name, *args)
     kwargs = {key: value for key, value in kwargs.items() if key != "device"}  # a call decides
     try:
         out = _signature(FUNCTIONS[function]).bind(*args, **kwargs).arguments.get("out")
@@ -109,8 +136,10 @@ def _holds_tensor(value: Any) -> bool:
     return isinstance(value, Tensor)
 
 
-def unsupported(what: str) -> DefinitionError:
-    return DefinitionError(
-        f"{what} is not supported on symbolic tensors. Call it outside the fusion, and pass its "
-        "result in."
-    )
+def unsupported(what: str, *operands: Any) -> DefinitionError:
+    """A refusal that offers the form which works."""
+    name = what.rpartition(".")[2]
+    fix = next((text for names, text in _REMEDIES.items() if name in names.split()), _OUTSIDE)
+    tensors = [label(x) for x in operands if type(x) is Tensor]
+    of = f", such as {tensors[0]}" if tensors else ""
+    return DefinitionError(f"{what} is not supported on symbolic tensors{of}. {fix}")

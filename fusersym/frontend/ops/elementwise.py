@@ -189,7 +189,20 @@ def astype(
 @implements(np.copy)
 def copy(a: Any, order: str = "K", subok: bool = False) -> Tensor:
     [source] = operands_of(a)
-    return elementwise("copy", [source], [_dtype(source)], _dtype(source))
+    result = elementwise("copy", [source], [_dtype(source)], _dtype(source))
+    if (trace := trace_of(result)) and order == "C":
+        trace.memory.in_order(result)
+    elif trace and order == "F":
+        trace.memory.unordered.add(result)
+    return result
+
+
+def may_be_copied(a: Tensor) -> Tensor:
+    """What NumPy gives as the array itself if its layout is right, and else as a copy."""
+    result = copy(a, "F")
+    if trace := trace_of(result):
+        trace.memory.doubtful.add(result)
+    return result
 
 
 def _dtype(operand: Any) -> DType:

@@ -27,10 +27,10 @@ _INT64, _UINT64 = np.dtype(np.int64), np.dtype(np.uint64)
 
 def full(shape: Any, fill_value: Any, dtype: Any = None) -> Tensor:
     """As ``np.full``, for sizes and a value that may be symbolic."""
-    return _filled(Sizing(shape, fill_value), shape, fill_value, dtype)
+    return filled(Sizing(shape, fill_value), shape, fill_value, dtype)
 
 
-def _filled(sizing: Sizing, shape: Any, fill_value: Any, dtype: Any) -> Tensor:
+def filled(sizing: Sizing, shape: Any, fill_value: Any, dtype: Any) -> Tensor:
     [value] = operands_of(fill_value, trace=sizing.trace)
     own = value.dtype if isinstance(value, Tensor) else kind_of(value)
     result = with_order(own if dtype is None else dtype)
@@ -66,28 +66,34 @@ def _full_like(
     shape: Any = None,
 ) -> Tensor:
     shape, dtype = a.extents if shape is None else shape, a.dtype if dtype is None else dtype
-    return _filled(Sizing(a, shape, fill_value), shape, fill_value, dtype)
+    result = filled(sizing := Sizing(a, shape, fill_value), shape, fill_value, dtype)
+    if sizing.trace and order != "C" and (order == "F" or not sizing.trace.memory.is_ordered(a)):
+        sizing.trace.memory.unordered.add(result)
+    return result
 
 
 @implements(np.zeros_like, np.empty_like)
 def _zeros_like(
     a: Any, dtype: Any = None, order: str = "K", subok: bool = True, shape: Any = None
 ) -> Tensor:
-    return _full_like(a, 0, dtype, shape=shape)
+    return _full_like(a, 0, dtype, order, shape=shape)
 
 
 @implements(np.ones_like)
 def _ones_like(
     a: Any, dtype: Any = None, order: str = "K", subok: bool = True, shape: Any = None
 ) -> Tensor:
-    return _full_like(a, 1, dtype, shape=shape)
+    return _full_like(a, 1, dtype, order, shape=shape)
 
 
 @implements(np.arange)
 def arange(start: Any, stop: Any = None, step: Any = 1, dtype: Any = None) -> Tensor:
     """As ``np.arange``, for bounds and a step that may be symbolic."""
     given = (0, start, step) if stop is None else (start, stop, step)
-    sizing = Sizing(given)
+    return stepping(Sizing(given), *given, dtype=dtype)
+
+
+def stepping(sizing: Sizing, *given: Any, dtype: Any = None) -> Tensor:
     first, last, stride = numbers = operands_of(*given)
     if any(isinstance(x, Tensor) for x in numbers):
         raise DefinitionError("The bounds and the step of arange must be numbers or sizes.")
@@ -105,6 +111,13 @@ def arange(start: Any, stop: Any = None, step: Any = 1, dtype: Any = None) -> Te
     ordered = result if dtype is None else with_order(dtype)
     output = fresh([sizing.extent(count)], ordered, [sizing.trace])
     define(ARange((output,), (first, second - first), through, facts=sizing.facts))
+    return output
+
+
+def counting(sizing: Sizing, count: Expr) -> Tensor:
+    """The int64 numbers from 0 up to a size."""
+    output = fresh([sizing.extent(count)], _INT64, [sizing.trace])
+    define(ARange((output,), (np.int64(0), np.int64(1)), _INT64))
     return output
 
 

@@ -16,14 +16,15 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from fusersym.attaching import attach
 from fusersym.errors import DefinitionError
-from fusersym.frontend.ops.dispatch import call_function, call_ufunc
+from fusersym.frontend.ops.blame import label
+from fusersym.frontend.ops.dispatch import call_function, call_ufunc, unsupported
 from fusersym.frontend.ops.elementwise import apply_ufunc, astype, copy
 from fusersym.frontend.ops.reshape import view
 from fusersym.frontend.ops.scalars import Number, arithmetic, value_of
 from fusersym.frontend.ops.shapes import shape
-from fusersym.frontend.ops.slicing import getitem
+from fusersym.frontend.ops.sizing import Sizing
+from fusersym.frontend.ops.subscripts import set_attribute, setitem, subscript
 from fusersym.frontend.ops.trace import trace_of
-from fusersym.frontend.ops.writes import set_attribute, setitem
 from fusersym.ir import Elementwise, Scalar, Tensor
 from fusersym.ir.ancestry import Derived
 
@@ -134,10 +135,25 @@ class _Array(Tensor):
         return astype(self, dtype, **options)
 
     def copy(self, order: str = "C") -> Tensor:
-        return copy(self)
+        return copy(self, order)
+
+    def fill(self, value: Any) -> None:
+        setitem(self, ..., value)
+
+    def flatten(self, order: str = "C") -> Tensor:
+        return copy(self.ravel(order), "C")
+
+    @property
+    def imag(self) -> Tensor:
+        return np.zeros_like(self)
+
+    def __repr__(self) -> str:
+        if not self._traced:
+            return self._outline()
+        return f"{label(self)}: {self.dtype}[{', '.join(map(Sizing(self).show, self.extents))}]"
 
     def __copy__(self) -> Tensor:
-        return self.copy()
+        return self.copy("K")
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Any:
         return self.copy() if self._traced else Derived.__deepcopy__(self, memo)
@@ -159,10 +175,8 @@ class _Array(Tensor):
     def mT(self) -> Tensor:
         return self.swapaxes(-2, -1)
 
-    flatten = _method(np.ravel)
-
-    def __getitem__(self, index: Any) -> Tensor:
-        return getitem(self, index)
+    def __getitem__(self, index: Any) -> Any:
+        return subscript(self, index)
 
     def __setitem__(self, index: Any, value: Any) -> None:
         setitem(self, index, value)
@@ -188,15 +202,16 @@ class _Array(Tensor):
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> NoReturn:
         raise DefinitionError(
-            f"{self!r} is symbolic, so it cannot become a NumPy array, and NumPy lets no one "
-            "intercept np.asarray, np.array or np.ascontiguousarray. Use the tensor as it is, "
-            "or call .copy() or .astype(dtype) on it."
+            f"{self!r} is symbolic, so it cannot become a real array, index one or be written to "
+            "one. If that is an array from outside the function, pass it as an argument, or use "
+            "np.take(table, indices). If a library wants it, call that outside the fusion. For a "
+            "new dtype, use .astype(dtype)."
         )
 
     def item(self) -> NoReturn:
         raise DefinitionError(
             f"{self!r} is symbolic, so it has no value to turn into a number. "
-            "Use NumPy's functions on it, not Python's or those of math."
+            "Leave out float() or int(), and use NumPy's functions on it, not those of math."
         )
 
     __float__ = __int__ = __index__ = item
@@ -208,12 +223,11 @@ class _Array(Tensor):
                 raise AttributeError(f"A symbolic tensor has no attribute {name!r}.")
             if name in _LIKE_FUNCTIONS:
                 return MethodType(_method(getattr(np, name)), self)
-            cause = f".{name} is not supported on symbolic tensors."
             if not self._traced:
-                raise _MissingMethodError(cause)
+                raise _MissingMethodError(*unsupported(f".{name}").args)
 
             def refuse(*args, **kwargs):
-                raise DefinitionError(cause)
+                raise unsupported(f".{name}", self)
 
             # To hasattr, a traced tensor must have all that an array has.
             return refuse if callable(getattr(np.ndarray, name)) else refuse()

@@ -9,6 +9,7 @@ import sympy
 
 from fusersym.errors import DefinitionError
 from fusersym.frontend.ops.arrays import plain_array
+from fusersym.frontend.ops.blame import label
 from fusersym.frontend.ops.kinds import kind_of
 from fusersym.frontend.ops.scalars import derived, plain
 from fusersym.frontend.ops.sizing import Shape, Sizing
@@ -26,7 +27,7 @@ def operands_of(*values: Any, trace: Trace | None = None) -> list[Any]:
 
 def operand_of(value: Any, trace: Trace | None) -> Any:
     if isinstance(value := plain(value), Tensor):
-        return trace.current(value) if trace else value
+        return trace.memory.current(value) if trace else value
     if isinstance(value, Size | sympy.Expr):
         size = value if isinstance(value, Size) else Size(value)
         kind = bool if type(size) is Comparison else operator.index
@@ -76,13 +77,13 @@ def broadcast_axes(operands: Sequence[Any]) -> list[IterDomain]:
     for k in range(-max((x.ndim for x in tensors), default=0), 0):
         axes = [x.domain.shown[k] for x in tensors if x.ndim >= -k and x.extents[k] != 1]
         if not all(sizing.same(axes[0].size, axis.size) for axis in axes[1:]):
-            shown = " and ".join(
-                f"{x.name or 'a tensor'} {sizing.show(x.extents)}" for x in tensors
+            shown = " and ".join(f"{label(x)} {sizing.show(x.extents)}" for x in tensors)
+            fix = (
+                "Axes are matched from the last, so add one where it is missing, as in x[:, None]."
+                if sizing.trace
+                else "Axes that meet must have the same symbolic size, or size 1."
             )
-            fix = " Axes that meet must have the same symbolic size, or size 1."
-            raise DefinitionError(
-                f"The shapes of {shown} do not broadcast at axis {k}.{'' if sizing.trace else fix}"
-            )
+            raise DefinitionError(f"The shapes of {shown} do not broadcast at axis {k}. {fix}")
         if axes:
             start, stop = max(axis.start for axis in axes), max(axis.stop for axis in axes)
             result.append(IterDomain(axes[0].size, start=start, stop=stop))

@@ -71,25 +71,19 @@ def reduce(
     where: Any = True,
 ) -> Tensor:
     """``ufunc.reduce``. The caller's initial value joins at the end, as it may be no identity."""
-    name = ufunc.__name__
-    if ufunc not in _FOLDS:
-        raise DefinitionError(
-            f"np.{name}.reduce is not supported: a kernel folds in any order, so it takes only "
-            f"{', '.join(f.__name__ for f in _FOLDS)}."
-        )
-    source = as_tensor(array, initial, where)
+    name, source = ufunc.__name__, as_tensor(array, initial, where)
     if not source.ndim and type(axis) is int and axis in (0, -1):  # as NumPy allows
         axis = None
-    axes, result = axes_of(axis, source.ndim), _result_type(ufunc, source.dtype, dtype)
-    identity, facts = _identity(ufunc, result), []
+    axes, result = axes_of(axis, source.ndim), result_type(ufunc, source.dtype, dtype)
+    neutral, facts = identity(ufunc, result), []
     if ufunc.identity is None and initial is None:
         facts = [less(0, source.extents[k]) for k in axes]
         if where is not True or any(source.extents[k] == 0 for k in axes):
             raise DefinitionError(f"The {name} of no elements has no value. Give initial=.")
     if where is not True:
-        kept = [checked_mask(where, source), source, identity]
+        kept = [checked_mask(where, source), source, neutral]
         source = elementwise("where", kept, (BOOL, result, result), result)
-    [total] = fold([source], [ufunc_fold(ufunc, identity)], [result], axes, keepdims, facts)
+    [total] = fold([source], [ufunc_fold(ufunc, neutral)], [result], axes, keepdims, facts)
     if initial is None:
         return total
     [first] = operands_of(initial, trace=trace_of(source))
@@ -103,7 +97,12 @@ def checked_mask(where: Any, source: Tensor) -> Tensor:
     return mask
 
 
-def _result_type(ufunc: np.ufunc, own: DType, wanted: Any) -> DType:
+def result_type(ufunc: np.ufunc, own: DType, wanted: Any) -> DType:
+    if ufunc not in _FOLDS:
+        raise DefinitionError(
+            f"Folding with np.{ufunc.__name__} is not supported: a kernel folds in any order, so it "
+            f"takes only {', '.join(f.__name__ for f in _FOLDS)}."
+        )
     try:
         sample = ufunc.reduce(np.ones(1, own), dtype=None if wanted is None else supported(wanted))
     except TypeError as error:
@@ -111,7 +110,7 @@ def _result_type(ufunc: np.ufunc, own: DType, wanted: Any) -> DType:
     return supported(sample.dtype)
 
 
-def _identity(ufunc: np.ufunc, dtype: DType) -> np.generic:
+def identity(ufunc: np.ufunc, dtype: DType) -> np.generic:
     """The value that changes nothing. NumPy knows none for the extremes, but a type has one."""
     value: Any = ufunc.identity
     if value is None:

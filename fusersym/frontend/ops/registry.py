@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 FUNCTIONS: dict[Any, Callable[..., Any]] = {}
+WRITERS: set[Any] = set()
 #: Such as ``reduce``. Each takes the ufunc first.
 UFUNC_METHODS: dict[str, Callable[..., Any]] = {}
 
@@ -26,4 +27,10 @@ def implements(*originals: Any) -> Callable[[Function], Function]:
 def ufunc_method(function: Function) -> Function:
     """Make a function stand in for the method of its name, of every ufunc."""
     UFUNC_METHODS[function.__name__] = function
+    return function
+
+
+def writes_first(function: Function) -> Function:
+    """Note that a function changes its first argument."""
+    WRITERS.update(original for original, own in FUNCTIONS.items() if own is function)
     return function

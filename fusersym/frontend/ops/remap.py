@@ -10,7 +10,7 @@ from fusersym.frontend.ops.kinds import supported
 from fusersym.frontend.ops.sizing import Sizing
 from fusersym.ir import DType, IterDomain, Remap, Source, Tensor, TensorDomain
 from fusersym.ir.operations import define
-from fusersym.ir.remap import coordinate
+from fusersym.ir.remap import coordinates as coordinates
 from fusersym.symbolic import Condition, Expr, all_of, less, less_equal
 
 
@@ -20,11 +20,6 @@ class Choice(NamedTuple):
     operand: Any
     position: Sequence[Expr] = ()
     condition: Condition = true
-
-
-def coordinates(shape: Sequence[Expr]) -> list[Expr]:
-    """The index of an element of the output."""
-    return [S.Zero if size == 1 else coordinate(k) for k, size in enumerate(shape)]
 
 
 def within(index: Expr, size: Expr, before: Expr | int, after: Expr | int) -> Condition:

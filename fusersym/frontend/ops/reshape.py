@@ -7,11 +7,12 @@ import sympy
 from sympy import Integer, Mul
 
 from fusersym.errors import DefinitionError
-from fusersym.frontend.ops.elementwise import as_tensor, elementwise, is_number
+from fusersym.frontend.ops.elementwise import as_tensor, elementwise, is_number, may_be_copied
 from fusersym.frontend.ops.kinds import BOOL, supported, with_order
 from fusersym.frontend.ops.operands import fresh
 from fusersym.frontend.ops.registry import implements
 from fusersym.frontend.ops.sizing import Shape, Sizing, as_fractions, listed
+from fusersym.frontend.ops.trace import trace_of
 from fusersym.frontend.ops.views import squeeze, transpose
 from fusersym.ir import DType, IterDomain, Rearrange, Tensor, TensorDomain, Unpack
 from fusersym.ir.operations import define
@@ -40,7 +41,7 @@ def reshape(a: Any, shape: Any, order: str = "C", *, copy: bool | None = None) -
         domain = substitute(domain, named)
     output = Tensor(domain, source.dtype, witness=sizing.trace)
     define(Rearrange((output,), (source,), "reshape", places, facts=sizing.facts))
-    return output
+    return output.copy() if copy else output
 
 
 def _completed(old: Shape, shape: Any, sizing: Sizing) -> Shape:
@@ -78,7 +79,9 @@ def _ratio(old: Shape, new: Shape, sizing: Sizing) -> tuple[Expr, Expr]:
 
 @implements(np.ravel)
 def ravel(a: Any, order: str = "C") -> Tensor:
-    return reshape(a, -1, order)
+    """Unlike a reshape, it copies whatever has gaps."""
+    is_view = not (trace := trace_of(a)) or trace.memory.is_dense(a)
+    return reshape(a, -1, order) if is_view else may_be_copied(reshape(a, -1, order))
 
 
 def view_as_scalar(x: Any, dtype: Any) -> Tensor:

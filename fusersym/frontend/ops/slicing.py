@@ -40,9 +40,10 @@ def getitem(tensor: Tensor, index: Any, function: str = "slice") -> Tensor:
     for run in runs:
         i = next(along) if run is None or run.step else S.Zero
         position += [] if run is None else [run.first + run.step * i]
-    array = shape or any(item is ... for item in (index if isinstance(index, tuple) else (index,)))
-    dtype = source.dtype if array else supported(source.dtype)  # a scalar is never byte-swapped
-    return remap(function, shape, dtype, [Choice(source, position)], sizing)
+    is_array = shape or any(x is ... for x in (index if isinstance(index, tuple) else (index,)))
+    if not is_array:  # A NumPy scalar is a copy, and is never byte-swapped.
+        return remap("item", shape, supported(source.dtype), [Choice(source, position)], sizing)
+    return remap(function, shape, source.dtype, [Choice(source, position)], sizing)
 
 
 def spelled_out(tensor: Tensor, index: Any) -> list[Any]:
@@ -53,8 +54,8 @@ def spelled_out(tensor: Tensor, index: Any) -> list[Any]:
         integer = isinstance(item, int | np.integer | Scalar | Size | sympy.Expr)
         if isinstance(item, bool) or not (integer or item is None or _is_range(item)):
             raise DefinitionError(
-                f"Cannot index {tensor!r} with {item!r}: only integers, slices, None and ... "
-                "are supported. For a mask, use np.where."
+                f"Cannot index {tensor!r} with {item!r}. Use integers, slices, None, ..., or "
+                "arrays of integers or booleans."
             )
     ellipses = sum(item is ... for item in items)
     rest = tensor.ndim - sum(item is not None and item is not ... for item in items)
@@ -154,13 +155,3 @@ def split(ary: Tensor, indices_or_sections: Any, axis: Any = 0) -> list[Tensor]:
         [i + (n * part if k == axis else 0) for k, i in enumerate(index)] for n in range(sections)
     )
     return [remap("slice", shape, ary.dtype, [Choice(source, at)], sizing) for at in starts]
-
-
-@implements(np.diff)
-def diff(a: Any, n: Any = 1, axis: Any = -1) -> Tensor:
-    if (order := whole(n)) < 0:
-        raise DefinitionError(f"The order of np.diff cannot be negative, but it is {order}.")
-    subtract = np.not_equal if a.dtype == np.bool_ else np.subtract
-    for _ in range(order):
-        a = subtract(along(a, axis, np.s_[1:]), along(a, axis, np.s_[:-1]))
-    return a

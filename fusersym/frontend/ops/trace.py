@@ -12,18 +12,13 @@ from sympy import Integer, Symbol
 from fusersym.errors import RAISED, DefinitionError, FusersymError
 from fusersym.frontend.ops.host import NumberError
 from fusersym.frontend.ops.kinds import kind_of, supported
+from fusersym.frontend.ops.memory import Memory
 from fusersym.ir import (
-    Broadcast,
     DType,
-    Elementwise,
-    Expand,
     IterDomain,
-    Rearrange,
-    Remap,
     Scalar,
     Tensor,
     TensorDomain,
-    Unpack,
     limits,
 )
 from fusersym.ir.sizes import size_value
@@ -64,12 +59,13 @@ class Trace:
         self.guards: list[Guard] = []
         #: Arrays that were operands without being arguments, as they were then.
         self.constants: dict[Tensor, np.ndarray[Any, Any]] = {}
-        #: What each tensor became when it was written to. None makes a later use an error.
-        self.writes: dict[Tensor, Tensor | None] = {}
+        #: The arrays themselves, which no argument that is written may overlap.
+        self.borrowed: list[np.ndarray[Any, Any]] = []
+        self.memory = Memory()
+        #: Told of each input before its first write.
+        self.before_write: Callable[[Tensor], None] = lambda tensor: None
         self.finished = self.closed = False
         self._operations = 0
-        #: After how many writes each view was last seen untouched, so that a chain is walked once.
-        self._intact: dict[Tensor, int] = {}
         self._numbers: dict[int, tuple[Scalar, Any]] = {}
 
     @contextmanager
@@ -98,7 +94,7 @@ class Trace:
         self, name: str, shape: tuple[int, ...], dtype: DType, contiguity: Any = None
     ) -> Tensor:
         """An input. Every axis but those of size 0 or 1 gets a symbol of its own."""
-        name, axes = self._unused(name), []
+        name, axes = self.unused(name), []
         for position, size in enumerate(shape):
             extent = Integer(size) if size <= 1 else symbol(f"{name}_shape{position}")
             if size > 1:
@@ -110,7 +106,7 @@ class Trace:
 
     def scalar(self, name: str, value: Any) -> Scalar:
         """An input."""
-        made = self.adopt(Scalar(self._unused(name), float), value)
+        made = self.adopt(Scalar(self.unused(name), float), value)
         self.inputs.append(made)
         return made
 
@@ -124,7 +120,7 @@ class Trace:
         self._operations += not self.finished
         limits.OPERATIONS.check(self._operations)
 
-    def _unused(self, name: str) -> str:
+    def unused(self, name: str) -> str:
         """The name for one more input."""
         limits.INPUTS.check(len(self.inputs) + 1)
         while any(x.name == name for x in self.inputs):
@@ -135,12 +131,14 @@ class Trace:
         """The extra input that holds a copy of ``array``."""
         frozen = np.array(array, supported(array.dtype), order="C")
         dtype = frozen.dtype if array.dtype.isnative else array.dtype
+        self.borrowed.append(array)
         for tensor, other in self.constants.items():
             alike = (other.shape, tensor.dtype) == (array.shape, dtype)
             if alike and other.tobytes() == frozen.tobytes():
                 return tensor
         tensor = self.tensor(f"constant{len(self.constants)}", frozen.shape, dtype)
         self.constants[tensor] = frozen
+        self.memory.unordered.add(tensor)  # as an equal one may be
         return tensor
 
     def peek(self, number: Any) -> Any:
@@ -194,26 +192,6 @@ class Trace:
                 return True
         return self.decide(equal(a, b))
 
-    def current(self, tensor: Tensor) -> Tensor:
-        """What ``tensor`` holds now, after any writes to it."""
-        first = tensor
-        while (later := self.writes.get(tensor)) is not None:
-            tensor = later
-        if tensor is not first:
-            self.writes[first] = tensor  # so that the next use does not walk every write again
-        base = tensor
-        while base not in self.writes and is_view(base):
-            if self._intact.get(base) == len(self.writes):
-                break
-            base = base._origin.producers[0]  # type: ignore[union-attr]
-        if base in self.writes:
-            raise DefinitionError(
-                f"{tensor!r} is used after its memory was changed in place under another name. "
-                "Write y = y + 1 for y += 1, or call .copy() before the change."
-            )
-        self._intact[tensor] = len(self.writes)
-        return tensor
-
 
 def _caught_outside(error: Exception) -> str:
     """The line whose error was caught, unless this package caught it. A traceback starts there."""
@@ -227,11 +205,9 @@ def _clipped(value: Any) -> int:
     return max(-2, min(int(value), 2))
 
 
-def is_view(tensor: Tensor) -> bool:
-    """Whether, in NumPy, it would share the memory of its producer."""
-    if isinstance(tensor._origin, Remap | Elementwise):
-        return tensor._origin.function in ("slice", "flip", "byteswap")
-    return isinstance(tensor._origin, Broadcast | Expand | Rearrange | Unpack)
+def running_trace() -> Trace | None:
+    trace = _RUNNING.get()
+    return trace if trace and not trace.finished else None
 
 
 def is_tracing() -> bool:

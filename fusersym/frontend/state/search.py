@@ -18,6 +18,7 @@ from importlib.util import resolve_name
 from operator import attrgetter, itemgetter
 from types import (
     BuiltinMethodType,
+    CodeType,
     FunctionType,
     MethodType,
     ModuleType,
@@ -97,6 +98,7 @@ class Search:
         doubt: why that is not enough, if it is not.
         places: the number of each distinct object by its id. ``aliases`` has its repeats.
         holders: all that the function could store a value in.
+        code: that of the user's functions, and ``globals`` the names that it reads from each scope.
         identifies, types_numbers: whether any of its code does, as `Mentions` has them.
     """
 
@@ -110,6 +112,8 @@ class Search:
         self.aliases: list[tuple[int, int]] = []
         self.holders: dict[int, Any] = {}
         self.arrays: list[tuple[int, Any]] = []
+        self.code: list[CodeType] = []
+        self.globals: list[tuple[dict[str, Any], str]] = []
 
         self._function = inner = function
         while isinstance(inner, partial | MethodType):
@@ -312,7 +316,9 @@ class Search:
             self._doubt(f"uses .{name} in {code.co_name}")
 
         self.holders[id(scope)] = scope
+        self.code += _with_nested(code)
         for name, paths in names.globals.items():
+            self.globals.append((scope, name))
             self._read(name, number, _global(name), paths)
         for module in _imported(names.modules, scope.get("__package__")):
             self._read(module, 0, _item(sys.modules, module))
@@ -378,6 +384,10 @@ class Search:
         elif scope or type(owner) is not FunctionType:  # a function's would have been an error
             absent = frozenset(self._attributes - scope.keys())
             self._expect(number, lambda value: find(value).keys().isdisjoint(absent), True)
+
+
+def _with_nested(code: CodeType) -> list[CodeType]:
+    return [code, *(x for y in code.co_consts if type(y) is CodeType for x in _with_nested(y))]
 
 
 def _itself(value: Any) -> Any:

@@ -1,7 +1,7 @@
 """Whether all that a trace took from outside its arguments is still as it was."""
 
 import weakref
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from typing import Any
 
@@ -18,12 +18,21 @@ _HEAVY_BYTES = 1 << 16
 class Watch:
     """The readings of a search, to be made again. It keeps none of the objects that it read."""
 
-    def __init__(self, search: Search, arguments: Call, constants: Iterable[Any]) -> None:
+    def __init__(
+        self,
+        search: Search,
+        arguments: Call,
+        constants: Iterable[Any],
+        written: Collection[int] = (),
+    ) -> None:
         self._readings: list[Any] = list(map(tuple, search.readings))  # quicker to unpack
         self._aliases, self._identifies = search.aliases, search.identifies
         # The fused function is always itself, so with no other object there is nothing to confuse.
         self._places = list(search.places.values())
         self._counts = self._identifies or len(self._places) > 1
+
+        #: The arrays from outside, if one could now be an argument that is written.
+        self._written, self._arrays = written, [n for n, _ in search.arrays if written]
 
         arrays = [array for _, array in search.arrays]
         longest = max(len(held) if type(held) is tuple else 0 for *_, held in search.readings)
@@ -43,6 +52,13 @@ class Watch:
                 return False
             values.append(now)
         if self._aliases and any(values[a] is not values[b] for a, b in self._aliases):
+            return False
+        if self._arrays and any(
+            isinstance(x, np.ndarray) and np.shares_memory(x, values[n])
+            for k, x in enumerate(arguments.originals)
+            if k in self._written
+            for n in self._arrays
+        ):
             return False
         if self._counts:  # objects that were distinct still are
             objects = [values[place] for place in self._places]

@@ -11,6 +11,7 @@ from itertools import chain, compress, count, islice, starmap
 from types import CellType, SimpleNamespace
 from typing import Any, NamedTuple
 
+from fusersym.frontend.ops.made import Made
 from fusersym.frontend.ops.scalars import value_of
 from fusersym.frontend.ops.shapes import TracedSize
 from fusersym.frontend.ops.trace import Trace
@@ -139,6 +140,8 @@ class Escapes:
             return self._originals[id(value)] if final else value
         if issubclass(kind, Scalar | TracedSize):
             return value_of(value) if kind is TracedSize or value._witness else value
+        if kind is Made:
+            value, kind = value._known(), type(value._known())
         if kind is Tensor:
             return array_for(value) if value._witness is self._trace else value
         is_known = id(value) in self._before or id(value) in seen

@@ -6,13 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 from sympy import S
 
-from fusersym.ir import Fold
-from fusersym.ir.terms import Computed, IfCarrying, Named, Part, Term, Update
+from fusersym.ir import Fold, compute_type
+from fusersym.ir.dtypes import HALVES
+from fusersym.ir.terms import Computed, Constant, IfCarrying, Named, Part, Term, Update
 from fusersym.kernel_ir import (
     Accumulate,
     Allocate,
     Apply,
     Block,
+    Convert,
     Literal,
     Load,
     Statement,
@@ -101,6 +103,12 @@ class _Moves:
             match term:
                 case IfCarrying(then, otherwise):
                     return value(then if self.totals else otherwise)
+                case Constant():
+                    return Literal(term.value)
+                case Computed("astype", (Term() as operand,), np.dtype() as dtype) if (
+                    dtype in HALVES
+                ):
+                    return Convert(value(operand), compute_type(dtype), rounding=dtype)
                 case Named(name, inner) if term not in known:
                     known[term] = named(name, value(inner))
                 case Computed("astype", (Term() as operand,), np.dtype() as dtype):

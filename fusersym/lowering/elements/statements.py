@@ -4,26 +4,34 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
+from sympy import Symbol
+
 from fusersym.indexing import Indexer, guards
 from fusersym.indexing.sites import Element, Site
 from fusersym.indexing.storage import Storage
-from fusersym.ir import DType, MemoryType, Reduction, Tensor
-from fusersym.kernel_ir import Block, Store, Value, guarded
+from fusersym.ir import DType, MemoryType, Reduction, Tensor, compute_type
+from fusersym.kernel_ir import Atomic, Block, Store, Value, guarded
 from fusersym.lowering.elements.accumulators import Accumulator
 from fusersym.lowering.elements.operands import Operands
-from fusersym.lowering.elements.values import evaluate
+from fusersym.lowering.elements.values import converted, evaluate
 from fusersym.lowering.memory.buffers import Buffers, Place, load, local
 from fusersym.lowering.memory.precision import Carry, carry_of
+from fusersym.lowering.memory.vectors import combines
 from fusersym.symbolic import Condition, all_of, conjuncts
 
 
 @dataclass
 class Computation:
-    """Reads the operands of a site, and folds them in or writes the result."""
+    """Reads the operands of a site, and folds them in or writes the result.
+
+    A scan has a ``running`` state. In its first pass over a tile it ``writes`` nothing.
+    """
 
     indexer: Indexer
     buffers: Buffers
     site: Site
+    running: Accumulator | None = None
+    writes: bool = True
 
     @cached_property
     def in_range(self) -> tuple[Condition, ...]:
@@ -39,10 +47,15 @@ class Computation:
     def scalar(self) -> Block:
         return guarded(self.in_range, self.element({}, self.once(self.site.tensor)))
 
-    def element(self, staged: Mapping[Element, Place], once: Iterable[Condition]) -> Block:
-        """One iteration, unguarded. ``staged`` has the registers that stand in for memory."""
+    def element(
+        self,
+        staged: Mapping[Element, Place],
+        once: Iterable[Condition],
+        bound: Iterable[Symbol] = (),
+    ) -> Block:
+        """One iteration, unguarded. `staged` and `bound` are as in `Operands`."""
         site, step = self.site, self.indexer.recipes[self.site].steps[-1]
-        reader = Operands(self.indexer, self.buffers, site, staged)
+        reader = Operands(self.indexer, self.buffers, site, staged, set(bound))
         operands = reader.of(step)
         if isinstance(step.operation, Reduction):
             parts = zip(self.accumulators, step.operation.parts(), strict=True)
@@ -50,12 +63,27 @@ class Computation:
                 *reader.block,
                 *(s for x, (_, read, _) in parts for s in x.take(operands[read])),
             )
-        value = evaluate(step, operands, site.context.simplify)
-        keep: Block = ()
-        if place := self.on_chip(site.tensor, MemoryType.Local):
-            keep, value = (Store(*place, value),), load(*place)
-        target = staged.get(site.element(site.domain.shown)) if staged else None
-        return (*reader.block, *keep, *self.publish(site.tensor, value, once, target))
+        if combine := combines(step.operation):
+            address = site.context.simplify(self.indexer.output_address(site))
+            update = Atomic(self.buffers.of(site.tensor), address, combine, operands)
+            return (*reader.block, *guarded(once, (update,)))
+        if self.running:
+            reader.block += self.running.take(operands)
+            outputs = self.indexer.fusion.definition(site.tensor).outputs if self.writes else ()
+            parts_kept = zip(outputs, self.running.places, strict=False)
+            values = {y: converted(load(*at), compute_type(y.dtype)) for y, at in parts_kept}
+        else:
+            values = {site.tensor: evaluate(step, operands, site.context.simplify)}
+        for tensor, value in values.items():
+            if place := self.on_chip(tensor, MemoryType.Local):
+                reader.block.append(Store(*place, value))
+                value = load(*place)
+            if tensor is site.tensor:
+                target = staged.get(site.element(site.domain.shown)) if staged else None
+                reader.block += self.publish(tensor, value, once, target)
+            else:
+                reader.block += self.publish(tensor, value, self.once(tensor))
+        return tuple(reader.block)
 
     def publish(
         self, tensor: Tensor, value: Value, once: Iterable[Condition], target: Place | None = None

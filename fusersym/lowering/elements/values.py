@@ -16,6 +16,8 @@ from fusersym.ir import (
     Reduction,
     Remap,
     Scalar,
+    Scan,
+    Take,
     Unpack,
     compute_type,
 )
@@ -39,6 +41,10 @@ _RANDOM_BITS = {np.dtype(np.float16): 11, bfloat16: 8, np.dtype(np.float32): 24}
 
 def operand_values(operation: Operation, elements: Sequence[Value | None]) -> tuple[Value, ...]:
     """Each operand in the type that it is computed with, given the element of each tensor."""
+    if isinstance(operation, Take):
+        masks = filter(None, elements[len(operation.indices) : -1])
+        dtype = compute_type(operation.outputs[0].dtype)
+        return *masks, _operand(operation.operands[-1], elements[-1], dtype)
     typed = zip(operation.operands, elements, _operand_types(operation), strict=True)
     return tuple(_operand(x, element, compute_type(dtype)) for x, element, dtype in typed)
 
@@ -46,7 +52,7 @@ def operand_values(operation: Operation, elements: Sequence[Value | None]) -> tu
 def evaluate(
     step: Evaluation, operands: Sequence[Value], simplify: Callable[[Expr], Expr]
 ) -> Value:
-    """One element of any operation but a reduction."""
+    """One element of any operation but a reduction or a scan."""
     operation, at = step.operation, step.result.coordinates
     output = operation.outputs[0]
     dtype = compute_type(output.dtype)
@@ -57,6 +63,8 @@ def evaluate(
             return Apply("quotient", tuple(operands), dtype)
         case Elementwise(function=function) if function not in ("copy", "astype"):
             return Apply(function, tuple(operands), dtype)
+        case Take():
+            return operands[-1]
         case Remap():
             value = operands[-1]
             for choice, operand in zip(step.choices[-2::-1], operands[-2::-1], strict=True):
@@ -127,6 +135,8 @@ def _operand_types(operation: Operation) -> Sequence[DType]:
             return (UINT64,)
         case Unpack():
             return (operation.producers[0].dtype,)
+        case Scan(fold=fold):
+            return fold.operands
         case Reduction(folds=folds):
             return [dtype for fold in folds for dtype in fold.operands]
     return outputs * len(operation.operands)

@@ -8,9 +8,10 @@ from math import prod
 from sympy import S
 
 from fusersym.analysis.loops import Loop
+from fusersym.errors import ScheduleError
 from fusersym.indexing import Indexer
 from fusersym.indexing.sites import Site
-from fusersym.ir import MemoryType, ParallelType, Tensor
+from fusersym.ir import MemoryType, ParallelType, Scan, Tensor
 from fusersym.kernel_ir import (
     Allocate,
     AsyncCopy,
@@ -30,6 +31,7 @@ from fusersym.lowering.loops.async_copies import is_async, scalar_async
 from fusersym.lowering.loops.barriers import is_collective, with_barriers
 from fusersym.lowering.loops.collectives import CrossThreadReduction
 from fusersym.lowering.loops.reductions import MAX_REGISTERS, Accumulation
+from fusersym.lowering.loops.scans import Scanning
 from fusersym.lowering.loops.slots import Slots
 from fusersym.lowering.loops.tensor_cores import multiply
 from fusersym.lowering.loops.unswitch import unswitch
@@ -48,6 +50,12 @@ class Nests:
     def __init__(self, indexer: Indexer, buffers: Buffers) -> None:
         self.indexer, self.buffers = indexer, buffers
         self._computations = {site: Computation(indexer, buffers, site) for site in indexer.recipes}
+        self._scans = {
+            site: Scanning(indexer, buffers, site, scan)
+            for site in indexer.recipes
+            if isinstance(scan := indexer.fusion.definition(site.tensor).core, Scan)
+        }
+        self._computations |= {site: x.computation for site, x in self._scans.items()}
         self._allocated: dict[Loop | None, list[Allocate]] = defaultdict(list)
         self._prefetched: dict[Loop, list[Statement]] = defaultdict(list)
         self._unrolled: set[Loop] = set()
@@ -56,6 +64,11 @@ class Nests:
         for tensor, storage in indexer.storage.items():
             buffer = buffers.on_chip[tensor]
             self._allocated[storage.scope].append(Allocate(buffer))
+            if storage.pipeline and (indexer.recipes[storage.site].indices):
+                raise ScheduleError(
+                    f"Cannot double-buffer {indexer.fusion.names[tensor]}: it is read at loaded "
+                    "indices. Double-buffer a cache of the indices instead."
+                )
             if storage.pipeline:
                 buffers.exchanged.discard(buffer)  # A pipelined loop has a barrier of its own.
             if buffer.memory is MemoryType.Local and buffer.size != 1:
@@ -71,6 +84,7 @@ class Nests:
         batches = (batch for x in self._collectives.values() for batch, _ in x.batches)
         self._slots = Slots(batches, indexer.sizes)
         buffers.slots += self._slots.buffers.values()
+        buffers.slots += (slot for scan in self._scans.values() for slot in scan.slots)
         buffers.exchanged.update(buffers.slots)
         self._allocated[None] += map(Allocate, buffers.slots)
 
@@ -94,11 +108,21 @@ class Nests:
         return (*self._allocated[around[-1] if around else None], *block)
 
     def _item(self, item: Loop | Tensor, around: tuple[Loop, ...], unswitched: bool) -> Block:
-        """A loop or a computation, with the start and end of any reduction that begins here."""
-        block = (
-            self._loop(item, around, unswitched) if isinstance(item, Loop) else self._tensor(item)
-        )
-        members = item.members if isinstance(item, Loop) else (item,)
+        """A loop or a computation, with the start and end of any fold that begins here."""
+
+        def emit() -> Block:
+            if isinstance(item, Loop):
+                return self._loop(item, around, unswitched)
+            return self._tensor(item)
+
+        block, members = emit(), item.members if isinstance(item, Loop) else (item,)
+        for site, scan in ((x, y) for x, y in self._scans.items() if x.tensor in set(members)):
+            if scan.tile == len(around):
+                self._computations[site] = scan.first_pass
+                block = scan.in_two_passes(emit(), block)
+                self._computations[site] = scan.computation
+            if scan.depth == len(around):
+                block = (*scan.start(), *block)
         for collective in self._reductions(members):
             if (accumulation := collective.accumulation).depth == len(around):
                 block = (

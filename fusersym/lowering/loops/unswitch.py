@@ -5,7 +5,17 @@ from functools import partial
 
 from sympy import Mul, Pow, Symbol, false
 
-from fusersym.kernel_ir import Block, For, If, Statement, guarded, split_declarations, with_children
+from fusersym.kernel_ir import (
+    Block,
+    For,
+    If,
+    LetLoaded,
+    Statement,
+    find,
+    guarded,
+    split_declarations,
+    with_children,
+)
 from fusersym.symbolic import Condition, Context, Expr, Xor, all_of, conjuncts, less, less_equal
 from fusersym.symbolic.functions import Division
 
@@ -18,6 +28,8 @@ def unswitch(nest: Block, context: Context, stay: Collection[Condition] = ()) ->
     The guards in ``stay`` are expected to fail often, so the copy keeps them.
     """
     tests: dict[Condition, None] = {}
+
+    loaded = {x.symbol for x in find(nest, LetLoaded)}
 
     def stripped(block: Block, extents: Extents) -> Block:
         return tuple(strip(block, extents))
@@ -32,7 +44,8 @@ def unswitch(nest: Block, context: Context, stay: Collection[Condition] = ()) ->
                 continue
             kept = []
             for guard in conjuncts(statement.condition):
-                test = None if guard in stay else throughout(guard, extents, context)
+                stays = guard in stay or not loaded.isdisjoint(guard.free_symbols)
+                test = None if stays else throughout(guard, extents, context)
                 if test is None or test is false:
                     kept.append(guard)
                 else:

@@ -1,7 +1,7 @@
 """A vector loop: wide accesses, with the arithmetic unrolled between them."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from sympy import Integer, S, Symbol, false
 
@@ -12,12 +12,15 @@ from fusersym.kernel_ir import (
     Block,
     Buffer,
     If,
+    LetLoaded,
     Statement,
     Store,
     VectorLoad,
     VectorStore,
     guarded,
     loop,
+    rewrite,
+    symbols_used,
 )
 from fusersym.lowering.elements.operands import Operands
 from fusersym.lowering.elements.statements import Computation
@@ -26,7 +29,8 @@ from fusersym.lowering.loops.async_copies import is_async, vector_async
 from fusersym.lowering.loops.unswitch import throughout
 from fusersym.lowering.memory.buffers import Place, load
 from fusersym.lowering.memory.vectors import VectorAccess, only_moves, vector_accesses
-from fusersym.symbolic import Condition, all_of, conjuncts
+from fusersym.symbolic import Condition, Expr, all_of, conjuncts
+from fusersym.symbolic.conditions import replaced
 
 
 @dataclass
@@ -40,7 +44,8 @@ class VectorLoop:
         self.indexer, self.buffers = self.computation.indexer, self.computation.buffers
         self.site = self.computation.site
         self.lanes = self.indexer.ranges[self.lane]
-        self.accesses = list(vector_accesses(self.indexer, self.site))
+        accesses = vector_accesses(self.indexer, self.site)
+        self.accesses = [x for x in accesses if self.computation.writes or not x.is_write]
         self.reader = Operands(self.indexer, self.buffers, self.site)
 
     def emit(self) -> Block:
@@ -93,8 +98,23 @@ class VectorLoop:
                 before += [Allocate(value), Store(value, S.Zero, element)]
         if not staged:
             return ()
-        body = self._each_lane(self.computation.element(staged, once))
-        return (*before, *body, *guarded(once, tuple(after)))
+        indices, bound = self._indices((*before, *after))
+        body = self._each_lane(self.computation.element(staged, once, bound))
+        return (*indices, *before, *body, *guarded(once, tuple(after)))
+
+    def _indices(self, moves: Block) -> tuple[Block, set[Symbol]]:
+        """Load the indices that vectors need. All the lanes share those, so lane 0 has them."""
+        reader = Operands(self.indexer, self.buffers, self.site)
+        reader.bind(symbols_used(moves))
+
+        def first(formula: Expr) -> Expr:
+            return self.site.context.simplify(replaced(formula, {self.lane: S.Zero}))
+
+        block = rewrite(tuple(reader.block), first)
+        named = (
+            replace(x, position=first(x.position)) if type(x) is LetLoaded else x for x in block
+        )
+        return tuple(named), reader.bound
 
     def _is_uniform(self, access: VectorAccess) -> bool:
         plain = not (access.is_write or self.reader.guard(access.element))

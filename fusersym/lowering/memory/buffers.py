@@ -33,7 +33,7 @@ class Buffers:
         on_chip: the computed tensors that are read.
         accumulators: where each reduction builds its result, in its own buffer if that is local.
         exchanged: the shared buffers through which threads pass values, and which need barriers.
-        slots: those of them that hold the partial results of reductions.
+        slots: those of them that hold the partial results of reductions and scans.
         workspaces: the global memory of reductions across blocks.
     """
 
@@ -42,12 +42,13 @@ class Buffers:
         self.names = dict(fusion.names)
         for operation in fusion.operations:
             self.names |= operation.names if isinstance(operation, Composite) else {}
-        widths = dict.fromkeys(fusion.input_tensors + fusion.outputs, 1)
+        widths = dict.fromkeys(fusion.input_tensors + fusion.new_outputs, 1)
         for site in indexer.recipes:
             for access in vector_accesses(indexer, site):
                 if access.is_global:
-                    widths[access.tensor] = max(widths[access.tensor], access.proved_width())
+                    widths[access.memory] = max(widths[access.memory], access.proved_width())
         self.external = {t: _external(indexer, t, width) for t, width in widths.items()}
+        self.external |= {y: self.external[fusion.memory_of(y)] for y in fusion.outputs}
 
         self.on_chip: dict[Tensor, Buffer] = {}
         for tensor, storage in indexer.storage.items():

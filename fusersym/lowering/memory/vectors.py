@@ -1,7 +1,7 @@
 """How wide each access to global or shared memory in a vector loop is, and why."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from sympy import Integer, Symbol
 
@@ -18,12 +18,14 @@ from fusersym.ir import (
     LoadStore,
     Operation,
     ParallelType,
+    Put,
     Rearrange,
     Reduction,
     Tensor,
     compute_type,
 )
 from fusersym.symbolic import Condition, Expr, formula
+from fusersym.symbolic.bridge import symbols_in
 from fusersym.target import VECTOR_BYTES
 
 
@@ -35,6 +37,11 @@ def only_moves(operation: Operation) -> bool:
     return bool(operation.producers) and (
         is_copy or isinstance(operation, Broadcast | LoadStore | Rearrange)
     )
+
+
+def combines(operation: Operation) -> str:
+    """The ufunc with which an operation folds its elements into memory, if it does."""
+    return operation.core.combine if isinstance(operation.core, Put) else ""
 
 
 def stored_type(fusion: Fusion, tensor: Tensor) -> DType:
@@ -62,6 +69,10 @@ class VectorAccess:
         return self.element.tensor
 
     @property
+    def memory(self) -> Tensor:
+        return self.indexer.fusion.memory_of(self.tensor)
+
+    @property
     def is_write(self) -> bool:
         return self.tensor is self.site.tensor
 
@@ -80,7 +91,7 @@ class VectorAccess:
     @property
     def limits(self) -> dict[str, int]:
         """What bounds the width whatever the address is, in elements."""
-        size = self.indexer.schedule._alignments.get(self.tensor, VECTOR_BYTES)
+        size = self.indexer.schedule._alignments.get(self.memory, VECTOR_BYTES)
         dtype = (
             self.tensor.dtype if self.is_global else stored_type(self.indexer.fusion, self.tensor)
         )
@@ -109,7 +120,14 @@ class VectorAccess:
 
     def analyse(self, width: int) -> tuple[Pattern, tuple[Condition, ...]]:
         """The pattern of groups of ``width`` lanes, and the unproved facts that it needs."""
-        lanes = Lanes(self.lane, width, self.site.context, frozenset(self.indexer.ranges))
+        indices, context = self.indexer.recipes[self.site].indices, self.site.context
+        loaded = {i: [*map(context.simplify, x.element.coordinates)] for i, x in indices.items()}
+        lanes = Lanes(self.lane, width, context, frozenset([*self.indexer.ranges, *loaded]), loaded)
+        # All the lanes of the loop must share an index, since it is loaded once, before them.
+        whole = replace(lanes, width=self.lanes)
+        used = symbols_in(self.address, self.element.valid)
+        if any(whole.pattern(i) is not Pattern.UNIFORM for i in loaded if i in used):
+            return Pattern.SCATTERED, ()
         return lanes.pattern(self.address), tuple(lanes.needs)
 
     def proved_width(self) -> int:
@@ -170,9 +188,10 @@ def vector_accesses(indexer: Indexer, site: Site) -> Iterator[VectorAccess]:
         x for x in indexer.recipes[site].loads if fusion.is_input(x.tensor) or x.tensor in shared
     ]
     addresses = {element: indexer.read_address(site, element) for element in loads}
-    if not site.folded and fusion.is_output(site.tensor):
+    stores = not (site.folded or combines(fusion.definition(site.tensor)))
+    if stores and fusion.is_output(site.tensor):
         addresses[site.element(site.domain.shown)] = indexer.output_address(site)
-    elif not site.folded and site.tensor in shared:
+    elif stores and site.tensor in shared:
         addresses[site.element(site.domain.shown)] = indexer.write_address(site.tensor)
     for element, address in addresses.items():
         yield VectorAccess(indexer, site, position, element, site.context.simplify(address))

@@ -50,6 +50,13 @@ class Library(Reader):
     def check_results(self, results: list[Any]) -> None:
         """Refuse outputs that the library would misread."""
 
+    def why_not_writable(self, value: Any, array: Any) -> str:
+        """What is wrong with writing to an argument, which was read as this array, if anything."""
+        return ""
+
+    def note_write(self, value: Any, array: Any) -> None:
+        """Called when the kernels that write to that array have been queued."""
+
     @abstractmethod
     def allocator(self, shape: tuple[int, ...], dtype: DType, device: int | None) -> Allocator:
         """Makes C-contiguous arrays, aligned for the widest access."""

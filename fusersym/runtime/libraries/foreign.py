@@ -65,6 +65,9 @@ class Numba(Library):
 
         return allocate
 
+    def why_not_writable(self, value: Any, array: Any) -> str:
+        return "is read-only" if array.interface["data"][1] else ""
+
     def temporary(self, shape: tuple[int, ...], dtype: DType, device: int | None) -> Allocator:
         count = math.prod(shape) * dtype.itemsize
         return functools.partial(gpu_memory.allocate, count, device or 0)

@@ -56,6 +56,9 @@ class Jax(Borrowed):
         """JAX would hand its memory out again while our kernels are still queued."""
         return (NUMPY if device is None else NUMBA).temporary(shape, dtype, device)
 
+    def why_not_writable(self, value: Any, array: Any) -> str:
+        return "is a JAX array, which never changes"
+
     def ran_out(self, error: Exception) -> bool:
         return super().ran_out(error) or "RESOURCE_EXHAUSTED" in str(error)
 

@@ -33,6 +33,15 @@ class NumPy(Library):
         layout = super().layout(device, element_type(dtype), shape, strides, offset)
         return replace(layout, swapped=not dtype.isnative)
 
+    def why_not_writable(self, value: Any, array: Any) -> str:
+        if not isinstance(value, np.ndarray):
+            return f"is a {type(value).__name__}"
+        return "" if value.flags.writeable else "is read-only"
+
+    def note_write(self, value: Any, array: Any) -> None:
+        if not np.may_share_memory(value, array):
+            value[...] = array
+
     def allocator(self, shape: tuple[int, ...], dtype: DType, device: int | None) -> Allocator:
         def allocate(stream: int) -> tuple[Any, int]:
             array = np.empty(shape, dtype)

@@ -116,6 +116,15 @@ class Torch(Library):
 
         return allocate_directly
 
+    def why_not_writable(self, value: Any, array: Any) -> str:
+        if value.is_inference() and not self.torch.is_inference_mode_enabled():
+            return "was made in inference mode"
+        return "" if value is array else "is a negated view"
+
+    def note_write(self, value: Any, array: Any) -> None:
+        """So that autograd notices if it had saved the old values."""
+        self.torch.autograd.graph.increment_version(value)
+
     def ran_out(self, error: Exception) -> bool:
         # On the CPU, torch raises a plain RuntimeError.
         kinds = MemoryError, self.torch.cuda.OutOfMemoryError

@@ -9,6 +9,7 @@ from fusersym.frontend.ops.composed import (
     choosing,
     comparisons,
     convolution,
+    counting,
     diagonals,
     editing,
     einsum,

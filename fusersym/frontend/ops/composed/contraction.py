@@ -70,16 +70,15 @@ def contract(a: Term, b: Term, result: Labels, dtype: DType, function: str) -> A
     left, right = [k for k in result if k not in b.labels], [k for k in result if k not in a.labels]
     sizes, sizing = b.sizes | a.sizes, Sizing(a.tensor, b.tensor)
     count, m, n, k = (Mul(*(sizes[x] for x in group)) for group in (batch, left, right, inner))
-    if inner and getattr(library, "wants_library", lambda *_: True)(dtype, count, m, n, k, sizing):
+    if inner and library.wants_library(dtype, count, m, n, k, sizing):
         first = _reshaped(
             arranged(cast(a.tensor, dtype), a.labels, batch + left + inner), count, m, k
         )
         second = _reshaped(
             arranged(cast(b.tensor, dtype), b.labels, batch + inner + right), count, k, n
         )
-        if (product := library.library_product(first, second)) is not None:
-            labels = batch + left + right
-            return arranged(_reshaped(product, *(sizes[x] for x in labels)), labels, result)
+        product, labels = library.library_product(first, second), batch + left + right
+        return arranged(_reshaped(product, *(sizes[x] for x in labels)), labels, result)
     # Each summed axis goes where the larger operand has it, so that few transposes are needed.
     loops, model = list(result), max(a.labels, b.labels, key=len)
     for place, label in enumerate(model):

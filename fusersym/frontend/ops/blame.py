@@ -1,0 +1,63 @@
+"""A refusal in the user's terms: their line, and their names for its tensors."""
+
+import inspect
+import linecache
+from collections.abc import Iterator
+from pathlib import PurePath
+from types import FrameType
+from typing import Any
+
+from fusersym.errors import FusersymError
+from fusersym.ir import Tensor
+
+
+def _is_users(frame: FrameType) -> bool:
+    package = str(frame.f_globals.get("__name__")).partition(".")[0]
+    return package not in ("fusersym", "numpy", "contextlib", "functools")
+
+
+def _users_frames() -> Iterator[FrameType]:
+    """From the innermost out to the function that is being traced."""
+    frame = inspect.currentframe()
+    while frame and frame.f_globals.get("__name__") != "fusersym.frontend.tracing.run":
+        yield from [frame] if _is_users(frame) else []
+        frame = frame.f_back
+
+
+def label(tensor: Tensor) -> str:
+    """The variable that holds a tensor while a function is traced, or else its own name."""
+    trace: Any = tensor._witness
+    for frame in _users_frames() if tensor._traced else ():
+        for name, value in list(frame.f_locals.items()):
+            held = value._tensor if hasattr(type(value), "_tensor") else value
+            if type(held) is Tensor and trace.memory.stands_for(held, tensor):
+                return name
+    return tensor.name or ("an array" if tensor._traced else "a tensor")
+
+
+def _place(frame: FrameType, line: int) -> str:
+    file = frame.f_code.co_filename
+    text = linecache.getline(file, line, frame.f_globals).strip()
+    return (
+        f"{PurePath(file).name}, line {line}, in {frame.f_code.co_name}:\n"
+        + f"    {text}\n" * bool(text)
+    )
+
+
+def here() -> str:
+    """The user's line that is running, to begin a message with."""
+    return next((_place(frame, frame.f_lineno) for frame in _users_frames()), "")
+
+
+def located(error: Exception) -> Exception:
+    """Our error with the user's line first, and without our frames. NumPy may have wrapped it."""
+    ours = error if isinstance(error, FusersymError) else error.__cause__
+    if not isinstance(ours, FusersymError):
+        return error
+    trail, place = error.__traceback__, ""
+    while trail:
+        place = _place(trail.tb_frame, trail.tb_lineno) if _is_users(trail.tb_frame) else place
+        trail = trail.tb_next
+    if not ours.is_located:
+        ours.args, ours.is_located = (place + str(ours),), True
+    return ours.with_traceback(None)
