@@ -16,11 +16,17 @@ from fusersym.bench.workloads import Workload
 def tensors(workload: Workload, device: str) -> list[Tensor]:
     """Seeded random inputs, made on the device."""
     random, dtype = torch.Generator(device).manual_seed(0), getattr(torch, workload.dtype)
-    return [torch.randn(s, generator=random, dtype=dtype, device=device) for s in workload.shapes]
+    found = [torch.randn(s, generator=random, dtype=dtype, device=device) for s in workload.shapes]
+    if workload.indexes:
+        shape = workload.shapes[-1]
+        found[-1] = torch.randint(workload.positions, shape, generator=random, device=device)
+    return found
 
 
 def reference(workload: Workload, inputs: Sequence[Tensor]) -> Tensor:
-    return build(EAGER, workload.formula)(*(x.double() for x in inputs))
+    return build(EAGER, workload.formula)(
+        *(x.double() if x.is_floating_point() else x for x in inputs)
+    )
 
 
 def measure_workload(workload: Workload, contender: str, device: str) -> Cell:
@@ -33,11 +39,13 @@ def measure(
 ) -> Cell:
     """Check ``function(*inputs)`` against float64, then time it beside a copy of as many bytes.
 
-    The result must have the type ``dtype``, which by default is that of the first input.
+    The result must have the type ``dtype``, which by default is that of the first input if it is
+    a float.
     """
-    call, dtype = functools.partial(function, *inputs), dtype or inputs[0].dtype
+    call, is_float = functools.partial(function, *inputs), expected.is_floating_point()
+    dtype = dtype or (inputs[0].dtype if is_float else expected.dtype)
     # The result is likely to be given this block, which might otherwise hold a peer's right answer.
-    torch.full_like(expected, torch.nan, dtype=dtype)
+    torch.full_like(expected, torch.nan if is_float else -1, dtype=dtype)
     check(call(), expected, dtype)
 
     moved = sum(x.nbytes for x in inputs) + expected.numel() * dtype.itemsize

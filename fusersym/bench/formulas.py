@@ -83,3 +83,21 @@ def layernorm(x: Array, w: Array, b: Array) -> Array:
     mean = np.mean(x, axis=-1, keepdims=True)
     variance = np.var(x, axis=-1, keepdims=True)
     return (x - mean) / np.sqrt(variance + 1e-5) * w + b
+
+
+def cross_entropy(x: Array, labels: Array) -> Array:
+    z = x - np.max(x, axis=1, keepdims=True)
+    log_softmax = z - np.log(np.sum(np.exp(z), axis=1, keepdims=True))
+    return -np.take_along_axis(log_softmax, labels[:, None], 1)[:, 0]
+
+
+def embedding(table: Array, ids: Array) -> Array:
+    return table[ids] * 2
+
+
+def argmax(x: Array) -> Array:
+    return np.argmax(x, 1)
+
+
+def cumsum(x: Array) -> Array:
+    return np.cumsum(x, 1)

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from typing import Any
 
 #: By element size: the error allowed in the whole result, and in any one element. They leave room
-#: for a peer that rounds to 16 bits after every operation.
-TOLERANCES = {2: (2e-2, 1e-1), 4: (2e-4, 2e-3)}
+#: for a peer that rounds to 16 bits after every operation. Positions, of 8 bytes, must be exact.
+TOLERANCES = {2: (2e-2, 1e-1), 4: (2e-4, 2e-3), 8: (0, 0)}
 
 RUNS = 25
 #: Half a millisecond or so, which is ample for the host to queue the launches of one call.
@@ -36,7 +36,7 @@ def check(result: Any, expected: Any, dtype: Any) -> None:
 
 
 def _root_mean_square(x: Any) -> float:
-    return float((x * x).mean()) ** 0.5
+    return float((1.0 * x * x).mean()) ** 0.5
 
 
 def host_seconds(call: Callable[[], object], runs: int = RUNS) -> float:

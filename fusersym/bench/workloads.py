@@ -16,16 +16,18 @@ class Workload:
     """Each letter of ``inputs`` is an axis: ``"MN N"`` is a matrix and a row.
 
     ``sizes`` has one extent for each letter, in order of first appearance. ``multiples`` holds
-    what the formula needs an extent to be a multiple of.
+    what the formula needs an extent to be a multiple of. If the last input ``indexes`` an axis, it has
+    random int64 positions along that.
     """
 
     name: str
-    kind: Literal["broadcast", "view", "reduction"]
+    kind: Literal["broadcast", "view", "reduction", "indexing"]
     formula: Callable[..., Any]
     dtype: str
     inputs: str
     sizes: tuple[int, ...]
     multiples: Mapping[str, int] = field(default_factory=dict)
+    indexes: str = ""
 
     @property
     def axes(self) -> list[str]:
@@ -57,7 +59,14 @@ class Workload:
         """Seeded random inputs, in host memory."""
         random = np.random.default_rng(0)
         drawn = (random.standard_normal(shape, np.float32) for shape in self.shapes)
-        return [x.astype(self.dtype, copy=False) for x in drawn]
+        arrays = [x.astype(self.dtype, copy=False) for x in drawn]
+        if self.indexes:
+            arrays[-1] = random.integers(self.positions, size=self.shapes[-1])
+        return arrays
+
+    @property
+    def positions(self) -> int:
+        return self.sizes[self.axes.index(self.indexes)]
 
     def __str__(self) -> str:
         return f"{self.name} {self.sizes}"
@@ -80,4 +89,11 @@ WORKLOADS = (
     Workload("row_sum", "reduction", f.row_sum, F32, "MN", (16384, 4096)),
     Workload("softmax", "reduction", f.softmax, BF16, "MN", (16384, 4096)),
     Workload("layernorm", "reduction", f.layernorm, BF16, "MN N N", (16384, 4096)),
+)
+
+REAL = (
+    Workload("cross_entropy", "reduction", f.cross_entropy, BF16, "MN M", (2048, 128256), {}, "N"),
+    Workload("embedding", "indexing", f.embedding, BF16, "MN M", (65536, 1024), {}, "M"),
+    Workload("argmax", "reduction", f.argmax, F32, "MN", (1024, 65536)),
+    Workload("cumsum", "reduction", f.cumsum, F32, "MN", (4096, 16384)),
 )

@@ -13,11 +13,13 @@ from fusersym.bench.contenders import PEERS
 from fusersym.bench.plot import plot, require_matplotlib
 from fusersym.bench.results import Options, Results, progress
 from fusersym.bench.suites import counters, cpu, gpu, hand_schedules, host, simplifier, sweep
-from fusersym.bench.workloads import WORKLOADS
+from fusersym.bench.workloads import REAL, WORKLOADS
 from fusersym.errors import FusersymError
 
 SUITES: dict[str, Callable[[Options], Results]] = {
     "gpu": gpu.run,
+    "real": gpu.run,
+    "real-cpu": cpu.run,
     "examples": hand_schedules.run,
     "counters": counters.run,
     "sweep": sweep.run,
@@ -30,7 +32,7 @@ SUITES: dict[str, Callable[[Options], Results]] = {
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    names, peers = [workload.name for workload in WORKLOADS], [*PEERS, cpu.NUMEXPR]
+    names, peers = [workload.name for workload in WORKLOADS + REAL], [*PEERS, cpu.NUMEXPR]
     parser.add_argument(
         "suites",
         nargs="*",
@@ -66,7 +68,6 @@ def run(args: argparse.Namespace) -> int:
         require_matplotlib()
         if "gpu" not in names:
             raise FusersymError("--plot draws the gpu suite. Add that suite, or leave out --plot.")
-    options = Options([w for w in WORKLOADS if w.name in args.only], args.peers)
     figures: dict[str, Any] = machine.describe() | {"suites": {}}
     _save(figures, args.json)  # now, so that a bad path is found before the long part
     print(machine.sentence(figures), flush=True)
@@ -74,6 +75,8 @@ def run(args: argparse.Namespace) -> int:
     status = 0
     for name in names:
         progress(f"Running the {name} suite")
+        workloads = REAL if name.startswith("real") else WORKLOADS
+        options = Options([x for x in workloads if x.name in args.only], args.peers)
         try:
             report = SUITES[name](options)
         except Exception as error:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from fusersym.ir import Tensor
 from fusersym.kernel_ir import Buffer
 from fusersym.lowering import Lowered
 from fusersym.lowering.memory.vectors import uses_tensor_cores
@@ -10,6 +11,7 @@ from fusersym.symbolic import formula
 from fusersym.verify import widths
 from fusersym.verify.dataflow import Dataflow
 from fusersym.verify.goals import Goal
+from fusersym.verify.in_place import read_first
 from fusersym.verify.iterations import as_an_element
 from fusersym.verify.meaning import Meaning
 from fusersym.verify.once import written_once
@@ -42,9 +44,18 @@ def verify(lowered: Lowered) -> Verification:
         buffer = external[output]
         valid = "valid " * any(axis.start or axis.stop for axis in output.domain.shown)
         statement = f"each {valid}element of {buffer.name} is written exactly once"
+        if indexer.fusion.memory_of(output) is not output:
+            statement = f"each element of {indexer.fusion.names[output]} goes to its place in {buffer.name} exactly once"
         goals = written_once(prover, indexer, tickets, output, buffer, flow.writes[buffer])
         claims.append(judge(prover, statement, goals, kind="once", buffer=buffer.name))
-        if claims[-1].status == "proved" and all(x.touch.writes for x in found.get(buffer, ())):
+        own, proofs = found.get(buffer, []), claims[-1:]
+        if not all(x.touch.writes for x in own):
+            statement = f"each element of {buffer.name} is read only by its writer, and before"
+            proofs.append(
+                judge(prover, statement, read_first(own), kind="in place", buffer=buffer.name)
+            )
+            claims.append(proofs[-1])
+        if all(x.status == "proved" for x in proofs):
             settled.append(buffer)
     claims += _own_guards(lowered, prover)
 
@@ -55,6 +66,10 @@ def verify(lowered: Lowered) -> Verification:
         name = indexer.fusion.names[site.tensor]
         statement = f"{name} folds each of its terms exactly once"
         claims.append(judge(prover, statement, meaning.folds(site), kind="folds", buffer=name))
+    for scan in meaning.scans:
+        name = indexer.fusion.names[scan.site.tensor]
+        statement = f"each result of {name} has the terms up to its own, once each and in order"
+        claims.append(judge(prover, statement, scan.goals(), kind="scans", buffer=name))
     if tickets.counts:
         statement = "the blocks of each reduction have their own counter"
         claims.append(judge(prover, statement, tickets.goals(), kind="tickets"))
@@ -72,6 +87,12 @@ def verify_guards(lowered: Lowered) -> Verification:
     return Verification(claims, _assumptions(lowered))
 
 
+def _targets(lowered: Lowered) -> list[Tensor]:
+    """The inputs that are written."""
+    fusion = lowered.indexer.fusion
+    return [x for x in map(fusion.memory_of, fusion.outputs) if fusion.is_input(x)]
+
+
 def _prover(lowered: Lowered, tickets: Tickets) -> GoalProver:
     fusion = lowered.indexer.fusion
     facts = *lowered.indexer.facts, *fusion._nonempty
@@ -87,7 +108,10 @@ def _prover(lowered: Lowered, tickets: Tickets) -> GoalProver:
 def _assumptions(lowered: Lowered) -> tuple[str, ...]:
     signed = lowered.indexer.fusion.stride_symbols
     sizes = (f"{size.name} >= 1" for size in lowered.program.sizes if size not in signed)
-    return *sizes, *map(formula, (*lowered.indexer.facts, *lowered.block_facts))
+    apart = (
+        f"{lowered.buffers.names[x]} overlaps nothing, not even itself" for x in _targets(lowered)
+    )
+    return *sizes, *map(formula, (*lowered.indexer.facts, *lowered.block_facts)), *apart
 
 
 def _bounds(

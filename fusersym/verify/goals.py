@@ -68,7 +68,8 @@ def runs(
 
     Only the `unsure` ones, by default all, could be outside their loops.
     """
-    loops = ((binding[i], space.loops[i]) for i in (binding if unsure is None else unsure))
+    variables = (i for i in binding if i not in space.loaded) if unsure is None else unsure
+    loops = ((binding[i], space.loops[i]) for i in variables)
     ranges = (test for value, extent in loops for test in within(value, bound(extent, binding)))
     tests = (*ranges, *(bound(condition, binding) for condition in space.conditions))
     return list(dict.fromkeys(part for test in tests for part in conjuncts(test)))
@@ -79,13 +80,18 @@ def joined(
 ) -> tuple[IterationSpace, dict[Symbol, Expr]]:
     """`space` with a new loop for each of the `own` variables of another, and `binding` with them.
 
-    The conditions of the other space are not added.
+    The conditions of the other space are not added. An index that it loads is one more variable,
+    unless this space has loaded the same element.
     """
     loops, renamed = dict(space.loops), dict(binding)
     for variable in own:
         extent, fresh = bound(other.loops[variable], renamed), primed(variable, loops)
         renamed[variable] = S.Zero if extent == 1 else fresh
         loops |= {} if extent == 1 else {fresh: extent}
+    for index, (extent, position) in other.loaded.items():
+        if space.loaded.get(index) != (extent, bound(position, renamed)):
+            renamed[index] = primed(index, loops)
+            loops[renamed[index]] = extent
     return replace(space, loops=loops), renamed
 
 

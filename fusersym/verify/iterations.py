@@ -57,7 +57,11 @@ def as_an_element(indexer: Indexer, tensor: Tensor, visit: Visit, in_bounds: Goa
 
 def _elements(indexer: Indexer, tensor: Tensor, visit: Visit) -> Iterator[list[Goal]]:
     fusion = indexer.fusion
-    if fusion.is_input(tensor):
+    if (written := fusion.memory_of(tensor)) is not tensor:
+        site, tensor = indexer.sites[tensor], written
+        place = indexer.recipes[site].steps[-1].place
+        elements = [*indexer.reads(tensor), *([(site, place)] if place else [])]
+    elif fusion.is_input(tensor):
         elements = indexer.reads(tensor)
     else:
         elements = [(site := indexer.sites[tensor], site.element(site.domain.shown))]

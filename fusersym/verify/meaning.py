@@ -14,8 +14,10 @@ from fusersym.verify.dataflow import Dataflow
 from fusersym.verify.folds import Folding, Move
 from fusersym.verify.goals import NO_PROOF, Goal
 from fusersym.verify.partials import Layout
+from fusersym.verify.prefixes import Prefixes
 from fusersym.verify.reads import Reads, Task
 from fusersym.verify.tensor_cores import Products
+from fusersym.verify.writes import is_in_a_run
 
 
 class Meaning:
@@ -23,6 +25,7 @@ class Meaning:
 
     Attributes:
         reductions: the proof for each fold of each reduction, with its share of the operands.
+        scans: the proof for each scan.
     """
 
     def __init__(self, flow: Dataflow, indexer: Indexer, buffers: Buffers) -> None:
@@ -44,7 +47,9 @@ class Meaning:
                 folding = Folding(flow, layout, fold, results, moves)
                 self.reductions.setdefault(site, []).append((folding, read))
                 foldings |= {y: (folding, k) for k, y in enumerate(operation.outputs[kept])}
-        self._reads = Reads(flow, indexer, buffers, foldings)
+        self.scans = [Prefixes(flow, indexer, site, *x) for site, x in buffers.scans.items()]
+        running = {buffer: (x, k) for x in self.scans for k, buffer in enumerate(x.state)}
+        self._reads = Reads(flow, indexer, buffers, foldings, running)
 
     def _moves_of(self, layout: Layout, state: Buffer) -> Iterator[Move]:
         instructions = []
@@ -65,6 +70,12 @@ class Meaning:
         """That each element, and each term of a reduction, is made as its definition says."""
         yield from [] if self._are_apart() else [NO_PROOF]
         yield from self._reads.of_writes()
+        yield from self._reads.of_indices()
+        for scan, (take, place) in ((x, take) for x in self.scans for take in x.takes):
+            for pair in zip(take.operands, self._reads.operands(scan.site), strict=True):
+                yield from self._reads.match(
+                    Task(scan.site, scan.absent(place)), View.own(place), *pair
+                )
         for site, folds in self.reductions.items():
             for folding, read in folds:
                 wanted = self._reads.operands(site)[read]
@@ -86,4 +97,14 @@ class Meaning:
         users = Counter(buffer for buffers in places for buffer in buffers)
         others = self._reads.tensors.keys() - self._reads.states.keys()
         is_private = max(users.values(), default=1) == 1 and others.isdisjoint(users)
-        return is_private and sum(map(len, folds)) == len(self._moves)
+        ours = {id(x.statement) for moves in folds for x in moves}
+        others_moves = [x for x, _ in self._moves if id(x) not in ours] if self.scans else []
+        scanning = [x for x in others_moves if isinstance(x, Accumulate) and self._is_of_a_scan(x)]
+        return is_private and sum(map(len, folds)) + len(scanning) == len(self._moves)
+
+    def _is_of_a_scan(self, move: Accumulate) -> bool:
+        """Its takes are all known. Its other moves count as writes, which are followed."""
+        if move.move == "take":
+            return any(move is take for scan in self.scans for take, _ in scan.takes)
+        is_apart = all(x.buffer not in self._reads.written | self._reads.states for x in move.state)
+        return is_apart and move.move in ("reset", "merge") and not is_in_a_run(move)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from sympy import Add, S
+from sympy import Add, Mul, S
 
 from fusersym.indexing import Indexer
 from fusersym.ir import Tensor
@@ -27,10 +27,18 @@ def written_once(
     stores: list[Write],
 ) -> Iterator[Goal]:
     site, who, name = indexer.sites[output], prover.program.hardware, buffer.name
-    axes = list(zip(site.domain.shown, output.extents, indexer.fusion.strides(output), strict=True))
-    own = {axis: size for axis, size, _ in axes if size != 1}
+    axes = list(zip(site.domain.shown, output.extents, strict=True))
+    own = {axis: size for axis, size in axes if size != 1}
     owned = ownership(indexer, site, own, launch_space(prover.program))
-    address = Add(*(owned.index[axis] * stride for axis, _, stride in axes if axis in own))
+    at = [owned.index[axis] if axis in own else S.Zero for axis, _ in axes]
+    if place := indexer.recipes[site].steps[-1].place:
+        yield from (
+            Goal(owned.owners, equal(i, site.index[x]))
+            for i, (x, _) in zip(at, axes, strict=True)
+            if x in own
+        )
+        at = list(place.coordinates)
+    address = Add(*map(Mul, at, indexer.fusion.strides(indexer.fusion.memory_of(output))))
     yield from owned.premises
     yield from (Goal(IterationSpace(), equal(axis.extent, size)) for axis, size in own.items())
     if not all(tickets.order_is_irrelevant(x.index, x.space) for x in stores):
@@ -42,10 +50,11 @@ def written_once(
     regions = []
     for store in stores:
         guess = iteration_of(prover, indexer, site, store, address)
-        region, index = _region(
+        region, index = region_of(
             store, guess, tickets.first_block_last() if store.space.tickets else {}
         )
         regions.append(region)
+        region = replace(region, loaded=store.space.loaded)
         words = f"writes {name}[", index, f"] in place of {name}[", address, "]"
         inside = replace(region, loops=dict.fromkeys(owned.owners.loops, S.One) | {**region.loops})
         yield Goal(inside, equal(index, address), fault(*words, offset=index))
@@ -57,7 +66,7 @@ def written_once(
     yield from partition(owned.owners, regions, faults)
 
 
-def _region(store: Write, guess: Binding, tickets: Binding) -> tuple[IterationSpace, Expr]:
+def region_of(store: Write, guess: Binding, tickets: Binding) -> tuple[IterationSpace, Expr]:
     """Where a store writes, and at what address, with the site's variable for a vector's lanes."""
     renamed, loops, conditions = (
         dict(tickets),

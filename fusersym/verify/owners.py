@@ -54,8 +54,9 @@ def ownership(
     domain = site.domain
     reached = domain.downstream(axes)
     # A reduction of one element may have been merged into an axis that is not reduced.
+    folds = bool(free) and any(axis.is_reduction for axis in axes)
     mixed = [
-        x for x in domain.transforms if x in reached and free and not x.outputs[0].is_reduction
+        x for x in domain.transforms if x in reached and folds and not x.outputs[0].is_reduction
     ]
     absorbed = [
         axis for step in mixed for axis in step.inputs if axis in reached and axis.is_reduction

@@ -163,7 +163,8 @@ class GoalProver:
         yield from space.conditions
 
     def _extents(self, space: IterationSpace) -> dict[Symbol, Expr]:
-        return {**space.loops, **{ticket: self.tickets[ticket] for ticket in space.tickets}}
+        tickets = {ticket: self.tickets[ticket] for ticket in space.tickets}
+        return {**space.loops, **tickets, **{i: extent for i, (extent, _) in space.loaded.items()}}
 
     def _is_closed(self, space: IterationSpace, formula: Basic) -> bool:
         """Whether each name is a size or one of the loops. Another would pass for a size."""

@@ -16,10 +16,23 @@ from sympy import Add, Basic, Mul, S, false
 
 from fusersym.indexing import Indexer
 from fusersym.indexing.sites import Element, Site
-from fusersym.ir import DType, MemoryType, Reduction, Tensor, compute_type
-from fusersym.kernel_ir import Convert, IterationSpace, Literal, Load, Select, Value
+from fusersym.ir import DType, MemoryType, Reduction, Scan, Tensor, compute_type
+from fusersym.kernel_ir import (
+    Atomic,
+    Buffer,
+    Convert,
+    IterationSpace,
+    LetLoaded,
+    Literal,
+    Load,
+    Select,
+    Statement,
+    Value,
+    statements,
+)
 from fusersym.lowering.elements.values import evaluate, number, operand_values
 from fusersym.lowering.memory.buffers import Buffers
+from fusersym.lowering.memory.vectors import combines
 from fusersym.symbolic import Condition, Expr, all_of, equal, negate
 from fusersym.verify.candidates import View
 from fusersym.verify.dataflow import Dataflow, Guess
@@ -27,6 +40,7 @@ from fusersym.verify.folds import Folding
 from fusersym.verify.goals import NO_PROOF, Binding, Fault, Goal, bound
 from fusersym.verify.iterations import iteration_of
 from fusersym.verify.order import precedes, steps
+from fusersym.verify.prefixes import Prefixes
 from fusersym.verify.swizzles import Swizzles
 from fusersym.verify.visits import LANE
 from fusersym.verify.writes import Write
@@ -55,7 +69,10 @@ class Task(NamedTuple):
 
 
 class Reads:
-    """``foldings`` has the proof for each output of a reduction, and its part of the state."""
+    """``foldings`` has the proof for each output of a reduction, and its part of the state.
+
+    ``running`` has that for each buffer in which a scan has its state.
+    """
 
     def __init__(
         self,
@@ -63,12 +80,18 @@ class Reads:
         indexer: Indexer,
         buffers: Buffers,
         foldings: Mapping[Tensor, tuple[Folding, int]],
+        running: Mapping[Buffer, tuple[Prefixes, int]],
     ) -> None:
         self.flow, self.indexer, self.buffers, self.foldings = flow, indexer, buffers, foldings
         self.fusion, self.names = indexer.fusion, buffers.names
         self.states = {buffer: tensor for tensor, (buffer, _) in buffers.accumulators.items()}
         held = (*buffers.external.items(), *buffers.on_chip.items())
-        self.tensors = {buffer: tensor for tensor, buffer in held} | self.states
+        #: A buffer that is written in place is read as its input, and written as the output.
+        self.written = {buffer: tensor for tensor, buffer in held}
+        inputs = {buffers.external[x]: x for x in self.fusion.input_tensors}
+        self.running = running
+        scanned = {buffer: scan.outputs[part] for buffer, (scan, part) in running.items()}
+        self.tensors = self.written | inputs | self.states | scanned
         self.iteration_of = cache(self._iteration_of)
         self.swizzles = Swizzles(flow.prover, indexer, self.iteration_of)
         self._served: set[tuple[Any, ...]] = set()
@@ -78,7 +101,7 @@ class Reads:
 
     def of_writes(self) -> Iterator[Goal]:
         """That each write to a tensor's buffer is of one of its elements."""
-        for buffer, tensor in self.tensors.items():
+        for buffer, tensor in self.written.items():
             for write in self.flow.writes[buffer] if buffer not in self.states else ():
                 if self.fusion.is_input(tensor) or write.value is None:
                     yield NO_PROOF
@@ -91,15 +114,48 @@ class Reads:
                 needs = self._needs(tensor, place)
                 if buffer is self.buffers.external.get(tensor):
                     yield Goal(place, all_of(*needs))
+                task, view = Task(site, self.iteration_of(write)), View.own(place, *needs)
+                if combines(self.fusion.definition(tensor)) or isinstance(write.statement, Atomic):
+                    yield from self._update(task, view, write.statement)
+                else:
+                    yield from self.match(task, view, write.value, Wanted(element))
+
+    def _update(self, task: Task, view: View, statement: Statement) -> Iterator[Goal]:
+        """An element is folded into memory by the definition's ufunc, under its masks."""
+        function, wanted = (
+            combines(self.fusion.definition(task.site.tensor)),
+            self.operands(task.site),
+        )
+        if isinstance(statement, Atomic) and (statement.function, len(statement.operands)) == (
+            function,
+            len(wanted),
+        ):
+            for pair in zip(statement.operands, wanted, strict=True):
+                yield from self.match(task, view, *pair)
+        else:
+            yield NO_PROOF
+
+    def of_indices(self) -> Iterator[Goal]:
+        """That each loaded index is the element which its definition names."""
+        sites = {i: site for site, recipe in self.indexer.recipes.items() for i in recipe.indices}
+        for statement, place in statements(self.flow.prover.program) if sites else ():
+            if isinstance(statement, LetLoaded):
+                site, index = sites[statement.symbol], self.indexer.loaded[statement.symbol]
+                first = {i: S.Zero for i in site.variables if i != 0 and i not in place.loops}
+                view = View.own(place)
+                yield Goal(
+                    place,
+                    equal(view(statement.extent), index.extent)
+                    if statement.wraps == index.wraps
+                    else false,
+                )
+                yield Goal(place, equal(view(statement.position), bound(index.position, first)))
                 yield from self.match(
-                    Task(site, self.iteration_of(write)),
-                    View.own(place, *needs),
-                    write.value,
-                    Wanted(element),
+                    Task(site, first), view, statement.value, Wanted(index.element)
                 )
 
     def _iteration_of(self, write: Write) -> Binding:
-        indexer, tensor = self.indexer, self.tensors[write.buffer]
+        indexer, tensor = self.indexer, self.written[write.buffer]
         site, is_output = indexer.sites[tensor], write.buffer is self.buffers.external.get(tensor)
         address = indexer.output_address(site) if is_output else indexer.write_address(tensor)
         return iteration_of(self.flow.prover, indexer, site, write, address)
@@ -117,6 +173,10 @@ class Reads:
 
     def match(self, task: Task, view: View, value: Value, wanted: Any) -> Iterator[Goal]:
         pending, seen = [(view, value, wanted)], set()
+        for symbol, index in self.indexer.recipes[task.site].indices.items():
+            if symbol in view.space.loaded:  # It was loaded for this very iteration.
+                position = bound(index.position, task.iteration)
+                yield Goal(view.space, equal(view.space.loaded[symbol][1], position))
         while pending:
             view, value, wanted = pending.pop()
             key = (
@@ -153,7 +213,7 @@ class Reads:
         """How the site computes an element. None if it is to read it, or does."""
         step = self._steps(site).get(element)
         is_read = isinstance(value, Load) and self.tensors[value.buffer] is element.tensor
-        if step is None or is_read or isinstance(step.operation, Reduction):
+        if step is None or is_read or isinstance(step.operation, Reduction | Scan):
             return None
         found = evaluate(step, self.operands(site, element), site.context.simplify)
         if element.tensor is not site.tensor and any(
@@ -195,7 +255,7 @@ class Reads:
         if (
             isinstance(value, Convert)
             and isinstance(value.operand, Load)
-            and value.operand.buffer in self.states
+            and (value.operand.buffer in self.states or value.operand.buffer in self.running)
         ):
             value = value.operand
         if isinstance(value, Literal) and value.value == 0:
@@ -264,6 +324,9 @@ class Reads:
         self, view: View, value: Load, tensor: Tensor, guess: Guess | None
     ) -> Iterator[Goal | tuple[View, Binding]]:
         """Each write that a read of a tensor may get, with the iteration that it stands for."""
+        if value.buffer in self.running:
+            yield from self.running[value.buffer][0].result(view, value)
+            return
         if value.buffer in self.states:
             folding, part = self.foldings[tensor]
             yield from folding.result(view, value, part)

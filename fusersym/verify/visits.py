@@ -5,7 +5,15 @@ from typing import Any, NamedTuple
 
 from sympy import Dummy, S
 
-from fusersym.kernel_ir import Access, IterationSpace, Program, Statement, Touch, memory_accesses
+from fusersym.kernel_ir import (
+    Access,
+    Atomic,
+    IterationSpace,
+    Program,
+    Statement,
+    Touch,
+    memory_accesses,
+)
 from fusersym.symbolic import Expr
 from fusersym.verify.goals import at_line
 
@@ -23,6 +31,8 @@ class Visit(NamedTuple):
 
     @property
     def is_atomic(self) -> bool:
+        if isinstance(self.statement, Atomic):
+            return self.touch.writes
         return isinstance(self.statement, Access) and self.statement.kind == "atomic"
 
     @property

@@ -10,6 +10,7 @@ from fusersym.kernel_ir import (
     Access,
     Accumulate,
     AsyncCopy,
+    Atomic,
     Buffer,
     Exchange,
     IterationSpace,
@@ -52,6 +53,8 @@ def writes(program: Program) -> Iterator[Write]:
         match statement:
             case Store(buffer, index, value):
                 yield Write(statement, space, buffer, space.written_out(index), value)
+            case Atomic(buffer, index, _, operands):
+                yield Write(statement, space, buffer, space.written_out(index), operands[-1])
             case Exchange(target):
                 yield Write(statement, space, target, S.Zero)
             case Accumulate(move, _, state, totals) if not is_in_a_run(statement):

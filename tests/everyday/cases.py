@@ -80,8 +80,8 @@ def tolerance_of(value):
     return TOLERANCE[value.real.dtype.itemsize] if value.dtype.kind in "fc" else 0
 
 
-def first_line(error):
-    return str(error).strip().partition("\n")[0]
+def in_one_line(error):
+    return " ".join(str(error).split())
 
 
 def outcome(case, device="cpu", scales=SCALES):
@@ -98,9 +98,9 @@ def outcome(case, device="cpu", scales=SCALES):
         except fs.FusersymError as error:
             if touched := next(differences(ours, arguments, "arguments", 0), None):
                 return f"wrong: after a refusal, {touched}"
-            return f"refused: {first_line(error)}"
+            return f"refused: {in_one_line(error)}"
         except Exception as error:
-            return f"error: {type(error).__name__}: {first_line(error)}"
+            return f"error: {type(error).__name__}: {in_one_line(error)}"
         tolerance = tolerance_of((arguments, want))
         found = [
             *differences(got, want, "result", tolerance),

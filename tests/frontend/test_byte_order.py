@@ -85,7 +85,7 @@ def test_a_swapped_view_is_still_a_view():
         y += 1
         return octets
 
-    with pytest.raises(fs.FusersymError, match="changed in place"):
+    with pytest.raises(fs.FusersymError, match="may or may not have seen"):
         fs.fuse(stale)(X)
 
 

@@ -186,7 +186,7 @@ def test_what_a_hand_built_operation_needs_is_checked(function, good, bad):
         (lambda x: x[-4], "out of range"),
         (lambda x: x[::0], "zero"),
         (lambda x: x[0.5:], "integer"),
-        (lambda x: x[[0, 1]], "only integers"),
+        (lambda x: x["a"], "Use integers"),
         (lambda x: x.view(np.float64), "no wider"),
         (lambda x: np.pad(x, -1), "negative"),
         (lambda x: np.pad(x, (1, 2, 3)), "pair"),
@@ -195,11 +195,10 @@ def test_what_a_hand_built_operation_needs_is_checked(function, good, bad):
         (lambda x: np.stack([x, x[0]]), "Cannot join"),
         (lambda x: np.split(x, 2), "equal parts"),
         (lambda x: np.roll(x, (1, 2, 3), (0, 1)), "one shift"),
-        (lambda x: np.repeat(x, [1, 2, 3], 0), "integer"),
         (lambda x: fs.shift(x, (1,)), "each of the 2 axes"),
         (lambda x: fs.shift(x, 3, padding=0), "no valid position"),
         (lambda x: fs.gather(x, 4), "does not fit"),
-        (lambda x: np.add(x, 1, out=(x * 2).T.T), "view"),
+        (lambda x: np.add(x, 1, out=np.broadcast_to(x[0] * 2, x.shape)), "read-only view"),
     ],
 )
 def test_refusals(traced, function, cause):

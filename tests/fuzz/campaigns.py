@@ -28,6 +28,7 @@ CAMPAIGNS = {
     "proofs": ("proofs", 10_000, 60),
     "sources": ("sources", 5_000, 120),
     "functions": ("kernels", 7_500, 120),
+    "statements": ("kernels", 5_000, 120),
     "schedules": ("kernels", 2_500, 120),
     "mutants": ("schedules", 500, 600),
 }
@@ -40,6 +41,7 @@ REFUSALS = {
     "proofs": ("refused", ("claims", "maps"), 0.03),
     "sources": ("not understood", "right", 0.4),
     "functions": ("calls refused", "calls right", 0.02),
+    "statements": ("calls refused", "calls right", 0.08),
     "schedules": ("schedules refused", ("schedules right", "schedules repaired"), 0.12),
     "mutants": ("schedules refused", "kernels", 0.12),
 }

@@ -98,24 +98,6 @@ def test_writes_in_place_reach_every_alias(agrees):
     agrees(f, X, ar(4, dtype=np.float64))
 
 
-def write_to_argument(x):
-    x += 1
-    return x
-
-
-def write_under_a_view(x):
-    y = x + 1
-    view = y[None]
-    y += 1
-    return view
-
-
-def write_to_a_view(x):
-    y = x + 1
-    y[None][...] = 0
-    return y
-
-
 def write_that_grows(x):
     y = x + 1
     y += x[:, None]
@@ -131,12 +113,9 @@ def write_that_narrows(x):
 @pytest.mark.parametrize(
     ("function", "cause"),
     [
-        (write_to_argument, "its argument x"),
-        (write_under_a_view, "changed in place"),
-        (write_to_a_view, "a view"),
-        (write_that_grows, r"shape \(3, 3, 4\) in place into shape \(3, 4\)"),
-        (write_that_narrows, "float64 in place into int64"),
-        (lambda x: np.add(x, 1, out=np.empty((3, 4))), "real array"),
+        (write_that_grows, r"shape \(3, 3, 4\) into y of shape \(3, 4\)"),
+        (write_that_narrows, "float64 in place into y: int64"),
+        (lambda x: np.add(x, 1, out=X), "real array"),
         (lambda x: x if x == x + 0 else -x, "Cannot branch"),
         (lambda x: x + np.ones(5), r"\(3, 4\) and .* \(5,\) do not broadcast"),
         (lambda x: "x", "must return arrays"),

@@ -224,7 +224,7 @@ class _Sequence:
         place = patch.place if patch.indices else _all_of(target).place
         output = _tensor([patch.shape[k] for k in order], result)
         put = Put(
-            (output.named(self.fusion.names[result]),),
+            (output.named(f"{self.fusion.names[result]}_put"),),
             tuple(values),
             "put",
             tuple(Source(tuple(i.xreplace(moved) for i in x.coordinates)) for x in patch.sources),

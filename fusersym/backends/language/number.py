@@ -193,7 +193,8 @@ def _assembly(text: str, operands: Sequence[Number], results: Sequence[Any], *re
     """The type, text and constraints of inline PTX, where ``$n`` counts results, then operands."""
 
     def register(dtype: DType) -> str:
-        return "f" if dtype.kind == "f" else {2: "h", 4: "r", 8: "l"}[dtype.itemsize]
+        kinds = {4: "f", 8: "d"} if dtype.kind == "f" else {2: "h", 4: "r", 8: "l"}
+        return kinds[dtype.itemsize]
 
     outputs = [llvm_type(np.dtype(dtype)) for dtype in results]
     result = ir.LiteralStructType(outputs) if outputs[1:] else [*outputs, ir.VoidType()][0]

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 exp, sqrt, tanh, transpose = torch.exp, torch.sqrt, torch.tanh, torch.permute
+log, argmax, cumsum = torch.log, torch.argmax, torch.cumsum
 
 
 def maximum(x: Tensor, floor: float) -> Tensor:
@@ -32,3 +33,7 @@ def mean(x: Tensor, axis: int, keepdims: bool = False) -> Tensor:
 
 def var(x: Tensor, axis: int, keepdims: bool = False) -> Tensor:
     return torch.var(x, axis, correction=0, keepdim=keepdims)
+
+
+def take_along_axis(x: Tensor, indices: Tensor, axis: int) -> Tensor:
+    return torch.gather(x, axis, indices)

@@ -54,7 +54,9 @@ def measure(workload: Workload, contender: str) -> Cell:
     function = EQUIVALENTS[formula] if contender == NUMEXPR else build(contender, formula)
     call, numpy = (functools.partial(f, *inputs) for f in (function, formula))
     result = call()
-    expected = formula(*(x.astype(np.float64) for x in inputs))
+    expected = formula(*(x.astype(np.float64) if x.dtype.kind == "f" else x for x in inputs))
     for candidate in (result, numpy()):
-        check(candidate, expected, inputs[0].dtype)
+        check(
+            candidate, expected, inputs[0].dtype if expected.dtype.kind == "f" else expected.dtype
+        )
     return Cell(host_seconds(call, RUNS), host_seconds(numpy, RUNS))

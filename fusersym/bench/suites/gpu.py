@@ -41,7 +41,7 @@ def run(options: Options) -> Results:
         (workload, contender)
         for workload in options.workloads
         for contender in (OURS, CLASSIC, *peers)
-        if contender != CLASSIC or workload.kind != "reduction"
+        if contender != CLASSIC or workload.kind in ("broadcast", "view")
     ]
     measured = measure_all(jobs, options.device)
     grid = {workload.name: measured[str(workload)] for workload in options.workloads}

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from fusersym.errors import DefinitionError
-from fusersym.frontend.ops.arrays import leaf_types
 from fusersym.frontend.ops.blame import label
 from fusersym.frontend.ops.elementwise import apply_ufunc
 from fusersym.frontend.ops.generators import CREATORS
@@ -74,9 +73,7 @@ def call_ufunc(ufunc: np.ufunc, method: str, args: Sequence[Any], kwargs: Mappin
 
 def _stand_in(*values: Any) -> Any:
     """The first of those arrays that answer for themselves, in these lists and tuples."""
-    if leaf_types(values).isdisjoint((Made, Masked)):
-        return None
-    return next(x for x in Call(print, values, {}).leaves if type(x) in (Made, Masked))
+    return next((x for x in Call(print, values, {}).leaves if type(x) in (Made, Masked)), None)
 
 
 def _finished(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:

@@ -32,11 +32,13 @@ class Memory:
 
     Attributes:
         latest: the last version of each owner that was written. None if that is in doubt.
+        is_written: whether there was any write, even of no elements.
         unordered: the tensors whose axes, in NumPy, may not lie in memory in their own order.
     """
 
     def __init__(self) -> None:
         self.latest: dict[Tensor, Tensor | None] = {}
+        self.is_written = False
         self.unordered: set[Tensor] = set()
         #: The copies that NumPy may not have made.
         self.doubtful: set[Tensor] = set()

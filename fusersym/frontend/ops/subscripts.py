@@ -163,12 +163,12 @@ def at(ufunc: np.ufunc, a: Any, indices: Any, b: Any) -> None:
     writable(a)
     name, [_, value] = ufunc.__name__, operands_of(a, b)
     if ufunc is np.subtract and a.dtype.kind != "b":
-        name, value = "add", np.negative(value, dtype=np.result_type(a, value))
+        name, value = "add", np.negative(as_tensor(value, a).astype(np.result_type(a, value)))
     is_logical = name.startswith("logical") and a.dtype.kind != "b"
     if (
         name not in COMBINERS
         or is_logical
-        or not np.can_cast(ufunc(a, value).dtype, a.dtype, "same_kind")
+        or not np.can_cast(np.result_type(a, value), a.dtype, "same_kind")
     ):
         raise DefinitionError(
             f"np.{name}.at cannot update {a!r} with these values in any order. It takes values of "

@@ -89,6 +89,7 @@ def write(target: Tensor, value: Any, *, is_fresh: bool = False) -> None:
     memory, value = trace.memory, fitted(value, target)
     target = _with_certain_owner(target, trace)
     links, owner = memory.links(target), memory.owner(target)
+    memory.is_written = True
     if 0 in target.extents or _is_in_place_already(target, value, trace):
         return
     shape, place = target.extents, tuple(coordinates(target.extents))
@@ -154,7 +155,11 @@ def _patched(
     """The base, with the value in the part of this shape that is at these coordinates."""
     sizing, here = Sizing(base), coordinates(base.extents)
     is_tensor = isinstance(value, Tensor)
-    if tuple(place) == tuple(here) and stretches(base.extents, shape, sizing):
+    if (
+        tuple(place) == tuple(here)
+        and len(shape) == base.ndim
+        and stretches(base.extents, shape, sizing)
+    ):
         is_whole = (
             is_tensor and value.dtype == base.dtype and stretches(shape, value.extents, sizing)
         )

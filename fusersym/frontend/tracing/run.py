@@ -12,6 +12,7 @@ from sympy import Symbol
 from fusersym.errors import DefinitionError, FusersymError
 from fusersym.frontend.ops.blame import located
 from fusersym.frontend.ops.elementwise import as_tensor
+from fusersym.frontend.ops.generators import full
 from fusersym.frontend.ops.kinds import in_order, make_native
 from fusersym.frontend.ops.scalars import plain
 from fusersym.frontend.ops.trace import Trace
@@ -99,8 +100,10 @@ class Traced:
             stored = {key: _position(t, trace, outputs) for key, t in escapes.tensors.items()}
         self.shared = self._sharing.groups
         self.written = {*written, *(slot for group in self.shared for slot in group.slots)}
-        if not (outputs or written):
+        if not (outputs or trace.memory.is_written):
             raise DefinitionError("A fused function must return an array, or write to one.")
+        if not (outputs or written):
+            outputs.append(full((0,), 0))  # A fusion has an output, but this needs no kernel.
         self.doubt = (
             (search.doubt or stand_ins.doubt or search.change())
             or "writes to a list or a dict that it is given" * writes

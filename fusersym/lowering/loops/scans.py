@@ -62,6 +62,8 @@ class Scanning:
         self._state = self._accumulator("state", scan.fold if self.tile else started)
         self._carry = self._accumulator("carry", started) if self.tile else self._state
         self._own = self._accumulator("own", scan.fold)
+        state, own = ([buffer for buffer, _ in x.places] for x in (self._state, self._own))
+        buffers.scans[site] = state, own if self.tile else []
         self.computation = Computation(indexer, buffers, site, self._state)
         self.first_pass = Computation(indexer, buffers, site, self._own, writes=False)
 
@@ -71,7 +73,8 @@ class Scanning:
             Buffer(
                 f"{self._name}_slots", x.dtype, MemoryType.Shared, Mul(self._warps, *threads[1:]), 8
             )
-            for x, _ in self._own.places * (self._warps > 1)
+            for x in own
+            if self._warps > 1
         ]
 
     def _obstacle(self, scanned: list[int]) -> str:

@@ -117,7 +117,9 @@ class VectorLoop:
         return tuple(named), reader.bound
 
     def _is_uniform(self, access: VectorAccess) -> bool:
-        plain = not (access.is_write or self.reader.guard(access.element))
+        indices = self.indexer.recipes[self.site].indices.values()
+        is_index = any(index.element == access.element for index in indices)
+        plain = not (is_index or access.is_write or self.reader.guard(access.element))
         return plain and access.analyse(access.lanes) == (Pattern.UNIFORM, ())
 
     def _load(self, access: VectorAccess, lanes: Buffer) -> Block:

@@ -5,6 +5,7 @@ from math import prod
 from sympy import Add, S
 
 from fusersym.indexing import Indexer
+from fusersym.indexing.sites import Site
 from fusersym.indexing.storage import Storage
 from fusersym.ir import Composite, DType, MemoryType, Reduction, Tensor, compute_type
 from fusersym.kernel_ir import Buffer, Load
@@ -32,6 +33,7 @@ class Buffers:
         external: the inputs and outputs, each aligned for the widest access that is made to it.
         on_chip: the computed tensors that are read.
         accumulators: where each reduction builds its result, in its own buffer if that is local.
+        scans: those of each scan's state, and of its first pass if it has two.
         exchanged: the shared buffers through which threads pass values, and which need barriers.
         slots: those of them that hold the partial results of reductions and scans.
         workspaces: the global memory of reductions across blocks.
@@ -57,6 +59,7 @@ class Buffers:
             is_local = storage.memory is MemoryType.Local
             self.on_chip[tensor] = self.registers(tensor, "", size) if is_local else shared
         self.exchanged = {self.on_chip[t] for t in filter(indexer.is_exchanged, self.on_chip)}
+        self.scans: dict[Site, tuple[list[Buffer], list[Buffer]]] = {}
         self.slots: list[Buffer] = []
         self.workspaces: list[Buffer] = []
 

@@ -65,7 +65,7 @@ def evaluated(f, *arrays, traced_on=None):
                 known[id(y)] = np.broadcast_to(value, shape).astype(ir.compute_type(y.dtype))
     except NotImplementedError:
         return compiled(f, *arrays)
-    return traced.result([known[id(y)].astype(y.dtype) for y in fusion.outputs])
+    return traced.result([known[id(y)].astype(y.dtype) for y in fusion.outputs], arguments)
 
 
 def _value(x, known, sizes):

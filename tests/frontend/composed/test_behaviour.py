@@ -10,7 +10,7 @@ from ml_dtypes import bfloat16
 import fusersym as fs
 from fusersym.errors import DefinitionError, LaunchError
 from fusersym.frontend.ops import erf, library
-from fusersym.frontend.ops.trace import is_view
+from fusersym.frontend.ops.memory import Memory
 from tests.frontend.composed.holding import compiled, data, evaluated, function, hold
 
 GENERAL = [
@@ -129,9 +129,7 @@ def test_an_operand_is_read_as_it_is_after_a_write():
 
 
 def shares(x, y):
-    while y is not x and is_view(y):
-        y = y._origin.producers[0]
-    return y is x
+    return Memory().owner(y) is x
 
 
 @pytest.mark.parametrize(
