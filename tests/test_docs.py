@@ -6,14 +6,17 @@ output. A ``py`` block is a part of the source.
 
 import doctest
 import re
+import runpy
 import shlex
 import shutil
 import textwrap
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 
 from fusersym.cli import main
+from fusersym.frontend.ops.registry import FUNCTIONS
 
 ROOT = Path(__file__).parent.parent
 PATHS = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -31,11 +34,19 @@ def pages_with(language):
 
 @pytest.mark.parametrize("page", pages_with("python"))
 def test_examples(page, capsys):
-    namespace = {}
-    for code, shown in blocks(PAGES[page], "python"):
-        exec(compile(code, page, "exec"), namespace)
-        printed = capsys.readouterr().out
-        assert not shown or printed == shown
+    """An example may register a function, but not one that exists, and not for later tests."""
+    namespace, registered = {}, dict(FUNCTIONS)
+    with patch.dict(FUNCTIONS):
+        for code, shown in blocks(PAGES[page], "python"):
+            exec(compile(code, page, "exec"), namespace)
+            printed = capsys.readouterr().out
+            assert not shown or printed == shown
+        assert registered.items() <= FUNCTIONS.items()
+
+
+def test_the_table_of_functions_is_current():
+    page, with_table = PAGES["operations.md"], runpy.run_path(ROOT / "docs/table.py")["with_table"]
+    assert with_table(page) == page, "Stale? Run python docs/table.py docs/operations.md."
 
 
 @pytest.mark.parametrize("page", pages_with("pycon"))
