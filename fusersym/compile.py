@@ -1,6 +1,7 @@
 """The driver: from a fusion, and the sizes of a call, to the kernels that run.
 
-    Fusion -sequence-> steps -cut-> segments -choose-> parameters -schedule-> Schedule -lower-> Stage
+    Fusion -sequence-> steps -cut-> segments
+           -choose-> parameters -schedule-> Schedule -lower-> Stage
 
 Only the first three see the sizes, and equal parameters share the rest. Most fusions are one step.
 """
@@ -107,7 +108,7 @@ class Compiler:
                 lowered = self._kernels.add(key, lower(chooser.schedule(segment, parameters)))
             tensors = *segment.input_tensors, *segment.new_outputs
             why = cut_reason(segment), tuple(decisions(parameters))
-            yield Stage(lowered, tensors, lowered.checked(problem.sizes), *why)
+            yield Stage(lowered, tensors, lowered.checked(dict(problem.sizes)), *why)
 
     def _step(self, step: Step, whole: Problem) -> Iterator[Action]:
         """The kernels of a step, on the buffers behind its views."""

@@ -21,7 +21,7 @@ WIDTH = 256
 
 @dataclass(frozen=True)
 class Scanning:
-    """How many ``threads`` share a line, the ``lanes`` of a vector, and the ``lines`` of a block."""
+    """The ``threads`` of a line, the ``lanes`` of a vector, and the ``lines`` of a block."""
 
     on_gpu: bool
     threads: int

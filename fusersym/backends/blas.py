@@ -57,8 +57,8 @@ def _library() -> Any:
             "A large matrix product on the GPU needs cuBLAS. Install torch or CuPy, or else "
             "pip install 'cuda-toolkit[cublas]'."
         ) from None
-    matrix = [c_void_p, c_int, c_int64, c_int64]
-    head = [c_void_p, c_int, c_int, c_int64, c_int64, c_int64, c_void_p]
+    matrix: list[Any] = [c_void_p, c_int, c_int64, c_int64]
+    head: list[Any] = [c_void_p, c_int, c_int, c_int64, c_int64, c_int64, c_void_p]
     library.cublasGemmStridedBatchedEx_64.argtypes = [
         *head,
         *matrix,
@@ -95,7 +95,7 @@ class _OnGpu(Launch):
     scratch_bytes = _WORKSPACE_BYTES
 
     def __init__(self, layouts: Sequence[Layout], gpu: int) -> None:
-        a, b, result = layouts
+        a, b, _ = layouts
         (self._batch, m, k), n, wide = a.shape, b.shape[2], compute_type(a.dtype)
         self._gpu, (self._handle, self._lock) = gpu, _handle(gpu)
         self._shape = *(int(x.strides[2] != 1) for x in (b, a)), n, m, k

@@ -16,7 +16,8 @@ class Workload:
     """Each letter of ``inputs`` is an axis: ``"MN N"`` is a matrix and a row.
 
     ``sizes`` has one extent for each letter, in order of first appearance. ``multiples`` holds
-    what the formula needs an extent to be a multiple of. If the last input ``indexes`` an axis, it has
+    what the formula needs an extent to be a multiple of. If the last input ``indexes`` an axis, it
+    has
     random int64 positions along that.
     """
 

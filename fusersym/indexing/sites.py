@@ -39,7 +39,7 @@ class Element:
 
 
 class LoadedIndex(NamedTuple):
-    """A variable in ``range(extent)`` whose value is an element. If it ``wraps``, -1 is the last."""
+    """A variable in ``range(extent)`` that is read from memory. If it ``wraps``, -1 is last."""
 
     element: Element
     extent: Expr

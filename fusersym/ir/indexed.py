@@ -16,7 +16,7 @@ def loaded(position: int) -> Symbol:
 
 @dataclass(frozen=True)
 class Index:
-    """How an int64 operand indexes an ``axis``. If it ``wraps``, negative values count from the end.
+    """How an int64 operand indexes an ``axis``. If it ``wraps``, -1 is the last position.
 
     Unless it is known to be in range, ``error`` has the words for a value that is not, with gaps
     for that value and for the size.

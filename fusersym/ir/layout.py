@@ -99,8 +99,7 @@ def overlap(first: tuple[int, Layout], second: tuple[int, Layout]) -> bool:
     if a + ours.span.stop <= b + theirs.span.start or b + theirs.span.stop <= a + ours.span.start:
         return False
     try:
-        return np.shares_memory(
-            array_at(_FAR + a, ours), array_at(_FAR + b, theirs), max_work=10_000
-        )  # type: ignore[arg-type]
+        arrays = array_at(_FAR + a, ours), array_at(_FAR + b, theirs)
+        return np.shares_memory(*arrays, max_work=10_000)  # type: ignore[arg-type]
     except np.exceptions.TooHardError:
         return True

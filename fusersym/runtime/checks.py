@@ -1,7 +1,7 @@
 """Raising for an index that is out of range, from what the kernels that test them have found.
 
-On a GPU they write to host memory, and a call waits only for them. Nothing can wait while a graph is
-captured. So a graph raises a flag of its own, and the next call that has checks looks at that too.
+On a GPU they write to host memory, and a call waits only for them. Nothing can wait while a graph
+is captured. So a graph raises a flag of its own, and the next call that has checks looks at that.
 """
 
 import ctypes
@@ -18,6 +18,7 @@ from fusersym.backends.executable import Launch
 from fusersym.compile import Checks
 from fusersym.errors import OutOfRangeError
 from fusersym.frontend.ops import tensor
+from fusersym.frontend.ops.elementwise import as_tensor
 from fusersym.ir import Fusion
 from fusersym.lowering import lower
 from fusersym.runtime import gpu
@@ -61,7 +62,7 @@ def _pool(count: int, device: int | None) -> list[_Slot]:
 def _flag_raiser(count: int, device: int) -> Launch:
     """A kernel that keeps whatever is not 0, from one replay to the next."""
     old, new = (tensor(name, (count,), np.uint64) for name in ("old", "new"))
-    program = lower(Schedule(Fusion([old, new], [np.maximum(old, new)]))).program
+    program = lower(Schedule(Fusion([old, new], [as_tensor(np.maximum(old, new))]))).program
     return backends.load(program, "cuda", False, device).bind({})
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from fusersym.ir import Tensor
+from fusersym.ir import Put, Tensor
 from fusersym.kernel_ir import Buffer
 from fusersym.lowering import Lowered
 from fusersym.lowering.memory.vectors import uses_tensor_cores
@@ -29,6 +29,7 @@ _TRUSTS = (
     "that cache, recompute and rfactor keep a fusion's meaning",
     "the backend",
 )
+_SCATTERS = "that writes at equal loaded indices are atomic, equal, or all masked but one"
 
 
 def verify(lowered: Lowered) -> Verification:
@@ -45,7 +46,8 @@ def verify(lowered: Lowered) -> Verification:
         valid = "valid " * any(axis.start or axis.stop for axis in output.domain.shown)
         statement = f"each {valid}element of {buffer.name} is written exactly once"
         if indexer.fusion.memory_of(output) is not output:
-            statement = f"each element of {indexer.fusion.names[output]} goes to its place in {buffer.name} exactly once"
+            name = indexer.fusion.names[output]
+            statement = f"each element of {name} goes to its place in {buffer.name} exactly once"
         goals = written_once(prover, indexer, tickets, output, buffer, flow.writes[buffer])
         claims.append(judge(prover, statement, goals, kind="once", buffer=buffer.name))
         own, proofs = found.get(buffer, []), claims[-1:]
@@ -76,7 +78,8 @@ def verify(lowered: Lowered) -> Verification:
     claims += [*races(prover, found, settled), *others(prover, found)]
     statement = "no index overflows the width that a launch chooses"
     claims.append(judge(prover, statement, widths.fit(lowered), kind="widths"))
-    return Verification(tuple(claims), _assumptions(lowered), _TRUSTS)
+    scatters = any(isinstance(x, Put) and x.indices for x in indexer.fusion.operations)
+    return Verification(tuple(claims), _assumptions(lowered), _TRUSTS + (_SCATTERS,) * scatters)
 
 
 def verify_guards(lowered: Lowered) -> Verification:

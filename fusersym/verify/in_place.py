@@ -1,6 +1,6 @@
 """That a kernel which writes to one of its inputs reads only the old values of that.
 
-A call sees to it that no two elements of such an input share an address. Each is written once. So if
+A call ensures that no two elements of such an input share an address. Each is written once. So if
 every read is followed by the same thread's write to that address, there is no race, and no read
 comes after a write.
 """

@@ -54,7 +54,7 @@ def starts_as(statement: Statement, fold: Fold) -> bool:
 def exchanges(
     program: Program, block: Block, place: IterationSpace, fold: Fold, *states: Sequence[Buffer]
 ) -> bool:
-    """Whether a block turns each thread's own total and the carry into its state and a new carry."""
+    """Whether a block turns each thread's total and the carry into its state and a new carry."""
     own, carry, state = states
     try:
         run = _Run(program, fold)
@@ -73,7 +73,7 @@ def exchanges(
         return False
 
 
-class _Stuck(Exception):  # noqa: N818
+class _Stuck(Exception):
     """A statement that an exchange has no use for, or a merge that is not of neighbours."""
 
 

@@ -109,7 +109,7 @@ class Prefixes:
         yield (view, self.absent(place)) if before else Goal(view.space, false)
 
     def _free(self, axes: list[IterDomain]) -> list[Symbol]:
-        """The variables that make other copies of the scan, as those of blocks that it ignores do."""
+        """The variables that make other copies of the scan, such as blocks that it ignores."""
         reached = self.site.domain.downstream(axes)
         pairs = list(zip(self.site.domain.leaves, self.site.variables, strict=True))
         used = {i for leaf, i in pairs if leaf in reached}
@@ -142,7 +142,7 @@ class Prefixes:
                     yield Goal(seen.space, all_of(*same) if is_right else false)
 
     def _exchange(self, tiles: list[Expr]) -> Iterator[Goal]:
-        """Between the passes, each state gets all before its thread, and the carry the whole tile."""
+        """Between the passes, each state gets all before its thread, and the carry the tile."""
         program = self.flow.prover.program
         first, second = ({id(take) for take, _ in takes} for takes in self._passes)
 

@@ -1,4 +1,4 @@
-"""Random NumPy programs that write to their arrays, through views and at indices, under ``fs.fuse``.
+"""Random NumPy programs that write to arrays, through views and at indices, under ``fs.fuse``.
 
 Values are small whole numbers, so that sums are exact in any order. The results, and the memory
 behind the arguments, must be NumPy's. No kernel may be refuted.
@@ -52,10 +52,11 @@ NAMES = {"np": np, "fs": fs, "affine": affine, "scanned": scanned}
 
 def index(rng, rank):
     bounds = "", "", "", "1", "2", "-1", "-2", "n"
+    others = [":", ":", "::2", "::-1", "1::2", "0", "-1", "1", "n"]
     items = [
-        rng.choice([f"{rng.choice(bounds)}:{rng.choice(bounds)}"] * 3 + [":", ":", "::2", "::-1", "1::2"] + ["0", "-1", "1", "n"])
+        rng.choice([f"{rng.choice(bounds)}:{rng.choice(bounds)}"] * 3 + others)
         for _ in range(rng.randint(min(rank, 1), rank))
-    ]  # fmt: skip
+    ]
     return ", ".join(items + ["None"] * (rng.random() < 0.05)) or "..."
 
 
@@ -74,6 +75,8 @@ def statement(rng, known, name):
     value = rng.choice(["3", "n", f"{b}[{there}]", f"{b}[{here}]", f"{a}[{index(rng, rank)}]", b])
     value = rng.choice([value] * 2 + [f"({value} + {c}[{here}]) % 5", f"{b}.sum({axis}) % 7"])
     chosen = rng.choice(["2", f"{b}[{at}]", f"{a}[{at}] % 3 + 1", f"{b}[{there}]", "i % 5"])
+    shape, position = rng.choice([f"{a}.shape", "(4, 4)"]), rng.choice(["argmin", "argmax"])
+    ufunc = rng.choice(["add", "add", "maximum", "subtract"])
     return rng.choice(
         [
             *[f"{a}[{here}] = {value}"] * 5,
@@ -82,19 +85,19 @@ def statement(rng, known, name):
             *[f"{name} = {a}[{here}]"] * 3,
             *[f"{name} = {a}.T", f"{name} = {a}.reshape(-1)", f"{name} = {a}.ravel()"],
             *[f"{name} = {a}.copy()", f"{name} = ({a} + {b}) % 7", f"{name} = np.asarray({a})"],
-            f"{name} = np.{rng.choice(['zeros', 'ones'])}({rng.choice([f'{a}.shape', '(4, 4)'])}, {a}.dtype)",
+            f"{name} = np.{rng.choice(['zeros', 'ones'])}({shape}, {a}.dtype)",
             f"{name} = np.arange({a}.size, dtype={a}.dtype).reshape({a}.shape) % 5",
             f"{name} = np.eye({a}.shape[0], dtype={a}.dtype)",
             *[f"{name} = {a}[{at}]"] * 3,
             *[f"{a}[{at}] = {chosen}"] * 2,
             f"{a}[{at}] += {chosen}",
-            *[f"np.{rng.choice(['add', 'add', 'maximum', 'subtract'])}.at({a}, np.s_[{at}], {chosen})"] * 2,
+            *[f"np.{ufunc}.at({a}, np.s_[{at}], {chosen})"] * 2,
             *[f"{a}[{b} > 2] = 1", f"{a}[{a} > 2] += 1", f"{a}[{b} < 2] = {c}[{b} < 2]"],
             f"{name} = np.take_along_axis({a}, {b}.argmax({axis}, keepdims=True), {axis})",
             f"{name} = np.bincount({a}.ravel().astype(int) % 4, minlength=4).astype({a}.dtype) % 7",
             f"{name} = {a}.cumsum({rng.choice([axis, None])}, {a}.dtype) % 7",
             *[f"{name} = np.maximum.accumulate({a}, {axis})", f"{name} = scanned({a}, {axis})"],
-            f"{name} = {a}.{rng.choice(['argmin', 'argmax'])}({rng.choice([axis, None])}).astype({a}.dtype) % 7",
+            f"{name} = {a}.{position}({rng.choice([axis, None])}).astype({a}.dtype) % 7",
             *[f"{name} = {a} @ {b}.T % 7", f"{name} = {a}.T @ {b} % 7"],
             f"for _ in range(9): {a}[1:-1] = ({a}[:-2] + {a}[2:]) % 5; {a}[0] = {a}[1]",
             f"for k in range(min(len({a}), 20)): {a}[k] = ({a}[k] + {a}[:k].sum(0)) % 5",

@@ -13,7 +13,16 @@ from fusersym.foreign.following import guesses
 from fusersym.lowering.elements import folds
 from tests import drawing
 from tests.drawing.features import WANTED, features
-from tests.fuzz import campaigns, expressions, functions, programs, proofs, sources, texts
+from tests.fuzz import (
+    campaigns,
+    expressions,
+    functions,
+    programs,
+    proofs,
+    sources,
+    statements,
+    texts,
+)
 from tests.fuzz.schedules import Scheduled, assert_close
 from tests.fuzz.shrinking import fault_of, shrink
 
@@ -41,6 +50,11 @@ def test_schedules_are_right_and_few_are_refused(family, device):
 def test_functions_give_numpys_values_and_few_are_refused(first, device):
     found = counts(x for seed in range(first, first + 5) for x in functions.draw(seed, device))
     assert found["calls right"] >= 10 and not campaigns.refuses_too_many("functions", found)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_programs_that_write_leave_numpys_values(seed, device):
+    assert counts(statements.draw(seed, device))["calls right"]
 
 
 @pytest.mark.parametrize("seed", range(4))

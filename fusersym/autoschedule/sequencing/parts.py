@@ -1,7 +1,8 @@
 """One step as a fusion of its own, which all the steps that are like it share.
 
 Its inputs are views and numbers, so it knows neither offsets nor values. In a loop it knows no
-extents either, unless a formula of its own has them. So ``a[i, :i] -= b[:i]`` is one kernel for all i.
+extents either, unless a formula of its own has them. So ``a[i, :i] -= b[:i]`` is one kernel for
+all i.
 """
 
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
@@ -143,13 +144,14 @@ class _Builder:
             )
             details = (getattr(operation, name) for name in own)
             domain = operation.outputs[0].domain
-            key += (
+            described: tuple[Any, ...] = (
                 type(operation),
                 tuple(self._numbers[x] if isinstance(x, Tensor) else x for x in details),
                 tuple(map(self._operand, self._operands(operation))),
                 (domain.keepdims, *map(self._axis, dict.fromkeys(domain.root + domain.logical))),
                 tuple(y.dtype for y in operation.outputs),
             )
+            key += described
             self._numbers |= zip(operation.outputs, count(len(self._numbers)), strict=False)
         return *key, tuple(self._numbers[y] for y in results)
 

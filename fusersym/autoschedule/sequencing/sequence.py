@@ -1,6 +1,6 @@
 """The order of the steps, and the buffer that each writes.
 
-A fusion only defines tensors, so ``u[1:] = v`` makes a new ``u``. It takes over the old one's buffer
+A fusion only defines tensors, so ``u[1:] = v`` makes a new ``u``. It takes the old one's buffer
 if no later step reads that, and if no thread could write what another has yet to read.
 """
 
@@ -50,7 +50,7 @@ def steps(fusion: Fusion, sizes: Sizes, checks: tuple[Tensor, ...]) -> list[Step
 
 
 class _Sequence:
-    """``homes`` has the view of each tensor in memory, and ``readers`` the tasks that wait for it."""
+    """``homes`` has the view of each stored tensor, and ``readers`` the tasks that wait for it."""
 
     def __init__(self, fusion: Fusion, sizes: Sizes, checks: tuple[Tensor, ...]) -> None:
         self.fusion, self.sizes, self.checks, self.steps = fusion, sizes, checks, list[Step]()
@@ -92,7 +92,7 @@ class _Sequence:
         return found
 
     def _in_order(self, tasks: list[Task]) -> Iterator[Task]:
-        """Checks come as early as they can. A task waits for the readers of what it would replace."""
+        """Checks come first where they can. A task waits for the readers of what it replaces."""
         rank = {task: n for n, task in enumerate(tasks)}
         waiting = {task: len(self.reads[task] - self.homes.keys()) for task in tasks}
         ready = [task for task in tasks if not waiting[task]]
@@ -255,7 +255,7 @@ class _Sequence:
         ]
 
     def _is_safe(self, values: Sequence[Operand], target: View, in_place: bool = True) -> bool:
-        """Whether a kernel that writes these values reads the target only where it is about to write.
+        """Whether a kernel that writes these values reads the target only where it will write.
 
         What a reduction reads does not count, since that is an earlier kernel.
         """

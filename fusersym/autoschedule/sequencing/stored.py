@@ -19,8 +19,9 @@ from fusersym.ir import (
 )
 from fusersym.ir.views import is_view
 
-#: A fusion is taken for an unrolled loop if it must be cut so often, or has so many assignments.
-CUTS, ASSIGNMENTS = 3, 17
+#: A fusion is taken for an unrolled loop if it must be cut so often, or has so many assignments,
+#: or so many reductions in a row.
+CUTS, ASSIGNMENTS, DEPTH = 3, 17, 17
 #: In a loop, a sum over its steps is stored once it draws on more buffers than this.
 MAX_SOURCES = 12
 
@@ -41,7 +42,16 @@ def needs_steps(fusion: Fusion) -> bool:
 def is_a_loop(fusion: Fusion) -> bool:
     """A loop is cut at each statement, so that its steps are small and repeat."""
     assignments = sum(isinstance(x, Assign) for x in fusion.operations)
-    return assignments >= ASSIGNMENTS or len(too_costly(fusion)) >= CUTS
+    return assignments >= ASSIGNMENTS or _depth(fusion) >= DEPTH or len(too_costly(fusion)) >= CUTS
+
+
+def _depth(fusion: Fusion) -> int:
+    """The most reductions that each wait for the last."""
+    depths = dict.fromkeys(fusion.input_tensors, 0)
+    for operation in fusion.operations:
+        before = max((depths[x] for x in operation.producers), default=0)
+        depths |= dict.fromkeys(operation.outputs, before + isinstance(operation, Reduction))
+    return max(depths.values())
 
 
 def last_values(fusion: Fusion) -> dict[Tensor, Tensor]:
@@ -97,7 +107,7 @@ def _required(fusion: Fusion) -> Iterator[tuple[Operation, str]]:
     for argument, value in last_values(fusion).items():
         patches = [fusion.definition(value)]
         while isinstance(patches[-1], Assign | Scatter):
-            assert isinstance(base := patches[-1].operands[-1], Tensor)
+            base = patches[-1].producers[-1]
             if base is argument or fusion.is_input(base):
                 break
             patches.append(fusion.definition(base))

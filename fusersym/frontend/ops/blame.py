@@ -2,8 +2,10 @@
 
 import inspect
 import linecache
+import re
 from collections.abc import Iterator
 from pathlib import PurePath
+from traceback import walk_tb
 from types import FrameType
 from typing import Any
 
@@ -52,12 +54,20 @@ def here() -> str:
 def located(error: Exception) -> Exception:
     """Our error with the user's line first, and without our frames. NumPy may have wrapped it."""
     ours = error if isinstance(error, FusersymError) else error.__cause__
+    *_, (frame, line) = [(None, 0), *(x for x in walk_tb(error.__traceback__) if _is_users(x[0]))]
     if not isinstance(ours, FusersymError):
+        for name in _made_on(frame, line) if frame else ():
+            error.add_note(
+                f"While a function is traced, {name} only stands for an array. If compiled code "
+                f"needs the array itself, give it {name}.view(np.ndarray)."
+            )
         return error
-    trail, place = error.__traceback__, ""
-    while trail:
-        place = _place(trail.tb_frame, trail.tb_lineno) if _is_users(trail.tb_frame) else place
-        trail = trail.tb_next
-    if not ours.is_located:
-        ours.args, ours.is_located = (place + str(ours),), True
+    if frame and not ours.is_located:
+        ours.args, ours.is_located = (_place(frame, line) + str(ours),), True
     return ours.with_traceback(None)
+
+
+def _made_on(frame: FrameType, line: int) -> list[str]:
+    """The variables on a line whose arrays the function made itself."""
+    words = re.findall(r"\w+", linecache.getline(frame.f_code.co_filename, line, frame.f_globals))
+    return [x for x in dict.fromkeys(words) if hasattr(type(frame.f_locals.get(x)), "_tensor")]

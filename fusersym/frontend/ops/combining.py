@@ -71,7 +71,7 @@ def _constant(value: Any, dtype: DType) -> Term:
 
 
 def commutes(fold: Fold) -> bool:
-    """Whether swapping its operands gives the same formulas, up to the order of sums and the like."""
+    """Whether swapped operands give the same formulas, up to the order of sums and the like."""
     numbers: dict[Hashable, int] = {}
 
     @cache

@@ -19,6 +19,7 @@ from fusersym.frontend.ops.sizing import Sizing, listed
 from fusersym.frontend.ops.trace import running_trace
 from fusersym.frontend.ops.views import with_rank
 from fusersym.ir import Tensor
+from fusersym.symbolic import Size
 
 
 def array(
@@ -64,6 +65,10 @@ def _indices(dimensions: Any, dtype: Any = int, sparse: bool = False) -> Any:
     return _spread([counting(sizing, n).astype(dtype) for n in sizing.shape(dimensions)], sparse)
 
 
+def _is_whole(number: Any) -> bool:
+    return isinstance(number, Size) or np.result_type(number).kind in "iu"
+
+
 def _grid(sparse: bool, key: Any) -> Any:
     """``np.ogrid[key]`` and ``np.mgrid[key]``, for whole steps or for counts such as ``5j``."""
     lines, trace = [], running_trace()
@@ -71,7 +76,7 @@ def _grid(sparse: bool, key: Any) -> Any:
         start, step = item.start or 0, 1 if item.step is None else item.step
         if isinstance(step, complex):
             lines.append(linspace(start, item.stop, int(abs(step))))
-        elif np.result_type(start, item.stop, step).kind in "iu":
+        elif all(map(_is_whole, (start, item.stop, step))):
             lines.append(stepping(Sizing(trace), start, item.stop, step))
         else:
             raise DefinitionError("A symbolic grid takes integers, or counts such as 5j.")
@@ -101,11 +106,16 @@ def _in_order(function: Callable[..., Any], position: int) -> Callable[..., Any]
     return create
 
 
+def _of_any_array(function: Callable[..., Any]) -> Callable[..., Any]:
+    """NumPy asks only the first argument of these, which may be real while another is not."""
+    return lambda a, *args, **options: function(as_tensor(a, running_trace()), *args, **options)
+
+
 def _full(shape: Any, fill_value: Any, dtype: Any = None, order: str = "C") -> Tensor:
     return filled(Sizing(running_trace()), shape, fill_value, dtype)
 
 
-#: By NumPy's name. With None, the array is always a real one, which traced values may be written to.
+#: By NumPy's name. With None, the array is a real one until traced values are written to it.
 CREATORS: dict[str, Callable[..., Any] | None] = {
     "array": array,
     "asarray": _asarray,
@@ -125,5 +135,7 @@ CREATORS: dict[str, Callable[..., Any] | None] = {
     "mgrid": lambda key: _grid(False, key),
     "r_": lambda key: np.concatenate([np.atleast_1d(x) for x in _parts(key)]),
     "c_": lambda key: np.column_stack(_parts(key)),
-    **dict.fromkeys(["zeros_like", "ones_like", "empty_like", "full_like", "copy"]),
+    "take": _of_any_array(np.take),
+    "full_like": _of_any_array(np.full_like),
+    **dict.fromkeys(["zeros_like", "ones_like", "empty_like", "copy"]),
 }

@@ -28,7 +28,10 @@ _REMEDIES = {
     "nonzero flatnonzero argwhere unique compress extract trim_zeros": (
         "Its length would depend on the values. Keep a mask, for np.where or a reduction's where=."
     ),
-    "tolist tobytes": "No value is known until the kernel runs. Return the array, and convert it then.",
+    "tolist tobytes": "No value is known until the kernel runs. Convert the result instead.",
+    "apply_along_axis apply_over_axes": (
+        "Apply the function to the whole array with axis=. For a filter, use sliding_window_view."
+    ),
     "flat": "Use .ravel().",
     "strides flags data base ctypes": "A symbolic tensor has no memory. Use shape, and reshape.",
 }

@@ -43,7 +43,7 @@ class Selection(NamedTuple):
     def of(
         cls, source: Tensor, axes: Sequence[int], items: Sequence[Any], first: int
     ) -> "Selection":
-        """NumPy's rule: the items broadcast, and their axes come after the `first` of the others."""
+        """NumPy's rule: the items broadcast, and their axes follow the `first` of the others."""
         tensors = [integers(item, source) for item in items]
         common = broadcast_shape(tensors)
         others = [n for k, n in enumerate(source.extents) if k not in axes]
@@ -112,18 +112,18 @@ def gathered(source: Tensor, axes: Sequence[int], items: Sequence[Any], first: i
     return selection.taken("row" if is_view else "take")
 
 
-def with_mode(indices: Tensor, size: Expr, mode: str) -> Any:
+def with_mode(indices: Any, size: Expr, mode: str) -> Any:
     if mode not in ("raise", "wrap", "clip"):
         raise DefinitionError(f'The mode must be "raise", "wrap" or "clip", not {mode!r}.')
     if mode == "raise":
         return indices
-    return indices % Size(size) if mode == "wrap" else np.clip(indices, 0, Size(size - 1))
+    return indices % Size(size) if mode == "wrap" else indices.clip(0, Size(size - 1))
 
 
 @implements(np.take)
 def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: str = "raise") -> Tensor:
     source = as_tensor(a, indices)
-    source = ravel(source) if axis is None and source.ndim != 1 or not source.ndim else source
+    source = ravel(source) if (axis is None and source.ndim != 1) or not source.ndim else source
     axis = axis_of(0 if axis is None else axis, source.ndim)
     chosen = with_mode(integers(indices, source), source.extents[axis], mode)
     return Selection.of(source, [axis], [chosen], axis).taken()

@@ -2,8 +2,8 @@
 
 - *Real*: NumPy has its values, and does all that is asked of it.
 - *Deferred*: it depends on symbolic sizes or scalars, but on no tensor. It is a symbolic tensor,
-  and its calls are logged. If its values are needed, as to sort it or to branch on it, NumPy runs the
-  log. The trace then holds only for those sizes, and the array is real.
+  and its calls are logged. If its values are needed, as to sort it or to branch on it, NumPy runs
+  the log. The trace then holds only for those sizes, and the array is real.
 - *Traced*: a symbolic value has been written to it, or to a view of it.
 """
 
@@ -203,10 +203,8 @@ def _wrapped(trace: Trace, array: Any, call: Call, position: int | None) -> Any:
         if type(operand) is Made and operand._array is array:
             return operand
     if not isinstance(array, np.ndarray) or any(
-        type(x) is not Made
-        and isinstance(x, np.ndarray)
-        and np.may_share_memory(x, array)
-        or x is array
+        x is array
+        or (type(x) is not Made and isinstance(x, np.ndarray) and np.may_share_memory(x, array))
         for x in leaves
     ):
         return array
@@ -306,7 +304,7 @@ class Made(Operators):
         return apply(self._trace, Call(function, args, kwargs), target)
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
-        """Views of what this gives keep it alive, so it shows whether the memory is still shared."""
+        """Views of what this gives keep it alive, so it shows if the memory is still shared."""
         if (
             isinstance(array := self._known(), Tensor)
             or not np.ndim(array)
@@ -322,6 +320,12 @@ class Made(Operators):
 
     def __setitem__(self, index: Any, value: Any) -> None:
         self._update(operator.setitem, index, value)
+
+    def __matmul__(self, other: Any) -> Any:
+        return self._apply(operator.matmul, self, other)
+
+    def __rmatmul__(self, other: Any) -> Any:
+        return self._apply(operator.matmul, other, self)
 
     def __len__(self) -> int:
         return len(self._plain())
@@ -369,7 +373,7 @@ class Made(Operators):
                 self._update(setattr, name, value)
 
 
-def _by_value(function: Callable[..., Any]) -> Callable[..., Any]:
+def _by_value(function: Any) -> Callable[..., Any]:
     return lambda self, *args: function(self._known(), *args)
 
 
@@ -382,5 +386,3 @@ for _name, _function in {
 for _name in "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift".split():  # noqa: SIM905
     _function = getattr(operator, f"i{_name}")
     setattr(Made, f"__i{_name}__", lambda self, other, f=_function: self._update(f, other))
-Made.__matmul__ = lambda self, other: self._apply(operator.matmul, self, other)  # type: ignore[attr-defined]
-Made.__rmatmul__ = lambda self, other: self._apply(operator.matmul, other, self)  # type: ignore[attr-defined]

@@ -21,7 +21,7 @@ _REDUCTIONS = {np.sum, np.prod, np.mean, np.var, np.std, np.any, np.all}
 
 @dataclass(eq=False, repr=False)
 class Masked(NDArrayOperatorsMixin):
-    """The ``values`` where ``mask`` holds. NumPy makes one axis of the mask's, which are ``axes``."""
+    """The ``values`` where ``mask`` holds. NumPy makes one axis of the mask's ``axes``."""
 
     view: Tensor
     values: Any
@@ -107,7 +107,7 @@ class Masked(NDArrayOperatorsMixin):
     def _refuse(self, *_: Any, **options: Any) -> NoReturn:
         raise DefinitionError(
             f"How many elements the mask {self.chooser!r} selects depends on its values. Such a "
-            "selection can meet only numbers and others of the same mask, be assigned at that mask, "
+            "selection can meet numbers and others of the same mask, be assigned at that mask, "
             "or be summed or averaged. Use np.where(mask, a, b), or a reduction's where=."
         )
 

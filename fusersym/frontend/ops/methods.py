@@ -144,7 +144,7 @@ class _Array(Tensor):
         return copy(self.ravel(order), "C")
 
     @property
-    def imag(self) -> Tensor:
+    def imag(self) -> Any:
         return np.zeros_like(self)
 
     def __repr__(self) -> str:
@@ -211,7 +211,8 @@ class _Array(Tensor):
     def item(self) -> NoReturn:
         raise DefinitionError(
             f"{self!r} is symbolic, so it has no value to turn into a number. "
-            "Leave out float() or int(), and use NumPy's functions on it, not those of math."
+            "Leave out float() or int(), and use NumPy's functions on it, not those of math. "
+            "To write it into an array from outside, make your own first, with np.array(outside)."
         )
 
     __float__ = __int__ = __index__ = item

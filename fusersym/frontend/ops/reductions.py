@@ -100,7 +100,7 @@ def checked_mask(where: Any, source: Tensor) -> Tensor:
 def result_type(ufunc: np.ufunc, own: DType, wanted: Any) -> DType:
     if ufunc not in _FOLDS:
         raise DefinitionError(
-            f"Folding with np.{ufunc.__name__} is not supported: a kernel folds in any order, so it "
+            f"Folding with np.{ufunc.__name__} is not supported: kernels fold in any order, so it "
             f"takes only {', '.join(f.__name__ for f in _FOLDS)}."
         )
     try:

@@ -94,7 +94,7 @@ def accumulate(ufunc: np.ufunc, array: Any, axis: Any = 0, dtype: Any = None) ->
     source = as_tensor(array)
     result, axis = reductions.result_type(ufunc, source.dtype, dtype), axis_of(axis, source.ndim)
     identity = reductions.identity(ufunc, result)
-    identity = -identity if ufunc is np.add and identity.dtype.kind == "f" else identity
+    identity = np.negative(identity) if ufunc is np.add and identity.dtype.kind == "f" else identity
     fold = ufunc_fold(ufunc, identity, in_order=True)
     source = source if np.can_cast(source.dtype, result) else astype(source, result)
     if source.extents[axis] in (0, 1):
@@ -162,7 +162,7 @@ class _Users:
         start = (*self.initial, np.True_) if is_first else self.fold.initial
         return _scanned(operands, self.fold, [*self.types, np.dtype(bool)], axis, start)[:-1]
 
-    def result(self, tensors: Sequence[Tensor]) -> Any:
+    def result(self, tensors: Sequence[Any]) -> Any:
         return tensors[0] if self._is_single else tuple(tensors)
 
 
@@ -175,14 +175,8 @@ def scan(combine: Combine, tensors: Any, initial: Any, axis: Any = -1) -> Any:
     users = _Users(combine, tensors, initial)
     axis = axis_of(axis, users.operands[0].ndim)
     if users.operands[0].extents[axis] in (0, 1):
-        return users.result(
-            [
-                np.copy(x)
-                for x in np.broadcast_arrays(
-                    *users.combine(None, users.operands), users.operands[0]
-                )[:-1]
-            ]
-        )
+        *firsts, _ = np.broadcast_arrays(*users.combine(None, users.operands), users.operands[0])
+        return users.result([np.copy(x) for x in firsts])
     return users.result(_in_pieces(users.operands, axis, users.scan, users.combine))
 
 
@@ -202,7 +196,8 @@ def fold(
         pairs = zip(users.combine(None, totals), users.initial, users.types, strict=True)
         return users.result([np.where(has_terms, x, first).astype(t) for x, first, t in pairs])
     kept = [n for k, n in enumerate(model.shape) if k not in axes]
-    lines = (np.moveaxis(x, axes, range(-len(axes), 0)) for x in users.operands)
+    operands: list[Any] = users.operands
+    lines = (np.moveaxis(x, axes, range(-len(axes), 0)) for x in operands)
     lines = (
         x if len(axes) == 1 else x.reshape(*kept, prod(model.shape[k] for k in axes)) for x in lines
     )

@@ -132,7 +132,10 @@ def whole(value: Any) -> int:
     """An integer that a kernel is built around, such as an axis or a step."""
     number = value_of(value)
     if isinstance(number, Tensor) or not hasattr(number, "__index__") or np.ndim(number):
-        fix = " A list argument is an array: pass an int or a tuple." * isinstance(number, Tensor)
+        fix = (
+            " A shape or a slice cannot depend on an array's values, and a list argument is an "
+            "array. Pass an int or a tuple, or index by start + np.arange(length)."
+        ) * isinstance(number, Tensor)
         raise DefinitionError(f"Expected an integer, not {number!r}.{fix}")
     return operator.index(number)
 

@@ -32,6 +32,9 @@ class _Parsed(NamedTuple):
     items: list[Any]
     first: int
 
+    def selection(self) -> Selection:
+        return Selection.of(as_tensor(self.view), self.axes, self.items, self.first)
+
 
 def _is_array(item: Any) -> bool:
     return isinstance(item, Tensor) or type(item) is np.ndarray
@@ -120,8 +123,8 @@ def subscript(tensor: Tensor, index: Any) -> Any:
         return getitem(tensor, tuple(items))
     if (masked := _masked(tensor, items)) is not None:
         return masked
-    view, *rest = _parsed(tensor, items)
-    return gathered(as_tensor(view), *rest)
+    view, axes, arrays, first = _parsed(tensor, items)
+    return gathered(as_tensor(view), axes, arrays, first)
 
 
 def setitem(tensor: Tensor, index: Any, value: Any) -> None:
@@ -135,8 +138,8 @@ def setitem(tensor: Tensor, index: Any, value: Any) -> None:
     elif (masked := _masked(tensor, items)) is not None:
         write(masked.view, merged(masked.view, masked.operand(value), masked.mask), is_fresh=True)
     else:
-        view, *rest = _parsed(tensor, items)
-        write(view, assigned(Selection.of(as_tensor(view), *rest), value), is_fresh=True)
+        parsed = _parsed(tensor, items)
+        write(parsed.view, assigned(parsed.selection(), value), is_fresh=True)
 
 
 def set_attribute(tensor: Tensor, name: str, value: Any) -> None:
@@ -172,21 +175,22 @@ def at(ufunc: np.ufunc, a: Any, indices: Any, b: Any) -> None:
     ):
         raise DefinitionError(
             f"np.{name}.at cannot update {a!r} with these values in any order. It takes values of "
-            f"the array's kind, and the ufuncs subtract, {', '.join(COMBINERS)}."
+            f"the array's kind, and the ufuncs subtract, {', '.join(COMBINERS)}. "
+            "The logical ones need an array of booleans."
         )
     items = _items(indices)
     if not any(map(_is_array, items)) or _masked(a, items) is not None:
         setitem(a, indices, ufunc(subscript(a, indices), b))
         return
-    view, *rest = _parsed(a, items)
-    write(view, combined(Selection.of(as_tensor(view), *rest), value, name), is_fresh=True)
+    parsed = _parsed(a, items)
+    write(parsed.view, combined(parsed.selection(), value, name), is_fresh=True)
 
 
 @writes_first
 @implements(np.put)
 def put(a: Any, ind: Any, v: Any, mode: str = "raise") -> None:
     writable(a)
-    flat, indices = np.ravel(a), np.ravel(integers(ind, a))
+    flat, indices = as_tensor(np.ravel(a)), as_tensor(np.ravel(integers(ind, a)))
     selection = Selection.of(flat, [0], [with_mode(indices, flat.extents[0], mode)], 0)
     if np.size(v):
         write(a, assigned(selection, _repeated(v, indices) if np.ndim(v) else v).reshape(a.shape))

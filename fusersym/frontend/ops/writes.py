@@ -84,7 +84,7 @@ def fitted(value: Any, target: Tensor) -> Any:
 
 
 def write(target: Tensor, value: Any, *, is_fresh: bool = False) -> None:
-    """Set all of a tensor. A value that ``is_fresh`` has no other name, so it can be the version."""
+    """Set all of a tensor. A value that ``is_fresh`` has no other name, so it is the version."""
     trace = writable(target)
     memory, value = trace.memory, fitted(value, target)
     target = _with_certain_owner(target, trace)

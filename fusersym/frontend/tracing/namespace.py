@@ -4,12 +4,15 @@ NumPy offers no protocol for a function that takes no array. So the module answe
 itself, as it asks who wants them. Other threads, and libraries, get NumPy's own objects.
 """
 
+import dis
 import sys
+from bisect import bisect
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
-from functools import update_wrapper
-from types import CodeType, ModuleType
+from functools import lru_cache, update_wrapper
+from operator import attrgetter
+from types import CodeType, FrameType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -23,7 +26,10 @@ from fusersym.frontend.state.search import Search
 _CODE: ContextVar[frozenset[CodeType]] = ContextVar("code", default=frozenset())
 _NUMPY = {name: getattr(np, name) for name in CREATORS}
 #: These keep their argument's values, so a scalar in it gives up its own.
-_CONVERSIONS = {"array", "asarray", "asanyarray", "ascontiguousarray", "asfortranarray", "r_", "c_"}
+_CONVERSIONS = {
+    *("array", "asarray", "asanyarray", "ascontiguousarray", "asfortranarray"),
+    *("r_", "c_", "take", "full_like"),
+}
 
 
 def _made(name: str, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
@@ -31,7 +37,7 @@ def _made(name: str, function: Callable[..., Any], args: Any, kwargs: Any) -> An
         return function(*args, **kwargs)
     call = Call(function, args, {key: value for key, value in kwargs.items() if key != "like"})
     follows_numbers = CREATORS[name] is not None and name not in _CONVERSIONS
-    return apply(trace, call, symbolic=CREATORS[name], follows_numbers=follows_numbers)
+    return apply(trace, call, kwargs.get("out"), CREATORS[name], follows_numbers=follows_numbers)
 
 
 class _Grid:
@@ -59,7 +65,7 @@ class _ArrayClass(type):
         return issubclass(kind, np.ndarray) if cls is _Array else super().__subclasscheck__(kind)
 
 
-class _Array(np.ndarray, metaclass=_ArrayClass):  # type: ignore[type-arg]
+class _Array(np.ndarray, metaclass=_ArrayClass):
     pass
 
 
@@ -78,9 +84,23 @@ _OURS = {name: _stand_in(name) for name in CREATORS}
 _IMPORTED = {id(_NUMPY[name]): _OURS[name] for name in CREATORS if name != "ndarray"}
 
 
+def _asks_for(frame: FrameType, name: str) -> bool:
+    """Whether the user's own code reads this attribute. Compiled code has no frame of its own."""
+    if frame.f_code not in _CODE.get():
+        return False
+    instructions = _instructions(frame.f_code)
+    current = instructions[bisect(instructions, frame.f_lasti, key=attrgetter("offset")) - 1]
+    return current.opname in ("LOAD_ATTR", "LOAD_METHOD", "IMPORT_FROM") and current.argval == name
+
+
+@lru_cache(maxsize=256)
+def _instructions(code: CodeType) -> list[dis.Instruction]:
+    return list(dis.get_instructions(code))
+
+
 class _NumPy(ModuleType):
     def __getattribute__(self, name: str) -> Any:
-        if name in _OURS and sys._getframe(1).f_code in _CODE.get():
+        if name in _OURS and _asks_for(sys._getframe(1), name):
             return _OURS[name]
         return ModuleType.__getattribute__(self, name)
 
@@ -95,7 +115,7 @@ def creating(search: Search) -> Iterator[None]:
     with ExitStack() as undo:
         undo.callback(_CODE.reset, _CODE.set(frozenset(search.code)))
         undo.callback(setattr, np, "__class__", type(np))
-        np.__class__ = _NumPy  # type: ignore[attr-defined]
+        np.__class__ = _NumPy
         for scope, name in search.globals:
             if (ours := _IMPORTED.get(id(scope.get(name)))) is not None:
                 undo.callback(scope.__setitem__, name, scope[name])

@@ -125,7 +125,8 @@ class Traced:
 
     def match(self, layouts: Sequence[Layout], arguments: Call) -> Match | None:
         """How a call's arguments fit this trace, if they do."""
-        shapes = [x.shape for x in (*layouts, *(x.flat for x in self.shared), *self.constants)]
+        arrays: list[Any] = [*layouts, *(x.flat for x in self.shared), *self.constants]
+        shapes = [x.shape for x in arrays]
         return self.premises.match(shapes, arguments.numbers)
 
     def overlaps_alike(self, layouts: Sequence[Layout], arguments: Call) -> bool:

@@ -15,7 +15,7 @@ from fusersym.ir.remap import coordinates
 
 
 class Shared(NamedTuple):
-    """The arguments in some ``slots``, at ``offsets`` in bytes from the lowest of their elements."""
+    """The arguments in some ``slots``, at ``offsets`` in bytes from their lowest element."""
 
     slots: tuple[int, ...]
     offsets: tuple[int, ...]

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 from sympy import S, Symbol
 
@@ -85,7 +86,8 @@ class Operands:
         return tuple(c for c in conjuncts(simplify(element.valid)) if c not in known)
 
     def _operands(self, step: Evaluation) -> tuple[Value, ...]:
-        return operand_values(step.operation, [x and self._known.get(x) for x in step.operands])
+        known: list[Any] = [x and self._known.get(x) for x in step.operands]
+        return operand_values(step.operation, known)
 
     def _load(self, element: Element) -> Value:
         if element in self.staged:

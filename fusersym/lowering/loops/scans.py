@@ -142,7 +142,7 @@ class Scanning:
         return (*block, *self._across_warps(), *_merge(state, before.places), *second)
 
     def _across_warps(self) -> Block:
-        """The state becomes the carry and all earlier warps. The carry then takes the whole tile."""
+        """The state becomes the carry and all earlier warps. The carry takes the whole tile."""
         own, state, carry, indexer = self._own, self._state, self._carry, self._indexer
         resume = _set(state.places, carry.places)
         if not self.slots:

@@ -15,7 +15,7 @@ from fusersym.frontend.ops.scattering import combined
 from fusersym.frontend.ops.sizing import Sizing
 from fusersym.ir import Tensor
 
-_NO_BIN = "np.bincount was given the value {index}, but has a bin only for those from 0 to below minlength={size}."
+_NO_BIN = "np.bincount has no bin for the value {index}: it must be in range(minlength={size})."
 _NOT_FINITE = "np.histogram cannot find the range of values that are not finite. Give range=."
 
 
