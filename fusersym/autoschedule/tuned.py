@@ -8,6 +8,8 @@ from fusersym.autoschedule import scans
 from fusersym.autoschedule.cpu import pointwise as cpu_pointwise
 from fusersym.autoschedule.cpu import reduction as cpu_reduction
 from fusersym.autoschedule.cutting.fan_out import limit_recomputation
+from fusersym.autoschedule.cutting.one_pass import in_one_pass
+from fusersym.autoschedule.cutting.positions import with_keys
 from fusersym.autoschedule.cutting.rows import rows_of
 from fusersym.autoschedule.cutting.segments import has_reductions, segments
 from fusersym.autoschedule.cutting.two_pass import without_welford
@@ -28,10 +30,13 @@ class Tuned:
     reduction: ModuleType
 
     def segments(self, fusion: Fusion, problem: Problem) -> tuple[Fusion, ...]:
+        fusion = fusion if problem.target.is_gpu else with_keys(fusion, problem)
         return tuple(x for part in limit_recomputation(fusion) for x in self._cut(part, problem))
 
     def _cut(self, fusion: Fusion, problem: Problem) -> tuple[Fusion, ...]:
         """The fewest kernels, unless one of them could then use only part of the device."""
+        if any(self.reduction.reloads(x, problem) for x in filter(_rereads_rows, segments(fusion))):
+            fusion = in_one_pass(fusion)
         parts = segments(fusion)
         if any(self.reduction.has_few_rows(x, problem) for x in filter(_rereads_rows, parts)):
             return segments(without_welford(fusion), single_pass=True)

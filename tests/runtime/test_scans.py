@@ -36,7 +36,7 @@ def test_argmax_and_argmin_have_numpys_ties_and_nans(shape, device):
     )
 
 
-@pytest.mark.parametrize("dtype", ["bool", "uint8", "int64", "float16"])
+@pytest.mark.parametrize("dtype", ["bool", "uint8", "int32", "int64", "float16"])
 def test_each_dtype(dtype, device):
     line = (
         "return x.argmax(1), np.argmin(x), x.cumsum(1), np.cumprod(x[:, :4], 1), "

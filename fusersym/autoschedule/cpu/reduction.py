@@ -52,6 +52,11 @@ def parameters(fusion: Fusion, problem: Problem) -> CpuReduction:
     return CpuReduction(m.fastest, m.inner, lanes, spread, reasons)
 
 
+def reloads(fusion: Fusion, problem: Problem) -> bool:
+    """Whether a second pass costs more than rescaling would. A core's own cache has the row."""
+    return False
+
+
 def has_few_rows(fusion: Fusion, problem: Problem) -> bool:
     """Whether there are few blocks, with much for each to do."""
     m = Measures.of(fusion, problem)

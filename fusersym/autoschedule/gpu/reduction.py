@@ -173,6 +173,12 @@ def _row_blocks(m: Measures, p: GpuReduction) -> int:
     return ceildiv(m.rows, p.rows * (1 if p.inner else p.lanes))
 
 
+def reloads(fusion: Fusion, problem: Problem) -> bool:
+    """Whether a second pass costs more than rescaling would, as a row is too long to keep."""
+    m = Measures.of(fusion, problem)
+    return m.columns * m.itemsize > PERSISTENT_VECTORS * VECTOR_BYTES
+
+
 def has_few_rows(fusion: Fusion, problem: Problem) -> bool:
     """Whether one block for each row would leave the device idle for long."""
     m, p = Measures.of(fusion, problem), parameters(fusion, problem)

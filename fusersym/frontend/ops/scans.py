@@ -45,7 +45,8 @@ def _position(
     )
     worst = reductions.identity(np.maximum if name == "argmax" else np.minimum, dtype)
     fold, types = extreme_fold(name, worst), [dtype, positions.dtype]
-    return reductions.fold([source, positions], [fold], types, axes, keepdims, facts)[1]
+    _, found = reductions.fold([source, positions], [fold], types, axes, keepdims, facts)
+    return found.copy() if sizing.trace else found  # A scheduler may replace what is no output.
 
 
 implements(np.argmax)(partial(_position, "argmax"))

@@ -1,0 +1,45 @@
+"""A fusion in which some operations have given way to others."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from fusersym.autoschedule.cutting.segments import Segment, cut_reason
+from fusersym.ir import Fusion, Operation, Tensor
+from fusersym.ir.substitution import substitute
+from fusersym.symbolic.names import unused_names
+
+#: Operations, and the tensors of theirs that stand for the old outputs.
+Replacement = tuple[list[Operation], list[Tensor]]
+
+
+def rewritten(
+    fusion: Fusion, replace: Callable[[Operation, list[Operation]], Replacement | None]
+) -> Fusion:
+    """``replace`` is given each operation that has no output of the fusion, and those before it."""
+    operations, names = list[Operation](), dict(fusion.names)
+    fresh = unused_names("v", set(names.values()), bare=False)
+    renewed: dict[Tensor, Tensor] = {}
+    for operation in fusion.operations:
+        for old in renewed.keys() & operation.producers:
+            operation = operation.reading(old, renewed[old])
+        body, is_free = [operation], not any(map(fusion.is_output, operation.outputs))
+        if is_free and (replacement := replace(operation, operations)):
+            body, results = replacement
+            renewed |= zip(operation.outputs, results, strict=True)
+            names |= {renewed[y]: names[y] for y in operation.outputs}
+        names |= {y: next(fresh) for op in body for y in op.outputs if y not in names}
+        operations += body
+    if not renewed:
+        return fusion
+    return Segment(fusion, operations, fusion.outputs, names, cut_reason(fusion))
+
+
+def computing(results: Sequence[Any], stand_ins: Mapping[Tensor, Tensor]) -> Replacement:
+    """The operations that made the results from new tensors, on those that they stand for."""
+    body = Fusion(list(stand_ins), results).operations
+    return [substitute(operation, stand_ins) for operation in body], list(results)
+
+
+def is_whole(reduction: Operation) -> bool:
+    """Whether it leaves out no ends of its axes."""
+    return not any(axis.start or axis.stop for axis in reduction.outputs[0].domain.root)
