@@ -14,6 +14,7 @@ from fusersym.autoschedule.cutting.empties import empty_extents
 from fusersym.autoschedule.problem import Decision
 from fusersym.backends.exclusion import PREPARING
 from fusersym.caches import Bounded
+from fusersym.code import Code
 from fusersym.compile import Compiler, Stage
 from fusersym.errors import LaunchError, ScheduleError
 from fusersym.explain import Picture, Report
@@ -201,15 +202,15 @@ class Kernel:
 
     # Code, proofs and traffic.
 
-    def source(self, device: str = "cuda") -> str:
+    def source(self, device: str = "cuda") -> Code:
         """The numba source for ``"cuda"`` or ``"cpu"``."""
         if checked_device(device) == "cpu":
-            return backends.source(self._lowered.wide.program, "cpu")
-        return self._for_gpu("#", lambda program: backends.source(program, "cuda"))
+            return Code(backends.source(self._lowered.wide.program, "cpu"), "python")
+        return Code(self._for_gpu("#", lambda program: backends.source(program, "cuda")), "python")
 
-    def ptx(self) -> str:
+    def ptx(self) -> Code:
         """The compiled GPU code. This needs the ``cuda`` extra, but no GPU."""
-        return self._for_gpu("//", backends.ptx)
+        return Code(self._for_gpu("//", backends.ptx), "ptx")
 
     def _for_gpu(self, comment: str, code: Callable[[Program], str]) -> str:
         """The code that calls run. If their sizes decide that, it says which calls it serves."""
