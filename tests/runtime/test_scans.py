@@ -57,6 +57,12 @@ def test_cumulative_sums(shape, device):
             holds("return np.cumsum(x * 2, -1), x.cumsum(0)", lambda: (data(shape),))
 
 
+@pytest.mark.parametrize(("shape", "axis"), [((9, 4096), 1), ((9, 33), 1), ((70, 50), 0)])
+def test_automatic_scans_are_proved(shape, axis):
+    [kernel] = fs.fuse(lambda x: x.cumsum(axis)).kernels(data(shape), device="cuda")
+    assert kernel.verify().ok
+
+
 def affine(first, second):
     """``a*x + b`` for the one pair, and then for the other. It does not commute."""
     return first[0] * second[0], first[1] * second[0] + second[1]

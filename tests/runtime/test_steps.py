@@ -45,6 +45,8 @@ PRODUCTS = [
     "return np.maximum((x + 1).T @ x, 0), y[:, 3:40] @ y[:, 4:41].T",
     "return x[::2, ::-1] @ y",
     "z = x.reshape(2, 32, -1); return np.stack([x, 2 * x]) @ y, np.einsum('bij,bkj->bik', z, z)",
+    "z = x @ y; return z, z.reshape(-1), z * 2, z.T",
+    "z = (x @ y).cumsum(0); w = z.copy(); w[0] = 1; return z.ravel(), w.ravel()",
     "x[:, :48] += x @ y @ y.T",
 ]
 
@@ -65,6 +67,10 @@ def test_large_products_are_left_to_blas_and_small_ones_fuse(device):
     np.testing.assert_allclose(
         fused(x, x).astype(float), np.tanh(x.astype(float) @ x.astype(float)), 1e-2
     )
+
+
+def test_a_product_goes_straight_into_its_result():
+    assert not fs.fuse(np.matmul).kernels(ar(64, 64), ar(64, 64))
 
 
 def mismatch(image, weights):

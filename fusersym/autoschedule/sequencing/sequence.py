@@ -22,6 +22,7 @@ from fusersym.ir import (
     Patch,
     Product,
     Put,
+    Rearrange,
     Reduction,
     Scan,
     Scatter,
@@ -63,7 +64,15 @@ class _Sequence:
         self._spare: dict[tuple[object, ...], list[Tensor]] = defaultdict(list)
         self._kept = {*fusion.new_outputs, *self.last.values()}
 
-        rest = (x for x in map(fusion.definition, fusion.new_outputs) if x not in self.reasons)
+        #: For an output that is a stored tensor in another shape, that tensor.
+        self._reshaped: dict[Tensor, Tensor] = {}
+        for output in fusion.new_outputs:
+            if (source := self._stored_as(output)) is not None and source not in self._kept:
+                self._reshaped[output] = source
+                self._kept.add(source)
+
+        computed = (y for y in fusion.new_outputs if y not in self._reshaped)
+        rest = (x for x in map(fusion.definition, computed) if x not in self.reasons)
         tasks = [*((x,) for x in self.reasons), *filter(None, [tuple(dict.fromkeys(rest))])]
         self.reads = {task: self._sources(task) for task in tasks}
         self.readers: dict[Tensor, set[Task]] = defaultdict(set)
@@ -77,6 +86,16 @@ class _Sequence:
     def _of_input(self, tensor: Tensor) -> View:
         strides = [size_value(x, self.sizes) for x in self.fusion.strides(tensor)]
         return View.of(tensor, 0, shape_of(tensor, self.sizes), strides)
+
+    def _stored_as(self, tensor: Tensor) -> Tensor | None:
+        """The stored tensor that has the same elements in the same order, if there is one."""
+        while not self.fusion.is_input(tensor):
+            if (operation := self.fusion.definition(tensor)) in self.reasons:
+                return None if _has_margins(tensor) else tensor
+            if not (isinstance(operation, Rearrange) and operation.function != "transpose"):
+                break
+            [tensor] = operation.producers
+        return None
 
     def _sources(self, task: Task) -> set[Tensor]:
         """The inputs and stored tensors that a task reads."""
@@ -239,7 +258,9 @@ class _Sequence:
         """Each output takes the buffer that it is in, and each argument gets its last value."""
         bound: dict[int, Tensor] = {}
         for output in self.fusion.new_outputs:
-            if (buffer := self.homes[output].buffer) not in self.fusion.names:
+            if (
+                buffer := self.homes[self._reshaped.get(output, output)].buffer
+            ) not in self.fusion.names:
                 bound[id(buffer)] = output
             elif buffer is not output:
                 self._copied(output, whole(output, shape_of(output, self.sizes)))
