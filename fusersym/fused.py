@@ -247,7 +247,7 @@ def _kernel(stage: Stage, premises: Premises, placement: Placement) -> Kernel:
         and stage.scalars is None
         and inputs[: len(premises.inputs)] == premises.inputs
     )
-    return Kernel(lowered, stage.reason, stage.decisions, premises if checks else None)
+    return Kernel(lowered, stage.reason, stage.decisions, premises if checks else None, stage.sizes)
 
 
 def _test(

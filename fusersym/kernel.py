@@ -18,7 +18,9 @@ from fusersym.code import Code
 from fusersym.compile import Compiler, Stage
 from fusersym.errors import LaunchError, ScheduleError
 from fusersym.explain import Picture, Report
+from fusersym.explain.defaults import with_defaults
 from fusersym.explain.indices import explain_index
+from fusersym.explain.launches import LaunchDescription, describe
 from fusersym.explain.layouts import CuteLayout, fit_layout
 from fusersym.explain.pictures.banks import bank_grids
 from fusersym.explain.pictures.threads import thread_grids
@@ -86,10 +88,12 @@ class Kernel:
         reason: str = "",
         decisions: Sequence[Decision] = (),
         premises: Premises | None = None,
+        call_sizes: Sizes | None = None,
     ) -> None:
         self.schedule, self.reason = lowered.schedule, reason
         self._lowered, self._program = lowered, lowered.program
         self._decisions, self._premises = decisions, premises
+        self._call_sizes = call_sizes or {}
         self._plans: Bounded[Hashable, Plan] = Bounded()
 
     # What it was made from.
@@ -148,7 +152,11 @@ class Kernel:
         There is one row for each element, in program order within each thread.
         """
         buffer = self._buffer(tensor)
-        return accesses(self._program, buffer, self._lowered.bound(sizes))
+        return accesses(self._program, buffer, self._bound(sizes))
+
+    def _bound(self, sizes: Mapping[str, int], *, partial: bool = False) -> Sizes:
+        sizes = with_defaults(self._lowered, self._call_sizes, sizes)
+        return self._lowered.bound(sizes, partial=partial)
 
     def _buffer(self, tensor: TensorRef) -> Buffer:
         return self._lowered.buffers.of(self.schedule.fusion[tensor])
@@ -189,12 +197,12 @@ class Kernel:
         self, tensor: TensorRef, at: TensorRef | None = None, /, **sizes: int
     ) -> Picture:
         """Which block, thread, step and lane writes each element, or reads it for ``at``."""
-        bound = self._lowered.bound(sizes, partial=True)
+        bound = self._bound(sizes, partial=True)
         return thread_grids(self._lowered.question(tensor, at), bound).picture()
 
     def draw_banks(self, tensor: TensorRef, /, **sizes: int) -> Picture:
         """The bank of each element of a shared tensor, before and after its swizzles."""
-        bound = self._lowered.bound(sizes, partial=True)
+        bound = self._bound(sizes, partial=True)
         return bank_grids(self._lowered.indexer, self.schedule.fusion[tensor], bound).picture()
 
     def _repr_html_(self) -> str:
@@ -212,12 +220,26 @@ class Kernel:
         """The compiled GPU code. This needs the ``cuda`` extra, but no GPU."""
         return Code(self._for_gpu("//", backends.ptx), "ptx")
 
+    def launch(self, *arrays: Any, sizes: Mapping[Any, int] | None = None) -> LaunchDescription:
+        """How another program launches ``ptx()`` on arguments like these. Nothing is run."""
+        arguments = read_inputs(self.schedule.fusion, arrays)
+        layouts = [layout_of(reading) for reading in arguments.readings]
+        given = self._checked_sizes(self._given(arrays, arguments, sizes))
+        lowered, bound = self._on_gpu(), bind(self.schedule.fusion, layouts, given)
+        if empty_extents(self.schedule.fusion, bound):
+            raise LaunchError("The PTX needs every size to be at least 1, but an array is empty.")
+        require(self._program.sizes, bound | dict.fromkeys(DIMENSIONS.values(), 0))
+        with PREPARING:
+            self._check_guards()
+            return describe(lowered, lowered.checked(bound), layouts, arguments.numbers)
+
+    def _on_gpu(self) -> Lowered:
+        with PREPARING:
+            return self._lowered.wide if self._lowered.is_always_wide() else self._lowered
+
     def _for_gpu(self, comment: str, code: Callable[[Program], str]) -> str:
         """The code that calls run. If their sizes decide that, it says which calls it serves."""
-        with PREPARING:
-            program = (
-                self._lowered.wide.program if self._lowered.is_always_wide() else self._program
-            )
+        program = self._on_gpu().program
         remarks = _NARROW if program.index_bits == 32 and program.sizes else ()
         return "".join(f"{comment} {line}\n" for line in remarks) + code(program)
 
@@ -237,18 +259,16 @@ class Kernel:
         guard = own_guard(indexer, self._program.sizes, tensor, condition)
         guards = indexer.own_guards | {indexer.sites[tensor].tensor: guard}
         lowered = _lowered(self.schedule, guards, self._program.index_bits)
-        return Kernel(lowered, self.reason, (), self._premises)
+        return Kernel(lowered, self.reason, (), self._premises, self._call_sizes)
 
     def traffic(self, tensor: TensorRef | None = None, /, **sizes: int) -> Traffic:
         """The sectors or bank conflicts of each access to a tensor, or to any, at these sizes."""
         buffer = None if tensor is None else self._buffer(tensor)
-        return traffic(self._program, buffer, self._lowered.bound(sizes))
+        return traffic(self._program, buffer, self._bound(sizes))
 
     def layout(self, tensor: TensorRef, /, at: TensorRef | None = None, **sizes: int) -> CuteLayout:
         """``index(tensor, at)`` at these sizes, as a CuTe layout of (thread, value, block)."""
-        return fit_layout(
-            self._program, self._lowered.question(tensor, at), self._lowered.bound(sizes)
-        )
+        return fit_layout(self._program, self._lowered.question(tensor, at), self._bound(sizes))
 
     # Running.
 
@@ -269,12 +289,7 @@ class Kernel:
             call = uncompiled(self.__call__)
             return call(*arrays, sizes=sizes, device=device, stream=stream, checked=checked)
         arguments = read_inputs(self.schedule.fusion, arrays)
-        given = {} if sizes is None else given_sizes(sizes)
-        for size, position in self._factor_inputs:
-            given |= given_sizes({size: arrays[position]})
-        if self._premises:
-            shapes = [layout_of(reading).shape for reading in arguments.readings]
-            given = self._premises.sizes(shapes, arguments.numbers) | given
+        given = self._given(arrays, arguments, sizes)
         key = arguments.outlines, tuple(given.items()), checked_device(device), checked
         if (plan := self._plans.get(key)) is None:
             with PREPARING:
@@ -285,6 +300,26 @@ class Kernel:
             else plan.run(arguments, stream)
         )
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
+
+    def _given(
+        self, arrays: Sequence[Any], arguments: Arguments, sizes: Mapping[Any, int] | None
+    ) -> Sizes:
+        """The sizes of a call that its arrays' shapes do not bind."""
+        given = {} if sizes is None else given_sizes(sizes)
+        for size, position in self._factor_inputs:
+            given |= given_sizes({size: arrays[position]})
+        if self._premises:
+            shapes = [layout_of(reading).shape for reading in arguments.readings]
+            given = self._premises.sizes(shapes, arguments.numbers) | given
+        return given
+
+    def _check_guards(self) -> None:
+        if self._lowered.indexer.own_guards and not (report := verify_guards(self._lowered)).ok:
+            fault = report.counterexample or "it could not be proved safe"
+            raise LaunchError(
+                f"This kernel has a replaced guard, and {fault}. Mend the guard, or run it on the "
+                "CPU with checked=True."
+            )
 
     @cached_property
     def _written(self) -> list[int]:
@@ -320,16 +355,8 @@ class Kernel:
         placement = place(layouts, device)
         if checked and placement.gpu is not None:
             raise LaunchError("Checked mode runs on the CPU. Pass NumPy arrays, and no device.")
-        if (
-            self._lowered.indexer.own_guards
-            and not checked
-            and not (report := verify_guards(self._lowered)).ok
-        ):
-            fault = report.counterexample or "it could not be proved safe"
-            raise LaunchError(
-                f"This kernel has a replaced guard, and {fault}. Mend the guard, or run it on the "
-                "CPU with checked=True."
-            )
+        if not checked:
+            self._check_guards()
         given = self._checked_sizes(given)
         sizes = bind(fusion, layouts, given)
         check_byte_order(fusion, layouts)
@@ -372,7 +399,7 @@ class Kernel:
 
     def __reduce__(self) -> tuple[Any, ...]:
         parts = self.schedule, self._lowered.indexer.own_guards, self._program.index_bits
-        return _restored, (parts, self.reason, self._decisions, self._premises)
+        return _restored, (parts, self.reason, self._decisions, self._premises, self._call_sizes)
 
     def __repr__(self) -> str:
         fusion = self.schedule.fusion

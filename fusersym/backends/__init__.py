@@ -7,7 +7,7 @@ from fusersym.backends.cpu.launch import CpuExecutable
 from fusersym.backends.cuda import compiler
 from fusersym.backends.cuda.launch import CudaExecutable
 from fusersym.backends.cuda.properties import cuda_available, gpu_target, require_gpu
-from fusersym.backends.executable import Executable
+from fusersym.backends.executable import Executable, Signature
 from fusersym.backends.printing.checked import CheckedWriter
 from fusersym.backends.printing.cpu import CpuWriter
 from fusersym.backends.printing.cuda import CudaWriter
@@ -27,6 +27,12 @@ def source(program: Program, device: str, checked: bool = False) -> str:
 def ptx(program: Program, target: Target | None = None) -> str:
     """The PTX for a GPU: by default the first, or an H100 where there is none."""
     return compiler.ptx(source(program, "cuda"), target or gpu_target())
+
+
+def signature(program: Program) -> Signature:
+    """What the program's PTX takes. This needs no GPU."""
+    program = _in_full(program)
+    return Signature(program, _listing(program, "cuda", False))
 
 
 @cached_on_argument

@@ -1,5 +1,6 @@
 """What the backends of both devices offer, and the work that they share for each shape."""
 
+import struct
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -47,8 +48,8 @@ class Shape:
     parameters: tuple[int, ...]
 
 
-class Executable(ABC):
-    """A compiled kernel. Two with the same source share their code."""
+class Signature:
+    """What a kernel takes, and the launch that it needs at any sizes. This compiles nothing."""
 
     def __init__(self, program: Program, listing: Listing) -> None:
         self.program, self.listing = program, listing
@@ -61,10 +62,6 @@ class Executable(ABC):
         self._evaluate = compile_expressions(
             [launch.written_out(f) for f in formulas], program.sizes
         )
-
-    @abstractmethod
-    def bind(self, sizes: Mapping[Symbol, int]) -> Launch:
-        """Does all the work that depends only on sizes and strides."""
 
     def shape(self, sizes: Mapping[Symbol, int]) -> Shape:
         try:
@@ -98,8 +95,20 @@ class Executable(ABC):
         )
 
     @property
+    def gpu_parameters(self) -> struct.Struct:
+        return struct.Struct(self.parameter_codes("P" if self.listing.scratch_bytes != 0 else ""))
+
+    @property
     def index_code(self) -> str:
         return np.dtype(f"int{self.listing.index_bits}").char
+
+
+class Executable(Signature, ABC):
+    """A compiled kernel. Two with the same source share their code."""
+
+    @abstractmethod
+    def bind(self, sizes: Mapping[Symbol, int]) -> Launch:
+        """Does all the work that depends only on sizes and strides."""
 
 
 def _wrap(number: int, bits: int) -> int:

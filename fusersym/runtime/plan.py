@@ -80,7 +80,7 @@ class Plan:
         self._steps = self._arranged(fusion, actions, sizes, placement)
 
         inputs = [x for x in fusion.inputs if isinstance(x, Scalar)]
-        self._scalars = [_scalars(stage, inputs, sizes) for stage in stages]
+        self._scalars = [scalar_values(stage, inputs, sizes) for stage in stages]
         constant = not (inputs and any(stage.lowered.program.arguments for stage in stages))
         self._same_numbers = self._numbers([0] * len(inputs)) if constant else None
 
@@ -304,7 +304,9 @@ def _writes(action: Action, fusion: Fusion) -> bool:
     return any(x in fusion.names and fusion.is_input(x) for x in written)
 
 
-def _scalars(stage: Stage, inputs: list[Scalar], sizes: Sizes) -> Callable[[list[Any]], list[Any]]:
+def scalar_values(
+    stage: Stage, inputs: list[Scalar], sizes: Sizes
+) -> Callable[[list[Any]], list[Any]]:
     """From the numbers of a call to a kernel's arguments."""
     arguments, own = stage.lowered.program.arguments, stage.lowered.schedule.fusion.inputs
     wanted = [argument.scalar for argument in arguments]

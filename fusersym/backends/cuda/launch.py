@@ -34,11 +34,11 @@ def _load(source: str, target: Target, ordinal: int) -> Any:
 class CudaExecutable(Executable):
     def __init__(self, program: Program, listing: Listing, ordinal: int) -> None:
         super().__init__(program, listing)
-        scratch = "P" if listing.scratch_bytes != 0 else ""
-        codes = self.parameter_codes(scratch)
-        self.all_parameters = struct.Struct(codes)
+        self.all_parameters = self.gpu_parameters
+        codes = self.all_parameters.format
         check_parameters(self.all_parameters.size)
-        pointers = len(program.buffers) + bool(listing.workspace.offsets) + len(scratch)
+        pointers = len(program.buffers) + bool(listing.workspace.offsets)
+        pointers += listing.scratch_bytes != 0
         self.changing = pointers + len(program.arguments)
         self.changing_parameters = struct.Struct(codes[: self.changing])
         # A count of zero adds no field, but does pad to the alignment of one.
