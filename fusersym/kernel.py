@@ -1,23 +1,25 @@
 """``Kernel``: a lowered schedule that can be read, proved and called."""
 
 import sys
+import warnings
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sympy import Symbol
+from sympy import S, Symbol
 
 from fusersym import backends, lowering
+from fusersym.autoschedule import Choice
 from fusersym.autoschedule.cutting.empties import empty_extents
-from fusersym.autoschedule.problem import Decision
+from fusersym.autoschedule.problem import check_changes, decisions, settings
 from fusersym.backends.exclusion import PREPARING
 from fusersym.caches import Bounded
 from fusersym.code import Code
 from fusersym.compile import Compiler, Stage
 from fusersym.errors import LaunchError, ScheduleError
-from fusersym.explain import Picture, Report
+from fusersym.explain import Picture, Report, recomputed
 from fusersym.explain.defaults import with_defaults
 from fusersym.explain.indices import explain_index
 from fusersym.explain.launches import LaunchDescription, describe
@@ -25,6 +27,8 @@ from fusersym.explain.layouts import CuteLayout, fit_layout
 from fusersym.explain.pictures.banks import bank_grids
 from fusersym.explain.pictures.threads import thread_grids
 from fusersym.explain.predicates import explain_predicate
+from fusersym.explain.recomputed import explain_recomputed
+from fusersym.explain.roles import redundancy
 from fusersym.explain.summary import Summary, explain_kernel, explain_parameters, explain_tensor
 from fusersym.explain.traffic import Traffic, traffic
 from fusersym.explain.views import explain_inlining
@@ -36,6 +40,7 @@ from fusersym.ir.sizes import Sizes, require
 from fusersym.kernel_ir import Buffer, Program, accesses
 from fusersym.lowering import Lowered
 from fusersym.lowering.own_guards import own_guard
+from fusersym.lowering.questions import Question
 from fusersym.maps import IndexMap
 from fusersym.maps.kernels import access_map
 from fusersym.runtime.arguments import Arguments
@@ -60,7 +65,10 @@ def lower(schedule: Schedule) -> "Kernel":
     """Turn a schedule into loops, guards and addresses that can be read and run."""
     if not isinstance(schedule, Schedule):
         raise ScheduleError("Only a schedule can be lowered: lower(Schedule(fusion)).")
-    return Kernel(_lowered(schedule))
+    lowered = _lowered(schedule)
+    if advice := redundancy(lowered):
+        warnings.warn(advice, RuntimeWarning, stacklevel=2)
+    return Kernel(lowered)
 
 
 def _lowered(
@@ -86,13 +94,14 @@ class Kernel:
         self,
         lowered: Lowered,
         reason: str = "",
-        decisions: Sequence[Decision] = (),
+        choice: Choice | None = None,
         premises: Premises | None = None,
         call_sizes: Sizes | None = None,
     ) -> None:
         self.schedule, self.reason = lowered.schedule, reason
         self._lowered, self._program = lowered, lowered.program
-        self._decisions, self._premises = decisions, premises
+        self._choice, self._premises = choice, premises
+        self._decisions = tuple(decisions(choice.parameters)) if choice else ()
         self._call_sizes = call_sizes or {}
         self._plans: Bounded[Hashable, Plan] = Bounded()
 
@@ -116,6 +125,22 @@ class Kernel:
         """What the formulas assume about sizes and strides."""
         return self._lowered.facts
 
+    @property
+    def parameters(self) -> dict[str, Any]:
+        """The numbers and switches that an automatic scheduler chose."""
+        return settings(self._choice.parameters) if self._choice else {}
+
+    def with_parameters(self, **changes: Any) -> "Kernel":
+        """The kernel that its scheduler makes with other values for some ``parameters``."""
+        if not (changes and self._choice):
+            check_changes(None, changes)
+            return self
+        with PREPARING:
+            choice = self._choice.changed(changes)
+            lowered = _lowered(choice.schedule(), None, self._program.index_bits)
+            lowered.check_block(lowered.checked(dict(choice.problem.sizes)))
+        return Kernel(lowered, self.reason, choice, self._premises, self._call_sizes)
+
     # Formulas.
 
     def index(self, tensor: TensorRef, at: TensorRef | None = None, simplify: bool = True) -> Expr:
@@ -123,7 +148,7 @@ class Kernel:
 
         An input is only read, so ``at`` may be left out if all its consumers agree.
         """
-        return self._lowered.question(tensor, at).address(simplify)
+        return self._question(tensor, at).address(simplify)
 
     def predicate(
         self, tensor: TensorRef, at: TensorRef | None = None, simplify: bool = True
@@ -132,19 +157,20 @@ class Kernel:
 
         For a reduction, it is the guard under which an element is folded in.
         """
-        return self._lowered.question(tensor, at).guard(simplify)
+        return self._question(tensor, at).guard(simplify)
 
     def index_map(self, tensor: TensorRef, at: TensorRef | None = None) -> IndexMap:
         """``index(tensor, at)`` as a map from the threads, loops and blocks that make it."""
-        return access_map(self._lowered, self._lowered.question(tensor, at))
+        return access_map(self._lowered, self._question(tensor, at))
 
     def allocation(self, tensor: TensorRef) -> Expr:
         """How many elements a tensor takes: for each thread if local, each block if shared."""
-        return self._buffer(tensor).size
+        return S.Zero if recomputed.hosts(self._lowered, tensor) else self._buffer(tensor).size
 
     def vector_width(self, tensor: TensorRef) -> int:
         """The widest access to an input or output, or else the widest made to compute a tensor."""
-        return self._lowered.vector_width(tensor)
+        hosts = recomputed.hosts(self._lowered, tensor)
+        return max(map(self._lowered.vector_width, hosts or [tensor]))
 
     def accesses(self, tensor: TensorRef, /, **sizes: int) -> NDArray[Any]:
         """Every access to a tensor at these sizes: ``offset``, ``write``, and ``bx`` to ``tz``.
@@ -159,7 +185,10 @@ class Kernel:
         return self._lowered.bound(sizes, partial=partial)
 
     def _buffer(self, tensor: TensorRef) -> Buffer:
-        return self._lowered.buffers.of(self.schedule.fusion[tensor])
+        return self._lowered.buffers.of(recomputed.stored(self._lowered, tensor))
+
+    def _question(self, tensor: TensorRef, at: TensorRef | None) -> Question:
+        return recomputed.question(self._lowered, tensor, at)
 
     # Reasons and pictures. Each reason is given by the code that made the decision.
 
@@ -167,27 +196,35 @@ class Kernel:
         """The loops, formulas and reasons of the kernel, or every answer about one tensor."""
         if tensor is None:
             return explain_kernel(self._lowered, self._decisions)
+        if report := explain_recomputed(self._lowered, tensor):
+            return report
         return explain_tensor(self._lowered, self.schedule.fusion[tensor])
 
     def explain_index(self, tensor: TensorRef, at: TensorRef | None = None) -> Report:
         """From the loop variables to ``index(tensor, at)``, by transforms and then by rules."""
-        first, *others = explain_index(self._lowered.question(tensor, at))
+        if report := explain_recomputed(self._lowered, tensor):
+            return report
+        first, *others = explain_index(self._question(tensor, at))
         title = f"Indices of {self.schedule.fusion.name(tensor)}"
         return Report(title, first, *others) if others else first
 
     def explain_predicate(self, tensor: TensorRef, at: TensorRef | None = None) -> Report:
         """What each test in ``predicate(tensor, at)`` is for, and what removed the others."""
-        first, *others = explain_predicate(self._lowered.question(tensor, at), self._program)
+        if report := explain_recomputed(self._lowered, tensor):
+            return report
+        first, *others = explain_predicate(self._question(tensor, at), self._program)
         return Report(first.title, *first.parts, *others)
 
     def explain_vector_width(self, tensor: TensorRef) -> Report:
         """What limits ``vector_width(tensor)``, and what would widen it."""
+        if report := explain_recomputed(self._lowered, tensor):
+            return report
         width = self.vector_width(tensor)
         return explain_vector_width(self._lowered.indexer, self.schedule.fusion[tensor], width)
 
     def explain_inlining(self, tensor: TensorRef | None = None) -> Report:
         """Why a tensor, or each that is read, shares no more loops with its consumers."""
-        return explain_inlining(self.schedule, tensor)
+        return explain_recomputed(self._lowered, tensor) or explain_inlining(self.schedule, tensor)
 
     def explain_parameters(self) -> Report:
         """What the automatic scheduler chose, and why."""
@@ -198,12 +235,13 @@ class Kernel:
     ) -> Picture:
         """Which block, thread, step and lane writes each element, or reads it for ``at``."""
         bound = self._bound(sizes, partial=True)
-        return thread_grids(self._lowered.question(tensor, at), bound).picture()
+        return thread_grids(self._question(tensor, at), bound).picture()
 
     def draw_banks(self, tensor: TensorRef, /, **sizes: int) -> Picture:
         """The bank of each element of a shared tensor, before and after its swizzles."""
         bound = self._bound(sizes, partial=True)
-        return bank_grids(self._lowered.indexer, self.schedule.fusion[tensor], bound).picture()
+        tile = recomputed.stored(self._lowered, tensor)
+        return bank_grids(self._lowered.indexer, tile, bound).picture()
 
     def _repr_html_(self) -> str:
         return Report("Kernel", *Summary(self._lowered).parts()).html()
@@ -255,11 +293,11 @@ class Kernel:
 
         It runs only in checked mode, unless the new guard is proved to make no difference.
         """
-        tensor, indexer = self.schedule.fusion[tensor], self._lowered.indexer
+        tensor, indexer = recomputed.stored(self._lowered, tensor), self._lowered.indexer
         guard = own_guard(indexer, self._program.sizes, tensor, condition)
         guards = indexer.own_guards | {indexer.sites[tensor].tensor: guard}
         lowered = _lowered(self.schedule, guards, self._program.index_bits)
-        return Kernel(lowered, self.reason, (), self._premises, self._call_sizes)
+        return Kernel(lowered, self.reason, None, self._premises, self._call_sizes)
 
     def traffic(self, tensor: TensorRef | None = None, /, **sizes: int) -> Traffic:
         """The sectors or bank conflicts of each access to a tensor, or to any, at these sizes."""
@@ -268,7 +306,7 @@ class Kernel:
 
     def layout(self, tensor: TensorRef, /, at: TensorRef | None = None, **sizes: int) -> CuteLayout:
         """``index(tensor, at)`` at these sizes, as a CuTe layout of (thread, value, block)."""
-        return fit_layout(self._program, self._lowered.question(tensor, at), self._bound(sizes))
+        return fit_layout(self._program, self._question(tensor, at), self._bound(sizes))
 
     # Running.
 
@@ -399,7 +437,7 @@ class Kernel:
 
     def __reduce__(self) -> tuple[Any, ...]:
         parts = self.schedule, self._lowered.indexer.own_guards, self._program.index_bits
-        return _restored, (parts, self.reason, self._decisions, self._premises, self._call_sizes)
+        return _restored, (parts, self.reason, self._choice, self._premises, self._call_sizes)
 
     def __repr__(self) -> str:
         fusion = self.schedule.fusion

@@ -124,7 +124,7 @@ class NoLayout(ScheduleError):
 
 def fit_layout(program: Program, question: Question, sizes: Mapping[Symbol, int]) -> CuteLayout:
     """The layout of an access's index, over all its iterations, guarded off or not."""
-    name, index = question.indexer.fusion.names[question.tensor], question.address(simplify=True)
+    name, index = question.name, question.address(simplify=True)
     launch = list(launch_space(program).loops.items())
     # Each mode has the extents of its variables, the slowest first.
     modes = dict(launch[:2:-1]), question.loops(), dict(launch[2::-1])

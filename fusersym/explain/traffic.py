@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from sympy import Symbol
 
 from fusersym.errors import ScheduleError
+from fusersym.explain.report import Report, Table
 from fusersym.ir import MemoryType
 from fusersym.kernel_ir import (
     Buffer,
@@ -26,6 +27,8 @@ from fusersym.kernel_ir import (
 )
 from fusersym.symbolic import Expr, formula
 from fusersym.target import BANK_BYTES, BANKS, SECTOR_BYTES, WARP
+
+_HEADER = "access", "bytes", "requests", "cost", "index"
 
 
 @dataclass(frozen=True)
@@ -88,14 +91,18 @@ class Traffic:
         return max((access.ways for access in self.accesses), default=0)
 
     def __repr__(self) -> str:
-        rows = [("access", "bytes", "requests", "cost", "index"), *map(_row, self.accesses)]
+        rows = [_HEADER, *((*_counts(x), formula(x.index)) for x in self.accesses)]
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 
+    def _repr_html_(self) -> str:
+        table = Table(_HEADER, [(*_counts(x), x.index) for x in self.accesses])
+        return Report("Memory traffic", table if table.rows else "No access is made.").html()
 
-def _row(access: AccessCost) -> tuple[str, ...]:
+
+def _counts(access: AccessCost) -> tuple[str, ...]:
     name = f"{'write' if access.writes else 'read'} {access.tensor}"
-    return name, str(access.bytes), str(access.requests), in_words(access), formula(access.index)
+    return name, str(access.bytes), str(access.requests), in_words(access)
 
 
 def in_words(access: AccessCost) -> str:

@@ -8,8 +8,16 @@ from numpy.typing import NDArray
 from sympy import Expr, S, Symbol
 
 from fusersym.explain.pictures.coverage import ROW
-from fusersym.explain.pictures.grids import MAX_COLUMNS, MAX_ROWS, OUTSIDE, UNTOUCHED, Grids
-from fusersym.explain.pictures.threads import CORNER, ONE_AXIS
+from fusersym.explain.pictures.grids import (
+    CORNER,
+    CROPPED,
+    MAX_COLUMNS,
+    MAX_ROWS,
+    OUTSIDE,
+    UNTOUCHED,
+    Grids,
+)
+from fusersym.explain.pictures.threads import ONE_AXIS
 from fusersym.foreign.requests import listed
 from fusersym.foreign.sites import Copy
 from fusersym.kernel_ir import Buffer, Program
@@ -33,7 +41,7 @@ class Window:
         self.offsets: NDArray[np.int64] = row * self.columns + column
         self.exists = self.offsets < self.length
         self.labels, self.step = (("row", "column"), 1) if shape[1:] else (ONE_AXIS, ROW)
-        self.notes = ["Only the top left corner is drawn."] * self.is_cropped
+        self.notes = [CROPPED] * self.is_cropped
 
 
 def thread_grids(
@@ -76,6 +84,7 @@ def thread_grids(
         row_step=window.step,
         title=title,
         notes=notes + window.notes,
+        meanings={},
     )
 
 

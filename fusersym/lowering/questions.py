@@ -25,6 +25,10 @@ class Question:
     tensor: Tensor
     at: TensorRef | None
 
+    @property
+    def name(self) -> str:
+        return self.buffers.names[self.tensor]
+
     def address(self, simplify: bool) -> Expr:
         return self._answer(self.offset, simplify)
 
@@ -88,7 +92,7 @@ class Question:
     def _answer(self, ask: Callable[[Site, Element | None], Basic], simplify: bool) -> Basic:
         """The one formula on which all the accesses agree."""
         fusion = self.indexer.fusion
-        name, answers = fusion.names[self.tensor], dict[Basic, tuple[str, Basic]]()
+        name, answers = self.name, dict[Basic, tuple[str, Basic]]()
         for site, element in self.accesses():
             raw = ask(site, element)
             answers.setdefault(site.context.simplify(raw), (fusion.names[site.tensor], raw))

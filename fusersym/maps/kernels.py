@@ -24,6 +24,6 @@ def access_map(lowered: Lowered, question: Question) -> IndexMap:
     names = dict.fromkeys([*threads, *(i.name for i in question.loops()), *blocks, *used])
     extents = lowered.ranges | {i.name: (0, extent) for i, extent in launch}
     ranges = {name: extents[name] for name in names if name in extents}
-    reading = Reading(((question.indexer.fusion.names[question.tensor], index),))
+    reading = Reading(((question.name, index),))
     posed = functools.partial(state, [reading], ranges, [*lowered.facts, *conjuncts(guard)])
     return IndexMap(Definition(posed), threads)

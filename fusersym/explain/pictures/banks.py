@@ -53,12 +53,14 @@ def bank_grids(indexer: Indexer, tensor: Tensor, sizes: Sizes) -> Grids:
     shown = (row < grids.MAX_ROWS) & (column < grids.MAX_COLUMNS)
     row, column = row[shown], column[shown]
 
-    layouts = {"row-major": replace(storage, swizzles=())}
+    layouts = {"row-major": replace(storage, swizzles=(), padding={})}
     if kinds := " and ".join(str(swizzle.kind) for swizzle, _, _ in storage.swizzles):
         layouts = {
             "before the swizzle": layouts["row-major"],
-            f"after the {kinds} swizzle": storage,
+            f"after the {kinds} swizzle" + " and padding" * bool(storage.padding): storage,
         }
+    elif storage.padding:
+        layouts = {"before the padding": layouts["row-major"], "after the padding": storage}
     itemsize, panels = stored_type(indexer.fusion, tensor).itemsize, {}
     for title, layout in layouts.items():
         offset = space[simplify(layout.address(site.leaves))][shown]

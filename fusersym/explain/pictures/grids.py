@@ -2,8 +2,9 @@
 
 import io
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from itertools import product
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,10 +16,17 @@ from fusersym.explain.pictures.picture import DPI, PALETTE, Picture, extra, legi
 UNTOUCHED, GUARDED, OUTSIDE, UNKNOWN = -1, -2, -3, -4
 _SPECIAL = {UNTOUCHED: "#f0f0f0", GUARDED: "#b8b8b8", OUTSIDE: "#ffffff", UNKNOWN: "#808080"}
 _MARKS = {GUARDED: "\N{MULTIPLICATION SIGN}", UNKNOWN: "?"}
+_KEY = {GUARDED: "guarded off", UNTOUCHED: "untouched", UNKNOWN: "not found"}
 
 #: A larger grid shows its top left corner.
 MAX_ROWS, MAX_COLUMNS = 128, 256
 _WIDTH, _HEIGHT, _CELL, _LEGIBLE = 11.0, 9.0, 0.3, 0.13  # inches
+#: The inches that each digit needs to be read with ease.
+_DIGIT = 0.075
+#: The largest corner that is drawn of a tensor that has too many elements to number.
+CORNER = 12, 32
+CROPPED = "Only the top left corner is drawn."
+TRIMMED = "Only those next to the tensor are drawn."
 
 
 @dataclass(frozen=True)
@@ -39,44 +47,100 @@ class Grids:
     notes: Sequence[str] = ()
     least: int = 0
     """The number that a cell with 0 shows, so that negative ones can be drawn."""
+    meanings: Mapping[str, str] | None = None
+    """What follows each title, if the numbers say who touches a cell. Those are always shown."""
 
     def picture(self) -> Picture:
         extra("matplotlib")
-        return Picture("\n".join([self.title, *self.notes]), self._render)
+        shown = self if self.meanings is None else self.numbered()
+        return Picture("\n".join([shown.title, *shown.notes]), shown._render)
 
-    def _render(self, kind: str) -> bytes:
-        title, notes = legible(self.title), list(map(legible, self.notes))
-        height, width = next(iter(self.panels.values())).shape
+    def numbered(self) -> Self:
+        """All the cells if their numbers can be read, and else the largest corner whose can."""
+        height, width = self._shape
+        widths = (width,) * (width < 2 * CORNER[1]) + (CORNER[1], 16, 8, 4)
+        for columns, rows in [(width, height), *product(widths, (CORNER[0], 8, 6, 4))]:
+            corner = self._corner(rows, columns)
+            if corner._arrangement()[1] >= _DIGIT * max(corner._digits, 2):
+                break
+        return corner
+
+    def _corner(self, rows: int, columns: int) -> Self:
+        if rows >= self._shape[0] and columns >= self._shape[1]:
+            return self
+        return replace(
+            self,
+            panels={name: cells[:rows, :columns] for name, cells in self.panels.items()},
+            repeated=None if self.repeated is None else self.repeated[:rows, :columns],
+            notes=[*(x for x in self.notes if x not in (TRIMMED, CROPPED)), CROPPED],
+        )
+
+    @property
+    def _shape(self) -> tuple[int, ...]:
+        return next(iter(self.panels.values())).shape
+
+    @property
+    def _digits(self) -> int:
         highest = max(panel.max() for panel in self.panels.values())
-        digits = max(len(str(x + self.least)) for x in (0, highest))
-        wanted = max(_CELL, 0.08 * digits + 0.06)
+        return max(len(str(x + self.least)) for x in (0, highest))
+
+    def _arrangement(self) -> tuple[int, float]:
+        """How many panels go side by side, and the inches that a cell then has."""
+        (height, width), wanted = self._shape, max(_CELL, 0.08 * self._digits + 0.06)
 
         def fitting(across: int) -> float:
-            down = -(-len(self.panels) // across)
+            down = len(self.panels) // across
             return min(wanted, (_WIDTH / across - 0.6) / width, (_HEIGHT / down - 0.7) / height)
 
         across = max((n for n in (4, 3, 2, 1) if len(self.panels) % n == 0), key=fitting)
-        down, cell = len(self.panels) // across, fitting(across)
-        tall = max(cell, 0.4 / height)
+        return across, fitting(across)
+
+    def _render(self, kind: str) -> bytes:
+        title, notes = legible(self.title), list(map(legible, self.notes))
+        (height, width), digits, (across, cell) = self._shape, self._digits, self._arrangement()
+        down, tall = len(self.panels) // across, max(cell, 0.4 / height)
+        titles = {name: name + (self.meanings or {}).get(name, "") for name in self.panels}
         is_legible = cell >= max(_LEGIBLE, 0.055 * digits)
         if not is_legible:
             count = self.cycle or len(PALETTE)
             notes = [*notes, f"Too many cells for numbers: each has a colour, of {count} in turn."]
-        header = 0.4 + 0.17 * len(notes)
-        size = max(across * (width * cell + 0.7), 6.5), down * (height * tall + 0.75) + header
+        header = 0.4 + 0.17 * len(notes) + 0.22 * (self.meanings is not None)
+        panel = max(width * cell, 0.07 * max(map(len, titles.values()))) + 0.7
+        size = max(across * panel, 6.5), down * (height * tall + 0.75) + header
 
         figure = extra("matplotlib.figure").Figure(figsize=size)
         figure.set_layout_engine("constrained", rect=(0, 0, 1, 1 - header / size[1]))
         text = {"va": "top", "parse_math": False}
         figure.text(0.01, 1 - 0.08 / size[1], title, size=10, weight="bold", **text)
         figure.text(0.01, 1 - 0.3 / size[1], "\n".join(notes), size=8, color="#444444", **text)
+        if self.meanings is not None:
+            self._key(figure, 1 - (header - 0.34) / size[1])
         for n, (name, cells) in enumerate(self.panels.items(), 1):
             axes = figure.add_subplot(down, across, n, anchor="NW")
-            self._panel(axes, name, cells, tall / cell)
+            self._panel(axes, titles[name], cells, tall / cell)
             if is_legible:
                 self._numbers(axes, cells, min(8, 85 * cell / max(digits, 2)))
         figure.savefig(buffer := io.BytesIO(), format=kind, dpi=DPI, bbox_inches="tight")
         return buffer.getvalue()
+
+    def _key(self, figure: Any, top: float) -> None:
+        """A sample of each kind of cell that is drawn."""
+        line = extra("matplotlib.lines").Line2D
+
+        def sample(colour: str, mark: str, size: float = 6) -> tuple[Any, ...]:
+            square = line([], [], marker="s", ms=11, ls="", mew=0, color=colour)
+            return square, line([], [], marker=mark, ms=size, ls="", mew=0, color="black")
+
+        key = {"who touches the element, coloured by number": sample(PALETTE[7], "$7$")}
+        cells = next(iter(self.panels.values()))
+        for value in (x for x in _KEY if (cells == x).any()):
+            mark = f"${_MARKS[value]}$" if value in _MARKS else ""
+            key[_KEY[value]] = sample(_SPECIAL[value], mark, 4.5)
+        if self.repeated is not None and self.repeated.any():
+            key["touched again"] = sample(PALETTE[0], "o", 2.5)
+        spacing = {"handletextpad": 0.2, "columnspacing": 1.2, "borderpad": 0, "borderaxespad": 0}
+        place = {"loc": "upper left", "bbox_to_anchor": (0.008, top), "ncols": len(key)}
+        figure.legend([*key.values()], [*key], fontsize=8, frameon=False, **place, **spacing)
 
     def _panel(self, axes: Any, name: str, cells: NDArray[np.int64], aspect: float) -> None:
         axes.imshow(self._colours(cells), interpolation="nearest", aspect=aspect)

@@ -10,7 +10,7 @@ from sympy import S, Symbol
 from fusersym.explain import phrases
 from fusersym.explain.pictures import grids
 from fusersym.explain.pictures.coverage import ROW, Box, Coverage, Visits
-from fusersym.explain.pictures.grids import GUARDED, Grids
+from fusersym.explain.pictures.grids import CORNER, CROPPED, TRIMMED, Grids
 from fusersym.indexing.sites import Element, Site
 from fusersym.ir.sizes import Sizes
 from fusersym.kernel_ir import Iterations
@@ -18,13 +18,13 @@ from fusersym.kernel_ir.iterations import scattered
 from fusersym.lowering.loops.collectives import MixedRadix
 from fusersym.lowering.memory.vectors import vector_position
 from fusersym.lowering.questions import Question
-from fusersym.symbolic import Condition, Div, Expr, Max, Min, Mod, all_of, less, less_equal
+from fusersym.symbolic import Condition, Div, Expr, Max, Min, Mod, all_of, formula, less, less_equal
 from fusersym.symbolic.conditions import replaced
 from fusersym.symbolic.evaluation import value_of
 
 ONE_AXIS = "start of the row", "position in the row"
-#: The corner that is drawn of a tensor too large for one picture. Its numbers can be read.
-CORNER = 12, 32
+#: The rows and the columns that are drawn beyond each edge of a tensor, where guards are off.
+MARGIN = 2, 4
 #: Beyond this many iterations of an access, those that are guarded off are counted in a sample.
 SAMPLED = 1 << 18
 
@@ -40,7 +40,7 @@ def thread_grids(question: Question, sizes: Sizes) -> Grids:
     reads = (_visits(question, site, x, shape, space) for reader, x in accesses if reader is site)
     found = [replace(x, rank=x.rank + n * space.count) for n, x in enumerate(reads)]
     sample = space.corner(SAMPLED).iterations
-    coverage, is_cropped = _window(found, sample, shape)
+    coverage, is_cropped, overshoots = _window(found, sample, shape)
     for visits in found:
         coverage.add(visits)
 
@@ -52,12 +52,13 @@ def thread_grids(question: Question, sizes: Sizes) -> Grids:
     off = listed - sum(int(sample[visits.runs].sum()) for visits in found)
     notes = [
         f"{total:,} iterations{factors and ': '}{factors}.",
-        f"Guarded off: {off:,}" + f" of the {listed:,} that were sampled" * (listed < total),
+        f"Guarded off: {off:,}" + f" of the {listed:,} that were sampled" * (listed < total) + ".",
     ]
-    panels, repeated = coverage.panels, coverage.touches > 1
-    notes[1] += " (dark grey)." if any((p == GUARDED).any() for p in panels.values()) else "."
+    repeated = coverage.touches > 1
+    if overshoots and not is_cropped:
+        notes.append(TRIMMED)
     if is_cropped:
-        notes.append("Only the top left corner is drawn.")
+        notes.append(CROPPED)
     if repeated.any():
         notes.append("Where several iterations touch an element (a dot), the first is shown.")
     if not coverage.is_complete:
@@ -66,8 +67,28 @@ def thread_grids(question: Question, sizes: Sizes) -> Grids:
     last = len(shape) - 1
     labels = ("axis 0" if last == 1 else f"axes 0 to {last - 1}", f"axis {last}")
     labels, step = (labels, 1) if last > 0 else (ONE_AXIS, ROW)
-    title = f"{phrases.access(fusion, question.tensor, site, first)}: shape {tuple(shape)}"
-    return Grids(panels, *labels, repeated, coverage.origin, step, title=title, notes=notes)
+    if question.tensor in fusion.names:
+        access = phrases.access(fusion, question.tensor, site, first)
+    else:
+        access = f"{question.name}, recomputed in {fusion.names[site.tensor]}"
+    return Grids(
+        coverage.panels,
+        *labels,
+        repeated,
+        coverage.origin,
+        step,
+        title=f"{access}: shape {tuple(shape)}",
+        notes=notes,
+        meanings={_title(name, role): _meaning(role, space) for name, role in roles.items()},
+    )
+
+
+def _meaning(variables: Sequence[Symbol], space: Box) -> str:
+    """How a panel's numbers are made, and how many there are."""
+    digits = [(i, S(space.ranges[i].stop)) for i in variables if space.ranges[i].stop > 1]
+    made = f" = {formula(MixedRadix.of(digits).index)}" if len(variables) > 1 and digits else ""
+    count = prod(int(extent) for _, extent in digits)
+    return f"{made}, of {count:,}" if count > 1 else ", the only one"
 
 
 def _roles(question: Question, site: Site) -> dict[str, list[Symbol]]:
@@ -126,18 +147,25 @@ def _cell(at: list[Expr], shape: list[int]) -> tuple[Expr, Expr, Condition]:
     return row, at[-1], all_of(*placed)
 
 
-def _window(found: list[Visits], sample: Iterations, shape: list[int]) -> tuple[Coverage, bool]:
-    """The cells to draw, with any overshoot in the sample, and whether they leave elements out."""
+def _window(
+    found: list[Visits], sample: Iterations, shape: list[int]
+) -> tuple[Coverage, bool, bool]:
+    """The cells to draw, whether they leave elements out, and whether the sample goes further."""
     length = prod(shape)
     columns = shape[-1] if len(shape) > 1 else ROW
     rows = -(-length // columns)
     row = np.concatenate([sample[x.row][sample[x.placed]] for x in found])
     column = np.concatenate([sample[x.column][sample[x.placed]] for x in found])
-    top, left = (max(int(x.min(initial=0)), -8) for x in (row, column))
-    height = max(rows, int(row.max(initial=0)) + 1) - top
-    width = max(min(columns, length), int(column.max(initial=0)) + 1) - left
+    ends, margins = (rows, min(columns, length)), MARGIN if len(shape) > 1 else (0, ROW // 4)
+    spans, overshoots = [], False
+    for x, end, margin in zip((row, column), ends, margins, strict=True):
+        first, stop = int(x.min(initial=0)), max(end, int(x.max(initial=0)) + 1)
+        spans.append((max(first, -margin), min(stop, end + margin)))
+        overshoots |= spans[-1] != (first, stop)
+    (top, bottom), (left, right) = spans
+    height, width = bottom - top, right - left
     if height > grids.MAX_ROWS or width > grids.MAX_COLUMNS:
         height, width = min(height, CORNER[0]), min(width, CORNER[1])
     r, c = np.indices((height, width)) + np.array([top, left])[:, None, None]
     exists = (r >= 0) & (c >= 0) & (c < columns) & (r * columns + c < length)
-    return Coverage((top, left), exists), int(exists.sum()) < length
+    return Coverage((top, left), exists), int(exists.sum()) < length, overshoots
