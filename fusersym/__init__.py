@@ -34,6 +34,7 @@ from fusersym.runtime.binding import classic_parameters
 from fusersym.schedule import Schedule, blockDim, gridDim
 from fusersym.symbolic import derive, evaluate, formula, simplify, sizes
 from fusersym.symbolic.evaluation import python_function
+from fusersym.tuning import tune
 from fusersym.version import VERSION
 
 __version__ = VERSION
@@ -82,6 +83,7 @@ __all__ = [
     "simplify",
     "sizes",
     "tensor",
+    "tune",
     "view_as_scalar",
     "welford",
 ]

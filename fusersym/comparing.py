@@ -1,5 +1,6 @@
 """Lower some schedules, time them, and put them side by side."""
 
+import math
 import statistics
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -16,8 +17,8 @@ from fusersym.runtime.libraries import layout_of
 from fusersym.runtime.placement import place
 from fusersym.schedule import Schedule
 
-#: Each sample queues this many calls before it waits, so that a GPU is not left idle.
-BATCH, SAMPLES = 4, 7
+#: Each sample queues calls for about so many seconds before it waits, so that a GPU is not idle.
+BATCH, SAMPLES = 0.003, 7
 
 
 def compare(
@@ -38,25 +39,26 @@ def compare(
         name: s if isinstance(s, Kernel) else lower(s)
         for name, s in zip(names, schedules, strict=True)
     }
-    seconds = {}
+    times = {}
     if arrays is not None:
         for name, kernel in kernels.items():
             readings = read_inputs(kernel.schedule.fusion, arrays).readings
             ordinal = place([layout_of(reading) for reading in readings], device).gpu
-            seconds[name] = _seconds(partial(kernel, *arrays, sizes=sizes, device=device), ordinal)
-    return side_by_side(
-        {name: Summary(kernel._lowered) for name, kernel in kernels.items()}, seconds
-    )
+            times[name] = seconds(partial(kernel, *arrays, sizes=sizes, device=device), ordinal)
+    return side_by_side({name: Summary(kernel._lowered) for name, kernel in kernels.items()}, times)
 
 
-def _seconds(call: Callable[[], object], ordinal: int | None) -> float:
-    """The median time of a call by the host's clock. The first sample compiles, and is dropped."""
-    samples = []
-    for _ in range(1 + SAMPLES):
+def seconds(call: Callable[[], object], ordinal: int | None) -> float:
+    """The median time of a call by the host's clock, after one that compiles."""
+
+    def sample(count: int) -> float:
         start = time.perf_counter()
-        for _ in range(BATCH):
+        for _ in range(count):
             call()
         if ordinal is not None:
             gpu.finish(ordinal)
-        samples.append((time.perf_counter() - start) / BATCH)
-    return statistics.median(samples[1:])
+        return (time.perf_counter() - start) / count
+
+    sample(1)
+    count = math.ceil(BATCH / sample(1))
+    return statistics.median(sample(count) for _ in range(SAMPLES))

@@ -11,11 +11,10 @@ import pickle
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from fusersym.autoschedule import Problem, scheduler
+from fusersym.autoschedule import Choice, Problem, Request, scheduler
 from fusersym.autoschedule.cutting.checks import with_checks
 from fusersym.autoschedule.cutting.empties import check_operations, empty_extents, without_empties
 from fusersym.autoschedule.cutting.segments import cut_reason
-from fusersym.autoschedule.problem import Decision, decisions
 from fusersym.autoschedule.sequencing import Step, needs_steps, new_buffer, steps
 from fusersym.caches import Bounded
 from fusersym.frontend.literals import without_literals
@@ -29,7 +28,7 @@ from fusersym.target import Target
 class Stage(NamedTuple):
     """One kernel of a call. ``tensors`` stand for its buffers, which start at ``offsets`` in bytes.
 
-    ``reason`` says why it is a kernel of its own, and ``decisions`` why it has these loops. If it
+    ``reason`` says why it is a kernel of its own, and ``choice`` why it has these loops. If it
     does not take the fusion's own scalars, ``scalars`` has the value of each that it does.
     """
 
@@ -37,7 +36,7 @@ class Stage(NamedTuple):
     tensors: Sequence[Tensor]
     sizes: Sizes
     reason: str = ""
-    decisions: tuple[Decision, ...] = ()
+    choice: Choice | None = None
     offsets: Sequence[int] = ()
     scalars: Sequence[Scalar] | None = None
 
@@ -64,8 +63,8 @@ Action = Stage | Multiply | Checks
 class Compiler:
     """The kernels that a scheduler has made of one fusion, for all the sizes seen so far."""
 
-    def __init__(self, fusion: Fusion, scheduler_name: str) -> None:
-        self.fusion, self._scheduler = fusion, scheduler_name
+    def __init__(self, fusion: Fusion, request: Request) -> None:
+        self.fusion, self._scheduler = fusion, request
         self._kernels: Bounded[Hashable, Lowered] = Bounded()
 
     def stages(
@@ -80,7 +79,9 @@ class Compiler:
         fusion, originals = self._nonempty(sizes)
         if fusion is None:
             return []
-        fusion, checks = with_checks(fusion, alone=only_checks)
+        # A user's scheduler gets the fusion that they wrote, so its checks are apart.
+        plain, is_own = fusion, callable(self._scheduler) and not needs_steps(fusion)
+        fusion, checks = with_checks(fusion, alone=only_checks or is_own)
         results = tuple(check.result for check in checks)
         if only_checks and not checks:
             return []
@@ -89,6 +90,9 @@ class Compiler:
         if needs_steps(fusion):
             found: list[Action]
             found = [x for step in steps(fusion, sizes, results) for x in self._step(step, problem)]
+        elif checks and (is_own or only_checks):
+            found = list(self._segments(fusion, problem, "auto"))
+            found += self._segments(plain, problem) if is_own else ()
         else:
             found = list(self._segments(fusion, problem))
         found = [x._replace(tensors=[originals.get(t, t) for t in x.tensors]) for x in found]
@@ -98,16 +102,18 @@ class Compiler:
             found.insert(last + 1, Checks(results, lengths, [check.error for check in checks]))
         return found
 
-    def _segments(self, fusion: Fusion, problem: Problem) -> Iterator[Stage]:
-        is_pointwise = not any(isinstance(x, Put | Scan) for x in fusion.operations)
-        chooser = scheduler(self._scheduler if is_pointwise else "auto", problem.target)
+    def _segments(self, fusion: Fusion, problem: Problem, request: Request = "") -> Iterator[Stage]:
+        request = request or self._scheduler
+        if request == "classic" and any(isinstance(x, Put | Scan) for x in fusion.operations):
+            request = "auto"
+        chooser = scheduler(request, problem.target)
         for segment in chooser.segments(fusion, problem):
             parameters = chooser.parameters(segment, problem)
             key = segment, problem.target.is_gpu, parameters
             if (lowered := self._kernels.get(key)) is None:
                 lowered = self._kernels.add(key, lower(chooser.schedule(segment, parameters)))
             tensors = *segment.input_tensors, *segment.new_outputs
-            why = cut_reason(segment), tuple(decisions(parameters))
+            why = cut_reason(segment), Choice(request, segment, problem, parameters)
             yield Stage(lowered, tensors, lowered.checked(dict(problem.sizes)), *why)
 
     def _step(self, step: Step, whole: Problem) -> Iterator[Action]:
@@ -138,19 +144,17 @@ class Compiler:
 class Compilers(Bounded[Hashable, Compiler]):
     """Lets a fusion take over the kernels of an earlier one that is the same."""
 
-    def of(
-        self, fusion: Fusion, scheduler_name: str, *, varies: bool
-    ) -> tuple[Compiler, list[Any]]:
+    def of(self, fusion: Fusion, request: Request, *, varies: bool) -> tuple[Compiler, list[Any]]:
         """Its compiler, and the numbers that the kernels take after the fusion's own.
 
         Numbers are compiled in, unless it is likely that the next fusion ``varies`` in them.
         """
-        key, literals = (_digest(fusion), scheduler_name), list[Any]()
+        key, literals = (_digest(fusion), request), list[Any]()
         if key not in self and (varies or self):
             general, numbers = without_literals(fusion)
-            if (other := (_digest(general), scheduler_name)) in self or varies:
+            if (other := (_digest(general), request)) in self or varies:
                 key, fusion, literals = other, general, numbers
-        return self.get(key) or self.add(key, Compiler(fusion, scheduler_name)), literals
+        return self.get(key) or self.add(key, Compiler(fusion, request)), literals
 
 
 def _digest(fusion: Fusion) -> Hashable:

@@ -16,6 +16,7 @@ from types import FunctionType, MethodType
 from typing import Any, NamedTuple, overload
 
 from fusersym import autoschedule, backends
+from fusersym.autoschedule import Request
 from fusersym.backends.exclusion import PREPARING
 from fusersym.caches import Bounded
 from fusersym.compile import Action, Compilers, Stage
@@ -44,17 +45,17 @@ _RECEIVED = Compilers(256)
 
 @overload
 def fuse(
-    function: Callable[..., Any], /, *, scheduler: str = "auto", device: str | None = None
+    function: Callable[..., Any], /, *, scheduler: Request = "auto", device: str | None = None
 ) -> "Fused": ...
 @overload
 def fuse(
-    *, scheduler: str = "auto", device: str | None = None
+    *, scheduler: Request = "auto", device: str | None = None
 ) -> Callable[[Callable[..., Any]], "Fused"]: ...
-def fuse(function: Any = None, /, *, scheduler: str = "auto", device: str | None = None) -> Any:
+def fuse(function: Any = None, /, *, scheduler: Request = "auto", device: str | None = None) -> Any:
     """Run a NumPy function as fused, size-generic kernels, on the device of its arguments.
 
-    ``scheduler`` is ``"auto"`` or ``"classic"``. With ``device="cuda"``, NumPy arrays are copied
-    to the GPU and back.
+    ``scheduler`` is ``"auto"``, ``"classic"``, or a function from a fusion to its schedule. With
+    ``device="cuda"``, NumPy arrays are copied to the GPU and back.
     """
     if function is None:
         return functools.partial(fuse, scheduler=scheduler, device=device)
@@ -77,7 +78,9 @@ class _Choice(NamedTuple):
 class Fused(Wrapper):
     """A fused function. A call also takes ``device=`` and ``stream=``, if the function does not."""
 
-    def __init__(self, function: Callable[..., Any], scheduler: str, device: str | None) -> None:
+    def __init__(
+        self, function: Callable[..., Any], scheduler: Request, device: str | None
+    ) -> None:
         if not callable(function):
             raise DefinitionError(f"fuse takes a function, not {function!r}.")
         checked_device(device)
@@ -247,7 +250,7 @@ def _kernel(stage: Stage, premises: Premises, placement: Placement) -> Kernel:
         and stage.scalars is None
         and inputs[: len(premises.inputs)] == premises.inputs
     )
-    return Kernel(lowered, stage.reason, stage.decisions, premises if checks else None, stage.sizes)
+    return Kernel(lowered, stage.reason, stage.choice, premises if checks else None, stage.sizes)
 
 
 def _test(
@@ -276,7 +279,7 @@ def _named(module: str, path: str) -> Any:
     return found
 
 
-def _restored(function: Callable[..., Any], scheduler: str, device: str | None) -> Fused:
+def _restored(function: Callable[..., Any], scheduler: Request, device: str | None) -> Fused:
     """A function that came by name is fused here already, and keeps its kernels."""
     name = getattr(function, "__qualname__", "")
     if name.endswith(_WRAPPED):

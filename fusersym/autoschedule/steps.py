@@ -50,7 +50,7 @@ def arrange(s: Schedule, tensor: Tensor, groups: Sequence[Sequence[int]]) -> Sch
     """End a tensor's loops with one for each group that has axes. Axes of size 1 go first."""
     listed = [axis for group in groups for axis in group]
     others = [axis for axis in range(len(s.extents(tensor))) if axis not in listed]
-    s = s.reorder(tensor, others + listed)
+    s = s if (order := others + listed) == sorted(order) else s.reorder(tensor, order)
     for done, group in enumerate(filter(None, reversed(groups))):
         for _ in group[1:]:
             s = s.merge(tensor, -2 - done)
@@ -70,8 +70,10 @@ def tile(
     kept = [(extent, kind) for extent, kind in parts if extent > 1]
     for extent, kind in reversed(kept):
         schedule = schedule.split(tensor, axis, extent)
-        schedule = schedule.parallelize(tensor, axis + 1, kind, where_legal=True)
-    return schedule.parallelize(tensor, axis, rest)
+        options = {"where_legal": True} if kind == "Vectorize" else {}
+        if kind != "Serial":
+            schedule = schedule.parallelize(tensor, axis + 1, kind, **options)
+    return schedule if rest == "Serial" else schedule.parallelize(tensor, axis, rest)
 
 
 def real_axes(tensor: Tensor) -> list[int]:

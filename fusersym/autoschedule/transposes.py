@@ -35,7 +35,7 @@ class Transposition:
     store: int
     reasons: Reasons = field(default_factory=dict, compare=False)
 
-    def loops(self, s: Schedule, tensor: Tensor, *, staged: bool) -> Schedule:
+    def loops(self, s: Schedule, tensor: Tensor, threads: int, *, staged: bool) -> Schedule:
         width = SIDE * SIDE // self.height
         s = tiled(s, tensor, self.axis, self.height, width)
         lanes = self.load if staged else self.store
@@ -47,7 +47,7 @@ class Transposition:
             band = min(max(self.store, BANKS // self.height), width // groups)
             s = s.split(tensor, 1, band).split(tensor, 1, groups)
             s = s.swizzle(tensor, "CyclicShift", 2, 4).merge(tensor, 1).merge(tensor, 1)
-        s = tile(s.merge(tensor, 1), tensor, 1, "Unroll", [(THREADS, "TIDx")])
+        s = tile(s.merge(tensor, 1), tensor, 1, "Unroll", [(threads, "TIDx")])
         return s.parallelize(tensor, -1, "Vectorize", where_legal=True)
 
 

@@ -1,8 +1,9 @@
 """The default schedulers: for each device, one with reductions and one without, and scans."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 from types import ModuleType
+from typing import Any
 
 from fusersym.autoschedule import scans
 from fusersym.autoschedule.cpu import pointwise as cpu_pointwise
@@ -15,11 +16,13 @@ from fusersym.autoschedule.cutting.segments import has_reductions, segments
 from fusersym.autoschedule.cutting.two_pass import without_welford
 from fusersym.autoschedule.gpu import pointwise as gpu_pointwise
 from fusersym.autoschedule.gpu import reduction as gpu_reduction
-from fusersym.autoschedule.problem import Problem
+from fusersym.autoschedule.problem import Problem, with_settings
 from fusersym.autoschedule.widths import AccessNeeds, VectorFacts, access_needs
 from fusersym.caches import cached_on_argument
 from fusersym.ir import Fusion
 from fusersym.schedule import Schedule
+
+Parameters = tuple[Hashable, VectorFacts]
 
 
 @dataclass(frozen=True)
@@ -33,20 +36,40 @@ class Tuned:
         fusion = fusion if problem.target.is_gpu else with_keys(fusion, problem)
         return tuple(x for part in limit_recomputation(fusion) for x in self._cut(part, problem))
 
+    def cuts(self, fusion: Fusion, problem: Problem) -> list[tuple[Fusion, ...]]:
+        """Its own cut, and then those that it would make at other sizes."""
+        parts = limit_recomputation(fusion)
+        return [self.segments(fusion, problem)] + [
+            tuple(x for part in parts for x in cut(in_one_pass(part) if rescale else part))
+            for cut in (_fewest_kernels, _single_passes)
+            for rescale in (False, True)
+        ]
+
     def _cut(self, fusion: Fusion, problem: Problem) -> tuple[Fusion, ...]:
         """The fewest kernels, unless one of them could then use only part of the device."""
-        if any(self.reduction.reloads(x, problem) for x in filter(_rereads_rows, segments(fusion))):
-            fusion = in_one_pass(fusion)
-        parts = segments(fusion)
-        if any(self.reduction.has_few_rows(x, problem) for x in filter(_rereads_rows, parts)):
-            return segments(without_welford(fusion), single_pass=True)
-        return tuple(without_welford(part) if _rereads_rows(part) else part for part in parts)
 
-    def parameters(self, fusion: Fusion, problem: Problem) -> tuple[Hashable, VectorFacts]:
-        chosen = self._kind(fusion).parameters(fusion, problem)
+        def some_kernel(test: Callable[[Fusion, Problem], bool]) -> bool:
+            return any(test(x, problem) for x in segments(fusion) if _rereads_rows(x))
+
+        fusion = in_one_pass(fusion) if some_kernel(self.reduction.reloads) else fusion
+        is_idle = some_kernel(self.reduction.has_few_rows)
+        return _single_passes(fusion) if is_idle else _fewest_kernels(fusion)
+
+    def parameters(self, fusion: Fusion, problem: Problem) -> Parameters:
+        return self._with_facts(fusion, problem, self._kind(fusion).parameters(fusion, problem))
+
+    def changed(
+        self, fusion: Fusion, problem: Problem, old: Parameters, changes: Mapping[str, Any]
+    ) -> Parameters:
+        chosen = with_settings(old[0], changes)
+        if isinstance(chosen, gpu_reduction.GpuReduction) and "unroll" not in changes:
+            chosen = gpu_reduction.covering(fusion, problem, chosen)
+        return self._with_facts(fusion, problem, chosen)
+
+    def _with_facts(self, fusion: Fusion, problem: Problem, chosen: Hashable) -> Parameters:
         return chosen, VectorFacts.of(_loops(fusion, self._kind(fusion), chosen)[1], problem)
 
-    def schedule(self, fusion: Fusion, parameters: tuple[Hashable, VectorFacts]) -> Schedule:
+    def schedule(self, fusion: Fusion, parameters: Parameters) -> Schedule:
         chosen, facts = parameters
         return facts.assumed_in(_loops(fusion, self._kind(fusion), chosen)[0])
 
@@ -57,6 +80,14 @@ class Tuned:
 
 
 ON_GPU, ON_CPU = Tuned(gpu_pointwise, gpu_reduction), Tuned(cpu_pointwise, cpu_reduction)
+
+
+def _fewest_kernels(fusion: Fusion) -> tuple[Fusion, ...]:
+    return tuple(without_welford(x) if _rereads_rows(x) else x for x in segments(fusion))
+
+
+def _single_passes(fusion: Fusion) -> tuple[Fusion, ...]:
+    return segments(without_welford(fusion), single_pass=True)
 
 
 def _rereads_rows(fusion: Fusion) -> bool:

@@ -6,6 +6,7 @@ from fusersym.autoschedule.problem import Decision
 from fusersym.explain.indices import explain_index
 from fusersym.explain.predicates import explain_predicate
 from fusersym.explain.report import CodeBlock, Line, Part, Report, Table, joined
+from fusersym.explain.roles import roles
 from fusersym.explain.views import explain_inlining
 from fusersym.explain.widths import explain_vector_width
 from fusersym.indexing.sites import Site
@@ -86,10 +87,10 @@ def _guard(condition: Condition) -> Line:
 
 
 def explain_kernel(kernel: Lowered, decisions: Sequence[Decision]) -> Report:
-    schedule, fusion = kernel.schedule, kernel.schedule.fusion
+    schedule, fusion, parts = kernel.schedule, kernel.schedule.fusion, Summary(kernel).parts()
     reasons = [explain_parameters(decisions)] if decisions else []
     reasons += [explain_inlining(schedule)] if any(map(fusion.consumers, fusion.computed)) else []
-    return Report("Kernel", CodeBlock(repr(schedule)), *Summary(kernel).parts(), *reasons)
+    return Report("Kernel", roles(kernel), CodeBlock(repr(schedule)), *parts, *reasons)
 
 
 def explain_tensor(kernel: Lowered, tensor: Tensor) -> Report:

@@ -38,6 +38,8 @@ class Fusion:
     operations: tuple[Operation, ...]
     names: Mapping[Tensor, str]
     facts: tuple[Condition, ...]
+    #: Whether it was made for one kernel of a function, and is not as that was traced.
+    is_part = False
 
     def __init__(
         self,
@@ -76,6 +78,14 @@ class Fusion:
         other.inputs, other.facts = self.inputs, self.facts
         other.operations, other.outputs, other.names = tuple(operations), tuple(outputs), names
         return other
+
+    @cached_property
+    def outline(self) -> str:
+        """A line that tells the parts of a function from each other."""
+        read = (x for x in self.input_tensors if self.consumers(x))
+        inputs, outputs = (", ".join(map(self.names.__getitem__, x)) for x in (read, self.outputs))
+        count = len(self.operations)
+        return f"{inputs} -> {outputs}, by {count} operation{'s' * (count != 1)}"
 
     @cached_property
     def input_tensors(self) -> tuple[Tensor, ...]:

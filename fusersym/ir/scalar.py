@@ -1,10 +1,13 @@
 """Numbers that are passed to a kernel by value."""
 
+import operator
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
+from sympy import Basic
 
 from fusersym.ir import limits
 from fusersym.ir.ancestry import Derived
@@ -44,6 +47,22 @@ class Scalar(Operators, Derived):
         limits.OPERATIONS.check(depth)
         object.__setattr__(self, "_depth", depth)
 
+    @property
+    def is_size(self) -> bool:
+        """Whether it is a formula of sizes, as a number."""
+        [source, *rest] = self.operands or [None]
+        if type(source) is Scalar:
+            return source.name == self.name and source.is_size and len(self._sources()) == 1
+        return self.function is operator.index and isinstance(source, Basic) and not rest
+
+    @property
+    def canonical(self) -> "Scalar":
+        """One object for all the scalars that are the same size in the same type."""
+        if not self.is_size:
+            return self
+        operands = (x.canonical if type(x) is Scalar else x for x in self.operands)
+        return _interned(self.name, self.kind, self.function, *operands)
+
     def _sources(self) -> list["Scalar"]:
         return [x for x in self.operands if type(x) is Scalar]
 
@@ -60,3 +79,8 @@ class Scalar(Operators, Derived):
         def __class__(self):
             """What ``isinstance`` tries after the real type."""
             return getattr(self.kind, "type", self.kind) if self._traced else type(self)
+
+
+@lru_cache(maxsize=1024, typed=True)
+def _interned(name: str, kind: Any, function: Any, *operands: Any) -> Scalar:
+    return Scalar(name, kind, function, operands)

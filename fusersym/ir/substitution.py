@@ -6,6 +6,7 @@ and whatever holds nothing to replace comes back as the same object.
 """
 
 import dataclasses
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -19,7 +20,7 @@ from fusersym.ir.fusion import Fusion
 from fusersym.ir.operations import AnyOperation, define
 from fusersym.ir.scalar import Scalar
 from fusersym.ir.tensor import Tensor
-from fusersym.symbolic import Size, to_expr
+from fusersym.symbolic import Size, formula, symbol, to_expr
 from fusersym.symbolic.convert import to_formula
 
 
@@ -104,8 +105,15 @@ class _Rewriter:
         if dataclasses.is_dataclass(node) and not isinstance(node, type):
             parts = {f.name: getattr(node, f.name) for f in dataclasses.fields(node) if f.init}
             changed = {name: new for name, old in parts.items() if (new := self(old)) is not old}
+            if type(node) is Scalar and "operands" in changed:
+                changed["name"] = re.sub(r"\w+", self._renamed, node.name)
             return dataclasses.replace(node, **changed) if changed else node
         return node
+
+    def _renamed(self, word: re.Match[str]) -> str:
+        """A computed scalar is named by its formula, whose sizes may have been replaced."""
+        new = self._formulas.get(symbol(word[0]))
+        return word[0] if new is None else formula(new) if new.is_Atom else f"({formula(new)})"
 
     def changes(self, tensor: Tensor) -> bool:
         return not all(self(part) is part for part in (tensor.domain, tensor._witness))

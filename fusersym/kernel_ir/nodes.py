@@ -63,6 +63,11 @@ class Argument:
     scalar: Scalar
     dtype: DType
 
+    @property
+    def name(self) -> str:
+        """A size leaves its plain name to the index."""
+        return f"{self.scalar.name}_{self.dtype}" if self.scalar.is_size else self.scalar.name
+
 
 @dataclass(frozen=True)
 class Load:

@@ -5,6 +5,7 @@ from contextlib import ExitStack
 from functools import partial
 from typing import Any, NamedTuple
 
+from fusersym.autoschedule import Request
 from fusersym.caches import Bounded
 from fusersym.compile import Compiler, Compilers
 from fusersym.frontend.outlines import Group, Listed
@@ -36,14 +37,15 @@ class Version(NamedTuple):
 
 
 class Traces:
-    """``doubt`` says why the latest trace could not be kept, if it could not.
+    """``doubt`` says why the latest trace could not be kept, if it could not, and ``writes``
+    whether it changes an argument.
 
     ``plans`` has what was made from the traces. Each of its entries begins with a watch.
     """
 
-    def __init__(self, function: Callable[..., Any], scheduler: str) -> None:
+    def __init__(self, function: Callable[..., Any], scheduler: Request) -> None:
         self.function, self.parameters, self.scheduler = function, Parameters(function), scheduler
-        self.compilers, self.doubt = Compilers(VARIANTS), ""
+        self.compilers, self.doubt, self.writes = Compilers(VARIANTS), "", False
         self.plans: Bounded[Hashable, tuple[Any, ...]] = Bounded()
         self._versions: Bounded[Hashable, tuple[Version, ...]] = Bounded()
 
@@ -77,7 +79,7 @@ class Traces:
         traced = Traced(partial(self.parameters.call, keywords), names, call, layouts, search)
         no_launch.callback(traced.undo)
 
-        self.doubt = traced.doubt
+        self.doubt, self.writes = traced.doubt, bool(traced.written)
         watch = None if traced.doubt else Watch(search, call, traced.constants, traced.written)
         varies = varies or bool(traced.doubt or traced.lists)
         compiler, literals = self.compilers.of(traced.fusion, self.scheduler, varies=varies)

@@ -6,8 +6,9 @@ from typing import Any, Self
 
 import networkx as nx
 
+from fusersym.code import Code
 from fusersym.errors import ScheduleError
-from fusersym.ir import MemoryType, ParallelType, SwizzleMode, SwizzleType, Tensor, TensorRef
+from fusersym.ir import MemoryType, ParallelType, SwizzleMode, Tensor, TensorRef
 from fusersym.schedule import (
     caches,
     grouping,
@@ -18,8 +19,10 @@ from fusersym.schedule import (
     storage,
 )
 from fusersym.schedule.assumptions import assume
+from fusersym.schedule.code import code
 from fusersym.schedule.launch import DIMENSIONS
 from fusersym.schedule.log import primitive
+from fusersym.schedule.permutations import Described
 from fusersym.schedule.printing import describe
 from fusersym.schedule.rfactor import rfactor
 from fusersym.schedule.state import State, wrap
@@ -69,14 +72,17 @@ class Schedule(State):
     def swizzle(
         self,
         tensor: TensorRef,
-        kind: SwizzleType | str,
+        kind: Described,
         x: int,
         y: int,
         mode: SwizzleMode | str = "data",
     ) -> Self:
-        """Permute the tile of axes ``x`` and ``y``: its storage, or the order of its loops."""
-        how = SwizzleType.of(kind), (x, y), SwizzleMode.of(mode)
-        return leaves.swizzle(self, self.fusion[tensor], *how)
+        """Permute the tile of axes ``x`` and ``y``: its storage, or the order of its loops.
+
+        ``kind`` is a name such as ``"xor"``, an index map of two names, or two formulas such as
+        ``["x", "(y + 2*x) % Y"]``. One that does not permute the tile is refused.
+        """
+        return leaves.swizzle(self, self.fusion[tensor], kind, (x, y), SwizzleMode.of(mode))
 
     @primitive
     def parallelize(
@@ -93,16 +99,24 @@ class Schedule(State):
 
     @primitive
     def propagate(
-        self, tensor: TensorRef, position: int | None = None, parallel: bool = True
+        self,
+        tensor: TensorRef,
+        position: int | None = None,
+        parallel: bool = True,
+        *,
+        skip: TensorRef | Iterable[TensorRef] = (),
     ) -> Self:
         """Give every other tensor this one's loops, or its first ``position`` loops.
 
         With ``parallel`` they take its parallel types too. Vectorize then widens each access as
-        far as is provably legal, and refuses nothing.
+        far as is provably legal, and refuses nothing. It neither changes the tensors in ``skip``
+        nor passes through them. If all have those loops already, it moves none.
         """
         reference = self.fusion[tensor]
         position = wrap(self, reference, -1 if position is None else position, position=True)
-        return propagation.propagate(self, reference, position, parallel=parallel)
+        named = [skip] if isinstance(skip, Tensor | str) or not isinstance(skip, Iterable) else skip
+        skipped = {self.fusion[t] for t in named}
+        return propagation.propagate(self, reference, position, skipped, parallel=parallel)
 
     @primitive
     def inline(
@@ -214,6 +228,16 @@ class Schedule(State):
         return storage.memory(self, self.fusion[tensor], MemoryType.of(type))
 
     @primitive
+    def pad(self, tensor: TensorRef, axis: int, by: int) -> Self:
+        """Lengthen one loop axis of an on-chip buffer, in storage only.
+
+        ::
+
+            tile[32*i + j]    ->    tile[33*i + j]
+        """
+        return storage.pad(self, self.fusion[tensor], axis, by)
+
+    @primitive
     def double_buffer(self, tensor: TensorRef) -> Self:
         """Load a tensor one step ahead of the innermost serial loop that it is inlined in."""
         return storage.double_buffer(self, self.fusion[tensor])
@@ -273,6 +297,10 @@ class Schedule(State):
     def history(self, tensor: TensorRef) -> "nx.DiGraph[Any]":
         """The transform DAG: axes and transforms, with edges from the roots to the leaves."""
         return nx.DiGraph(self.domain(tensor).graph)
+
+    def code(self) -> Code:
+        """Python that defines ``schedule(fusion)``, which makes this schedule again."""
+        return Code(code(self))
 
     def __repr__(self) -> str:
         return describe(self)

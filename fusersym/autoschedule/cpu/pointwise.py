@@ -27,10 +27,16 @@ Shape = tuple[Expr, ...]
 
 @dataclass(frozen=True)
 class CpuPointwise:
-    """The shapes of the outputs whose rows are long, and the one to tile, with its other axis."""
+    """The shapes of the outputs whose rows are long, and the one to tile, with its other axis.
+
+    A long row is cut into pieces of so many elements. A tile has ``height`` rows of ``width``.
+    """
 
     long_rows: frozenset[Shape]
     tiled: tuple[Shape, int] | None
+    piece: int = PIECE
+    height: int = TILE[0]
+    width: int = TILE[1]
     reasons: Reasons = field(default_factory=dict, compare=False)
 
 
@@ -45,7 +51,7 @@ def parameters(fusion: Fusion, problem: Problem) -> CpuPointwise:
         "long_rows": f"a sole row, or one longer than {PIECE:,}, is cut up to use every core",
         "tiled": transposes.reason(fusion, across),
     }
-    return CpuPointwise(long_rows, (across.shape, across.axis) if across else None, reasons)
+    return CpuPointwise(long_rows, (across.shape, across.axis) if across else None, reasons=reasons)
 
 
 def loops(fusion: Fusion, p: CpuPointwise) -> Schedule:
@@ -53,12 +59,12 @@ def loops(fusion: Fusion, p: CpuPointwise) -> Schedule:
     for tensor in filter(real_axes, s.fusion.computed):
         shape = tensor.extents
         if p.tiled and p.tiled[0] == shape:
-            s = transposes.tiled(s, tensor, p.tiled[1], *TILE)
+            s = transposes.tiled(s, tensor, p.tiled[1], p.height, p.width)
             continue
         start = starts[shape]
         s = arrange(s, tensor, [tuple(range(start)), tuple(range(start, len(shape)))])
         if shape in p.long_rows:
-            s = s.split(tensor, -1, PIECE)
+            s = s.split(tensor, -1, p.piece)
             s = s.merge(tensor, 0) if start else s
         s = s.parallelize(tensor, 0, "BIDx")
     return s.inline()

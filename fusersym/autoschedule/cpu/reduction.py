@@ -27,12 +27,16 @@ MIN_BLOCKS = 64
 
 @dataclass(frozen=True)
 class CpuReduction:
-    """With ``lanes``, a run has an array of accumulators. With ``spread``, blocks share a row."""
+    """With ``lanes``, a run has an array of accumulators. With ``spread``, blocks share a row.
+
+    The ``width`` is the length of that array, or else how many rows lie side by side.
+    """
 
     fastest: int
     inner: bool
     lanes: bool
     spread: bool
+    width: int
     reasons: Reasons = field(default_factory=dict, compare=False)
 
 
@@ -49,7 +53,7 @@ def parameters(fusion: Fusion, problem: Problem) -> CpuReduction:
         reasons["spread"] = f"the rows make fewer than {MIN_BLOCKS} blocks, with much to do in each"
     else:
         reasons["spread"] = "the rows make enough blocks, or each has little to do"
-    return CpuReduction(m.fastest, m.inner, lanes, spread, reasons)
+    return CpuReduction(m.fastest, m.inner, lanes, spread, LANES if m.inner else WIDTH, reasons)
 
 
 def reloads(fusion: Fusion, problem: Problem) -> bool:
@@ -93,7 +97,7 @@ def _along_rows(s: Schedule, anchor: Anchor, p: CpuReduction, length: int) -> Sc
     if not p.lanes:
         s = s.split(tensor, -1, RUN).rfactor(tensor, -1, name := fresh_name(s, tensor, "run"))
         return s.parallelize(name, -1, "Unroll")
-    s = s.split(tensor, -1, lanes := LANES)
+    s = s.split(tensor, -1, lanes := p.width)
     serial = range(first + p.spread, len(s.extents(tensor)) - 1)
     s = s.rfactor(tensor, serial, fresh_name(s, tensor, "lanes"))
     # The array is folded in a tree, each of whose steps is one run, and is vector code too.
@@ -104,12 +108,12 @@ def _along_rows(s: Schedule, anchor: Anchor, p: CpuReduction, length: int) -> Sc
 
 
 def _across_rows(s: Schedule, anchor: Anchor, p: CpuReduction, length: int) -> Schedule:
-    """``[other rows and pieces of the run, columns, WIDTH rows]``."""
+    """``[other rows and pieces of the run, columns, rows side by side]``."""
     tensor, cut = anchor.tensor, max(len(anchor.rows) - length, 0)
     if not anchor.rows:
         return s
     s = arrange(s, tensor, [anchor.columns, anchor.rows[:cut], anchor.rows[cut:]])
-    s = s.split(tensor, -1, WIDTH)
+    s = s.split(tensor, -1, p.width)
     s = (s.merge(tensor, -3) if cut else s).parallelize(tensor, -2, "BIDx")
     if not anchor.columns:
         return s

@@ -17,6 +17,7 @@ class Segment(Fusion):
     """The part of a fusion that one kernel computes, and why it is a kernel of its own."""
 
     reason: str
+    is_part = True
 
     def __init__(
         self,

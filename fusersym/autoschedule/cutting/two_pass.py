@@ -11,7 +11,7 @@ from sympy import Mul
 from fusersym.autoschedule.cutting.rewriting import Replacement, computing, is_whole, rewritten
 from fusersym.caches import cached_on_argument
 from fusersym.frontend.ops.statistics import about
-from fusersym.ir import Fusion, Operation, Reduction, Tensor, compute_type
+from fusersym.ir import Elementwise, Fusion, Operation, Reduction, Scalar, Tensor, compute_type
 from fusersym.ir.folds import ufunc_fold, welford_fold
 from fusersym.ir.fusion import like
 from fusersym.schedule.grouping import outline
@@ -24,7 +24,7 @@ def without_welford(fusion: Fusion) -> Fusion:
 
 
 def _two_passes(welford: Operation, earlier: list[Operation]) -> Replacement | None:
-    """Operations, and their mean, M2 and count. They share the sum of any earlier ``mean``."""
+    """Operations, and their mean, M2 and count. They share any earlier ``mean``."""
     folds = welford.folds if isinstance(welford, Reduction) else ()
     if not (folds and folds == (welford_fold(welford.outputs[0].dtype),) and is_whole(welford)):
         return None
@@ -41,6 +41,11 @@ def _two_passes(welford: Operation, earlier: list[Operation]) -> Replacement | N
             stand_ins[total] = operation.outputs[0]
             break
     centre = total / size
+    for operation in earlier if total in stand_ins else ():
+        if _is_mean(operation, stand_ins[total], centre):
+            centre = like(centre)
+            stand_ins[centre] = operation.outputs[0]
+            break
     error, spread = about(centre, x, axes, mean.domain.keepdims, size)
     centre = (centre if mean.domain.keepdims else np.squeeze(centre, axes)) + error
     results: list[Any] = [centre, spread, np.full_like(spread, size, number.dtype)]
@@ -54,3 +59,15 @@ def _same_sum(operation: Operation, source: Tensor, total: Tensor) -> bool:
         and operation.operands[0] is source
         and outline(operation.outputs[0].domain) == outline(total.domain)
     )
+
+
+def _is_mean(operation: Operation, total: Tensor, model: Tensor) -> bool:
+    """Whether it divides the total by the same size as the model does."""
+    if not (
+        isinstance(operation, Elementwise) and operation.function == "divide" and model._origin
+    ):
+        return False
+    dividend, count = operation.operands
+    size = model._origin.operands[1]
+    is_alike = type(count) is Scalar and type(size) is Scalar and count.canonical is size.canonical
+    return dividend is total and operation.outputs[0].dtype == model.dtype and is_alike

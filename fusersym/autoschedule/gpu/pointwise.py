@@ -24,9 +24,11 @@ VECTORS = 2
 
 @dataclass(frozen=True)
 class GpuPointwise:
-    """The elements of a vector, and the tiles, if any operand needs them."""
+    """The elements of a vector, a block's threads and their vectors, and any tiles."""
 
     lanes: int
+    threads: int
+    vectors: int
     transposition: Transposition | None
     reasons: Reasons = field(default_factory=dict, compare=False)
 
@@ -41,9 +43,11 @@ def parameters(fusion: Fusion, problem: Problem) -> GpuPointwise:
     reasons = {
         "lanes": f"the largest tensors have elements of up to {itemsize} bytes, and an access "
         f"has {VECTOR_BYTES}",
+        "threads": "a tile needs so many" if tiles else "small blocks leave little idle at the end",
+        "vectors": "so many to a thread keep enough loads in flight",
         "transposition": transposes.reason(fusion, tiles),
     }
-    return GpuPointwise(lanes, tiles, reasons)
+    return GpuPointwise(lanes, transposes.THREADS if tiles else THREADS, VECTORS, tiles, reasons)
 
 
 def loops(fusion: Fusion, p: GpuPointwise) -> Schedule:
@@ -61,10 +65,9 @@ def loops(fusion: Fusion, p: GpuPointwise) -> Schedule:
 
     for tensor in s.fusion.computed:
         if tiles and tensor.extents == tiles.shape:
-            s = tiles.loops(s, tensor, staged=tensor in staged)
+            s = tiles.loops(s, tensor, p.threads, staged=tensor in staged)
         elif real_axes(tensor):
-            threads = transposes.THREADS if tiles else THREADS
-            parts = [(VECTORS, "Serial"), (threads, "TIDx"), (p.lanes, "Vectorize")]
+            parts = [(p.vectors, "Serial"), (p.threads, "TIDx"), (p.lanes, "Vectorize")]
             s = arrange(s, tensor, [tuple(range(len(tensor.extents)))])
             s = tile(s, tensor, 0, "BIDx", parts).split(tensor, 1, 1, inner=False)
             s = s.parallelize(tensor, 1, "Unswitch")

@@ -13,6 +13,7 @@ from fusersym.autoschedule.cutting.rows import rows_of
 from fusersym.autoschedule.problem import Problem, Reasons
 from fusersym.autoschedule.row_loops import Anchor, Measures, anchors
 from fusersym.autoschedule.steps import arrange, ceildiv, power_of_two, tile
+from fusersym.errors import ScheduleError
 from fusersym.ir import Fusion
 from fusersym.schedule import Schedule
 from fusersym.symbolic import less_equal
@@ -24,6 +25,8 @@ STEP_BYTES = 64
 #: The most vectors of a row that stay in registers: four each for 512 threads. Two such blocks fit
 #: on a multiprocessor, so one can load while the other computes.
 PERSISTENT_VECTORS = 2048
+#: The most elements that a thread can be asked to keep.
+MAX_KEPT = 256
 #: Without whole vectors, so many elements of a short row still stay with one thread.
 SHORT_ROW = 16
 #: Blocks for each multiprocessor: enough to fill it, and the fewest that keep it busy.
@@ -40,7 +43,7 @@ class GpuReduction:
         lanes: the elements of a vector, which lie along the ``fastest`` axis.
         rows, threads: how many threads of a block have different rows, and how many share one.
         unroll: the vectors that a thread loads in one step.
-        blocks: how many blocks share a row.
+        blocks_per_row: how many blocks share a row.
         persistent: whether a row is one step, and stays in registers for later passes.
     """
 
@@ -50,7 +53,7 @@ class GpuReduction:
     rows: int
     threads: int
     unroll: int
-    blocks: int = 1
+    blocks_per_row: int = 1
     persistent: bool = False
     reasons: Reasons = field(default_factory=dict, compare=False)
 
@@ -72,9 +75,9 @@ def parameters(fusion: Fusion, problem: Problem) -> GpuReduction:
         p = _persistent(m, lanes) or _in_passes(m, lanes)
     p = _because(p, **m.reasons(), lanes=why)
     if not single_pass:
-        return _because(p, blocks="a later pass needs the whole row's result")
+        return _because(p, blocks_per_row="a later pass needs the whole row's result")
     if m.traffic < WORTH_SPREADING // 8:
-        return _because(p, blocks=f"{m.traffic:,} bytes are too few to share among blocks")
+        return _because(p, blocks_per_row=f"{m.traffic:,} bytes are too few to share among blocks")
     multiprocessors = problem.target.multiprocessors
     wanted = power_of_two(FULL * multiprocessors // _row_blocks(m, p) + 1) // 2
     steps = power_of_two(m.columns) // (p.threads * p.unroll * (lanes if m.inner else 1))
@@ -82,7 +85,7 @@ def parameters(fusion: Fusion, problem: Problem) -> GpuReduction:
         f"{wanted} to a row would fill {multiprocessors} multiprocessors, and each "
         f"should have at least two of a row's {steps} steps"
     )
-    return _because(replace(p, blocks=max(min(wanted, steps // 2), 1)), blocks=why)
+    return _because(replace(p, blocks_per_row=max(min(wanted, steps // 2), 1)), blocks_per_row=why)
 
 
 def _because(p: GpuReduction, **reasons: str) -> GpuReduction:
@@ -173,6 +176,19 @@ def _row_blocks(m: Measures, p: GpuReduction) -> int:
     return ceildiv(m.rows, p.rows * (1 if p.inner else p.lanes))
 
 
+def covering(fusion: Fusion, problem: Problem, p: GpuReduction) -> GpuReduction:
+    """If a row stays in registers, each thread takes as many vectors as that needs."""
+    if not p.persistent:
+        return p
+    unroll = ceildiv(Measures.of(fusion, problem).columns, p.threads * (p.lanes if p.inner else 1))
+    if unroll * p.lanes > MAX_KEPT:
+        raise ScheduleError(
+            f"Each thread would keep {unroll * p.lanes:,} elements of a row, and registers hold at "
+            f"most {MAX_KEPT}. Use more threads, or persistent=False."
+        )
+    return _because(replace(p, unroll=unroll), unroll="the fewest with which threads cover a row")
+
+
 def reloads(fusion: Fusion, problem: Problem) -> bool:
     """Whether a second pass costs more than rescaling would, as a row is too long to keep."""
     m = Measures.of(fusion, problem)
@@ -192,7 +208,7 @@ def loops(fusion: Fusion, p: GpuReduction) -> Schedule:
     if p.persistent:
         rows = rows_of(fusion)
         length = Mul(*(rows.shape[k] for k in rows.folded))
-        s = s.assume(less_equal(length, p.unroll * p.threads * p.lanes))
+        s = s.assume(less_equal(length, p.unroll * p.threads * (p.lanes if p.inner else 1)))
     for anchor in found:
         s = _schedule(s, anchor, p)
     return s
@@ -202,7 +218,7 @@ def _schedule(s: Schedule, anchor: Anchor, p: GpuReduction) -> Schedule:
     """The rows' loops, then the columns', with the vector innermost."""
     tensor, vector = anchor.tensor, [(p.lanes, "Vectorize")]
     # In a persistent kernel each step has a guard of its own, so unswitching would gain nothing.
-    step = [(p.blocks, "BIDy"), (p.unroll, "Serial" if p.persistent else "Unroll")]
+    step = [(p.blocks_per_row, "BIDy"), (p.unroll, "Serial" if p.persistent else "Unroll")]
     if p.inner:
         rows, columns = [(p.rows, "TIDy")], [*step, (p.threads, "TIDx"), *vector]
     else:

@@ -219,7 +219,9 @@ class _Builder:
             made = replace(operation, outputs=tuple(outputs), operands=tuple(operands), facts=())
             define(replace(made, target=new(made.target)) if isinstance(made, Put) else made)
         facts = () if self._general else self._whole.facts
-        return Fusion([*inputs, *scalars], list(map(new, results)), facts=facts)
+        fusion = Fusion([*inputs, *scalars], list(map(new, results)), facts=facts)
+        fusion.is_part = True
+        return fusion
 
 
 def _stored_axes(tensor: Tensor) -> Iterator[IterDomain]:

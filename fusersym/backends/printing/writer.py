@@ -108,7 +108,7 @@ class Writer(ABC):
         # Parameters are named first, so that they keep the user's names where any clash.
         self._parameters = [f"{self.name(b)}: {self._array_type(b)}," for b in program.buffers]
         self._parameters += [
-            f"{self.scope.name(a, a.scalar.name)}: {self.scope.use(type_name(a.dtype))},"
+            f"{self.scope.name(a, a.name)}: {self.scope.use(type_name(a.dtype))},"
             for a in program.arguments
         ]
         if self.workspace.offsets:

@@ -13,16 +13,20 @@ from fusersym.errors import FusersymError
 from fusersym.ir import Tensor
 
 
-def _is_users(frame: FrameType) -> bool:
+def is_users(frame: FrameType) -> bool:
     package = str(frame.f_globals.get("__name__")).partition(".")[0]
     return package not in ("fusersym", "numpy", "contextlib", "functools")
+
+
+def is_tracer(frame: FrameType) -> bool:
+    return frame.f_globals.get("__name__") == "fusersym.frontend.tracing.run"
 
 
 def _users_frames() -> Iterator[FrameType]:
     """From the innermost out to the function that is being traced."""
     frame = inspect.currentframe()
-    while frame and frame.f_globals.get("__name__") != "fusersym.frontend.tracing.run":
-        yield from [frame] if _is_users(frame) else []
+    while frame and not is_tracer(frame):
+        yield from [frame] if is_users(frame) else []
         frame = frame.f_back
 
 
@@ -54,7 +58,7 @@ def here() -> str:
 def located(error: Exception) -> Exception:
     """Our error with the user's line first, and without our frames. NumPy may have wrapped it."""
     ours = error if isinstance(error, FusersymError) else error.__cause__
-    *_, (frame, line) = [(None, 0), *(x for x in walk_tb(error.__traceback__) if _is_users(x[0]))]
+    *_, (frame, line) = [(None, 0), *(x for x in walk_tb(error.__traceback__) if is_users(x[0]))]
     if not isinstance(ours, FusersymError):
         for name in _made_on(frame, line) if frame else ():
             error.add_note(

@@ -108,7 +108,7 @@ def about(
     The estimate's error would count as spread, and for a large mean it may be most of that. It is
     negligible only beside the spacing of 16-bit floats.
     """
-    deviations = source.astype(centre.dtype) - centre
+    deviations = source.astype(centre.dtype, copy=False) - centre
     second = np.sum(np.square(deviations), axis, keepdims=keepdims, where=where)
     if source.dtype in HALVES:
         return 0, second

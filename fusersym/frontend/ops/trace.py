@@ -1,15 +1,18 @@
 """What is known, and what has been assumed, while a function runs on symbolic arguments."""
 
+import inspect
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
+from types import FrameType
 from typing import Any
 
 import numpy as np
 from sympy import Integer, Symbol
 
 from fusersym.errors import RAISED, DefinitionError, FusersymError
+from fusersym.frontend.ops.blame import is_tracer, is_users
 from fusersym.frontend.ops.host import NumberError
 from fusersym.frontend.ops.kinds import kind_of, supported
 from fusersym.frontend.ops.memory import Memory
@@ -62,6 +65,8 @@ class Trace:
         #: The arrays themselves, which no argument that is written may overlap.
         self.borrowed: list[np.ndarray[Any, Any]] = []
         self.memory = Memory()
+        #: The calls of the user's functions in which it has recorded operations.
+        self.frames: dict[FrameType, None] = {}
         #: Told of each input before its first write.
         self.before_write: Callable[[Tensor], None] = lambda tensor: None
         self.finished = self.closed = False
@@ -117,6 +122,10 @@ class Trace:
         return made
 
     def count_operation(self) -> None:
+        frame = None if self.finished else inspect.currentframe()
+        while frame and frame not in self.frames and not is_tracer(frame):
+            self.frames |= {frame: None} if is_users(frame) else {}
+            frame = frame.f_back
         self._operations += not self.finished
         limits.OPERATIONS.check(self._operations)
 

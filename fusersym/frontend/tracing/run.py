@@ -24,6 +24,7 @@ from fusersym.frontend.tracing.namespace import creating
 from fusersym.frontend.tracing.premises import Match, Premises
 from fusersym.frontend.tracing.sharing import Sharing, shared
 from fusersym.frontend.tracing.stand_ins import StandIns
+from fusersym.frontend.tracing.variables import name_after_variables
 from fusersym.ir import Fusion, Tensor
 from fusersym.ir.facts import strongest
 from fusersym.ir.fusion import like
@@ -79,7 +80,7 @@ class Traced:
                 raise ours from None
             raise
         finally:
-            trace.closed, trace.borrowed = True, []
+            trace.closed, trace.borrowed, trace.frames = True, [], {}
             del self._sharing, trace.before_write
 
     def _run(
@@ -94,6 +95,7 @@ class Traced:
         with trace.running():
             with creating(search):
                 returned = call()
+            name_after_variables(trace.frames, {x.name or "" for x in trace.inputs})
             written = self._sharing.written()
             structure = _structure(returned, trace, outputs, self._returned())
             writes = escapes.collect() or any(x.is_changed for x in stand_ins.lists)
@@ -223,7 +225,7 @@ def _filled(structure: Any, outputs: Iterator[Any], call: Call) -> Any:
 def _short_names(draft: Fusion, trace: Trace) -> dict[Symbol, Symbol]:
     """One name for each distinct size."""
     distinct = [size for size in trace.sizes if size not in trace.aliases]
-    taken = {x.name for x in draft.inputs}
+    taken = {*draft.names.values(), *(x.name for x in draft.inputs)}
     letters = "N" if len(distinct) == 1 else _SIZE_NAMES
     names = itertools.chain(letters, (f"N{n}" for n in itertools.count(1)))
     free = (symbol(name) for name in names if name not in taken)

@@ -144,7 +144,7 @@ def _operand_types(operation: Operation) -> Sequence[DType]:
 
 def _operand(operand: Operand, element: Value | None, dtype: DType) -> Value:
     if isinstance(operand, Scalar):
-        return Argument(operand, dtype)
+        return Argument(operand.canonical, dtype)
     if isinstance(operand, np.generic):
         return converted(Literal(operand), dtype)
     assert element is not None
