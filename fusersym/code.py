@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from html import escape
+from importlib import import_module
 from itertools import groupby
 from typing import Any, Self
 
@@ -42,9 +43,7 @@ class Code(str):
 def _tokens(text: str, language: str) -> Iterator[tuple[str, str]]:
     """The pieces of the text, each with its colour, if it has one."""
     try:
-        from pygments.lexers import get_lexer_by_name
-
-        lexer = get_lexer_by_name(language)
+        lexer = import_module("pygments.lexers").get_lexer_by_name(language)
     except (ImportError, ValueError):  # There is no Pygments, or it lacks the language.
         yield "", text
         return

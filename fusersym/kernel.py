@@ -169,8 +169,8 @@ class Kernel:
 
     def vector_width(self, tensor: TensorRef) -> int:
         """The widest access to an input or output, or else the widest made to compute a tensor."""
-        hosts = recomputed.hosts(self._lowered, tensor)
-        return max(map(self._lowered.vector_width, hosts or [tensor]))
+        hosts = recomputed.hosts(self._lowered, tensor) or [self.schedule.fusion[tensor]]
+        return max(map(self._lowered.vector_width, hosts))
 
     def accesses(self, tensor: TensorRef, /, **sizes: int) -> NDArray[Any]:
         """Every access to a tensor at these sizes: ``offset``, ``write``, and ``bx`` to ``tz``.

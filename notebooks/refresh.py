@@ -30,11 +30,15 @@ def shrink(notebook: NotebookNode) -> None:
     notebook.metadata.language_info = {"name": "python", "pygments_lexer": "ipython3"}
     for cell in notebook.cells:
         if cell.cell_type == "code":
-            cell.outputs = [output for output in cell.outputs if output.get("name") != "stderr"]
+            cell.outputs = [output for output in cell.outputs if _is_lasting(output)]
             for data in (output.data for output in cell.outputs if "data" in output):
-                data.pop("application/vnd.jupyter.widget-view+json", None)
                 if "image/png" in data:
                     data["image/png"] = _with_palette(data["image/png"])
+
+
+def _is_lasting(output: NotebookNode) -> bool:
+    is_widget = "application/vnd.jupyter.widget-view+json" in output.get("data", {})
+    return not is_widget and output.get("name") != "stderr"
 
 
 def _with_palette(png: str) -> str:

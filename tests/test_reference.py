@@ -33,6 +33,7 @@ def objects():
         **{"domain": s.domain("y"), "axis": s.domain("y").root[0]},
         **{"traffic": k.traffic(N=8), "layout": k.layout("y", N=8)},
         **{"analysis": analysis, "m": fs.index_map("i", {"i": (0, 4)})},
+        **{"launch": (launch := k.launch(ar(8, 2))), "argument": launch.arguments[0]},
         "u": cuda("y[i] = 0;"),
         "p": fs.classic_parameters(s.fusion, ar(8, 2)),
     }
