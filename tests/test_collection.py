@@ -14,7 +14,7 @@ def imported_on_loading(path):
     for node in ast.parse(path.read_text(encoding="utf-8")).body:
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom):
+        elif isinstance(node, ast.ImportFrom) and not node.level:
             yield from (node.module, *(f"{node.module}.{alias.name}" for alias in node.names))
 
 

@@ -7,12 +7,15 @@ from typing import Any
 
 from fusersym.bench.formulas import translated
 from fusersym.bench.peers.nvfuser_numpy import nvfused
+from fusersym.bench.results import progress
 from fusersym.errors import FusersymError
 from fusersym.fused import fuse
+from fusersym.tuning import tune
 
 Formula = Callable[..., Any]
 
-OURS, CLASSIC = "fusersym", "fusersym classic"
+OURS, CLASSIC, TUNED = "fusersym", "fusersym classic", "fusersym tuned"
+TUNING_SECONDS = 15
 
 #: The peers on the GPU: the name on the command line, the heading, and the module that it needs.
 PEERS = {
@@ -45,6 +48,8 @@ def require_torch(device: str) -> None:
 def build(contender: str, formula: Formula) -> Formula:
     if contender in (OURS, CLASSIC):
         return _fused(formula, "auto" if contender == OURS else "classic")
+    if contender == TUNED:
+        return _Tuned(formula)
     if contender == NVFUSER:
         return nvfused(formula)
     import torch
@@ -62,3 +67,17 @@ def build(contender: str, formula: Formula) -> Formula:
 def _fused(formula: Formula, scheduler: str) -> Formula:
     """One for all shapes, as a user would have."""
     return fuse(formula, scheduler=scheduler)
+
+
+class _Tuned:
+    """Tunes the formula on the arguments of its first call."""
+
+    def __init__(self, formula: Formula) -> None:
+        self._formula, self._best = formula, list[Formula]()
+
+    def __call__(self, *inputs: Any) -> Any:
+        if not self._best:
+            tuning = tune(self._formula, *inputs, seconds=TUNING_SECONDS)
+            progress(f"The best of {len(tuning.rows)} candidates: {tuning.rows[0].label}")
+            self._best.append(tuning.best)
+        return self._best[0](*inputs)

@@ -9,7 +9,7 @@ from typing import Any
 
 from fusersym.backends import cuda_available
 from fusersym.bench import machine
-from fusersym.bench.contenders import PEERS
+from fusersym.bench.contenders import PEERS, TUNED
 from fusersym.bench.plot import plot, require_matplotlib
 from fusersym.bench.results import Options, Results, progress
 from fusersym.bench.suites import counters, cpu, gpu, hand_schedules, host, simplifier, sweep
@@ -19,6 +19,7 @@ from fusersym.errors import FusersymError
 SUITES: dict[str, Callable[[Options], Results]] = {
     "gpu": gpu.run,
     "real": gpu.run,
+    "real-tuned": lambda options: gpu.run(options, TUNED),
     "real-cpu": cpu.run,
     "examples": hand_schedules.run,
     "counters": counters.run,

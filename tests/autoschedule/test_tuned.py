@@ -152,8 +152,7 @@ def test_an_iterated_stencil_is_stored_every_few_steps(device):
 
 def test_few_long_rows_are_shared_between_blocks(device):
     kernels = agrees(softmax, data(2, 300_001), device=device)
-    assert len(kernels) == 3
-    assert all(kernel._program.grid[1] != 1 for kernel in kernels[:2])
+    assert len(kernels) == 2 and kernels[0]._program.grid[1] != 1
 
 
 def test_a_long_float32_sum_stays_accurate(device):

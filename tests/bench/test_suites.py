@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from fusersym.bench import contenders
 from fusersym.bench.contenders import CLASSIC, EAGER, OURS, build
 from fusersym.bench.peers.numexpr_formulas import EQUIVALENTS
 from fusersym.bench.results import Options
@@ -57,6 +58,12 @@ def test_gpu_suite(device):
     assert list(row) == [OURS, CLASSIC, EAGER] and statuses(report) == {"ok"}
     if device == "cuda":
         assert row[OURS].extra_bytes == 0 < row[EAGER].extra_bytes
+
+
+def test_the_tuned_contender_is_right(monkeypatch):
+    monkeypatch.setattr(contenders, "TUNING_SECONDS", 0.1)
+    x = np.arange(12.0).reshape(3, 4)
+    np.testing.assert_array_equal(contenders.build(contenders.TUNED, np.cumsum)(x), x.cumsum())
 
 
 def test_sweep_suite(device):

@@ -9,7 +9,7 @@ from sympy import Integer
 import fusersym as fs
 from fusersym.errors import DefinitionError
 from fusersym.frontend.ops import scalar, tensor
-from fusersym.ir import Composite, Fusion, LoadStore, Operation
+from fusersym.ir import Composite, Fusion, LoadStore, Operation, Patch, Product, Scatter
 from fusersym.ir.fusion import like
 from fusersym.ir.operations import define
 from fusersym.ir.substitution import (
@@ -63,6 +63,9 @@ BUILDERS = {
     "full": lambda x: fs.full(x.shape, x.shape[1]),
     "arange": lambda x: fs.arange(x.shape[1], 3 * x.shape[1]),
     "random": lambda x: fs.random(x.shape, x.shape[1], stream=4),
+    "scan": lambda x: x.cumsum(1),
+    "product": lambda x: define(Product((like(x),), (x, x))).outputs[0],
+    "scatter": lambda x: define(Scatter((like(x),), (x, x), Patch(x.extents, (), ()))).outputs[0],
     "load": loaded,
     "composite": folded,
 }
@@ -92,7 +95,7 @@ def test_replacing_a_size_is_building_with_it(kind):
     built = Fusion([fixed], [BUILDERS[kind](fixed)])
     assert [str(t.domain) for t in replaced.tensors] == [str(t.domain) for t in built.tensors]
     assert len({t.domain for t in replaced.computed}) == 1  # siblings still share theirs
-    if kind != "load":  # which needs a schedule with shared memory
+    if kind not in ("load", "product", "scatter"):  # which no plain schedule can run
         data = np.arange(18, dtype=np.float32).reshape(3, 6)
         sizes = {"K": 2} if kind == "expand" else {}
         ours, theirs = (

@@ -54,6 +54,7 @@ REAL = [
         "return x * abs(z).sum() * names.size"
     ),
     "z = np.arange(x.shape[1]); np.random.default_rng(0).shuffle(z); return x[:, z]",
+    "z = np.eye(x.shape[1]); np.random.default_rng(0).shuffle(z); return x @ z",
     (
         "z = np.zeros(x.shape[1]); "
         "np.random.default_rng(0).random(out=z.view(np.ndarray)); return x * z"
@@ -149,3 +150,13 @@ def test_compiled_code_that_needs_the_array_itself_is_told_how_to_get_it():
 
     with pytest.raises(ValueError, match=r"noise\.view\(np\.ndarray\)"):
         fs.fuse(f)(ar(3, 4))
+
+
+def test_a_shuffle_under_another_name_loses_no_rows():
+    from numpy.random import shuffle as mix
+
+    def f(x):
+        mix(rows := np.eye(9))
+        return x + rows.sum(0)
+
+    np.testing.assert_array_equal(fs.fuse(f)(np.zeros(9)), np.ones(9))

@@ -35,12 +35,13 @@ MAX_PROCESSES = 14
 _CACHING = (STATIC, DYNAMIC, OURS, CLASSIC)
 
 
-def run(options: Options) -> Results:
+def run(options: Options, second: str = CLASSIC) -> Results:
+    """The default scheduler, a second one of ours where it applies, and the peers."""
     peers = installed(options.peers)
     jobs = [
         (workload, contender)
         for workload in options.workloads
-        for contender in (OURS, CLASSIC, *peers)
+        for contender in (OURS, second, *peers)
         if contender != CLASSIC or workload.kind in ("broadcast", "view")
     ]
     measured = measure_all(jobs, options.device)

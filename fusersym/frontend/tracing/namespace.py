@@ -12,7 +12,7 @@ from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from functools import lru_cache, update_wrapper
 from operator import attrgetter
-from types import CodeType, FrameType, ModuleType
+from types import BuiltinMethodType, CodeType, FrameType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -105,6 +105,13 @@ class _NumPy(ModuleType):
         return ModuleType.__getattribute__(self, name)
 
 
+def _shuffles(search: Search) -> bool:
+    """NumPy's ``shuffle`` would take a stand-in for a list, and lose rows as it swapped them."""
+    methods = (x for x in search.values if type(x) in (BuiltinMethodType, MethodType))
+    is_named = any("shuffle" in code.co_names for code in search.code)
+    return is_named or any(getattr(x, "__name__", "") == "shuffle" for x in methods)
+
+
 @contextmanager
 def creating(search: Search) -> Iterator[None]:
     """The time in which the code that a search found gets our functions.
@@ -113,10 +120,10 @@ def creating(search: Search) -> Iterator[None]:
     NumPy's to any other thread.
     """
     with ExitStack() as undo:
-        undo.callback(_CODE.reset, _CODE.set(frozenset(search.code)))
+        undo.callback(_CODE.reset, _CODE.set(frozenset(() if _shuffles(search) else search.code)))
         undo.callback(setattr, np, "__class__", type(np))
         np.__class__ = _NumPy
-        for scope, name in search.globals:
+        for scope, name in search.globals if _CODE.get() else ():
             if (ours := _IMPORTED.get(id(scope.get(name)))) is not None:
                 undo.callback(scope.__setitem__, name, scope[name])
                 scope[name] = ours
