@@ -15,7 +15,8 @@ from fusersym.ir.offsets import Halo, OffsetSplit
 class TileDemand:
     """The consumer's split, and the halo that the producer's must have.
 
-    If they share the inner loop too, the demand is ``rigid``: a wider halo will not do.
+    If they share the inner loop too, the demand is ``rigid``: a wider halo will not do. To
+    share only the tiles of a further split of it is not rigid, since those can take the halo.
     """
 
     split: OffsetSplit
@@ -56,11 +57,12 @@ class Demands:
         }
         unpaired = set(theirs.root).difference(root for root, _ in roots.values())
         leaves = [(ours.leaves[k], theirs.leaves[m]) for k, m in paired]
-        for split, other in self._compare(leaves, Forwarding(theirs, unpaired).absent).items():
+        matches = self._compare(leaves, Forwarding(theirs, unpaired).absent)
+        for split, other in matches.items():
             # To read at offsets -1 to 2 takes 1 more before a tile, and 2 more after it.
             low, high = roots[split.source][1] if split.source in roots else (0, 0)
             halo = Halo(other.halo.before - low, other.halo.after + high)
-            self.tiles[split] = TileDemand(other, halo, split.inner in self.stretches)
+            self.tiles[split] = TileDemand(other, halo, self._is_rigid(split, matches))
         for axis, (root, reach) in roots.items():
             if axis in self.stretches and (reach != (0, 0) or differ(axis, root)):
                 self._check_tiled(axis, root)
@@ -93,6 +95,16 @@ class Demands:
                 if isinstance(own, Split) and isinstance(step, Split):
                     matches[own] = OffsetSplit.like(step)
         return matches
+
+    def _is_rigid(self, split: Split, matches: dict[Split, OffsetSplit]) -> bool:
+        if split.inner not in self.stretches:
+            return False
+        below = self.ours.use(split.inner)
+        if not isinstance(below, Split) or below not in matches:
+            return True
+        is_direct = matches[below].source is matches[split].inner
+        is_skewed = any(OffsetSplit.like(s).skew.most for s in (split, below))
+        return not is_direct or is_skewed or self._is_rigid(below, matches)
 
     def _check_tiled(self, axis: IterDomain, root: IterDomain) -> None:
         """An axis that is read at an offset can share its tiles, but not its elements."""

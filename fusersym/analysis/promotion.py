@@ -10,7 +10,7 @@ not know of inlining:
 3. A tensor stretches its producers. If two consumers ask for different stretches, the wider one
    wins, and the other consumer is stretched to match.
 4. Where a consumer shares a tile's loop and reads at an offset, give the tile a *halo*. Halos
-   add up towards the inputs.
+   add up towards the inputs. If it shares the tiles of a split of that tile, they get it too.
 
 Axes are paired across one operation at a time, and never through their classes. The two axes of
 ``x + x.T`` are in one class, but must not have one index.
@@ -68,8 +68,12 @@ class Promotion:
         self._tilings[tensor] = {}
         self._set(tensor, {axis: x for axis, x in stretches.items() if x != Stretch()})
         splits = (s for s in self._bare[tensor].domain.transforms if isinstance(s, Split))
-        if settled and (tilings := {s: x for s in splits if (x := self._tile(tensor, s, demands))}):
-            self._tilings[tensor] = tilings
+        for split in splits if settled else ():
+            if tiling := self._subtile(tensor, split, demands) or self._tile(
+                tensor, split, demands
+            ):
+                self._tilings[tensor][split] = tiling
+        if self._tilings[tensor]:
             self._set(tensor, self._stretches[tensor])
         return settled
 
@@ -123,6 +127,37 @@ class Promotion:
         if complete and (trim, halo) == (own.trim, Halo()):
             return None
         return Tiling(trim, halo, count, {reader: tile.split for reader, tile in asked.items()})
+
+    def _subtile(self, tensor: Tensor, split: Split, demands: list[Demands]) -> Tiling | None:
+        """Where a shared split divides a tile with a halo, the tiling that passes that halo on.
+
+        A tile of 8 with a halo of 1, split by 3, has 3 tiles of 3 + 1. They start where the
+        consumer's do, so the split leaves out as much as its halo then covers.
+        """
+        above = self._bare[tensor].domain.definition(split.source)
+        if not isinstance(above, Split) or above.inner is not split.source:
+            return None
+        ours = self._tilings[tensor].get(above, Tiling(Trim())).halo
+        asking = [d for d in demands if split in d.tiles and above in d.tiles]
+        readers = {d.consumer: d.tiles[split].split for d in asking}
+        halos = []
+        for demand in asking:
+            outer, inner = (demand.tiles[step].split.halo for step in (above, split))
+            before = inner.before + ours.before - outer.before
+            halos.append(Halo(before, inner.after + ours.after - outer.after))
+        if all(
+            x == Halo() == d.tiles[split].split.halo for x, d in zip(halos, asking, strict=True)
+        ):
+            return None
+        halo, (count, *counts) = halos[0], [other.outer.extent for other in readers.values()]
+        if (
+            len(asking) < len(demands)
+            or any(other != halo for other in halos)
+            or min(halo.before, halo.after) < 0
+            or not all(self.equal(n, count) for n in counts)
+        ):
+            raise self._ragged(tensor, split)
+        return Tiling(Trim(int(halo.before), int(halo.after)), halo, count, readers)
 
     def _set(self, tensor: Tensor, stretches: dict[IterDomain, Stretch]) -> None:
         bare = self._bare[tensor]

@@ -5,15 +5,15 @@ from collections.abc import Mapping
 from fusersym.analysis.loops import Loop, LoopNest
 from fusersym.analysis.promoted import Promoted
 from fusersym.errors import ScheduleError
-from fusersym.ir import SwizzleMode, SwizzleType, Tensor
+from fusersym.ir import SwizzleKind, SwizzleMode, Tensor
 from fusersym.symbolic import Expr
 
 
 def checked_swizzles(
     nest: LoopNest, promoted: Mapping[Tensor, Promoted], extents: Mapping[Loop, Expr]
-) -> dict[tuple[Loop, Loop], SwizzleType]:
+) -> dict[tuple[Loop, Loop], SwizzleKind]:
     """The loop swizzles. Each belongs to its two loops, so it holds for all their members."""
-    found: dict[tuple[Loop, Loop], SwizzleType] = {}
+    found: dict[tuple[Loop, Loop], SwizzleKind] = {}
     schedule = nest.schedule
     for tensor in schedule.fusion.computed:
         domain, name = schedule.domains[tensor], schedule.fusion.names[tensor]

@@ -119,4 +119,5 @@ def _on_chip(
     if storage.spanned:
         spanned = phrases.axes(axes[k] for k in storage.spanned)
         cause = f"{memory} buffer, row-major over [", spanned, "]"
-    yield (cause, ", doubled" * bool(storage.pipeline)), "address", address
+    padded = "".join(f", axis {k} padded by {n}" for k, n in storage.padding.items())
+    yield (cause, padded, ", doubled" * bool(storage.pipeline)), "address", address

@@ -1,7 +1,7 @@
 """Where each local or shared buffer is allocated, and how it is laid out."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from sympy import Mul, S
@@ -11,6 +11,7 @@ from fusersym.errors import ScheduleError
 from fusersym.indexing.sites import Site, backward
 from fusersym.ir import IterDomain, MemoryType, ParallelType, Swizzle, SwizzleMode, Tensor
 from fusersym.schedule import Schedule
+from fusersym.schedule.storage import padding
 from fusersym.symbolic import Expr, Mod
 
 
@@ -21,6 +22,7 @@ class Storage:
     It lives inside the first ``depth`` loops of ``site``, and spans the others. No buffer spans
     blocks or reductions. A shared one spans threads, wherever their loops are, and a local one
     never does. One that is double-buffered along ``pipeline`` has a half for each parity of it.
+    ``padding`` has the unused places that follow a loop's own, by the loop's position.
     """
 
     site: Site
@@ -28,6 +30,7 @@ class Storage:
     depth: int
     swizzles: tuple[tuple[Swizzle, IterDomain, IterDomain], ...] = ()
     pipeline: Loop | None = None
+    padding: Mapping[int, int] = field(default_factory=dict)
 
     @cached_property
     def spanned(self) -> tuple[int, ...]:
@@ -48,8 +51,11 @@ class Storage:
 
     @property
     def size(self) -> Expr:
-        extents = (self.site.domain.leaves[k].extent for k in self.spanned)
-        return Mul(2 if self.pipeline else 1, *extents)
+        return Mul(2 if self.pipeline else 1, *map(self.length, self.spanned))
+
+    def length(self, position: int) -> Expr:
+        """How many places a loop takes up."""
+        return self.site.domain.leaves[position].extent + self.padding.get(position, 0)
 
     def address(self, leaves: tuple[Expr, ...]) -> Expr:
         """The offset of the element with these leaf indices."""
@@ -57,7 +63,7 @@ class Storage:
             leaves = self.permuted(leaves, swizzle, x, y)
         offset = Mod(self.site.variables[self.pipeline.depth], 2) if self.pipeline else S.Zero
         for k in self.spanned:
-            offset = offset * self.site.domain.leaves[k].extent + leaves[k]
+            offset = offset * self.length(k) + leaves[k]
         return offset
 
     def permuted(
@@ -100,8 +106,14 @@ def storage_of(
             break
         depth = loop.depth if loop.parallel is ParallelType.Unroll else depth
     data = tuple(s for s in site.promoted.swizzles if s[0].mode is SwizzleMode.Data)
-    result = Storage(site, memory, depth, data, pipeline)
-    _check_permutations(result, schedule.fusion.names[tensor])
+    result = Storage(site, memory, depth, data, pipeline, padding(schedule, tensor))
+    _check_permutations(result, name := schedule.fusion.names[tensor])
+    for k in sorted({*result.padding} - {*result.spanned}):
+        raise ScheduleError(
+            f"Cannot pad axis {k} of {name}: its buffer does not span that loop, as it is inlined "
+            f"or {site.loops[k].parallel}. Put {name} in shared memory, and inline it outside the "
+            "padded axis."
+        )
     return result
 
 

@@ -29,6 +29,6 @@ from fusersym.ir.operations import (
 from fusersym.ir.reduction import Product, Reduction, Scan
 from fusersym.ir.remap import Remap, Source
 from fusersym.ir.scalar import Scalar
-from fusersym.ir.swizzle import Swizzle, SwizzleMode, SwizzleType
+from fusersym.ir.swizzle import Swizzle, SwizzleKind, SwizzleMode, SwizzleType
 from fusersym.ir.tensor import Operand, Operation, Tensor
 from fusersym.ir.transforms import Axes, Merge, Split, Transform

@@ -20,6 +20,7 @@ from fusersym.ir.offsets import OffsetSplit, Skew
 from fusersym.lowering.memory.vectors import VectorAccess, vector_accesses
 from fusersym.schedule import Schedule
 from fusersym.schedule.state import with_domains
+from fusersym.schedule.storage import with_padding_moved
 from fusersym.symbolic import Expr, Mod, equal, formula
 
 
@@ -132,11 +133,12 @@ class Skewing:
         return found
 
     def _skewed(self, splits: dict[Tensor, Transform], skew: Expr, lanes: int) -> Schedule:
-        domains, optional = {}, set(self.schedule._optional_vectors)
+        domains, optional, schedule = {}, set(self.schedule._optional_vectors), self.schedule
         for tensor, split in splits.items():
             old = self.schedule.domains[tensor]
             new = domains[tensor] = _with_skew(old, split, Skew(skew, lanes - 1))
             optional |= {b for a, b in zip(old.leaves, new.leaves, strict=True) if a in optional}
+            schedule = with_padding_moved(schedule, dict(zip(old.leaves, new.leaves, strict=True)))
             moved = old.downstream(split.outputs)
             folds = isinstance(self.fusion.definition(tensor).core, Reduction)
             reshaped = new.shape != old.shape or (split in old.frozen and not folds)
@@ -145,7 +147,7 @@ class Skewing:
                     f"a reshape, rfactor or swizzle of {self.fusion.names[tensor]} fixes its "
                     f"'{split}', which has to start earlier. Split the row after that"
                 )
-        return with_domains(self.schedule, domains)._with(_optional_vectors=frozenset(optional))
+        return with_domains(schedule, domains)._with(_optional_vectors=frozenset(optional))
 
     def _check_shared(self, trial: Indexer, splits: dict[Tensor, Transform], skew: Expr) -> None:
         """A skew must keep its value from the write of an element to its last read."""

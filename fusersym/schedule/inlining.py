@@ -40,11 +40,15 @@ class Inliner(Generic[AnyState]):
         domain, consumers = domains[tensor], _readers(fusion, tensor)
         data = [s for s in domain.swizzles if s.mode is SwizzleMode.Data]
         permuted = domain.downstream(axis for swizzle in data for axis in swizzle.outputs)
+        outputs = fusion.definition(tensor).outputs
+        padded = {leaf for t in outputs for leaf in self.state._padding.get(t, ())}
         for depth, leaf in enumerate(domain.leaves):
             if leaf.is_reduction:
                 return depth, "it is a reduction, which must be complete before it is read"
             if leaf in permuted:
                 return depth, "its storage is swizzled along that axis"
+            if leaf in padded and not domain.parallel_type(leaf).is_thread:
+                return depth, "its storage is padded along that axis"
             for producer, consumer in consumers:
                 if self.agreement[producer, consumer].first_mismatch <= depth:
                     return depth, f"it is not axis {depth} of its consumer {fusion.names[consumer]}"

@@ -17,12 +17,13 @@ from fusersym.ir import (
     Split,
     Swizzle,
     SwizzleMode,
-    SwizzleType,
     Tensor,
 )
 from fusersym.ir.offsets import OffsetSplit, Trim
 from fusersym.schedule.assumptions import known_symbols
+from fusersym.schedule.permutations import Described, kind_of
 from fusersym.schedule.state import AnyState, State, locked, with_domains, wrap
+from fusersym.schedule.storage import with_padding_moved
 from fusersym.symbolic import Context, formula, less, matched_by_name, symbol, to_expr
 
 _CONSTANT = (ParallelType.Unroll, ParallelType.Group, ParallelType.Mma)
@@ -79,7 +80,7 @@ def merge(state: AnyState, tensor: Tensor, axis: int, other: int | None) -> AnyS
 
 
 def swizzle(
-    state: AnyState, tensor: Tensor, kind: SwizzleType, axes: tuple[int, int], mode: SwizzleMode
+    state: AnyState, tensor: Tensor, given: Described, axes: tuple[int, int], mode: SwizzleMode
 ) -> AnyState:
     axes = wrap(state, tensor, axes[0]), wrap(state, tensor, axes[1])
     domain, name = state.domains[tensor], state.fusion.names[tensor]
@@ -87,6 +88,7 @@ def swizzle(
         _check_unshared(state, tensor, axis, "swizzle")
         _check_not_loop_swizzled(state, tensor, axis, "swizzle")
     x, y = (domain.leaves[axis] for axis in axes)
+    kind = kind_of(given, x.extent, y.extent)
     sources = [axis for axis in domain.axes if axis in domain.upstream([x, y])]
     if x is y or any(axis.is_broadcast or axis.is_reduction for axis in sources):
         needs = "two different axes that come from no broadcast and no reduction"
@@ -102,6 +104,7 @@ def swizzle(
     step = Swizzle.of(x, y, kind, mode)
     renamed = dict(zip(step.inputs, step.outputs, strict=True))
     parallel = {renamed.get(leaf, leaf): how for leaf, how in domain.parallel.items()}
+    state = with_padding_moved(state, renamed)
     return with_domains(state, {tensor: replace(domain.transformed(step), parallel=parallel)})
 
 
@@ -173,6 +176,11 @@ def _free_leaf(state: State, tensor: Tensor, axis: int, verb: str) -> IterDomain
         raise ScheduleError(
             f"Cannot {verb} axis {axis} of {state.fusion.names[tensor]}: it is "
             f"{domain.parallel[leaf]} already. Split and merge first, then parallelize."
+        )
+    for padded in (t for t, lengths in state._padding.items() if leaf in lengths):
+        raise ScheduleError(
+            f"Cannot {verb} axis {axis} of {state.fusion.names[padded]}: it is padded. "
+            "Split and merge first, then pad."
         )
     return leaf
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from fusersym.ir import Fusion, Scalar, Tensor
 from fusersym.ir.ancestry import Derived, ancestry
+from fusersym.schedule.permutations import TileMap, as_text
 from fusersym.symbolic import symbol
 from fusersym.symbolic.convert import to_formula
 from fusersym.symbolic.size import Comparison, Size
@@ -67,6 +68,8 @@ def _plain(fusion: Fusion, value: Any) -> Any:
             return to_formula(value)
         case Enum():
             return value.name
+        case TileMap():
+            return as_text(value)
         case np.ndarray() | np.generic():
             return value.tolist()
         case Mapping():

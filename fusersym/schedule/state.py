@@ -29,6 +29,8 @@ class State:
     _alignments: Mapping[Tensor, int]
     _in_shared_memory: frozenset[Tensor]
     _double_buffered: frozenset[Tensor]
+    #: For a buffer, the unused places that follow some of its leaves.
+    _padding: Mapping[Tensor, Mapping[IterDomain, int]]
     #: The fusion before primitives added or removed tensors, and the end of the log of primitives.
     _first_fusion: Fusion
     _last_primitive: Primitive | None = None
@@ -41,7 +43,7 @@ class State:
         self.domains |= {y: stored_in_full(y.domain) for y in fusion.outputs}
         self._optional_vectors = frozenset()
         self._in_shared_memory = self._double_buffered = frozenset()
-        self._launch_defaults, self._alignments = {}, {}
+        self._launch_defaults, self._alignments, self._padding = {}, {}, {}
 
     def domain(self, tensor: TensorRef) -> TensorDomain:
         """The axes of a tensor: ``root``, ``logical`` and ``leaves``."""

@@ -1,8 +1,11 @@
 """Primitives that choose how a tensor is stored."""
 
+from collections.abc import Mapping
+from numbers import Integral
+
 from fusersym.errors import ScheduleError
-from fusersym.ir import MemoryType, Reduction, Scan, Tensor
-from fusersym.schedule.state import AnyState, State
+from fusersym.ir import IterDomain, MemoryType, Reduction, Scan, Tensor
+from fusersym.schedule.state import AnyState, State, wrap
 
 
 def memory(state: AnyState, tensor: Tensor, kind: MemoryType) -> AnyState:
@@ -26,6 +29,40 @@ def double_buffer(state: AnyState, tensor: Tensor) -> AnyState:
             "Double-buffer a cache of what it reads."
         )
     return state._with(_double_buffered=state._double_buffered | {tensor})
+
+
+def pad(state: AnyState, tensor: Tensor, axis: int, by: int) -> AnyState:
+    axis, domain = wrap(state, tensor, axis), state.domains[tensor]
+    leaf, action = domain.leaves[axis], f"pad axis {axis} of {state.fusion.names[tensor]}"
+    _check_on_chip(state, tensor, action)
+    if not isinstance(by, Integral) or by < 0:
+        raise ScheduleError(f"Cannot {action} by {by!r}. Give an integer of at least 0.")
+    if leaf.is_broadcast or leaf.is_reduction or domain.parallel_type(leaf).is_block:
+        raise ScheduleError(
+            f"Cannot {action} {domain}: no buffer spans a broadcast, a reduction or blocks. "
+            "Pad the axis that runs along a row of the tile."
+        )
+    lengths = dict(state._padding.get(tensor, {}))
+    if by:
+        lengths[leaf] = lengths.get(leaf, 0) + int(by)
+    return state._with(_padding={**state._padding, tensor: lengths})
+
+
+def padding(state: State, tensor: Tensor) -> dict[int, int]:
+    """By how much each loop of a tensor is longer in storage, by position."""
+    leaves, lengths = state.domains[tensor].leaves, state._padding.get(tensor, {})
+    if lost := [leaf for leaf in lengths if leaf not in leaves]:
+        raise ScheduleError(
+            f"Cannot pad the axis {lost[0]} of {state.fusion.names[tensor]}: its loops have since "
+            f"become {state.domains[tensor]}. Cache, transform and propagate first, then pad."
+        )
+    return {k: lengths[leaf] for k, leaf in enumerate(leaves) if leaf in lengths}
+
+
+def with_padding_moved(state: AnyState, moved: Mapping[IterDomain, IterDomain]) -> AnyState:
+    """Keep the padding of leaves that others take the place of."""
+    padded = state._padding.items()
+    return state._with(_padding={t: {moved.get(a, a): n for a, n in x.items()} for t, x in padded})
 
 
 def _check_on_chip(state: State, tensor: Tensor, action: str) -> None:

@@ -88,6 +88,9 @@ def ownership(
     def span(axis: IterDomain) -> tuple[Expr, Expr]:
         if axis in axes:
             return S(axis.start), axis.extent - axis.stop
+        above = domain.definition(axis)
+        if isinstance(above, OffsetSplit) and above in steps and axis is above.inner:
+            return above.halo.before, above.halo.before + above.stride  # No owner is in a halo.
         return S.Zero, axis.extent if axis in reached else S.One
 
     for step in reversed(steps):

@@ -33,12 +33,12 @@ class Swizzles:
         self._tests = cache(self._tests_of)
 
     def guess(self, reader: Site, iteration: Binding, element: Element) -> Guess | None:
-        """For a read of an element, if its buffer or the loops that fill it are swizzled."""
+        """For a read of an element, if its buffer is padded, or it or its loops are swizzled."""
         storage = self.indexer.storage.get(element.tensor)
         if storage is None or reader is storage.site:
             return None
         site = storage.site
-        if not storage.swizzles and site.leaves == site.variables:
+        if not (storage.swizzles or storage.padding) and site.leaves == site.variables:
             return None
         leaves = [bound(i, iteration) for i in self.indexer.lookup(reader, element)]
         for (x, y), kind in self.indexer.loops.swizzles.items():

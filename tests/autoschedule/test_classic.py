@@ -112,3 +112,38 @@ def test_edited_two_dimensional_parameters(vectorize, flip, split_y, device):
 def test_bad_parameters(edit, cause):
     with pytest.raises(fs.FusersymError, match=cause):
         fs.classic_schedule(bias(), P(**edit))
+
+
+@pytest.mark.parametrize(
+    "p",
+    [P(factor=2, vectorize=True), P(factor=2, break_point=2, bdimx=4, bdimy=2)],
+    ids=["1D", "2D"],
+)
+@pytest.mark.parametrize(
+    "reshaped",
+    [
+        lambda y, b: (2 * y).reshape(-1),
+        lambda y, b: y.reshape(6, 8),
+        lambda y, b: y.transpose(2, 0, 1).reshape(4, 12),
+        lambda y, b: b.reshape(2, 4),
+    ],
+    ids=["flat", "rows", "turned", "bias"],
+)
+def test_an_output_that_reshapes_the_reference_is_spread_over_threads(reshaped, p, device):
+    def function(x, b):
+        return (y := x + b), reshaped(y, b)
+
+    arrays = ar(2, 3, 8), ar(8)
+    s = fs.classic_schedule(fusion_of(function, *arrays), p)
+    k = check(s, arrays, function(*arrays), device)
+    written = k.accesses(k.outputs[1])
+    _, each = np.unique(written[["bx", "by", "tx", "ty"]], return_counts=True)
+    assert each.max() == p.factor and k.verify().ok
+
+
+def test_a_reshaped_output_of_any_size(device):
+    x = tensor("x", M, N)
+    fusion = fs.Fusion([x], [y := x + 1, y.reshape(-1)])
+    for p in P(factor=2), P(break_point=1, bdimx=4):
+        k = check(fs.classic_schedule(fusion, p), [ar(5, 7)], [ar(5, 7) + 1, ar(35) + 1], device)
+        assert k.accesses(k.outputs[1], M=5, N=7)["tx"].max() > 0 and k.verify().ok

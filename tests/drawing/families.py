@@ -39,6 +39,7 @@ PARALLEL = {
     "vectors": Family(steps.any_step, plans.vectorized, EVEN, finish=Schedule.inline),
     "tiled views": Family(steps.view_step, plans.tiled, moves=3),
     "tiled stencils": Family(steps.stencil_step, plans.tiled, WIDE, 3),
+    "subtiled stencils": Family(steps.stencil_step, plans.subtiled, WIDE, 3),
     "staged reductions": Family(steps.folding_step, plans.staged, LONG, 3),
     "staged": Family(steps.any_step, plans.staged, moves=3),
     "pipelined": Family(steps.any_step, plans.pipelined, moves=3),

@@ -1,8 +1,11 @@
 """What a kernel makes use of, to show that the draws reach it."""
 
+from itertools import permutations
+
 from fusersym.analysis import ComputeAtMap
 from fusersym.ir import Reduction
 from fusersym.ir.offsets import Halo, OffsetSplit, Trim
+from fusersym.ir.swizzle import Permutation
 from fusersym.kernel_ir import walk
 
 WANTED = {
@@ -11,7 +14,7 @@ WANTED = {
     *("add", "welford", "welford_merge", "grouped", "keepdims", "trivial reduction", "rfactor"),
     *("reduction on threads", "Exchange", "Ticket", "Barrier", "Group", "VectorLoad"),
     *("invalid positions", "partial split", "halo", "stretch", "double buffer"),
-    *("data swizzle", "loop swizzle"),
+    *("data swizzle", "loop swizzle", "own swizzle", "padding", "halo of a subtile"),
 }
 
 
@@ -22,6 +25,7 @@ def features(kernel):
         core, t = operation.core, operation.outputs[0]
         promoted, domain = loops.promoted(t), s.domain(t)
         splits = [step for step in promoted.domain.transforms if isinstance(step, OffsetSplit)]
+        pairs = permutations(splits, 2)
         leaves = list(zip(domain.leaves, loops.loops(t), strict=True))
         folds = core.folds if isinstance(core, Reduction) else ()
         flags = {
@@ -33,6 +37,9 @@ def features(kernel):
             "invalid positions": any(axis.start or axis.stop for axis in domain.root),
             "partial split": any(step.trim != Trim() for step in splits),
             "halo": any(step.halo != Halo() for step in splits),
+            "halo of a subtile": any(x.halo != Halo() and x.source is y.inner for x, y in pairs),
+            "own swizzle": any(isinstance(step.kind, Permutation) for step in domain.swizzles),
+            "padding": s._padding.get(t),
             "stretch": promoted.virtual,
             "double buffer": t in s._double_buffered
             and any(

@@ -8,6 +8,14 @@ from fusersym.ir import Merge
 
 HARDWARE = ["BIDx", "BIDy", "BIDz", "TIDx", "TIDy", "TIDz"]
 SWIZZLES = ["zshape", "xor", "cyclic", "transpose", "scatter"]
+#: Some of these permute only some tiles, and are refused for the others.
+OWN_SWIZZLES = [
+    ["x", "(y + 2*x) % Y"],
+    ["(x + y) % X", "Y - 1 - y"],
+    ["x", "y ^ (x // 2 % Y)"],
+    ["(y*X + x) // Y", "(y*X + x) % Y"],
+    ["x", "(3*y + 1) % Y"],
+]
 SIZES = {f"N{n}": n for n in range(2, 100)} | {"bdimz": 2}
 
 
@@ -82,8 +90,16 @@ def swizzle(rng, s, t, mode):
     rank = len(s.extents(t))
     for _ in range(8 * (rank > 1)):
         with suppress(ScheduleError):
-            return s.swizzle(t, rng.choice(SWIZZLES), *rng.sample(range(rank), 2), mode)
+            kind = rng.choice(SWIZZLES + OWN_SWIZZLES)
+            return s.swizzle(t, kind, *rng.sample(range(rank), 2), mode)
     return s
+
+
+def pad(rng, s, t):
+    """Of a loop that the tensor does not share, if it has one."""
+    if not (own := range(s.position(t), len(s.extents(t)))):
+        return s
+    return maybe(s, lambda s: s.pad(t, rng.choice(own), rng.choice([1, 1, 2, 4])))
 
 
 def wild_step(rng, s):
@@ -107,6 +123,7 @@ def wild_step(rng, s):
             lambda: rfactor(rng, s, t),
             *[lambda: s.memory(t, "shared")] * 2,
             lambda: swizzle(rng, s, t, rng.choice(["data", "loop"])),
+            lambda: pad(rng, s, t),
             lambda: s.double_buffer(t) if s.position(t) else s,
         ]
     )()

@@ -6,6 +6,7 @@ from tests.drawing.moves import (
     maybe,
     new_name,
     on_chip,
+    pad,
     parallelize,
     rfactor,
     swizzle,
@@ -103,7 +104,26 @@ def tiled(rng, fusion):
         for axis, kind in zip(range(outer, len(s.extents(t))), threads, strict=False):
             if rng.random() < 0.8:
                 s = maybe(s, lambda s, how=(t, axis, kind): s.parallelize(*how))
+    for t in s.fusion.computed:
+        if t in s._in_shared_memory and rng.random() < 0.3:
+            s = pad(rng, s, t)
     return s
+
+
+def subtiled(rng, fusion):
+    """Tiles that are split again, with halos below the last split that is shared."""
+    s, y = with_caches(rng, fusion, 0.5), fusion.outputs[0]
+    shared = len(s.extents(y))
+    s, _ = tile(rng, s, y, [4, 5, 6, 8])
+    for _ in rng.repeat(1, 3) if shared else ():
+        axis, inner = rng.randrange(shared, len(s.extents(y))), rng.random() < 0.8
+        s = s.split(y, axis, rng.choice([2, 3, 4]), inner=inner).reorder(y, {axis: shared})
+        shared += 1
+    s = spread(rng, s, y, range(shared), ["BIDx", "TIDx", "Unswitch"], rng.choice([0, 0.5]))
+    s = with_shared(rng, s.propagate(y), rng.choice([0, 0, 1]))
+    for t in rng.sample(s.fusion.computed, rng.randint(0, 1)):
+        s = s.inline([t], position=rng.randint(0, shared))
+    return s.inline(position=rng.choice([None, shared, shared, max(shared - 1, 0)]))
 
 
 def staged(rng, fusion):

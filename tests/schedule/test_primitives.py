@@ -103,3 +103,27 @@ def test_propagation_goes_on_from_both_axes_of_a_swizzle_that_it_keeps(device):
     s = s.merge("y", 0).split("y", 1, 2).propagate("y")
     assert s.extents("a") == s.extents("y") == (32, 2, 2)
     check(s.inline(), [ar(8, 4, 4)], [2 * (ar(8, 4, 4) + 1)], device)
+
+
+def test_a_propagation_with_nothing_to_add_moves_no_loop(device):
+    x, w = tensor("x", 6), tensor("w", 5, 6, 3)
+    y = ((a := (x + 1).named("a"))[None, :, None] * w).named("y")
+    s = schedule([x, w], [y]).split(y, 1, 2).split(y, 0, 4).propagate(y)
+    for before in (s, s.inline()):
+        after = before.propagate(a)
+        assert all(after.domain(t).leaves == before.domain(t).leaves for t in s.fusion.computed)
+    s = s.parallelize(a, 1, "TIDx").propagate(a)
+    assert str(s.domain(y)) == "[i{2}, i{4}, i{3}, TIDx i{2}, i{3}]"
+    k = check(s, [ar(6), ar(5, 6, 3)], [(ar(6) + 1)[:, None] * ar(5, 6, 3)], device)
+    assert k.verify().ok
+
+
+def test_a_propagation_of_an_order_has_something_to_add():
+    s = chain(3, 4).reorder("y", [1, 0])
+    assert s.propagate("y").extents("a") == s.propagate("y", 1).extents("a") == (4, 3)
+
+
+def test_propagation_neither_changes_nor_passes_a_tensor_that_it_skips():
+    s = chain(8).cache_after("x", "c").split("y", 0, 4)
+    assert [s.propagate("y", skip="a").extents(t) for t in "ac"] == [(8,), (8,)]
+    assert [s.propagate("y", skip=["c"]).extents(t) for t in "ac"] == [(2, 4), (8,)]

@@ -26,7 +26,7 @@ from fusersym.autoschedule.steps import (
 from fusersym.errors import ScheduleError
 from fusersym.ir import Composite, Fusion, ParallelType, Tensor
 from fusersym.schedule import Schedule, blockDim
-from fusersym.symbolic import Mod, equal
+from fusersym.symbolic import Max, Mod, equal
 
 
 def classic_schedule(fusion: Fusion, parameters: ClassicParameters) -> Schedule:
@@ -40,18 +40,57 @@ def classic_schedule(fusion: Fusion, parameters: ClassicParameters) -> Schedule:
         return schedule
     schedule = recompute_misfits(schedule, model)
     reached = Reference.of(schedule, model)
-    copies = {
-        t: c for t, c in (caches | outputs).items() if c in reached.places and reached.covers(c)
-    }
 
     rank, cut = len(model.extents), parameters.break_point
     schedule = merge_from_right(schedule, model, range(cut, rank))
     schedule = merge_from_right(schedule, model, range(cut))
     schedule = (_two_dimensional if cut else _one_dimensional)(schedule, model, parameters)
-    schedule = schedule.propagate(model)
+    schedule, apart = _propagate(schedule, model)
+    for output in apart:
+        schedule = _on_its_own(schedule, output, model, parameters)
+    copies = {
+        t: c
+        for t, c in (caches | outputs).items()
+        if c in schedule.domains and c not in apart and reached.covers(c)
+    }
     if parameters.vectorize:
         schedule = _vectorize(schedule, fusion, reference, copies, parameters)
     return _inline(schedule, [cache for cache in caches.values() if cache in schedule.domains])
+
+
+def _propagate(schedule: Schedule, model: Tensor) -> tuple[Schedule, list[Tensor]]:
+    """Leave out the outputs that the model's loops do not cover, since a reshape is in the way.
+
+    Those share no tensor with the others.
+    """
+    apart: list[Tensor] = []
+    while True:
+        result = schedule.propagate(model, skip=apart) if apart else schedule.propagate(model)
+        fusion = result.fusion
+        serial = [y for y in fusion.outputs if y not in apart and _has_serial_axis(result, y)]
+        if not serial:
+            return result, apart
+        apart += serial
+        read = {t for y in serial for t in fusion.upstream(y) if fusion.consumers(t)}
+        if own := [t for t in fusion.computed if t in read]:
+            schedule = schedule.recompute(*own)
+
+
+def _has_serial_axis(schedule: Schedule, tensor: Tensor) -> bool:
+    domain = schedule.domain(tensor)
+    spread = domain.upstream(leaf for leaf, kind in domain.parallel.items() if kind.is_hardware)
+    return any(axis.extent != 1 and axis not in spread for axis in domain.logical)
+
+
+def _on_its_own(schedule: Schedule, y: Tensor, model: Tensor, p: ClassicParameters) -> Schedule:
+    """Flatten an output, and cut it into the model's rows, so that it fits the same launch."""
+    schedule = merge_from_right(schedule, y, range(len(schedule.extents(y))))
+    if p.break_point:
+        row = Max(Mul(*model.extents[p.break_point :]), 1)
+        schedule = _two_dimensional(schedule.split(y, 0, row), y, p)
+    else:
+        schedule = _one_dimensional(schedule, y, p)
+    return schedule.parallelize(y, -2, "Vectorize", where_legal=True) if p.vectorize else schedule
 
 
 def _one_dimensional(schedule: Schedule, y: Tensor, p: ClassicParameters) -> Schedule:

@@ -69,7 +69,7 @@ class Buffers:
                 continue
             # Accumulators are reset without a guard, and a swizzle permutes only what is in range.
             own, dtype = indexer.storage.get(tensor), accumulator_type(fusion, tensor)
-            is_plain = own and own.memory is MemoryType.Local and not own.swizzles
+            is_plain = own and own.memory is MemoryType.Local and not (own.swizzles or own.padding)
             if own and is_plain and dtype == self.on_chip[tensor].dtype:
                 self.accumulators[tensor] = self.on_chip[tensor], own
             else:
