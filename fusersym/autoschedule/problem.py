@@ -84,7 +84,7 @@ def check_changes(parameters: Any, changes: Mapping[str, Any]) -> None:
             fits, kind = isinstance(value, bool), "True or False"
         else:
             values = range(name != "break_point", _MOST.get(name, 1 << 16) + 1)
-            fits = isinstance(value, Integral) and type(value) is not bool and int(value) in values
+            fits = type(value) is not bool and isinstance(value, Integral) and int(value) in values
             fits = fits and not (name in _POWERS_OF_TWO and value & (value - 1))
             kind = "a power of two" if name in _POWERS_OF_TWO else "a positive integer"
             kind += f" of at most {values[-1]:,}"

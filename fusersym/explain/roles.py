@@ -22,7 +22,7 @@ def _launch(kernel: Lowered) -> Iterator[Line]:
 
 
 def _division(schedule: Schedule) -> Iterator[Line]:
-    """For each parallel type, the axes that it divides in the tensor that has most of them."""
+    """For each parallel type, what it folds, or else the axes of a result that it divides."""
     fusion, name = schedule.fusion, schedule.fusion.name
     leaders = [operation.outputs[0] for operation in fusion.operations]
     for kind in (x for x in ParallelType if x.is_hardware):
@@ -38,10 +38,9 @@ def _division(schedule: Schedule) -> Iterator[Line]:
         elif leaves:
             tensor = max(leaves, key=lambda t: (fusion.is_output(t), t.ndim))
             axes = _axes(schedule, tensor, leaves[tensor])
-            words = f"{'axes' if len(axes) > 1 else 'axis'} {_listed(map(str, axes))} of " * bool(
-                axes
-            )
-            yield f"{who} divide {words}{fusion.names[tensor]} among them."
+            noun = "axes" if len(axes) > 1 else "axis"
+            part = f"{noun} {_listed(map(str, axes))} of " if axes else ""
+            yield f"{who} divide {part}{name(tensor)} among them."
 
 
 def _axes(schedule: Schedule, tensor: Tensor, leaf: IterDomain) -> list[int]:

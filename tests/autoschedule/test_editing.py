@@ -117,6 +117,7 @@ def test_a_scheduler_gets_the_fusion_as_it_was_written(device):
     ("line", "changes"),
     [
         ("return x * 2", {"threads": 96, "vectors": 3, "lanes": 2}),
+        ("return x * 2", {"vectors": 1}),
         ("return x.T * 2", {"threads": 64, "height": 16}),
         ("return x.sum(1)", {"threads": 8, "blocks_per_row": 3}),
         ("return x.cumsum(1)", {"threads": 32}),

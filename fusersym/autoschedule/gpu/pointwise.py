@@ -69,6 +69,6 @@ def loops(fusion: Fusion, p: GpuPointwise) -> Schedule:
         elif real_axes(tensor):
             parts = [(p.vectors, "Serial"), (p.threads, "TIDx"), (p.lanes, "Vectorize")]
             s = arrange(s, tensor, [tuple(range(len(tensor.extents)))])
-            s = tile(s, tensor, 0, "BIDx", parts).split(tensor, 1, 1, inner=False)
-            s = s.parallelize(tensor, 1, "Unswitch")
+            s = tile(s, tensor, 0, "Serial", parts).split(tensor, 0, 1)
+            s = s.parallelize(tensor, 1, "Unswitch").parallelize(tensor, 0, "BIDx")
     return s.inline(position=1 if tiles else 2)
