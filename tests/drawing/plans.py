@@ -115,15 +115,14 @@ def subtiled(rng, fusion):
     s, y = with_caches(rng, fusion, 0.5), fusion.outputs[0]
     shared = len(s.extents(y))
     s, _ = tile(rng, s, y, [4, 5, 6, 8])
-    for _ in rng.repeat(1, 3) if shared else ():
-        axis, inner = rng.randrange(shared, len(s.extents(y))), rng.random() < 0.8
+    axes = list(range(shared - len(s.extents(y)), 0))
+    for back in axes + rng.sample(axes, min(len(axes), rng.randint(0, 1))):
+        axis, inner = len(s.extents(y)) + back, rng.random() < 0.8
         s = s.split(y, axis, rng.choice([2, 3, 4]), inner=inner).reorder(y, {axis: shared})
         shared += 1
     s = spread(rng, s, y, range(shared), ["BIDx", "TIDx", "Unswitch"], rng.choice([0, 0.5]))
     s = with_shared(rng, s.propagate(y), rng.choice([0, 0, 1]))
-    for t in rng.sample(s.fusion.computed, rng.randint(0, 1)):
-        s = s.inline([t], position=rng.randint(0, shared))
-    return s.inline(position=rng.choice([None, shared, shared, max(shared - 1, 0)]))
+    return s.inline(position=rng.choice([None, None, shared, max(shared - 1, 0)]))
 
 
 def staged(rng, fusion):
