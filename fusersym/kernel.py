@@ -2,27 +2,23 @@
 
 import sys
 import warnings
-from collections.abc import Callable, Hashable, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Callable, Mapping
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
-from sympy import S, Symbol
+from sympy import S
 
 from fusersym import backends, lowering
 from fusersym.autoschedule import Choice
-from fusersym.autoschedule.cutting.empties import empty_extents
 from fusersym.autoschedule.problem import check_changes, decisions, settings
 from fusersym.backends.exclusion import PREPARING
-from fusersym.caches import Bounded
+from fusersym.calling import Caller
 from fusersym.code import Code
-from fusersym.compile import Compiler, Stage
-from fusersym.errors import LaunchError, ScheduleError
+from fusersym.errors import ScheduleError
 from fusersym.explain import Picture, Report, recomputed
 from fusersym.explain.defaults import with_defaults
 from fusersym.explain.indices import explain_index
-from fusersym.explain.launches import LaunchDescription, describe
+from fusersym.explain.launches import LaunchDescription
 from fusersym.explain.layouts import CuteLayout, fit_layout
 from fusersym.explain.pictures.banks import bank_grids
 from fusersym.explain.pictures.threads import thread_grids
@@ -34,26 +30,19 @@ from fusersym.explain.traffic import Traffic, traffic
 from fusersym.explain.views import explain_inlining
 from fusersym.explain.widths import explain_vector_width
 from fusersym.frontend.tracing.premises import Premises
-from fusersym.frontend.tracing.sharing import shared
-from fusersym.ir import Scalar, Split, Tensor, TensorRef
-from fusersym.ir.sizes import Sizes, require
+from fusersym.ir import Scalar, Tensor, TensorRef
+from fusersym.ir.sizes import Sizes
 from fusersym.kernel_ir import Buffer, Program, accesses
 from fusersym.lowering import Lowered
 from fusersym.lowering.own_guards import own_guard
 from fusersym.lowering.questions import Question
 from fusersym.maps import IndexMap
 from fusersym.maps.kernels import access_map
-from fusersym.runtime.arguments import Arguments
-from fusersym.runtime.binding import alignments, bind, check_byte_order, given_sizes, read_inputs
-from fusersym.runtime.libraries import layout_of
 from fusersym.runtime.libraries.torch_tensors import is_compiling, uncompiled
-from fusersym.runtime.placement import checked_device, place
-from fusersym.runtime.plan import Plan
-from fusersym.runtime.writes import written_slots
+from fusersym.runtime.placement import checked_device
 from fusersym.schedule import Schedule
-from fusersym.schedule.launch import DIMENSIONS
-from fusersym.symbolic import Condition, Expr, formula, matched_by_name
-from fusersym.verify import Verification, verify, verify_guards
+from fusersym.symbolic import Condition, Expr, formula
+from fusersym.verify import Verification, verify
 
 _NARROW = (
     "These 32-bit indices serve each call whose addresses, extents and guards stay below 2**31.",
@@ -103,7 +92,7 @@ class Kernel:
         self._choice, self._premises = choice, premises
         self._decisions = tuple(decisions(choice.parameters)) if choice else ()
         self._call_sizes = call_sizes or {}
-        self._plans: Bounded[Hashable, Plan] = Bounded()
+        self._caller = Caller(lowered, premises)
 
     # What it was made from.
 
@@ -260,16 +249,7 @@ class Kernel:
 
     def launch(self, *arrays: Any, sizes: Mapping[Any, int] | None = None) -> LaunchDescription:
         """How another program launches ``ptx()`` on arguments like these. Nothing is run."""
-        arguments = read_inputs(self.schedule.fusion, arrays)
-        layouts = [layout_of(reading) for reading in arguments.readings]
-        given = self._checked_sizes(self._given(arrays, arguments, sizes))
-        lowered, bound = self._on_gpu(), bind(self.schedule.fusion, layouts, given)
-        if empty_extents(self.schedule.fusion, bound):
-            raise LaunchError("The PTX needs every size to be at least 1, but an array is empty.")
-        require(self._program.sizes, bound | dict.fromkeys(DIMENSIONS.values(), 0))
-        with PREPARING:
-            self._check_guards()
-            return describe(lowered, lowered.checked(bound), layouts, arguments.numbers)
+        return self._caller.describe(self._on_gpu(), arrays, sizes)
 
     def _on_gpu(self) -> Lowered:
         with PREPARING:
@@ -326,114 +306,7 @@ class Kernel:
         if "torch._dynamo" in sys.modules and is_compiling():
             call = uncompiled(self.__call__)
             return call(*arrays, sizes=sizes, device=device, stream=stream, checked=checked)
-        arguments = read_inputs(self.schedule.fusion, arrays)
-        given = self._given(arrays, arguments, sizes)
-        key = arguments.outlines, tuple(given.items()), checked_device(device), checked
-        if (plan := self._plans.get(key)) is None:
-            with PREPARING:
-                plan = self._plans.add(key, self._plan(arguments, given, device, checked))
-        outputs = (
-            self._in_place(plan, arguments, stream)
-            if self._written
-            else plan.run(arguments, stream)
-        )
-        return outputs[0] if len(outputs) == 1 else tuple(outputs)
-
-    def _given(
-        self, arrays: Sequence[Any], arguments: Arguments, sizes: Mapping[Any, int] | None
-    ) -> Sizes:
-        """The sizes of a call that its arrays' shapes do not bind."""
-        given = {} if sizes is None else given_sizes(sizes)
-        for size, position in self._factor_inputs:
-            given |= given_sizes({size: arrays[position]})
-        if self._premises:
-            shapes = [layout_of(reading).shape for reading in arguments.readings]
-            given = self._premises.sizes(shapes, arguments.numbers) | given
-        return given
-
-    def _check_guards(self) -> None:
-        if self._lowered.indexer.own_guards and not (report := verify_guards(self._lowered)).ok:
-            fault = report.counterexample or "it could not be proved safe"
-            raise LaunchError(
-                f"This kernel has a replaced guard, and {fault}. Mend the guard, or run it on the "
-                "CPU with checked=True."
-            )
-
-    @cached_property
-    def _written(self) -> list[int]:
-        return written_slots(self.schedule.fusion)
-
-    def _in_place(self, plan: Plan, arguments: Arguments, stream: Any) -> list[Any]:
-        """Such a kernel has one output, which is one of its arguments."""
-        layouts = [layout_of(reading) for reading in arguments.readings]
-        [slot] = self._written
-        if shared(arguments.addresses, layouts, [slot]) or not layouts[slot].is_nested:
-            raise LaunchError(
-                "This kernel writes to an array that overlaps itself or another argument. Pass a "
-                "copy of it, or call the fused function."
-            )
-        plan.run(arguments, stream)
-        return [arguments.originals[slot]]
-
-    @cached_property
-    def _factor_inputs(self) -> list[tuple[Symbol, int]]:
-        """The split factors that are scalar inputs, and their places among the arguments."""
-        steps = (step for domain in self.schedule.domains.values() for step in domain.transforms)
-        factors = {x.factor for x in steps if isinstance(x, Split)}
-        free = {x.name: x for x in factors - self.schedule.fusion.size_symbols if x.is_Symbol}
-        return [
-            (free[x.name], position)
-            for position, x in enumerate(self.inputs)
-            if isinstance(x, Scalar) and np.dtype(x.kind).kind in "iu" and x.name in free
-        ]
-
-    def _plan(self, arguments: Arguments, given: Sizes, device: str | None, checked: bool) -> Plan:
-        fusion, readings = self.schedule.fusion, arguments.readings
-        layouts = [layout_of(reading) for reading in readings]
-        placement = place(layouts, device)
-        if checked and placement.gpu is not None:
-            raise LaunchError("Checked mode runs on the CPU. Pass NumPy arrays, and no device.")
-        if not checked:
-            self._check_guards()
-        given = self._checked_sizes(given)
-        sizes = bind(fusion, layouts, given)
-        check_byte_order(fusion, layouts)
-        problem = sizes, alignments(fusion, layouts), placement.target
-        if empty_extents(fusion, sizes):
-            # The schedule relies on every size being positive, so it cannot run this call.
-            actions = self._automatic.stages(*problem)
-        else:
-            require(self._program.sizes, sizes | dict.fromkeys(DIMENSIONS.values(), 0))
-            tensors = *fusion.input_tensors, *fusion.new_outputs
-            actions = [Stage(self._lowered, tensors, self._lowered.checked(sizes))]
-            if self._lowered.indexer.loaded:
-                actions[:0] = self._checker.stages(*problem, only_checks=True)
-        sources = [(reading[0], layout) for reading, layout in zip(readings, layouts, strict=True)]
-        return Plan(fusion, actions, sizes, sources, placement, checked=checked)
-
-    @cached_property
-    def _automatic(self) -> Compiler:
-        return Compiler(self.schedule.fusion, "auto")
-
-    @cached_property
-    def _checker(self) -> Compiler:
-        """For the tests of loaded indices, from the operations as they were before any schedule."""
-        return Compiler(self.schedule._first_fusion, "auto")
-
-    def _checked_sizes(self, given: Sizes) -> Sizes:
-        """The given sizes, under the kernel's own symbols of those names."""
-        fusion = self.schedule.fusion
-        known = {*self._program.sizes, *fusion.size_symbols, *DIMENSIONS.values()}
-        known = known.union(*(r.condition.free_symbols for r in self._lowered.requirements))
-        known |= set(self._premises.symbols) if self._premises else set()
-        given = {matched_by_name(size, known): value for size, value in given.items()}
-        for size, value in given.items():
-            if size not in known:
-                names = ", ".join(sorted(s.name for s in self._program.sizes)) or "none"
-                raise LaunchError(f"The kernel has no size called {size}. It has {names}.")
-            if value < 1 and size not in fusion.size_symbols | fusion.stride_symbols:
-                raise LaunchError(f"A size is at least 1, but {size} = {value}.")
-        return given
+        return self._caller.run(arrays, sizes, device, stream, checked)
 
     def __reduce__(self) -> tuple[Any, ...]:
         parts = self.schedule, self._lowered.indexer.own_guards, self._program.index_bits
