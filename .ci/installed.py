@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 
 import fusersym as fs
+from fusersym import examples
 
 
 def advice(call: Callable[[], object]) -> list[str]:
@@ -36,12 +37,14 @@ assert Path(fs.__file__).is_relative_to(sys.prefix)
 x = fs.tensor("x", (fs.sizes("N"),), np.float32)
 y = x.copy()
 kernel = fs.lower(fs.Schedule(fs.Fusion([x], [y])).split(y, 0, 4))
-unguarded = kernel.with_guard(y, True)
+assert kernel.verify().ok and kernel.with_guard(y, True).verify().counterexample
 
-# The other extras are large, so only the solver is fetched.
+# The other extras are large, so only the solver is fetched. The proof of this example needs it.
 for call in (kernel.ptx, lambda: fs.explore(str, object=[1])):
     print(advice(call))
-subprocess.run(advice(unguarded.verify), check=True)
+product = fs.lower(examples.matmul())
+[command] = set(re.findall(r"pip install .*", str(product.verify())))
+subprocess.run(shlex.split(command), check=True)
 importlib.invalidate_caches()
-assert unguarded.verify().counterexample
+assert product.verify().ok
 print("The wheel works.")

@@ -6,16 +6,17 @@ from importlib import import_module
 from itertools import groupby
 from typing import Any, Self
 
-#: For each kind of token, JupyterLab's name for its colour, and one that reads on light and dark.
+#: For each kind of token, a colour that reads on light and dark. A notebook that is not trusted
+#: drops the theme's own variables.
 _COLOURS = {
-    "Token.Comment": ("comment", "#6a8a8a"),
-    "Token.Keyword": ("keyword", "#2a9440"),
-    "Token.Operator.Word": ("keyword", "#2a9440"),
-    "Token.Name.Builtin": ("builtin", "#2a9440"),
-    "Token.Name.Function": ("def", "#3d7fe0"),
-    "Token.Name.Decorator": ("meta", "#a85ce0"),
-    "Token.Literal.Number": ("number", "#b5761a"),
-    "Token.Literal.String": ("string", "#d1504a"),
+    "Token.Comment": "#6a8a8a",
+    "Token.Keyword": "#2a9440",
+    "Token.Operator.Word": "#2a9440",
+    "Token.Name.Builtin": "#2a9440",
+    "Token.Name.Function": "#3d7fe0",
+    "Token.Name.Decorator": "#a85ce0",
+    "Token.Literal.Number": "#b5761a",
+    "Token.Literal.String": "#d1504a",
 }
 
 
@@ -49,10 +50,7 @@ def _tokens(text: str, language: str) -> Iterator[tuple[str, str]]:
         return
     for _, kind, piece in lexer.get_tokens_unprocessed(text):
         found = (colour for name, colour in _COLOURS.items() if str(kind).startswith(name))
-        yield (
-            next((f"var(--jp-mirror-editor-{name}-color,{rgb})" for name, rgb in found), ""),
-            piece,
-        )
+        yield next(found, ""), piece
 
 
 def _span(colour: str, text: str) -> str:

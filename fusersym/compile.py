@@ -15,6 +15,7 @@ from fusersym.autoschedule import Choice, Problem, Request, scheduler
 from fusersym.autoschedule.cutting.checks import with_checks
 from fusersym.autoschedule.cutting.empties import check_operations, empty_extents, without_empties
 from fusersym.autoschedule.cutting.segments import cut_reason
+from fusersym.autoschedule.problem import settings
 from fusersym.autoschedule.sequencing import Step, needs_steps, new_buffer, steps
 from fusersym.caches import Bounded
 from fusersym.frontend.literals import without_literals
@@ -113,7 +114,8 @@ class Compiler:
             if (lowered := self._kernels.get(key)) is None:
                 lowered = self._kernels.add(key, lower(chooser.schedule(segment, parameters)))
             tensors = *segment.input_tensors, *segment.new_outputs
-            why = cut_reason(segment), Choice(request, segment, problem, parameters)
+            choice = Choice("auto" if callable(request) else request, segment, problem, parameters)
+            why = cut_reason(segment), choice if settings(parameters) else None
             yield Stage(lowered, tensors, lowered.checked(dict(problem.sizes)), *why)
 
     def _step(self, step: Step, whole: Problem) -> Iterator[Action]:

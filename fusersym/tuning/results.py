@@ -45,8 +45,8 @@ class Tuning(Report):
         self._timed = [(x, x.seconds) for x in rows if x.seconds is not None]
         self._default = next(seconds for x, seconds in self._timed if not any(x.changes))
         self.speedup = self._default / self._timed[0][1]
-        verdict = f"{rows[0].label} is {self.speedup:.2f} times as fast as the default"
-        verdict = verdict if any(rows[0].changes) else "none is clearly faster than the default"
+        verdict = f"With {rows[0].label}, it is {self.speedup:.2f} times as fast as the default"
+        verdict = verdict if any(rows[0].changes) else "Nothing is clearly faster than the default"
         table = [
             (
                 x.label,
@@ -59,7 +59,7 @@ class Tuning(Report):
         wrong = sum(x.status == "other values" for x in rows)
         super().__init__(
             "Tuning",
-            f"Of {len(rows)} candidates, {verdict}. Refused: "
+            f"{verdict}. Candidates: {len(rows)}. Refused: "
             f"{len(rows) - len(self._timed) - wrong}. With other values: {wrong}.",
             Table(("changes", "time", "speedup", "timed"), table),
             CodeBlock(self.code()),

@@ -9,6 +9,7 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
+from fusersym.backends.cuda.properties import require_gpu
 from fusersym.comparing import seconds
 from fusersym.fused import Fused, fuse
 from fusersym.runtime.arguments import Arguments
@@ -24,6 +25,8 @@ class Trials:
         self._gpu, self._given = place(layouts, device).gpu, arguments
         default.kernels(*arguments)
         self._writes = default._traces.writes
+        if self._gpu is not None:
+            require_gpu(self._gpu)
         self._timed = self._fresh()
         self._expected = self._results(default)
 

@@ -107,6 +107,7 @@ def test_a_scheduler_gets_the_fusion_as_it_was_written(device):
 
     f, x = fs.fuse(lambda x, ids: x[ids] * 2, scheduler=rows, device=device), ar(5, 3)
     np.testing.assert_array_equal(f(x, np.array([4, 0])), x[[4, 0]] * 2)
+    assert pickle.loads(pickle.dumps(f.kernels(x, np.array([4, 0]))[-1])).parameters == {}
     with pytest.raises(IndexError):
         f(x, np.array([5, 0]))
     with pytest.raises(ScheduleError, match="began as"):

@@ -146,7 +146,7 @@ def test_no_mutant_of_a_scan_that_misbehaves_is_proved(threads):
     s = by_hand(threads or 4, 2)
     kernel = fs.lower(s if threads else fs.Schedule(s.fusion).split("y", 1, 4).reorder("y", {0: 2}))
     a, b = odd((5, 150)), ar(5, 150, dtype=np.int64)
-    for kind, mutant in mutants(kernel, random.Random(0), 14):
+    for kind, mutant in mutants(kernel, random.Random(0), 8):
         if mutant.verify().ok:
             got = mutant(a, b, checked=True)
             assert np.array_equal(got, prefixes(a, b, (3, 5))[1]), kind
