@@ -21,7 +21,7 @@ from fusersym.foreign.following.machine import LONG
 from fusersym.foreign.following.values import Data, Entry, Group, Kind
 from fusersym.symbolic.reading.expressions import SIGNS
 from fusersym.symbolic.reading.integers import BOOL, INT, Type, Value
-from fusersym.symbolic.reading.nodes import Literal, assigned
+from fusersym.symbolic.reading.nodes import Literal, assigned, run_of
 from fusersym.symbolic.terms import FALSE, ONE, constant
 
 _SIZE = Type(64, False)
@@ -142,13 +142,9 @@ class CudaFollower(Calls):
         )
 
     def _operations(self, node: ast.expr) -> Entry:
-        """A run such as ``a + b - c`` leans to the left, and is too deep for recursion."""
-        run = []
-        while isinstance(node, ast.BinOp):
-            run.append(node)
-            node = node.left
-        value = self.value(node)
-        for link in reversed(run):
+        first, links = run_of(node)
+        value = self.value(first)
+        for link in links:
             operands = value, self.value(link.right)
             value = self.binary(link, SIGNS[type(link.op)], *operands)
             if isinstance(link.op, ast.FloorDiv) and any(isinstance(x, Data) for x in operands):

@@ -11,7 +11,7 @@ from fusersym.foreign.triton.language import NONE, Language
 from fusersym.foreign.triton.module import Module
 from fusersym.symbolic.reading.expressions import SIGNS
 from fusersym.symbolic.reading.integers import ANY, BOOL, Value
-from fusersym.symbolic.reading.nodes import assigned
+from fusersym.symbolic.reading.nodes import assigned, run_of
 from fusersym.symbolic.reading.source import offset
 from fusersym.symbolic.terms import ONE, ZERO, apply, constant, walk
 
@@ -184,13 +184,9 @@ class TritonFollower(Language):
         return Value(ZERO, BOOL) if found == NONE else self.test(node, found)
 
     def _operations(self, node: ast.expr) -> Entry:
-        """A run such as ``a + b - c`` leans to the left, and is too deep for recursion."""
-        run = []
-        while isinstance(node, ast.BinOp):
-            run.append(node)
-            node = node.left
-        value = self.evaluate(node)
-        for link in reversed(run):
+        first, links = run_of(node)
+        value = self.evaluate(first)
+        for link in links:
             value = self._operate(link, link.op, value, self.evaluate(link.right))
         return value
 

@@ -13,27 +13,23 @@ from fusersym.errors import FusersymError
 from fusersym.ir import Tensor
 
 
-def is_users(frame: FrameType) -> bool:
+def _is_users(frame: FrameType) -> bool:
     package = str(frame.f_globals.get("__name__")).partition(".")[0]
     return package not in ("fusersym", "numpy", "contextlib", "functools")
 
 
-def is_tracer(frame: FrameType) -> bool:
-    return frame.f_globals.get("__name__") == "fusersym.frontend.tracing.run"
-
-
-def _users_frames() -> Iterator[FrameType]:
+def users_frames() -> Iterator[FrameType]:
     """From the innermost out to the function that is being traced."""
     frame = inspect.currentframe()
-    while frame and not is_tracer(frame):
-        yield from [frame] if is_users(frame) else []
+    while frame and frame.f_globals.get("__name__") != "fusersym.frontend.tracing.run":
+        yield from [frame] if _is_users(frame) else []
         frame = frame.f_back
 
 
 def label(tensor: Tensor) -> str:
     """The variable that holds a tensor while a function is traced, or else its own name."""
     trace: Any = tensor._witness
-    for frame in _users_frames() if tensor._traced else ():
+    for frame in users_frames() if tensor._traced else ():
         for name, value in list(frame.f_locals.items()):
             held = value._tensor if hasattr(type(value), "_tensor") else value
             if type(held) is Tensor and trace.memory.stands_for(held, tensor):
@@ -52,13 +48,13 @@ def _place(frame: FrameType, line: int) -> str:
 
 def here() -> str:
     """The user's line that is running, to begin a message with."""
-    return next((_place(frame, frame.f_lineno) for frame in _users_frames()), "")
+    return next((_place(frame, frame.f_lineno) for frame in users_frames()), "")
 
 
 def located(error: Exception) -> Exception:
     """Our error with the user's line first, and without our frames. NumPy may have wrapped it."""
     ours = error if isinstance(error, FusersymError) else error.__cause__
-    *_, (frame, line) = [(None, 0), *(x for x in walk_tb(error.__traceback__) if is_users(x[0]))]
+    *_, (frame, line) = [(None, 0), *(x for x in walk_tb(error.__traceback__) if _is_users(x[0]))]
     if not isinstance(ours, FusersymError):
         for name in _made_on(frame, line) if frame else ():
             error.add_note(

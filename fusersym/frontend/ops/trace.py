@@ -1,10 +1,10 @@
 """What is known, and what has been assumed, while a function runs on symbolic arguments."""
 
-import inspect
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
+from itertools import takewhile
 from types import FrameType
 from typing import Any
 
@@ -12,7 +12,7 @@ import numpy as np
 from sympy import Integer, Symbol
 
 from fusersym.errors import RAISED, DefinitionError, FusersymError
-from fusersym.frontend.ops.blame import is_tracer, is_users
+from fusersym.frontend.ops.blame import users_frames
 from fusersym.frontend.ops.host import NumberError
 from fusersym.frontend.ops.kinds import kind_of, supported
 from fusersym.frontend.ops.memory import Memory
@@ -122,10 +122,8 @@ class Trace:
         return made
 
     def count_operation(self) -> None:
-        frame = None if self.finished else inspect.currentframe()
-        while frame and frame not in self.frames and not is_tracer(frame):
-            self.frames |= {frame: None} if is_users(frame) else {}
-            frame = frame.f_back
+        if not self.finished:
+            self.frames |= dict.fromkeys(takewhile(lambda x: x not in self.frames, users_frames()))
         self._operations += not self.finished
         limits.OPERATIONS.check(self._operations)
 

@@ -13,7 +13,7 @@ from fusersym.symbolic.reading.c_tokens import WIDTHS
 from fusersym.symbolic.reading.integers import ANY, BOOL, Arithmetic, Type, Value
 from fusersym.symbolic.reading.languages import Language
 from fusersym.symbolic.reading.library import Results
-from fusersym.symbolic.reading.nodes import Cast, Literal, Unreadable, dotted
+from fusersym.symbolic.reading.nodes import Cast, Literal, Unreadable, dotted, run_of
 from fusersym.symbolic.reading.source import Source, offset, placed
 from fusersym.symbolic.terms import Op, constant
 
@@ -141,13 +141,9 @@ class Expressions:
         return self.at(node).binary(SIGNS[type(operator)], a, b)
 
     def _operations(self, node: ast.expr) -> Value:
-        """A run such as ``a + b - c`` leans to the left, and is too deep for recursion."""
-        run = []
-        while isinstance(node, ast.BinOp):
-            run.append(node)
-            node = node.left
-        value = self.value(node)
-        for link in reversed(run):
+        first, links = run_of(node)
+        value = self.value(first)
+        for link in links:
             value = self.operate(link, link.op, value, self.value(link.right))
         return value
 

@@ -110,3 +110,15 @@ def return_type(function: ast.FunctionDef) -> str | None:
     """In C. Python's annotations convert nothing."""
     returns = function.returns
     return str(returns.value) if isinstance(returns, ast.Constant) and returns.value else None
+
+
+def run_of(node: ast.expr) -> tuple[ast.expr, list[ast.BinOp]]:
+    """The first operand of a run such as ``a + b - c``, and its operations in order.
+
+    A run leans to the left, and may be too deep for recursion.
+    """
+    links = []
+    while isinstance(node, ast.BinOp):
+        links.append(node)
+        node = node.left
+    return node, links[::-1]
