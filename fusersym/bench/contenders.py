@@ -25,6 +25,8 @@ PEERS = {
     "nvfuser": ("nvFuser", "nvfuser"),
 }
 EAGER, STATIC, DYNAMIC, NVFUSER = (heading for heading, _ in PEERS.values())
+#: Torch's own kernel for a formula where it has one, and otherwise eager.
+LIBRARY = "torch library"
 
 
 def installed(peers: Iterable[str]) -> list[str]:
@@ -54,11 +56,13 @@ def build(contender: str, formula: Formula) -> Formula:
         return nvfused(formula)
     import torch
 
-    from fusersym.bench.peers import torch_numpy
+    from fusersym.bench.peers import torch_library, torch_numpy
 
     eager = translated(formula, torch_numpy)
     if contender == EAGER:
         return eager
+    if contender == LIBRARY:
+        return torch_library.KERNELS.get(formula, eager)
     torch.compiler.reset()  # or one mode would find the other's code, and run that
     return torch.compile(eager, dynamic=contender == DYNAMIC, fullgraph=True)
 

@@ -85,6 +85,78 @@ def layernorm(x: Array, w: Array, b: Array) -> Array:
     return (x - mean) / np.sqrt(variance + 1e-5) * w + b
 
 
+def log_softmax(x: Array) -> Array:
+    z = x - np.max(x, axis=-1, keepdims=True)
+    return z - np.log(np.sum(np.exp(z), axis=-1, keepdims=True))
+
+
+def softmax_columns(x: Array) -> Array:
+    e = np.exp(x.T - np.max(x.T, axis=-1, keepdims=True))
+    return (e / np.sum(e, axis=-1, keepdims=True)).T
+
+
+def layernorm_backward(g: Array, x: Array, w: Array) -> tuple[Array, Array, Array]:
+    rstd = 1 / np.sqrt(np.var(x, axis=-1, keepdims=True) + 1e-5)
+    y, gw = (x - np.mean(x, axis=-1, keepdims=True)) * rstd, g * w
+    dx = gw - np.mean(gw, axis=-1, keepdims=True) - y * np.mean(gw * y, axis=-1, keepdims=True)
+    return dx * rstd, np.sum(g * y, axis=0), np.sum(g, axis=0)
+
+
+def batchnorm(x: Array) -> Array:
+    mean = np.mean(x, axis=(0, 2, 3), keepdims=True)
+    variance = np.var(x, axis=(0, 2, 3), keepdims=True)
+    return (x - mean) / np.sqrt(variance + 1e-5)
+
+
+def groupnorm_silu(x: Array, w: Array) -> Array:
+    groups = x.reshape(x.shape[0], 32, -1)
+    mean = np.mean(groups, axis=-1, keepdims=True)
+    variance = np.var(groups, axis=-1, keepdims=True)
+    y = ((groups - mean) / np.sqrt(variance + 1e-5)).reshape(x.shape) * w[:, None, None]
+    return y / (1 + np.exp(-y))
+
+
+def block_scale(x: Array) -> tuple[Array, Array]:
+    runs = x.reshape(x.shape[0], -1, 128)
+    scales = np.max(np.abs(runs), axis=-1) / 448
+    return (runs / scales[:, :, None]).reshape(x.shape), scales
+
+
+def best_plane(p: Array, c: Array) -> Array:
+    return np.max(np.sum(p[:, None] * c, axis=2), axis=1)
+
+
+def max_pool(x: Array) -> Array:
+    n, c, h, w = x.shape
+    return np.max(x.reshape(n, c, h // 2, 2, w // 2, 2), axis=(3, 5))
+
+
+def to_nhwc(x: Array) -> Array:
+    return np.transpose(x + 1, (0, 2, 3, 1)).reshape(-1)
+
+
+def join(a: Array, b: Array) -> Array:
+    return np.concatenate([a, b + 1], -1)
+
+
+def rope(x: Array, cos: Array, sin: Array) -> Array:
+    half = x.shape[-1] // 2
+    return x * cos + np.concatenate([-x[..., half:], x[..., :half]], -1) * sin
+
+
+def heat3d(u: Array) -> Array:
+    centre = u[1:-1, 1:-1, 1:-1]
+    x = u[:-2, 1:-1, 1:-1] + u[2:, 1:-1, 1:-1]
+    y = u[1:-1, :-2, 1:-1] + u[1:-1, 2:, 1:-1]
+    z = u[1:-1, 1:-1, :-2] + u[1:-1, 1:-1, 2:]
+    return centre + 0.1 * (x + y + z - 6 * centre)
+
+
+def blur5(x: Array) -> Array:
+    rows = x[:, :-4] + x[:, 1:-3] + x[:, 2:-2] + x[:, 3:-1] + x[:, 4:]
+    return (rows[:-4] + rows[1:-3] + rows[2:-2] + rows[3:-1] + rows[4:]) / 25
+
+
 def cross_entropy(x: Array, labels: Array) -> Array:
     z = x - np.max(x, axis=1, keepdims=True)
     log_softmax = z - np.log(np.sum(np.exp(z), axis=1, keepdims=True))

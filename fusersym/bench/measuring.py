@@ -6,8 +6,8 @@ from collections.abc import Callable
 from typing import Any
 
 #: By element size: the error allowed in the whole result, and in any one element. They leave room
-#: for a peer that rounds to 16 bits after every operation. Positions, of 8 bytes, must be exact.
-TOLERANCES = {2: (2e-2, 1e-1), 4: (2e-4, 2e-3), 8: (0, 0)}
+#: for a peer that rounds to 16 bits after every operation. Integers must be exact.
+TOLERANCES = {2: (2e-2, 1e-1), 4: (2e-4, 2e-3), 8: (1e-13, 1e-12)}
 
 RUNS = 25
 #: Half a millisecond or so, which is ample for the host to queue the launches of one call.
@@ -20,13 +20,35 @@ class WrongResult(Exception):
     """A result that must not be timed."""
 
 
+def outputs(result: Any) -> tuple[Any, ...]:
+    return tuple(result) if isinstance(result, tuple | list) else (result,)
+
+
+def is_float(dtype: Any) -> bool:
+    return "float" in str(dtype)
+
+
+def result_types(expected: Any, first: Any) -> list[Any]:
+    """The type that each output must have: if it is a float, that of the first input."""
+    return [first.dtype if is_float(y.dtype) else y.dtype for y in outputs(expected)]
+
+
+def check_outputs(result: Any, expected: Any, first: Any) -> None:
+    """Check each output of a call, given its first input."""
+    found, wanted = outputs(result), outputs(expected)
+    if len(found) != len(wanted):
+        raise WrongResult(f"Expected {len(wanted)} outputs, not {len(found)}.")
+    for one in zip(found, wanted, result_types(expected, first), strict=True):
+        check(*one)
+
+
 def check(result: Any, expected: Any, dtype: Any) -> None:
     """Refuse a NumPy or torch result with the wrong shape, type or values. NaN never passes."""
     if result.shape != expected.shape or result.dtype != dtype:
         raise WrongResult(
             f"Expected {dtype} {tuple(expected.shape)}, not {result.dtype} {tuple(result.shape)}."
         )
-    overall, single = TOLERANCES[dtype.itemsize]
+    overall, single = TOLERANCES[dtype.itemsize] if is_float(dtype) else (0, 0)
     error, typical = abs(result - expected), _root_mean_square(expected)
     # A few bad elements, as from a missed tail, would vanish in the norm of millions.
     if bad := int((~(error <= single * (abs(expected) + typical))).sum()):

@@ -9,16 +9,16 @@ from typing import Any
 from fusersym.bench.results import Cell, attempt
 
 
-def fresh_processes(count: int = 1) -> ProcessPoolExecutor:
+def fresh_process() -> ProcessPoolExecutor:
     """Spawned, as a forked child cannot use CUDA and would inherit what is already compiled."""
-    return ProcessPoolExecutor(count, multiprocessing.get_context("spawn"))
+    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
 
 
 class Worker:
     """One process for all measurements. It is replaced when one of them crashes it or its GPU."""
 
     def __init__(self) -> None:
-        self._pool = fresh_processes()
+        self._pool = fresh_process()
 
     def measure(self, function: Callable[..., Cell], *arguments: Any) -> Cell:
         try:
@@ -27,7 +27,7 @@ class Worker:
             cell = Cell(status="failed", detail="The process crashed.")
         if cell.status != "ok" and not self._healthy():
             self.close()
-            self._pool = fresh_processes()
+            self._pool = fresh_process()
         return cell
 
     def _healthy(self) -> bool:

@@ -127,9 +127,11 @@ def table(
     return markdown([title, *names], [*rows, *footer])
 
 
-def mean_row(label: str, grid: Grid, rows: Sequence[str]) -> list[str]:
+def mean_row(
+    label: str, grid: Grid, rows: Sequence[str], statistic: Any = statistics.geometric_mean
+) -> list[str]:
     """A missing cell counts as one with no speed, so that the mean of its column says so."""
-    means = (summary([grid[row].get(c, Cell()) for row in rows]) for c in columns(grid))
+    means = (summary([grid[row].get(c, Cell()) for row in rows], statistic) for c in columns(grid))
     return [f"**{label}**", *means]
 
 

@@ -9,17 +9,17 @@ from typing import Any
 
 from fusersym.backends import cuda_available
 from fusersym.bench import machine
-from fusersym.bench.contenders import PEERS, TUNED
+from fusersym.bench.contenders import OURS, PEERS, TUNED
 from fusersym.bench.plot import plot, require_matplotlib
 from fusersym.bench.results import Options, Results, progress
 from fusersym.bench.suites import counters, cpu, gpu, hand_schedules, host, simplifier, sweep
-from fusersym.bench.workloads import REAL, WORKLOADS
+from fusersym.bench.workloads import APPLIED, REAL, WORKLOADS
 from fusersym.errors import FusersymError
 
 SUITES: dict[str, Callable[[Options], Results]] = {
     "gpu": gpu.run,
-    "real": gpu.run,
-    "real-tuned": lambda options: gpu.run(options, TUNED),
+    "real": gpu.real,
+    "real-tuned": lambda options: gpu.real(options, (OURS, TUNED)),
     "real-cpu": cpu.run,
     "examples": hand_schedules.run,
     "counters": counters.run,
@@ -30,6 +30,8 @@ SUITES: dict[str, Callable[[Options], Results]] = {
     "cpu": cpu.run,
     "simplifier": lambda _: Results(simplifier.report()),
 }
+#: The workloads of the suites that do not take the usual ones.
+CHOICES = {"real": REAL, "real-tuned": REAL, "real-cpu": REAL, "sweep": WORKLOADS + APPLIED}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -76,7 +78,7 @@ def run(args: argparse.Namespace) -> int:
     status = 0
     for name in names:
         progress(f"Running the {name} suite")
-        workloads = REAL if name.startswith("real") else WORKLOADS
+        workloads = CHOICES.get(name, WORKLOADS)
         options = Options([x for x in workloads if x.name in args.only], args.peers)
         try:
             report = SUITES[name](options)

@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 from sympy import isprime
 
-from fusersym.bench.measuring import WrongResult, check
+from fusersym.bench.measuring import WrongResult, check, check_outputs
 from fusersym.bench.processes import Worker
 from fusersym.bench.results import Cell, attempt, summary
 from fusersym.bench.suites.sweep import KINDS, LEAST_BYTES, other_shapes
-from fusersym.bench.workloads import WORKLOADS
+from fusersym.bench.workloads import APPLIED, WORKLOADS
 from fusersym.errors import DefinitionError
 from fusersym.ir.dtypes import bfloat16
 
@@ -28,6 +28,14 @@ def test_a_check_passes_rounding_and_nothing_else(dtype):
     for wrong in (one_off, unwritten, biased, right[None], expected):
         with pytest.raises(WrongResult):
             check(wrong, expected, dtype)
+
+
+def test_every_output_is_checked_by_its_type():
+    x, positions = np.linspace(1, 2, 100), np.arange(100) + 10**13
+    check_outputs((x + 1e-15, positions), (x, positions), x)
+    for wrong in (x, (x + 1e-9, positions), (x, positions + 1)):
+        with pytest.raises(WrongResult):
+            check_outputs(wrong, (x, positions), x)
 
 
 @pytest.mark.parametrize(
@@ -53,9 +61,9 @@ def test_a_mean_is_geometric_and_admits_its_gaps():
     assert summary([Cell(1.0, 1.0), Cell(status="wrong")]) == "1.00 (1 of 2)"
 
 
-def test_the_sweep_has_over_100_large_and_awkward_shapes():
+def test_the_sweep_has_over_240_large_and_awkward_shapes():
     everything = set()
-    for workload in WORKLOADS:
+    for workload in WORKLOADS + APPLIED:
         shapes = other_shapes(workload, LEAST_BYTES)
         assert shapes == other_shapes(workload, LEAST_BYTES)
         for kind, shape in zip(KINDS, shapes, strict=True):
@@ -65,5 +73,8 @@ def test_the_sweep_has_over_100_large_and_awkward_shapes():
             assert all(count.is_integer() and count > 1 for count in counts)
             assert kind != "odd" or all(count % 2 for count in counts)
             assert kind != "prime" or all(isprime(int(count)) for count in counts)
-            assert not kind.startswith("short") or min(counts) <= 128
-    assert len(everything) >= 100
+            assert not kind.startswith("short") or min(counts) <= 128 or shape.limits
+            extents = dict(zip(shape.axes, shape.sizes, strict=True))
+            assert all(extents[axis] <= limit for axis, limit in shape.limits.items())
+            assert min(shape.sizes) >= shape.least
+    assert len(everything) >= 240

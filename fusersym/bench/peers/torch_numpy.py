@@ -5,6 +5,9 @@ from torch import Tensor
 
 exp, sqrt, tanh, transpose = torch.exp, torch.sqrt, torch.tanh, torch.permute
 log, argmax, cumsum = torch.log, torch.argmax, torch.cumsum
+abs, concatenate = torch.abs, torch.cat
+
+Axes = int | tuple[int, ...]
 
 
 def maximum(x: Tensor, floor: float) -> Tensor:
@@ -19,19 +22,19 @@ def pad(x: Tensor, width: int) -> Tensor:
     return torch.nn.functional.pad(x, (width, width) * x.ndim)
 
 
-def sum(x: Tensor, axis: int, keepdims: bool = False) -> Tensor:
+def sum(x: Tensor, axis: Axes, keepdims: bool = False) -> Tensor:
     return torch.sum(x, axis, keepdim=keepdims)
 
 
-def max(x: Tensor, axis: int, keepdims: bool = False) -> Tensor:
+def max(x: Tensor, axis: Axes, keepdims: bool = False) -> Tensor:
     return torch.amax(x, axis, keepdim=keepdims)
 
 
-def mean(x: Tensor, axis: int, keepdims: bool = False) -> Tensor:
+def mean(x: Tensor, axis: Axes, keepdims: bool = False) -> Tensor:
     return torch.mean(x, axis, keepdim=keepdims)
 
 
-def var(x: Tensor, axis: int, keepdims: bool = False) -> Tensor:
+def var(x: Tensor, axis: Axes, keepdims: bool = False) -> Tensor:
     return torch.var(x, axis, correction=0, keepdim=keepdims)
 
 

@@ -1,4 +1,4 @@
-"""The workloads on the CPU, in float32 at an eighth of the size, against NumPy."""
+"""The workloads on the CPU, against NumPy: at an eighth of the size, in float32 for bfloat16."""
 
 import functools
 from contextlib import closing
@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from fusersym.bench.contenders import OURS, build, has
-from fusersym.bench.measuring import check, host_seconds
+from fusersym.bench.measuring import check_outputs, host_seconds
 from fusersym.bench.peers.numexpr_formulas import EQUIVALENTS
 from fusersym.bench.processes import Worker
 from fusersym.bench.results import (
@@ -21,7 +21,7 @@ from fusersym.bench.results import (
     progress,
     table,
 )
-from fusersym.bench.workloads import Workload
+from fusersym.bench.workloads import BF16, F32, Workload
 
 NUMEXPR = "numexpr"
 RUNS = 9
@@ -46,7 +46,8 @@ def run(options: Options) -> Results:
 
 def an_eighth(workload: Workload) -> Workload:
     first, *rest = workload.sizes
-    return replace(workload, dtype="float32", sizes=(max(2, first // 8), *rest))
+    dtype = F32 if workload.dtype == BF16 else workload.dtype
+    return replace(workload, dtype=dtype, sizes=(max(2, first // 8), *rest))
 
 
 def measure(workload: Workload, contender: str) -> Cell:
@@ -56,7 +57,5 @@ def measure(workload: Workload, contender: str) -> Cell:
     result = call()
     expected = formula(*(x.astype(np.float64) if x.dtype.kind == "f" else x for x in inputs))
     for candidate in (result, numpy()):
-        check(
-            candidate, expected, inputs[0].dtype if expected.dtype.kind == "f" else expected.dtype
-        )
+        check_outputs(candidate, expected, inputs[0])
     return Cell(host_seconds(call, RUNS), host_seconds(numpy, RUNS))
