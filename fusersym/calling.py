@@ -8,6 +8,7 @@ import numpy as np
 from sympy import Symbol
 
 from fusersym.autoschedule.cutting.empties import empty_extents
+from fusersym.autoschedule.cutting.segments import as_returned
 from fusersym.backends.exclusion import PREPARING
 from fusersym.caches import Bounded
 from fusersym.compile import Compiler, Stage
@@ -34,7 +35,8 @@ class Caller:
 
     def __init__(self, lowered: Lowered, premises: Premises | None) -> None:
         self._lowered, self._premises, self._program = lowered, premises, lowered.program
-        self._schedule, self._fusion = lowered.schedule, lowered.schedule.fusion
+        self._schedule = schedule = lowered.schedule
+        self._fusion = as_returned(schedule._first_fusion) or schedule.fusion
         self._plans: Bounded[Hashable, Plan] = Bounded()
 
     def run(

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from fusersym.autoschedule import Choice, Problem, Request, scheduler
 from fusersym.autoschedule.cutting.checks import with_checks
 from fusersym.autoschedule.cutting.empties import check_operations, empty_extents, without_empties
-from fusersym.autoschedule.cutting.segments import cut_reason
+from fusersym.autoschedule.cutting.segments import cut_reason, memories
 from fusersym.autoschedule.problem import settings
 from fusersym.autoschedule.sequencing import Step, needs_steps, new_buffer, steps
 from fusersym.caches import Bounded
@@ -113,10 +113,9 @@ class Compiler:
             key = segment, problem.target.is_gpu, parameters
             if (lowered := self._kernels.get(key)) is None:
                 lowered = self._kernels.add(key, lower(chooser.schedule(segment, parameters)))
-            tensors = *segment.input_tensors, *segment.new_outputs
             choice = Choice("auto" if callable(request) else request, segment, problem, parameters)
             why = cut_reason(segment), choice if settings(parameters) else None
-            yield Stage(lowered, tensors, lowered.checked(dict(problem.sizes)), *why)
+            yield Stage(lowered, memories(segment), lowered.checked(dict(problem.sizes)), *why)
 
     def _step(self, step: Step, whole: Problem) -> Iterator[Action]:
         """The kernels of a step, on the buffers behind its views."""

@@ -30,7 +30,7 @@ class ByFunction:
             return (fusion,)
         cuts = self.default.cuts(fusion, problem)
         taken = (cut for cut in cuts if any(_offered(x, self.function) is not None for x in cut))
-        return next(taken, cuts[0])
+        return next(taken, None) or self.default.segments(fusion, problem)
 
     def parameters(self, fusion: Fusion, problem: Problem) -> Parameters:
         if _offered(fusion, self.function) is None:

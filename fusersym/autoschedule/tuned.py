@@ -1,7 +1,8 @@
 """The default schedulers: for each device, one with reductions and one without, and scans."""
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass
+from itertools import product
 from types import ModuleType
 from typing import Any
 
@@ -27,7 +28,10 @@ Parameters = tuple[Hashable, VectorFacts]
 
 @dataclass(frozen=True)
 class Tuned:
-    """Each module has ``parameters(fusion, problem)`` and ``loops(fusion, parameters)``."""
+    """Each module has ``parameters(fusion, problem)`` and ``loops(fusion, parameters)``.
+
+    One whose ``unroll`` must follow its other parameters has ``covering(fusion, problem, p)`` too.
+    """
 
     pointwise: ModuleType
     reduction: ModuleType
@@ -36,14 +40,12 @@ class Tuned:
         fusion = fusion if problem.target.is_gpu else with_keys(fusion, problem)
         return tuple(x for part in limit_recomputation(fusion) for x in self._cut(part, problem))
 
-    def cuts(self, fusion: Fusion, problem: Problem) -> list[tuple[Fusion, ...]]:
+    def cuts(self, fusion: Fusion, problem: Problem) -> Iterator[tuple[Fusion, ...]]:
         """Its own cut, and then those that it would make at other sizes."""
+        yield self.segments(fusion, problem)
         parts = limit_recomputation(fusion)
-        return [self.segments(fusion, problem)] + [
-            tuple(x for part in parts for x in cut(in_one_pass(part) if rescale else part))
-            for cut in (_fewest_kernels, _single_passes)
-            for rescale in (False, True)
-        ]
+        for cut, rescale in product((_fewest_kernels, _single_passes), (False, True)):
+            yield tuple(x for part in parts for x in cut(in_one_pass(part) if rescale else part))
 
     def _cut(self, fusion: Fusion, problem: Problem) -> tuple[Fusion, ...]:
         """The fewest kernels, unless one of them could then use only part of the device."""
@@ -62,8 +64,8 @@ class Tuned:
         self, fusion: Fusion, problem: Problem, old: Parameters, changes: Mapping[str, Any]
     ) -> Parameters:
         chosen = with_settings(old[0], changes)
-        if isinstance(chosen, gpu_reduction.GpuReduction) and "unroll" not in changes:
-            chosen = gpu_reduction.covering(fusion, problem, chosen)
+        if "unroll" not in changes and (covering := getattr(self._kind(fusion), "covering", None)):
+            chosen = covering(fusion, problem, chosen)
         return self._with_facts(fusion, problem, chosen)
 
     def _with_facts(self, fusion: Fusion, problem: Problem, chosen: Hashable) -> Parameters:

@@ -5,18 +5,25 @@ cheaper to recompute from the inputs than to store and load again.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
 
+from fusersym.autoschedule.cutting.reshapes import reshape, reshapes_last
 from fusersym.autoschedule.cutting.rows import Rows
 from fusersym.caches import cached_on_argument
 from fusersym.ir import Elementwise, Fusion, Operation, Reduction, Tensor, Unpack, compute_type
 from fusersym.ir.fusion import like
+from fusersym.symbolic import Context
 from fusersym.symbolic.names import unused_names
 
 
 class Segment(Fusion):
-    """The part of a fusion that one kernel computes, and why it is a kernel of its own."""
+    """The part of a fusion that one kernel computes, and why it is a kernel of its own.
+
+    If its reshapes were put off, ``fills`` has for each output the one whose memory that fills.
+    """
 
     reason: str
+    fills: Mapping[Tensor, Tensor] = {}
     is_part = True
 
     def __init__(
@@ -26,6 +33,7 @@ class Segment(Fusion):
         outputs: Sequence[Tensor],
         names: Mapping[Tensor, str],
         reason: str = "",
+        fills: Mapping[Tensor, Tensor] | None = None,
     ) -> None:
         """It keeps the operations that the outputs need, and takes what they lack as inputs."""
         needed, kept = dict.fromkeys(outputs), []
@@ -39,6 +47,32 @@ class Segment(Fusion):
         self.inputs, self.facts, self.reason = (*whole.inputs, *earlier), whole.facts, reason
         self.operations, self.outputs = tuple(reversed(kept)), tuple(outputs)
         self.names = {tensor: names[tensor] for tensor in self.tensors}
+        known = {**_fills(whole), **(fills or {})}
+        self.fills = {y: known[y] for y in self.outputs if y in known}
+
+    @cached_property
+    def outline(self) -> str:
+        return super().outline + ", less its last reshapes" * bool(self.fills)
+
+
+def _fills(fusion: Fusion) -> Mapping[Tensor, Tensor]:
+    return fusion.fills if isinstance(fusion, Segment) else {}
+
+
+def memories(fusion: Fusion) -> list[Tensor]:
+    """The tensors of the whole whose memory a kernel's inputs and new outputs have."""
+    return [*fusion.input_tensors, *(_fills(fusion).get(y, y) for y in fusion.new_outputs)]
+
+
+def as_returned(fusion: Fusion) -> Fusion | None:
+    """The fusion with each output back in its own shape, if its reshapes were put off."""
+    if not (fills := _fills(fusion)):
+        return None
+    context, fresh = Context({}, fusion.facts), unused_names("result", set(fusion.names.values()))
+    last = {y: reshape(y, own.extents, context) for y, own in fills.items()}
+    outputs = [last[y].outputs[0] if y in last else y for y in fusion.outputs]
+    names = {**fusion.names, **{x.outputs[0]: next(fresh) for x in last.values()}}
+    return fusion._rewired([*fusion.operations, *last.values()], outputs, names)
 
 
 def cut_reason(fusion: Fusion) -> str:
@@ -56,7 +90,7 @@ def segments(fusion: Fusion, *, single_pass: bool = False) -> tuple[Fusion, ...]
     parts: list[Fusion] = []
     rest, reason = fusion, cut_reason(fusion)
     while has_reductions(rest):
-        rows = Rows(rest, single_pass)
+        rest, rows = _reshaping_last(rest, single_pass)
         later = [y for y in rest.outputs if not rows.takes(y)]
         if not later:
             break
@@ -71,9 +105,21 @@ def segments(fusion: Fusion, *, single_pass: bool = False) -> tuple[Fusion, ...]
         why = rows.refused.get(
             later[0], f"{names[later[0]]} has other axes than {names[rows.first]}"
         )
-        parts.append(Segment(fusion, (*rest.operations, *stores), now, names, reason or why))
-        rest, reason = Segment(fusion, others, later, names, why), why
+        parts.append(
+            Segment(fusion, (*rest.operations, *stores), now, names, reason or why, _fills(rest))
+        )
+        rest, reason = Segment(fusion, others, later, names, why, _fills(rest)), why
     return (*parts, rest)
+
+
+def _reshaping_last(fusion: Fusion, single_pass: bool) -> tuple[Fusion, Rows]:
+    rows = Rows(fusion, single_pass)
+    if not (found := reshapes_last(rows)):
+        return fusion, rows
+    new, earlier = found.fusion, _fills(fusion)
+    fills = {twin: earlier.get(y, y) for twin, y in found.fills.items()}
+    fusion = Segment(fusion, new.operations, new.outputs, new.names, cut_reason(fusion), fills)
+    return fusion, Rows(fusion, single_pass)
 
 
 def reading(operations: Iterable[Operation], old: Tensor, new: Tensor) -> list[Operation]:
