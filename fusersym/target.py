@@ -26,6 +26,8 @@ VECTOR_BYTES = 16
 SECTOR_BYTES, BANKS, BANK_BYTES = 32, 32, 4
 #: The shared memory that a block may have without asking for more.
 DEFAULT_SHARED_BYTES = 48 << 10
+#: The blocks of the largest cluster that every GPU with clusters can run.
+MAX_CLUSTER = 8
 _THREADS, _BLOCKS = ("TIDx", "TIDy", "TIDz"), ("BIDx", "BIDy", "BIDz")
 _MAX_BLOCK = MOST_THREADS
 _MAX_PARAMETER_BYTES = 32764
@@ -50,6 +52,11 @@ class Target:
     def is_ampere_or_later(self) -> bool:
         """Whether it has bfloat16, asynchronous copies, and the tensor cores that kernels use."""
         return self.capability >= (8, 0)
+
+    @property
+    def max_cluster(self) -> int:
+        """How many blocks can reach each other's shared memory."""
+        return MAX_CLUSTER if self.capability >= (9, 0) else 1
 
 
 H100 = Target((9, 0), multiprocessors=132, l2_bytes=50 << 20, max_shared_bytes=227 << 10)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import product
 
 import networkx as nx
 
@@ -78,18 +79,22 @@ class LoopNest:
         Those are the shared loops, and matching leaves on a hardware index across which the
         producer's memory is not visible.
         """
-        shared = self.shared(producer, consumer)
-        pairs = [(depth, depth) for depth in range(shared)]
         private = self.schedule.memory_type(producer) is not MemoryType.Shared
-        for ours in self.loops[producer][shared:]:
-            if not (ours.parallel.is_block or (ours.parallel.is_thread and private)):
-                continue
-            for theirs in self.loops[consumer][shared:]:
-                if theirs.parallel is ours.parallel:
-                    target = self._domains[consumer].leaves[theirs.depth]
-                    image = self.agreement[producer, consumer].leaf_image(target)
-                    if image is self._domains[producer].leaves[ours.depth]:
-                        pairs.append((ours.depth, theirs.depth))
+        return [(depth, depth) for depth in range(self.shared(producer, consumer))] + [
+            (ours, theirs)
+            for ours, theirs in self.on_like_hardware(producer, consumer)
+            if private or self.loops[producer][ours].parallel.is_block
+        ]
+
+    def on_like_hardware(self, producer: Tensor, consumer: Tensor) -> list[tuple[int, int]]:
+        """The positions of matching leaves that share no loop, but have one hardware index."""
+        shared, pairs = self.shared(producer, consumer), []
+        for ours, theirs in product(self.loops[producer][shared:], self.loops[consumer][shared:]):
+            if ours.parallel.is_hardware and theirs.parallel is ours.parallel:
+                target = self._domains[consumer].leaves[theirs.depth]
+                image = self.agreement[producer, consumer].leaf_image(target)
+                if image is self._domains[producer].leaves[ours.depth]:
+                    pairs.append((ours.depth, theirs.depth))
         return pairs
 
     def _nest(

@@ -1,16 +1,20 @@
 """The steps that the reduction schedulers of both devices share."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass
 from math import prod
+from typing import Literal
 
 from fusersym.autoschedule.anchors import anchor
 from fusersym.autoschedule.cutting.rows import Places, Rows, rows_of
 from fusersym.autoschedule.memory_order import fastest_axes
 from fusersym.autoschedule.problem import Problem
-from fusersym.autoschedule.steps import fork_outputs
+from fusersym.autoschedule.steps import fork_outputs, fresh_name
 from fusersym.ir import Fusion, Tensor
 from fusersym.schedule import Schedule
+
+Role = Literal["computed", "copy in", "staged", "copy out"]
 
 
 @dataclass(frozen=True)
@@ -72,12 +76,22 @@ class Anchor:
     tensor: Tensor
     rows: Places
     columns: Places
+    role: Role = "computed"
 
 
-def anchors(fusion: Fusion, fastest: int, *, persistent: bool) -> tuple[Schedule, list[Anchor]]:
+def anchors(
+    fusion: Fusion,
+    fastest: int,
+    *,
+    persistent: bool,
+    copied: Mapping[Tensor, str | None] | None = None,
+    staged: bool = False,
+) -> tuple[Schedule, list[Anchor]]:
     """Group the reductions that can run together, and recompute what lies between them.
 
-    If ``persistent``, what several passes over a row need is kept instead.
+    If ``persistent``, what several passes over a row need is kept instead. The ``copied``
+    operands are read from copies, each made with an instruction. If ``staged``, an output with
+    columns is computed apart, and then copied out.
     """
     rows, s = rows_of(fusion), Schedule(fusion)
     model = {tensor: tensor for tensor in fusion.computed}
@@ -88,22 +102,32 @@ def anchors(fusion: Fusion, fastest: int, *, persistent: bool) -> tuple[Schedule
         s = s.group(*group) if len(group) > 1 else s
     s = fork_outputs(s, reductions=False)
     model |= dict(zip(s.fusion.outputs, fusion.outputs, strict=True))
+    roles: dict[Tensor, Role] = {}
+    for x, instruction in (copied or {}).items():
+        s = s.cache_after(x, name := fresh_name(s, x, "in"), instruction)
+        roles[s.fusion[name]], model[s.fusion[name]] = "copy in", rows.first
+    for y in s.fusion.outputs if staged else ():
+        if model[y] not in rows.per_row and rows.columns(model[y]):
+            s = s.cache_before(y, name := fresh_name(s, y, "out"))
+            roles |= {y: "copy out", s.fusion[name]: "staged"}
+            model[s.fusion[name]] = model[y]
 
     def layout(site: Tensor) -> Places | None:
-        whole = persistent and rows.loop_shape(model[site]) == rows.shape
+        is_copy = roles.get(site) in ("copy in", "copy out")
+        whole = persistent and not is_copy and rows.loop_shape(model[site]) == rows.shape
         return rows.rows(model[site]) if whole else None
 
     # What a row has once is computed once, not for each of its columns.
     wanted = {t for t in rows.per_row if any(map(rows.columns, fusion.consumers(t)))}
-    s, shared = anchor(s, wanted, layout)
+    s, shared = anchor(s, wanted | {*roles}, layout)
     found = []
-    for operation in s.fusion.operations:
-        like = model[shared.get(operation.outputs[0], operation.outputs[0])]
+    for first in (operation.outputs[0] for operation in s.fusion.operations):
+        like = model[shared.get(first, first)]
         own = dict(zip(rows.kept, rows.rows(like), strict=True))
         places = tuple(own[k] for k in _last(rows.kept, fastest))
         is_whole = rows.loop_shape(like) == rows.shape and rows.rows(like) == rows.kept
         columns = _last(rows.columns(like), fastest) if is_whole else rows.columns(like)
-        found.append(Anchor(operation.outputs[0], places, columns))
+        found.append(Anchor(first, places, columns, roles.get(first, "computed")))
     return s, found
 
 

@@ -70,7 +70,7 @@ def tile(
     kept = [(extent, kind) for extent, kind in parts if extent > 1]
     for extent, kind in reversed(kept):
         schedule = schedule.split(tensor, axis, extent)
-        options = {"where_legal": True} if kind == "Vectorize" else {}
+        options = {"where_legal": True} if kind.endswith("Vectorize") else {}
         if kind != "Serial":
             schedule = schedule.parallelize(tensor, axis + 1, kind, **options)
     return schedule if rest == "Serial" else schedule.parallelize(tensor, axis, rest)

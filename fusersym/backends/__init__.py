@@ -9,8 +9,8 @@ from fusersym.backends.cuda.launch import CudaExecutable
 from fusersym.backends.cuda.properties import cuda_available, gpu_target, require_gpu
 from fusersym.backends.executable import Executable, Signature
 from fusersym.backends.printing.checked import CheckedWriter
+from fusersym.backends.printing.clusters import gpu_writer
 from fusersym.backends.printing.cpu import CpuWriter
-from fusersym.backends.printing.cuda import CudaWriter
 from fusersym.backends.printing.writer import Listing
 from fusersym.caches import cached_on_argument
 from fusersym.errors import LaunchError
@@ -19,27 +19,29 @@ from fusersym.lowering.elements.folds import with_arithmetic
 from fusersym.target import Target
 
 
-def source(program: Program, device: str, checked: bool = False) -> str:
+def source(
+    program: Program, device: str, checked: bool = False, target: Target | None = None
+) -> str:
     """The numba source that is compiled for ``"cpu"`` or ``"cuda"``."""
-    return _listing(_in_full(program), device, checked).text
+    return _listing(_in_full(program), device, checked, target).text
 
 
 def ptx(program: Program, target: Target | None = None) -> str:
     """The PTX for a GPU: by default the first, or an H100 where there is none."""
-    return compiler.ptx(source(program, "cuda"), target or gpu_target())
+    return compiler.ptx(source(program, "cuda", False, target), target or gpu_target())
 
 
 def signature(program: Program) -> Signature:
     """What the program's PTX takes. This needs no GPU."""
     program = _in_full(program)
-    return Signature(program, _listing(program, "cuda", False))
+    return Signature(program, _listing(program, "cuda", False, None))
 
 
 @cached_on_argument
 def load(program: Program, device: str, checked: bool = False, ordinal: int = 0) -> Executable:
     """Compiles a program, unless the same source was compiled lately. ``ordinal`` picks a GPU."""
     program = _in_full(program)
-    listing = _listing(program, device, checked)
+    listing = _listing(program, device, checked, gpu_target(ordinal) if ordinal else None)
     if device == "cuda":
         return CudaExecutable(program, listing, ordinal)
     return (CheckedExecutable if checked else CpuExecutable)(program, listing)
@@ -51,11 +53,11 @@ def _in_full(program: Program) -> Program:
 
 
 @cached_on_argument
-def _listing(program: Program, device: str, checked: bool) -> Listing:
+def _listing(program: Program, device: str, checked: bool, target: Target | None) -> Listing:
     if device == "cpu":
         return (CheckedWriter if checked else CpuWriter)(program).listing()
     if device != "cuda":
         raise LaunchError(f'The device must be "cpu" or "cuda", not {device!r}.')
     if checked:
         raise LaunchError('Only the CPU has a checked mode: use device="cpu".')
-    return CudaWriter(program).listing()
+    return gpu_writer(program, target or gpu_target()).listing()

@@ -3,7 +3,8 @@
 import struct
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from sympy import Symbol
 
 from fusersym.backends.language.indices import division_constants
 from fusersym.backends.printing.scope import Passing
+from fusersym.backends.printing.storage import cluster_axis
 from fusersym.backends.printing.writer import Listing
 from fusersym.errors import LaunchError
 from fusersym.kernel_ir import Exchange, MatrixLoad, MatrixMultiply, Program, find, launch_space
@@ -54,7 +56,7 @@ class Signature:
     def __init__(self, program: Program, listing: Listing) -> None:
         self.program, self.listing = program, listing
         self._needs_whole_warps = bool(find(program.body, Exchange | MatrixLoad | MatrixMultiply))
-        launch = launch_space(program)
+        self._cluster_axis, launch = cluster_axis(program), launch_space(program)
         formulas = [*program.grid, *program.block, listing.shared_bytes, listing.scratch_bytes]
         formulas += [listing.workspace.size, listing.workspace.counter_bytes]
         formulas += [buffer.size for buffer in program.buffers]
@@ -81,6 +83,22 @@ class Signature:
             check_whole_warps(block)
         shared, scratch, workspace, counters = numbers[6:10]
         return Shape(grid, block, shared, scratch, workspace, counters, buffers, tuple(parameters))
+
+    def teams(self, shape: Shape) -> int:
+        """How many clusters there are, or else how many blocks."""
+        return prod(n for axis, n in enumerate(shape.grid) if axis != self._cluster_axis)
+
+    def in_teams(self, shape: Shape, resident: int) -> Shape:
+        """A cooperative launch has as many teams as fit among the blocks that run at once."""
+        teams = self.teams(shape)
+        blocks = prod(shape.grid) // teams
+        if blocks > resident:
+            raise LaunchError(
+                f"A cluster has {blocks} blocks, which wait for each other, but the GPU can run "
+                f"only {resident} of them at once. Give each block a larger part of the row."
+            )
+        rounds = -(-teams // (resident // blocks))
+        return replace(shape, grid=(blocks, -(-teams // rounds), 1))
 
     def parameter_codes(self, added: str) -> str:
         """The C type of each parameter, as `struct` spells it. The device has ``added`` some."""

@@ -117,7 +117,7 @@ def _on_chip(
     memory = storage.memory.value
     cause: Line = f"{memory} buffer of one element"
     if storage.spanned:
-        spanned = phrases.axes(axes[k] for k in storage.spanned)
+        spanned = phrases.axes(storage.lengths)
         cause = f"{memory} buffer, row-major over [", spanned, "]"
     padded = "".join(f", axis {k} padded by {n}" for k, n in storage.padding.items())
     yield (cause, padded, ", doubled" * bool(storage.pipeline)), "address", address

@@ -67,9 +67,11 @@ class LaunchDescription:
 
     def _report(self) -> Report:
         rows = [(x.name, x.role, x.dtype, _in_words(x)) for x in self.arguments]
+        grid = f"{'Cooperative grid' if self.cooperative else 'Grid'} {self.grid}"
+        grid += f" in clusters of {self.cluster}" * (prod(self.cluster) > 1)
         return Report(
             f"Launch of {self.entry}",
-            f"Grid {self.grid}, block {self.block}, {self.shared_bytes:,} bytes of shared memory.",
+            f"{grid}, block {self.block}, {self.shared_bytes:,} bytes of shared memory.",
             Table(("argument", "role", "type", "value"), rows),
         )
 
@@ -100,7 +102,10 @@ def describe(
         )
     signature = backends.signature(lowered.program)
     shape = signature.shape(sizes)
-    check_block(shape.block, shape.shared_bytes, backends.gpu_target())
+    listing, target = signature.listing, backends.gpu_target()
+    check_block(shape.block, shape.shared_bytes, target)
+    if listing.cooperative:
+        shape = signature.in_teams(shape, target.multiprocessors)
     check_grid(shape.grid)
     check_parameters(signature.gpu_parameters.size)
     arguments = (
@@ -109,7 +114,8 @@ def describe(
         *_workspaces(signature, shape),
         *_sizes(signature, shape),
     )
-    return LaunchDescription(KERNEL_NAME, shape.grid, shape.block, shape.shared_bytes, arguments)
+    launch = shape.grid, shape.block, shape.shared_bytes
+    return LaunchDescription(KERNEL_NAME, *launch, arguments, listing.cluster, listing.cooperative)
 
 
 def _arrays(lowered: Lowered, sizes: Sizes, layouts: Sequence[Layout]) -> Iterator[Parameter]:

@@ -16,12 +16,12 @@ from fusersym.errors import ScheduleError
 from fusersym.explain.report import Report, Table
 from fusersym.ir import MemoryType
 from fusersym.kernel_ir import (
+    Arrival,
     Buffer,
     IterationSpace,
     MatrixLoad,
     Program,
     Statement,
-    Ticket,
     Touch,
     memory_accesses,
 )
@@ -123,7 +123,7 @@ def traffic(program: Program, buffer: Buffer | None, sizes: Mapping[Symbol, int]
     costs = (
         cost(program, touch, space, statement, sizes)
         for touch, space, statement in memory_accesses(program, buffer)
-        if touch.buffer.memory is not MemoryType.Local and not isinstance(statement, Ticket)
+        if touch.buffer.memory is not MemoryType.Local and not isinstance(statement, Arrival)
     )
     return Traffic(tuple(x for x in costs if x.requests))
 

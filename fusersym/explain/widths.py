@@ -51,6 +51,8 @@ def _one(access: VectorAccess) -> Iterator[Part]:
         rows.append((str(width), _verdict(access, width)))
         width //= 2
     yield Table(("width", "why"), rows)
+    if access.is_shifted:
+        yield "The lanes are adjacent, so a GPU cuts them out of two aligned vectors."
 
 
 def _verdict(access: VectorAccess, width: int) -> Line:

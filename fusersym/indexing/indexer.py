@@ -12,7 +12,7 @@ from fusersym.analysis.loops import Loop, or_recompute
 from fusersym.errors import ScheduleError
 from fusersym.indexing import guards
 from fusersym.indexing.addresses import Lookup, global_address
-from fusersym.indexing.last_blocks import last_blocks
+from fusersym.indexing.last_blocks import in_cluster, last_blocks
 from fusersym.indexing.recipes import Recipe
 from fusersym.indexing.sites import Element, LoadedIndex, Site
 from fusersym.indexing.storage import Storage, storage_of
@@ -29,6 +29,7 @@ class Indexer:
         extents: the simplified extent of each loop.
         dimensions: how many blocks or threads there are of each type in use.
         hardware: the index of each of those.
+        clustered: the reductions that the blocks of a cluster share.
         sites: where each computed tensor is computed. Siblings have the same site.
         loaded: the variables whose values are elements of tensors.
     """
@@ -56,7 +57,9 @@ class Indexer:
                 self.dimensions[kind] = self.sizes.simplify(Max(*extents))
                 self.hardware[kind] = self.loops.hardware[kind]
                 launch = launch.within(self.hardware[kind], S.Zero, self.dimensions[kind])
-        self.last_blocks = last_blocks(self.loops, self.dimensions)
+        shares, cluster = (self.loops, self.dimensions), schedule._cluster
+        self.clustered = in_cluster(*shares, cluster) if cluster else set()
+        self.last_blocks = {} if cluster else last_blocks(*shares)
         self._extra = {
             last_block.ticket: last_block.count for last_block in self.last_blocks.values()
         }

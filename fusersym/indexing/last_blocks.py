@@ -1,7 +1,8 @@
 """Which block has the result of a reduction across blocks.
 
 The blocks that share such a reduction each take a ticket once their part is in a workspace. The
-last one combines the parts, and goes on to compute all that depends on the result.
+last one combines the parts, and goes on to compute all that depends on the result. In a
+cluster they wait for each other instead, and all of them have it.
 """
 
 from dataclasses import dataclass
@@ -28,6 +29,29 @@ class LastBlock:
         return less_equal(self.count - 1, self.ticket)
 
 
+def across_blocks(
+    loops: ComputeAtMap, dimensions: dict[ParallelType, Expr], tensor: Tensor
+) -> tuple[ParallelType, ...]:
+    """The types of the blocks that share a tensor's reduction."""
+    leaves = zip(loops.promoted(tensor).domain.leaves, loops.loops(tensor), strict=True)
+    folded = {loop.parallel for leaf, loop in leaves if leaf.is_reduction}
+    return tuple(k for k, n in dimensions.items() if k.is_block and n != 1 and k in folded)
+
+
+def in_cluster(
+    loops: ComputeAtMap, dimensions: dict[ParallelType, Expr], cluster: ParallelType
+) -> set[Tensor]:
+    """The reductions that the blocks of a cluster share. No other blocks may share any."""
+    fusion = loops.schedule.fusion
+    found = {t: kinds for t in fusion.computed if (kinds := across_blocks(loops, dimensions, t))}
+    for tensor, kind in ((t, k) for t, kinds in found.items() for k in kinds if k is not cluster):
+        raise ScheduleError(
+            f"{fusion.names[tensor]} is reduced across {kind}, but the cluster is along {cluster}, "
+            f"and its blocks wait only for each other. Merge those axes, and put them on {cluster}."
+        )
+    return set(found)
+
+
 def last_blocks(
     loops: ComputeAtMap, dimensions: dict[ParallelType, Expr]
 ) -> dict[Tensor, LastBlock]:
@@ -36,13 +60,10 @@ def last_blocks(
     for operation in fusion.operations:
         tensor = operation.outputs[0]
         inherited = list(dict.fromkeys(found[p] for p in operation.producers if p in found))
-        leaves = zip(loops.promoted(tensor).domain.leaves, loops.loops(tensor), strict=True)
-        folded = (loop.parallel for leaf, loop in leaves if leaf.is_reduction)
-        kinds = [kind for kind in dimensions if kind.is_block and dimensions[kind] != 1]
-        if kinds := sorted(set(kinds).intersection(folded), key=kinds.index):
+        if kinds := across_blocks(loops, dimensions, tensor):
             count = Mul(*(dimensions[kind] for kind in kinds))
             ticket = loops.fresh_symbol("ticket", {f.ticket for f in found.values()})
-            inherited.append(LastBlock(tensor, tuple(kinds), count, ticket))
+            inherited.append(LastBlock(tensor, kinds, count, ticket))
         elif inherited:
             _check_can_follow(loops, inherited[0], tensor)
         if len(inherited) > 1:
@@ -60,7 +81,7 @@ def _check_can_follow(loops: ComputeAtMap, last_block: LastBlock, tensor: Tensor
             raise ScheduleError(
                 f"Axis {loop.depth} of {name} cannot be {loop.parallel}: {reduction} is reduced "
                 "across those blocks, and only the last of them has the result. Reduce within a "
-                f"block, or compute {name} in a second kernel."
+                f"block, use cluster('{loop.parallel}'), or compute {name} in a second kernel."
             )
     for leaf, loop in zip(loops.promoted(source).domain.leaves, loops.loops(source), strict=True):
         if leaf.is_reduction:

@@ -2,14 +2,24 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, reduce
 
 from sympy import Mul, S
 
 from fusersym.analysis.loops import Loop
 from fusersym.errors import ScheduleError
 from fusersym.indexing.sites import Site, backward
-from fusersym.ir import IterDomain, MemoryType, ParallelType, Swizzle, SwizzleMode, Tensor
+from fusersym.ir import (
+    IterDomain,
+    MemoryType,
+    Merge,
+    ParallelType,
+    Split,
+    Swizzle,
+    SwizzleMode,
+    Tensor,
+    TensorDomain,
+)
 from fusersym.schedule import Schedule
 from fusersym.schedule.storage import padding
 from fusersym.symbolic import Expr, Mod
@@ -23,6 +33,7 @@ class Storage:
     blocks or reductions. A shared one spans threads, wherever their loops are, and a local one
     never does. One that is double-buffered along ``pipeline`` has a half for each parity of it.
     ``padding`` has the unused places that follow a loop's own, by the loop's position.
+    A compact one is row-major over the axes that those loops were made from instead.
     """
 
     site: Site
@@ -31,6 +42,7 @@ class Storage:
     swizzles: tuple[tuple[Swizzle, IterDomain, IterDomain], ...] = ()
     pipeline: Loop | None = None
     padding: Mapping[int, int] = field(default_factory=dict)
+    is_compact: bool = False
 
     @cached_property
     def spanned(self) -> tuple[int, ...]:
@@ -51,19 +63,34 @@ class Storage:
 
     @property
     def size(self) -> Expr:
-        return Mul(2 if self.pipeline else 1, *map(self.length, self.spanned))
+        return Mul(2 if self.pipeline else 1, *self.lengths.values())
 
-    def length(self, position: int) -> Expr:
-        """How many places a loop takes up."""
-        return self.site.domain.leaves[position].extent + self.padding.get(position, 0)
+    @cached_property
+    def lengths(self) -> dict[IterDomain, Expr]:
+        """How many places each axis of the buffer takes up, the outermost first."""
+        domain = self.site.domain
+        if not self.is_compact:
+            leaves = ((domain.leaves[k], self.padding.get(k, 0)) for k in self.spanned)
+            return {leaf: leaf.extent + padding for leaf, padding in leaves}
+        inside, kept = {domain.leaves[k] for k in self.spanned}, []
+        for step in reversed(domain.transforms):
+            is_plain = type(step) in (Split, Merge) and step not in domain.frozen
+            if is_plain and inside.issuperset(step.outputs):
+                inside.update(step.inputs)
+            else:
+                kept.append(step)
+        order = reduce(TensorDomain.transformed, reversed(kept), TensorDomain.of(domain.root))
+        return {axis: axis.extent for axis in order.leaves if axis in inside}
 
     def address(self, leaves: tuple[Expr, ...]) -> Expr:
         """The offset of the element with these leaf indices."""
         for swizzle, x, y in self.swizzles:
             leaves = self.permuted(leaves, swizzle, x, y)
         offset = Mod(self.site.variables[self.pipeline.depth], 2) if self.pipeline else S.Zero
-        for k in self.spanned:
-            offset = offset * self.length(k) + leaves[k]
+        index = dict(zip(self.site.domain.leaves, leaves, strict=True))
+        index = backward(self.site.domain, index) if self.is_compact else index
+        for axis, length in self.lengths.items():
+            offset = offset * length + index[axis]
         return offset
 
     def permuted(
@@ -106,8 +133,14 @@ def storage_of(
             break
         depth = loop.depth if loop.parallel is ParallelType.Unroll else depth
     data = tuple(s for s in site.promoted.swizzles if s[0].mode is SwizzleMode.Data)
-    result = Storage(site, memory, depth, data, pipeline, padding(schedule, tensor))
-    _check_permutations(result, name := schedule.fusion.names[tensor])
+    is_compact, name = tensor in schedule._compact, schedule.fusion.names[tensor]
+    result = Storage(site, memory, depth, data, pipeline, padding(schedule, tensor), is_compact)
+    if is_compact and (memory is MemoryType.Local or site.promoted.swizzles or result.padding):
+        raise ScheduleError(
+            f"Cannot compact {name}: only a buffer in shared memory, with no swizzle and no "
+            f"padding, can be. Use memory({name!r}, 'shared'), and leave those out."
+        )
+    _check_permutations(result, name)
     for k in sorted({*result.padding} - {*result.spanned}):
         raise ScheduleError(
             f"Cannot pad axis {k} of {name}: its buffer does not span that loop, as it is inlined "

@@ -20,12 +20,14 @@ from fusersym.kernel_ir.nodes import (
     Allocate,
     Apply,
     Argument,
+    Arrival,
     AsyncCopy,
     AsyncWait,
     Atomic,
     Barrier,
     Block,
     Buffer,
+    ClusterBarrier,
     Collective,
     Convert,
     Exchange,
@@ -50,6 +52,7 @@ from fusersym.kernel_ir.nodes import (
     Value,
     VectorLoad,
     VectorStore,
+    Wait,
 )
 from fusersym.kernel_ir.walks import (
     Touch,
@@ -70,13 +73,13 @@ from fusersym.kernel_ir.walks import (
 )
 
 __all__ = [
-    "HARDWARE", "Access", "Accumulate", "Allocate", "Apply", "Argument", "AsyncCopy", "AsyncWait",
-    "Atomic", "Barrier", "Block", "Buffer", "Collective", "Convert", "Exchange", "For", "If",
-    "IterationSpace", "Iterations", "Let", "LetLoaded", "Literal", "Load", "MatrixLoad",
-    "MatrixMultiply", "Maybe", "Position", "Program", "Reinterpret", "Select", "Statement", "Store",
-    "Ticket", "Touch", "UDiv", "UMod", "Value", "VectorLoad", "VectorStore", "accesses", "end",
-    "find", "formulas", "formulas_in", "guarded", "launch_space", "loop", "memory_accesses",
-    "preceded", "rewrite", "sequence", "split_declarations", "statements", "symbols_defined",
-    "symbols_used", "touched", "touches", "touches_in", "values", "values_in", "walk",
-    "with_children", "written_out",
+    "HARDWARE", "Access", "Accumulate", "Allocate", "Apply", "Argument", "Arrival", "AsyncCopy",
+    "AsyncWait", "Atomic", "Barrier", "Block", "Buffer", "ClusterBarrier", "Collective", "Convert",
+    "Exchange", "For", "If", "IterationSpace", "Iterations", "Let", "LetLoaded", "Literal", "Load",
+    "MatrixLoad", "MatrixMultiply", "Maybe", "Position", "Program", "Reinterpret", "Select",
+    "Statement", "Store", "Ticket", "Touch", "UDiv", "UMod", "Value", "VectorLoad", "VectorStore",
+    "Wait", "accesses", "end", "find", "formulas", "formulas_in", "guarded", "launch_space", "loop",
+    "memory_accesses", "preceded", "rewrite", "sequence", "split_declarations", "statements",
+    "symbols_defined", "symbols_used", "touched", "touches", "touches_in", "values", "values_in",
+    "walk", "with_children", "written_out",
 ]  # fmt: skip

@@ -18,6 +18,7 @@ from fusersym.kernel_ir.nodes import (
     HARDWARE,
     Block,
     Buffer,
+    ClusterBarrier,
     For,
     If,
     Let,
@@ -47,6 +48,7 @@ class IterationSpace:
         otherwise: those of the conditions that stand for an ``else``.
         tickets: those that the block holds, each with its value if blocks arrive as launched.
         loaded: the extent and the position of each index that it has loaded.
+        gathered: the reductions whose cluster barrier it has passed.
         names: what each of the program's names for a subexpression stands for.
         time: orders the iterations of one thread, across all statements. ``(2, i, 0)`` is the
             first statement in step ``i`` of a loop, which is itself the third statement. The
@@ -64,6 +66,7 @@ class IterationSpace:
     at_once: tuple[Symbol, ...] = ()
     is_certain: bool = True
     loaded: Mapping[Symbol, tuple[Expr, Expr]] = field(default_factory=dict)
+    gathered: tuple[str, ...] = ()
 
     def written_out(self, formula: Any) -> Any:
         """A formula of the program without its names, and with ordinary divisions."""
@@ -182,6 +185,8 @@ def _statements(
                 space = replace(space, loaded={**space.loaded, symbol: found})
             case Ticket(ticket, in_order=in_order):
                 space = replace(space, tickets={**space.tickets, ticket: in_order})
+            case ClusterBarrier(reduction):
+                space = replace(space, gathered=(*space.gathered, reduction))
             case For(variable, extent, body):
                 inside = space.inside(variable, space.written_out(extent))
                 if statement.at_once:

@@ -91,7 +91,8 @@ class Convert:
 class Apply:
     """A ufunc, ``where`` or ``clip``, on operands whose types are those of one of its loops.
 
-    ``quotient`` is a float32 division that may be an ulp off for tiny numbers. ``larger`` and
+    ``quotient`` is a float32 division that may be an ulp off for tiny numbers, and
+    ``short_exp`` an ``exp`` whose result needs no more than 16 bits. ``larger`` and
     ``smaller`` are ``maximum`` and ``minimum`` with no care for the sign of zero.
 
     ``philox`` gives one uint32 of a Philox4x32-10 block. Its operands are the key, the low and the
@@ -219,11 +220,15 @@ class Access:
 
 @dataclass(frozen=True)
 class VectorLoad:
-    """Fills all of the local buffer ``lanes`` from ``buffer[index:]``, in one aligned access."""
+    """Fills all of the local buffer ``lanes`` from ``buffer[index:]``, in one aligned access.
+
+    If it is not ``aligned``, the GPU takes them from the one or two aligned vectors that have them.
+    """
 
     lanes: Buffer
     buffer: Buffer
     index: Expr
+    aligned: bool = True
 
 
 @dataclass(frozen=True)
@@ -295,6 +300,23 @@ class Ticket:
     counters: Buffer
     index: Expr
     in_order: Expr
+
+
+@dataclass(frozen=True)
+class ClusterBarrier:
+    """Waits for all the blocks along one ``axis`` of the grid, which count in ``counters[index]``.
+
+    It is a barrier too, and what they wrote to the workspaces ``parts`` can be read afterwards.
+    Those hold the partial results of the ``reduction`` of this name. A cluster uses at most
+    ``window`` adjacent places of each at a time, so they may be kept on chip.
+    """
+
+    reduction: str
+    axis: int
+    counters: Buffer
+    index: Expr
+    parts: tuple[Buffer, ...]
+    window: int | None
 
 
 @dataclass(frozen=True)
@@ -376,10 +398,14 @@ Statement = (
     | Barrier
     | Exchange
     | Ticket
+    | ClusterBarrier
 )
 Block = tuple[Statement, ...]
+#: The statements at which a block waits for all its threads, and those that count its arrival.
+Arrival = Ticket | ClusterBarrier
+Wait = Barrier | Arrival
 #: The statements that all the threads of a block must reach together.
-Collective = Barrier | Ticket | Exchange | MatrixLoad | MatrixMultiply
+Collective = Wait | Exchange | MatrixLoad | MatrixMultiply
 
 
 @dataclass(frozen=True, eq=False)
@@ -403,5 +429,5 @@ class Program:
     index_bits: int = 32
     #: The symbols for ``bx`` to ``tz``. They have those names unless a size has one of them.
     hardware: tuple[Symbol, ...] = tuple(map(symbol, HARDWARE))
-    #: Global buffers that the launch provides. The int32 counters of a Ticket start at zero.
+    #: Global buffers that the launch provides. The int32 counters of an Arrival start at zero.
     workspaces: tuple[Buffer, ...] = ()

@@ -14,6 +14,7 @@ from fusersym.kernel_ir.nodes import (
     Atomic,
     Block,
     Buffer,
+    ClusterBarrier,
     Convert,
     Exchange,
     For,
@@ -88,6 +89,7 @@ class Touch(NamedTuple):
     index: Expr
     width: int = 1
     writes: bool = False
+    aligned: bool = True
 
 
 def touches(statement: Statement) -> Iterator[Touch]:
@@ -108,8 +110,8 @@ def touches(statement: Statement) -> Iterator[Touch]:
             yield from (Touch(place.buffer, place.index, writes=True) for place in kept)
         case Access(buffer, index, width, kind):
             yield Touch(buffer, index, width, writes=kind != "read")
-        case VectorLoad(lanes, buffer, index):
-            yield Touch(buffer, index, int(lanes.size))
+        case VectorLoad(lanes, buffer, index, aligned):
+            yield Touch(buffer, index, int(lanes.size), aligned=aligned)
             yield Touch(lanes, S.Zero, int(lanes.size), writes=True)
         case VectorStore(buffer, index, lanes):
             yield Touch(lanes, S.Zero, int(lanes.size))
@@ -123,8 +125,8 @@ def touches(statement: Statement) -> Iterator[Touch]:
         case MatrixMultiply(accumulator, offset, a, b):
             yield from (Touch(a, S.Zero, 8), Touch(b, S.Zero, 4), Touch(accumulator, offset, 4))
             yield Touch(accumulator, offset, 4, writes=True)
-        case Ticket(counters=counters, index=index):
-            yield Touch(counters, index, writes=True)
+        case Ticket() | ClusterBarrier():
+            yield Touch(statement.counters, statement.index, writes=True)
 
 
 def touches_in(block: Block) -> Iterator[Touch]:
@@ -191,7 +193,17 @@ def written_out(formula: Any, names: Mapping[Symbol, Expr]) -> Any:
 
 
 #: The fields that hold a block or no formula, or that define a symbol and do not use it.
-_DECLARED = {"body", "otherwise", "variable", "symbol", "scalar", "fold", "in_order", "position"}
+_DECLARED = {
+    "body",
+    "otherwise",
+    "variable",
+    "symbol",
+    "scalar",
+    "fold",
+    "in_order",
+    "position",
+    "parts",
+}
 
 
 def _parts(node: Any) -> Iterator[tuple[str, Any]]:

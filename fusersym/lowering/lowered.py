@@ -106,7 +106,7 @@ class Lowered:
             for x in (tensor, *sources)
             if self.schedule.memory_type(x) is not MemoryType.Local
         }
-        found = touches_in(self.program.body)
+        found = (touch for touch in touches_in(self.program.body) if touch.aligned)
         return max((touch.width for touch in found if touch.buffer in buffers), default=1)
 
     def bound(self, sizes: Mapping[str, int], *, partial: bool = False) -> Sizes:

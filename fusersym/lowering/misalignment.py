@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 
 from sympy import Dummy, S
 
+from fusersym.analysis.loops import Loop
 from fusersym.analysis.replay import Rebuild
 from fusersym.errors import ScheduleError
 from fusersym.indexing import Indexer
@@ -36,6 +37,14 @@ def with_skews(schedule: Schedule) -> Schedule:
         if kind is ParallelType.MisalignedVectorize
     }
     for tensor in sorted(optional, key=optional.__getitem__):
+        if (
+            any(
+                isinstance(x, OffsetSplit) and x.skew.most
+                for x in schedule.domains[tensor].transforms
+            )
+            and optional[tensor]
+        ):
+            continue
         try:
             schedule = Skewing(Indexer(schedule), tensor).result()
         except ScheduleError:
@@ -123,7 +132,8 @@ class Skewing:
                 if tensor not in edge or self.fusion.is_input(edge[0]):
                     continue
                 side = int(edge[1] is tensor)
-                if any(domain.leaves[pair[side]] in moved for pair in nest.paired(*edge)):
+                pairs = nest.paired(*edge) + nest.on_like_hardware(*edge) * self._follows(*edge)
+                if any(domain.leaves[pair[side]] in moved for pair in pairs):
                     matches = nest.agreement[edge].matches  # from the consumer's to the producer's
                     theirs = matches if side else {p: c for c, p in matches.items()}
                     if ours in theirs:
@@ -131,6 +141,11 @@ class Skewing:
             pending += [other for other in reached if other not in found]
             found = reached | found
         return found
+
+    def _follows(self, *tensors: Tensor) -> bool:
+        """Whether they only wish for vectors, and so keep in step even through shared memory."""
+        optional, domains = self.schedule._optional_vectors, self.schedule.domains
+        return all(not optional.isdisjoint(domains[t].leaves) for t in tensors)
 
     def _skewed(self, splits: dict[Tensor, Transform], skew: Expr, lanes: int) -> Schedule:
         domains, optional, schedule = {}, set(self.schedule._optional_vectors), self.schedule
@@ -157,11 +172,10 @@ class Skewing:
         ]
         for tensor in splits:
             name, own = self.fusion.names[tensor], trial.sites[tensor]
-            places = [own, *(trial.sites[c] for c in self.fusion.consumers(tensor))]
             for loop in reversed(loops):
-                if any(loop not in place.loops for place in places):
+                if not self._keeps_value(trial, tensor, loop):
                     fix = f"Inline {name} past that axis, or use recompute({name!r})"
-                elif loop.depth in own.folded:
+                elif any(own.variables[k] == trial.loops.variables[loop] for k in own.folded):
                     fix = (
                         f"But {name} adds up those rows lane by lane, so pad them to one alignment"
                     )
@@ -171,6 +185,18 @@ class Skewing:
                     f"the rows' alignment changes along axis {loop.depth}, and {name} has to "
                     f"follow it. {fix}"
                 )
+
+    def _keeps_value(self, trial: Indexer, tensor: Tensor, loop: Loop) -> bool:
+        """Whether a tensor and its readers run one loop, or else have one axis on its hardware."""
+        own, nest = trial.sites[tensor], trial.loops.nest
+        readers = self.fusion.consumers(tensor)
+        if not loop.parallel.is_hardware:
+            return all(loop in trial.sites[x].loops for x in (tensor, *readers))
+        ours = {k for k, x in enumerate(own.loops) if x.parallel is loop.parallel}
+        return bool(ours) and all(
+            ours <= {k for k, _ in nest.paired(tensor, x) + nest.on_like_hardware(tensor, x)}
+            for x in readers
+        )
 
     def _refusal(self, cause: str) -> ScheduleError:
         return ScheduleError(

@@ -14,6 +14,7 @@ from fusersym.symbolic import Context, formula
 
 def describe(state: State) -> str:
     lines = [f"assume {formula(fact)}" for fact in state.facts]
+    lines += [f"cluster {state._cluster}"] if state._cluster else []
     try:
         nest = _Nest(state)
         lines += nest.lines(nest.loops.nest.body)
@@ -88,6 +89,7 @@ def _tensor(state: State, tensor: Tensor) -> list[str]:
     memory = state.memory_type(tensor)
     note = "" if memory is MemoryType.Local else f", {memory}"
     note += ", double-buffered" if tensor in state._double_buffered else ""
+    note += ", compact" if tensor in state._compact else ""
     padded = state._padding.get(tensor, {})
     note += "".join(f", {leaf} padded by {by}" for leaf, by in padded.items())
     note += "".join(f", {swizzle}" for swizzle in state.domains[tensor].swizzles)

@@ -98,6 +98,20 @@ class Schedule(State):
         return result._with(_optional_vectors=result._optional_vectors | optional)
 
     @primitive
+    def cluster(self, type: ParallelType | str) -> Self:
+        """Run the blocks along one type together, so that all get the result of a reduction.
+
+        Without this only the last block to finish has it. With it, each can keep its part of a
+        row on chip, and go over that again.
+        """
+        if not (kind := ParallelType.of(type)).is_block:
+            raise ScheduleError(
+                f"Cannot make a cluster along {kind}: a cluster is made of blocks. "
+                "Use BIDx, BIDy or BIDz."
+            )
+        return self._with(_cluster=kind)
+
+    @primitive
     def propagate(
         self,
         tensor: TensorRef,
@@ -236,6 +250,16 @@ class Schedule(State):
             tile[32*i + j]    ->    tile[33*i + j]
         """
         return storage.pad(self, self.fusion[tensor], axis, by)
+
+    @primitive
+    def compact(self, tensor: TensorRef) -> Self:
+        """Lay a shared buffer out by the axes that its loops were made from, with no holes.
+
+        ::
+
+            tile[16*row + 4*o + v]    ->    tile[N*row + 4*o + v]
+        """
+        return storage.compact(self, self.fusion[tensor])
 
     @primitive
     def double_buffer(self, tensor: TensorRef) -> Self:

@@ -10,7 +10,15 @@ from typing import Any, Self, TypeVar
 from sympy import Symbol
 
 from fusersym.errors import ScheduleError
-from fusersym.ir import Fusion, IterDomain, MemoryType, Tensor, TensorDomain, TensorRef
+from fusersym.ir import (
+    Fusion,
+    IterDomain,
+    MemoryType,
+    ParallelType,
+    Tensor,
+    TensorDomain,
+    TensorRef,
+)
 from fusersym.schedule.log import Primitive
 from fusersym.symbolic import Condition
 
@@ -29,6 +37,9 @@ class State:
     _alignments: Mapping[Tensor, int]
     _in_shared_memory: frozenset[Tensor]
     _double_buffered: frozenset[Tensor]
+    _compact: frozenset[Tensor]
+    #: The type of the blocks that run together, if any do.
+    _cluster: ParallelType | None = None
     #: For a buffer, the unused places that follow some of its leaves.
     _padding: Mapping[Tensor, Mapping[IterDomain, int]]
     #: The fusion before primitives added or removed tensors, and the end of the log of primitives.
@@ -42,7 +53,7 @@ class State:
         self.domains = {tensor: tensor.domain for tensor in fusion.tensors}
         self.domains |= {y: stored_in_full(y.domain) for y in fusion.outputs}
         self._optional_vectors = frozenset()
-        self._in_shared_memory = self._double_buffered = frozenset()
+        self._in_shared_memory = self._double_buffered = self._compact = frozenset()
         self._launch_defaults, self._alignments, self._padding = {}, {}, {}
 
     def domain(self, tensor: TensorRef) -> TensorDomain:

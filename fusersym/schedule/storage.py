@@ -31,6 +31,11 @@ def double_buffer(state: AnyState, tensor: Tensor) -> AnyState:
     return state._with(_double_buffered=state._double_buffered | {tensor})
 
 
+def compact(state: AnyState, tensor: Tensor) -> AnyState:
+    _check_on_chip(state, tensor, f"compact {state.fusion.names[tensor]}")
+    return state._with(_compact=state._compact | {tensor})
+
+
 def pad(state: AnyState, tensor: Tensor, axis: int, by: int) -> AnyState:
     axis, domain = wrap(state, tensor, axis), state.domains[tensor]
     leaf, action = domain.leaves[axis], f"pad axis {axis} of {state.fusion.names[tensor]}"

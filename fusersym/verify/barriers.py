@@ -8,11 +8,10 @@ from sympy import S, Symbol, false
 
 from fusersym.kernel_ir import (
     AsyncWait,
-    Barrier,
     Collective,
     IterationSpace,
     Program,
-    Ticket,
+    Wait,
     statements,
 )
 from fusersym.symbolic import Condition, all_of, less
@@ -33,7 +32,7 @@ def reached_by_all(program: Program) -> Iterator[Goal]:
         if any(x.has(*threads) for x in controls):
             both, other = joined(space, space, threads, {i: i for i in space.loops})
             second = tuple(other[i] for i in program.hardware)
-            what = "barrier" if isinstance(statement, Barrier | Ticket) else "instruction of a warp"
+            what = "barrier" if isinstance(statement, Wait) else "instruction of a warp"
             words = f"reaches the {what}{at_line(line)}, and thread ", second[3:], " does not"
             fault = Fault(words, who=program.hardware, other=second)
             yield Goal(both, all_of(*runs(space, other, steps(space))), fault, lines=lines)
@@ -50,7 +49,7 @@ class Stops:
     """The barriers of a program, and its waits for copies."""
 
     def __init__(self, program: Program) -> None:
-        found = [x for x in statements(program) if isinstance(x[0], Barrier | Ticket | AsyncWait)]
+        found = [x for x in statements(program) if isinstance(x[0], Wait | AsyncWait)]
         self.are_certain = all(space.is_certain for _, space in found)
         self._places = [(not isinstance(x, AsyncWait), at) for x, at in found if at.is_certain]
         self._outermost = [

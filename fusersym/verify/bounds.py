@@ -14,7 +14,7 @@ from fusersym.verify.visits import Visit
 
 def in_bounds(program: Program, visit: Visit) -> Goal:
     """The first and the last lane are in the buffer."""
-    buffer, index, width, _ = visit.touch
+    buffer, index, width, *_ = visit.touch
     first, end = buffer.start, buffer.start + buffer.size
     offset = Select(less(index, first), index, Max(index, end)) if width > 1 else index
     words = (*visit.words(offset), ", outside ", first, " to ", end - 1)
@@ -28,7 +28,7 @@ def in_bounds(program: Program, visit: Visit) -> Goal:
 
 def aligned(program: Program, visit: Visit) -> Goal:
     """A vector starts at a multiple of its own size."""
-    buffer, index, width, _ = visit.touch
+    buffer, index, width, *_ = visit.touch
     fits = buffer.alignment % (width * buffer.dtype.itemsize) == 0
     words = (*visit.words(index), f" as a vector of {width}, which is not aligned")
     fault = Fault(words, buffer.name, index, program.hardware) if fits else None

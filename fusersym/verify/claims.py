@@ -75,6 +75,9 @@ def verify(lowered: Lowered) -> Verification:
     if tickets.counts:
         statement = "the blocks of each reduction have their own counter"
         claims.append(judge(prover, statement, tickets.goals(), kind="tickets"))
+    if indexer.clustered:
+        statement = "all the blocks of a cluster meet, and each cluster has its own places"
+        claims.append(judge(prover, statement, tickets.goals(), kind="clusters"))
     claims += [*races(prover, found, settled), *others(prover, found)]
     statement = "no index overflows the width that a launch chooses"
     claims.append(judge(prover, statement, widths.fit(lowered), kind="widths"))

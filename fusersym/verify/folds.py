@@ -2,8 +2,8 @@
 
 A thread's *run* resets its state and then takes terms into it, perhaps with totals on the side. The
 takes must partition the owners of the reduced axes, which `owners.py` defines. `partials.py` then
-follows the runs as they are merged. A reduction across blocks has a second run, in the last block,
-which merges the result of each block once.
+follows the runs as they are merged. A reduction across blocks has a second run, in the last block
+or in each block of a cluster, which merges the result of each block once.
 """
 
 from collections.abc import Iterator, Sequence
@@ -17,6 +17,7 @@ from sympy import Dummy, S, false
 from fusersym.indexing.guards import validity
 from fusersym.ir import Fold
 from fusersym.kernel_ir import Accumulate, Buffer, IterationSpace, Load, launch_space
+from fusersym.lowering.loops.collectives import MixedRadix
 from fusersym.symbolic import CeilDiv, Expr, all_of, equal, less
 from fusersym.verify.candidates import View
 from fusersym.verify.dataflow import Dataflow
@@ -88,7 +89,9 @@ class Folding:
         found: list[Goal] = []
         for move, view, _ in self.moves:
             if move.move == "reset":
-                self.partials.known[view.place.time] = Partial(layout.stage(view.place))
+                stage = layout.stage(view.place)
+                stride = 1 if stage and layout.each_thread_gathers else None
+                self.partials.known[view.place.time] = Partial(stage, stride=stride)
             elif move.move == "merge" and not is_in_a_run(move):
                 found += self.partials.merged(move, view.place)
         for stage in range(1 + layout.has_two_stages):
@@ -188,8 +191,9 @@ class Folding:
         )
 
     def _blocks(self, merges: list[Move]) -> Iterator[Goal]:
-        """Of ``n`` threads, each merges the result of every ``n``-th block."""
-        layout, rank, block = self.layout, self.layout.rank(), self.layout.block()
+        """Of ``n`` threads, each merges the result of every ``n``-th block, or else of all."""
+        layout, block = self.layout, self.layout.block()
+        rank = MixedRadix() if layout.each_thread_gathers else layout.rank()
         loops = {i for x in merges for i in steps(x.view.place) if i not in layout.result}
         if len(loops) > 1:
             yield NO_PROOF

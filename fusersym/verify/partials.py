@@ -19,6 +19,7 @@ from typing import NamedTuple
 from sympy import S, Symbol, false
 
 from fusersym.indexing import Indexer, guards
+from fusersym.indexing.last_blocks import across_blocks
 from fusersym.indexing.sites import Site
 from fusersym.ir import BLOCK_TYPES, THREAD_TYPES, ParallelType
 from fusersym.kernel_ir import (
@@ -30,7 +31,7 @@ from fusersym.kernel_ir import (
     Reinterpret,
     Value,
 )
-from fusersym.lowering.loops.collectives import MixedRadix
+from fusersym.lowering.loops.collectives import MixedRadix, each_thread_gathers
 from fusersym.lowering.memory.precision import RUN
 from fusersym.symbolic import Condition, Div, Expr, Min, Mod, all_of, equal, less, less_equal
 from fusersym.verify.candidates import View
@@ -74,7 +75,8 @@ class Layout:
         ]
         self.exists = [test for test in self.exists if not site.context.shows(test)]
         self.last_block = indexer.last_blocks.get(site.tensor)
-        self.has_two_stages = bool(self.last_block and self.last_block.tensor is site.tensor)
+        self.has_two_stages = bool(across_blocks(indexer.loops, indexer.dimensions, site.tensor))
+        self.each_thread_gathers = each_thread_gathers(indexer, site)
 
     def rank(self, lanes: int = 1) -> MixedRadix:
         """The number of a run of so many threads."""
@@ -90,11 +92,9 @@ class Layout:
         return self.indexer.hardware[kind], self.indexer.dimensions[kind]
 
     def stage(self, place: IterationSpace) -> int:
-        return int(
-            self.has_two_stages
-            and self.last_block is not None
-            and self.last_block.ticket in place.tickets
-        )
+        last = self.last_block
+        has_arrived = last.ticket in place.tickets if last else self.name in place.gathered
+        return int(self.has_two_stages and has_arrived)
 
     def premises(self, place: IterationSpace) -> list[Condition]:
         """Where what a statement computes matters."""

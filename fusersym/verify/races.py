@@ -1,7 +1,8 @@
 """That two threads never touch one address, one of them to write, unless something orders them.
 
 Each pair of accesses is judged with two copies of the variables, one for each of two threads.
-Within a block, a barrier between the two orders them. Across blocks only a ticket does.
+Within a block, a barrier between the two orders them. Across blocks only a ticket or a cluster's
+barrier does.
 """
 
 from collections.abc import Iterator, Sequence
@@ -12,7 +13,7 @@ from itertools import combinations_with_replacement
 from sympy import Symbol, false, true
 
 from fusersym.ir import MemoryType
-from fusersym.kernel_ir import AsyncCopy, IterationSpace, Ticket, statements
+from fusersym.kernel_ir import Arrival, AsyncCopy, ClusterBarrier, IterationSpace, statements
 from fusersym.symbolic import Condition, all_of, equal, less, less_equal, negate
 from fusersym.verify.addresses import ADDRESS, are_told_by, equal_digits, equal_in_a_tile, inverse
 from fusersym.verify.barriers import Stops
@@ -68,18 +69,26 @@ class Races:
                 yield from self._apart(pair, None if is_pending else who, unparted)
 
     def _across_blocks(self, a: Visit, b: Visit) -> Iterator[Goal]:
-        """What the last block reads after its ticket, the others wrote before theirs."""
+        """What a block reads once all its team have arrived, the others wrote before they did."""
         pair = Pair(self.prover, a, b, [*self.blocks, *self.threads, *steps(b.space)], None)
-        for ticket, space in self._tickets:
-            if precedes(a.space, space) and ticket.symbol in b.space.tickets:
-                is_last = less_equal(self.prover.tickets[ticket.symbol] - 1, ticket.symbol)
-                if self.prover.shows(b.space, is_last) and {*steps(space)} <= {
-                    *shared_steps(a.space, space)
-                }:
-                    team = space.written_out(ticket.index).free_symbols
-                    yield from self._apart(pair, [i for i in space.loops if i in team], [])
-                    return
+        for arrival, space in self._arrivals:
+            if (
+                precedes(a.space, space)
+                and self._follows_all(arrival, b)
+                and {*steps(space)} <= {*shared_steps(a.space, space)}
+            ):
+                team = space.written_out(arrival.index).free_symbols
+                yield from self._apart(pair, [i for i in space.loops if i in team], [])
+                return
         yield from self._apart(pair, self.blocks, [])
+
+    def _follows_all(self, arrival: Arrival, visit: Visit) -> bool:
+        """Whether all the blocks of a team have arrived by the time of an access."""
+        if isinstance(arrival, ClusterBarrier):
+            return arrival.reduction in visit.space.gathered and visit.touch.buffer in arrival.parts
+        return arrival.symbol in visit.space.tickets and self.prover.shows(
+            visit.space, less_equal(self.prover.tickets[arrival.symbol] - 1, arrival.symbol)
+        )
 
     def _apart(
         self, pair: "Pair", who: Sequence[Symbol] | None, premises: list[Condition]
@@ -98,8 +107,8 @@ class Races:
         yield Goal(space, agree, pair.fault(), lines=pair.first.lines + pair.second.lines)
 
     @cached_property
-    def _tickets(self) -> list[tuple[Ticket, IterationSpace]]:
-        return [(x, at) for x, at in statements(self.prover.program) if isinstance(x, Ticket)]
+    def _arrivals(self) -> list[tuple[Arrival, IterationSpace]]:
+        return [(x, at) for x, at in statements(self.prover.program) if isinstance(x, Arrival)]
 
 
 class Pair:

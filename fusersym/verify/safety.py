@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
 
 from fusersym.ir import MemoryType
-from fusersym.kernel_ir import Buffer, Collective, Ticket, find
+from fusersym.kernel_ir import Arrival, Buffer, Collective, find
 from fusersym.proving.report import Claim
 from fusersym.verify.barriers import reached_by_all
 from fusersym.verify.bounds import aligned, divisions, in_bounds
@@ -63,7 +63,7 @@ def races(
     """For each buffer that threads share and write. The `settled` are known to have none."""
     analysis = Races(prover)
     for buffer, own in found.items():
-        own = [x for x in own if not isinstance(x.statement, Ticket)]
+        own = [x for x in own if not isinstance(x.statement, Arrival)]
         if buffer.memory is not MemoryType.Local and any(x.touch.writes for x in own):
             goals = () if buffer in settled else analysis.goals(own)
             statement = f"there is no race on {buffer.name}"
@@ -86,7 +86,7 @@ def others(prover: GoalProver, found: dict[Buffer, list[Visit]]) -> Iterator[Cla
     if find(program.body, Collective):
         statement = "every thread of a block reaches each barrier"
         yield judge(prover, statement, reached_by_all(program), kind="barriers")
-    wide = [x for own in found.values() for x in own if x.touch.width > 1]
+    wide = [x for own in found.values() for x in own if x.touch.width > 1 and x.touch.aligned]
     if goals := [
         aligned(program, x) for x in wide if x.touch.buffer.memory is not MemoryType.Local
     ]:

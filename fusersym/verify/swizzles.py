@@ -33,12 +33,13 @@ class Swizzles:
         self._tests = cache(self._tests_of)
 
     def guess(self, reader: Site, iteration: Binding, element: Element) -> Guess | None:
-        """For a read of an element, if its buffer is padded, or it or its loops are swizzled."""
+        """For a read of an element, if its buffer is padded or compact, or has any swizzle."""
         storage = self.indexer.storage.get(element.tensor)
         if storage is None or reader is storage.site:
             return None
         site = storage.site
-        if not (storage.swizzles or storage.padding) and site.leaves == site.variables:
+        is_plain = not (storage.swizzles or storage.padding or storage.is_compact)
+        if is_plain and site.leaves == site.variables:
             return None
         leaves = [bound(i, iteration) for i in self.indexer.lookup(reader, element)]
         for (x, y), kind in self.indexer.loops.swizzles.items():
@@ -83,6 +84,7 @@ class Swizzles:
         storage, iteration = self.indexer.storage[tensor], self.iteration_of(write)
         site, domain = storage.site, storage.site.domain
         permuted = domain.downstream(axis for _, *axes in storage.swizzles for axis in axes)
+        permuted |= domain.downstream(storage.lengths) if storage.is_compact else set()
         if any(isinstance(step, OffsetSplit) for step in permuted):
             return None
         ranges = [(site.index[axis], axis.extent) for axis in domain.axes if axis in permuted]

@@ -6,10 +6,20 @@ from itertools import chain
 from sympy import Symbol
 
 from fusersym.indexing import Indexer
-from fusersym.kernel_ir import IterationSpace, Program, Ticket, launch_space, statements
+from fusersym.kernel_ir import (
+    HARDWARE,
+    Arrival,
+    ClusterBarrier,
+    IterationSpace,
+    Program,
+    Ticket,
+    launch_space,
+    memory_accesses,
+    statements,
+)
 from fusersym.lowering.loops.collectives import MixedRadix
-from fusersym.symbolic import Expr, equal
-from fusersym.verify.goals import NO_PROOF, Goal
+from fusersym.symbolic import Expr, all_of, equal
+from fusersym.verify.goals import NO_PROOF, Goal, within
 
 
 class Tickets:
@@ -34,17 +44,32 @@ class Tickets:
     def goals(self) -> Iterator[Goal]:
         """That each set of competitors has a counter to itself, and that all of them get there."""
         blocks, counters = self._program.hardware[2::-1], []
-        for statement, space in statements(self._program) if self.counts else ():
-            if not isinstance(statement, Ticket):
+        for statement, space in statements(self._program):
+            if not isinstance(statement, Arrival):
                 continue
+            if isinstance(statement, Ticket):
+                own = self._blocks[statement.symbol]
+            else:
+                own = [self._program.hardware[statement.axis]]
+                yield from self._in_windows(statement, space)
             steps = [i for i in space.loops if i not in self._program.hardware]
-            others = [i for i in blocks if i not in self._blocks[statement.symbol]]
-            team = MixedRadix.of((i, space.loops[i]) for i in steps + others)
+            others = [i for i in blocks if i not in own]
+            team = MixedRadix.of((i, space.loops[i]) for i in others + steps)
             even = team.count.free_symbols.isdisjoint(space.loops)
             if space.conditions or not even or statement.counters in counters:
                 yield NO_PROOF
             counters.append(statement.counters)
             yield Goal(space, equal(space.written_out(statement.index), team.index))
+
+    def _in_windows(self, barrier: ClusterBarrier, space: IterationSpace) -> Iterator[Goal]:
+        """That a cluster keeps to its own places in each step, and has room for two steps."""
+        if barrier.window is None:
+            return
+        team, has_steps = space.written_out(barrier.index), len(space.loops) > len(HARDWARE)
+        share = barrier.window // (1 + has_steps)
+        for touch, place, _ in memory_accesses(self._program):
+            if touch.buffer in barrier.parts:
+                yield Goal(place, all_of(*within(touch.index - share * team, share)))
 
     def order_is_irrelevant(self, index: Expr, space: IterationSpace) -> bool:
         """Whether it is all the same to a store which block drew its ticket."""

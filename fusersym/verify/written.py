@@ -16,7 +16,7 @@ from fusersym.verify.visits import Visit
 
 def is_written(candidates: Candidates, visit: Visit) -> Goal:
     """Where the address leaves a writer open, the first thread and the reader itself are tried."""
-    view, (buffer, address, _, _) = View.own(visit.space), visit.touch
+    view, (buffer, address, *_) = View.own(visit.space), visit.touch
     ways = []
     for found in candidates.of(view, buffer, address):
         if not isinstance(found, Candidate) or not found.write.space.is_certain:

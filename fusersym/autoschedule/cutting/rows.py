@@ -84,6 +84,23 @@ class Rows:
     def _folds(self, tensor: Tensor) -> bool:
         return isinstance(self.fusion.definition(tensor), Reduction)
 
+    @cached_property
+    def _lies_across(self) -> bool:
+        """Whether adjacent elements of the input are in different rows, whatever was transposed."""
+        fusion, tensor, axes = self.fusion, self.first, self.kept + self.folded
+        while not fusion.is_input(tensor):
+            operation = fusion.definition(tensor)
+            ways = (
+                (p, tuple(map(operation.placement(p).index, axes)))
+                for p in operation.producers
+                if {*axes} <= {*operation.placement(p)}
+                and sum(n != 1 for n in p.extents) == len(axes)
+            )
+            if tensor.domain.frozen or (way := next(ways, None)) is None:
+                break
+            tensor, axes = way
+        return max(axes) in axes[: len(self.kept)]
+
     def _take(self, operation: Operation) -> str | None:
         """Note where an operation's outputs have the rows, or else say why they must wait."""
         tensor, names = operation.outputs[0], self.fusion.names
@@ -108,11 +125,12 @@ class Rows:
         if len(found) > 1 or (places := found.pop()) is None:
             return f"{names[tensor]} needs {names[self.first]} from rows other than its own"
         columns = sum(size != 1 for size in tensor.extents) > len(places)
+        is_stored = self.fusion.is_output(tensor) and not self._folds(tensor)
         if (
             columns
             and self.folded
-            and _ends_in_a_row(self.loop_shape(tensor), places)
-            != _ends_in_a_row(self.shape, self.kept)
+            and is_stored
+            and _ends_in(tensor.extents, places) != self._lies_across
         ):
             return f"{names[tensor]} has the rows of {names[self.first]} across memory"
         if self.single_pass and (len(groups) > 1 or columns):
@@ -123,16 +141,22 @@ class Rows:
 
     def _moved(self, operation: Operation, producer: Tensor) -> Places | None:
         """Where the producer's rows are in the loops of its consumer, if they stay as they are."""
-        domain, places = operation.outputs[0].domain, self.places[producer]
+        places = self.places[producer]
         if self._folds(producer):
             places = tuple(producer.domain.shown.index(producer.domain.root[k]) for k in places)
-        placement, reach, moved = operation.placement(producer), operation.reach(producer), []
-        for k in places:
-            root = None if (place := placement[k]) is None else domain.root[place]
-            if root not in domain.logical or any(reach[k]) or root.size != producer.extents[k]:
-                return None
-            moved.append(domain.logical.index(root))
-        return tuple(moved)
+        return moved(operation, producer, places)
+
+
+def moved(operation: Operation, producer: Tensor, axes: Places) -> Places | None:
+    """The loop axes of a consumer that are some axes of its producer, if it has them all."""
+    domain, found = operation.outputs[0].domain, []
+    placement, reach = operation.placement(producer), operation.reach(producer)
+    for k in axes:
+        root = None if (place := placement[k]) is None else domain.root[place]
+        if root not in domain.logical or any(reach[k]) or root.size != producer.extents[k]:
+            return None
+        found.append(domain.logical.index(root))
+    return tuple(found)
 
 
 @cached_on_argument
@@ -140,5 +164,5 @@ def rows_of(fusion: Fusion) -> Rows:
     return Rows(fusion)
 
 
-def _ends_in_a_row(shape: tuple[Expr, ...], rows: Places) -> bool:
+def _ends_in(shape: tuple[Expr, ...], rows: Places) -> bool:
     return max(k for k, size in enumerate(shape) if size != 1) in rows

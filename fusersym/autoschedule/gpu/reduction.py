@@ -5,19 +5,18 @@ share a row, and y counts rows; otherwise they have a row each, and y shares the
 the rows are too few to fill the device, blocks along y share them too.
 """
 
-from dataclasses import dataclass, field, replace
-
-from sympy import Mul
+from dataclasses import replace
 
 from fusersym.autoschedule.cutting.rows import rows_of
-from fusersym.autoschedule.problem import Problem, Reasons
-from fusersym.autoschedule.row_loops import Anchor, Measures, anchors
-from fusersym.autoschedule.steps import arrange, ceildiv, power_of_two, tile
+from fusersym.autoschedule.gpu.reduction_loops import GpuReduction, loops
+from fusersym.autoschedule.problem import Problem
+from fusersym.autoschedule.row_loops import Measures
+from fusersym.autoschedule.steps import ceildiv, power_of_two
 from fusersym.errors import ScheduleError
 from fusersym.ir import Fusion
-from fusersym.schedule import Schedule
-from fusersym.symbolic import less_equal
 from fusersym.target import MAX_THREADS, VECTOR_BYTES, WARP
+
+__all__ = ["GpuReduction", "covering", "has_few_rows", "loops", "parameters", "reloads"]
 
 THREADS = 256
 #: What a thread loads in one step, so that enough is in flight to hide the latency of memory.
@@ -33,29 +32,6 @@ SHORT_ROW = 16
 FULL, BUSY = 8, 2
 #: Below this many bytes, one more launch costs more than idle multiprocessors do.
 WORTH_SPREADING = 1 << 21
-
-
-@dataclass(frozen=True)
-class GpuReduction:
-    """The shape of the loops.
-
-    Attributes:
-        lanes: the elements of a vector, which lie along the ``fastest`` axis.
-        rows, threads: how many threads of a block have different rows, and how many share one.
-        unroll: the vectors that a thread loads in one step.
-        blocks_per_row: how many blocks share a row.
-        persistent: whether a row is one step, and stays in registers for later passes.
-    """
-
-    fastest: int
-    inner: bool
-    lanes: int
-    rows: int
-    threads: int
-    unroll: int
-    blocks_per_row: int = 1
-    persistent: bool = False
-    reasons: Reasons = field(default_factory=dict, compare=False)
 
 
 def parameters(fusion: Fusion, problem: Problem) -> GpuReduction:
@@ -180,7 +156,7 @@ def covering(fusion: Fusion, problem: Problem, p: GpuReduction) -> GpuReduction:
     """If a row stays in registers, each thread takes as many vectors as that needs."""
     if not p.persistent:
         return p
-    unroll = ceildiv(Measures.of(fusion, problem).columns, p.threads * (p.lanes if p.inner else 1))
+    unroll = ceildiv(Measures.of(fusion, problem).columns + p.skew, p.width)
     if unroll * p.lanes > MAX_KEPT:
         raise ScheduleError(
             f"Each thread would keep {unroll * p.lanes:,} elements of a row, and registers hold at "
@@ -201,35 +177,3 @@ def has_few_rows(fusion: Fusion, problem: Problem) -> bool:
     full = BUSY * THREADS  # The threads that keep one multiprocessor busy.
     few = _row_blocks(m, p) * min(p.rows * p.threads, full) < full * problem.target.multiprocessors
     return few and m.traffic >= WORTH_SPREADING
-
-
-def loops(fusion: Fusion, p: GpuReduction) -> Schedule:
-    s, found = anchors(fusion, p.fastest, persistent=p.persistent)
-    if p.persistent:
-        rows = rows_of(fusion)
-        length = Mul(*(rows.shape[k] for k in rows.folded))
-        s = s.assume(less_equal(length, p.unroll * p.threads * (p.lanes if p.inner else 1)))
-    for anchor in found:
-        s = _schedule(s, anchor, p)
-    return s
-
-
-def _schedule(s: Schedule, anchor: Anchor, p: GpuReduction) -> Schedule:
-    """The rows' loops, then the columns', with the vector innermost."""
-    tensor, vector = anchor.tensor, [(p.lanes, "Vectorize")]
-    # In a persistent kernel each step has a guard of its own, so unswitching would gain nothing.
-    step = [(p.blocks_per_row, "BIDy"), (p.unroll, "Serial" if p.persistent else "Unroll")]
-    if p.inner:
-        rows, columns = [(p.rows, "TIDy")], [*step, (p.threads, "TIDx"), *vector]
-    else:
-        rows, columns = [(p.rows, "TIDx"), *vector], [*step, (p.threads, "TIDy")]
-    s = arrange(s, tensor, [anchor.rows, anchor.columns])
-    last = len(s.extents(tensor)) - 1
-    if anchor.columns:
-        s = tile(s, tensor, last, "Serial", columns)
-    if anchor.rows:
-        first = last - bool(anchor.columns)
-        s = tile(s, tensor, first, "BIDx", rows)
-        if not p.inner and p.lanes > 1:
-            s = s.reorder(tensor, {first + 1 + (p.rows > 1): -1})
-    return s

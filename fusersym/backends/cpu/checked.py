@@ -2,7 +2,6 @@
 
 import ctypes
 from collections.abc import Mapping, Sequence
-from math import prod
 from typing import Any
 
 import numpy as np
@@ -81,7 +80,7 @@ class CheckedLaunch(Launch):
         workspace = executable.new_workspace(shape)
         if workspace is not None:
             workspace[shape.counter_bytes :] = 0 if backwards else 0xFF
-        rest = 0, prod(shape.grid), report.ctypes.data, backwards
+        rest = 0, executable.teams(shape), report.ctypes.data, backwards
         executable.run(shape, addresses, arguments, workspace, *rest)
         fault, number, *details = report.tolist()
         if fault != Fault.NONE:

@@ -3,7 +3,6 @@
 import ctypes
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
-from math import prod
 from typing import Any
 
 import numpy as np
@@ -49,7 +48,7 @@ class CpuExecutable(Executable):
 
     def bind(self, sizes: Mapping[Symbol, int]) -> Launch:
         shape = self.shape(sizes)
-        blocks, work = prod(shape.grid), max(shape.buffer_sizes, default=0) * self._operations
+        blocks, work = self.teams(shape), max(shape.buffer_sizes, default=0) * self._operations
         shares = max(1, min(self._cores, blocks, work // _WORK_PER_THREAD))
         return CpuLaunch(
             self, shape, list(pairwise(blocks * n // shares for n in range(shares + 1)))

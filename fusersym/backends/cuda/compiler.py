@@ -10,6 +10,7 @@ from fusersym.backends.exclusion import compiler_task
 from fusersym.backends.language.context import compiling_for
 from fusersym.backends.language.definition import read
 from fusersym.backends.language.loops import request_unrolling
+from fusersym.backends.language.types import INT32
 from fusersym.target import Target
 
 KERNEL_NAME = "fused"
@@ -44,6 +45,9 @@ def _compiled(source: str, target: Target) -> bytes:
         signature = definition.function, definition.parameter_types, KERNEL_NAME
         library, kernel = llvm_kernel(*signature, target.capability, definition.max_threads)
     request_unrolling(kernel)
+    for axis, blocks in zip("xyz", definition.cluster, strict=False):
+        annotation = [kernel, f"cluster_dim_{axis}", INT32(blocks)]
+        kernel.module.add_named_metadata("nvvm.annotations", annotation)
     for parameter in kernel.args:
         if parameter.type.is_pointer:
             # NVVM may then move loads above stores, and read inputs through the read-only cache.

@@ -5,6 +5,7 @@ import struct
 import threading
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
+from math import prod
 from typing import Any
 
 from sympy import Symbol
@@ -51,6 +52,11 @@ class CudaExecutable(Executable):
     def bind(self, sizes: Mapping[Symbol, int]) -> Launch:
         shape = self.shape(sizes)
         check_block(shape.block, shape.shared_bytes, self.target)
+        if self.listing.cooperative:
+            with on_device(self.ordinal):
+                block = self.function, prod(shape.block), shape.shared_bytes
+                each = call("cuOccupancyMaxActiveBlocksPerMultiprocessor", *block)
+            shape = self.in_teams(shape, each * self.target.multiprocessors)
         check_grid(shape.grid)
         return CudaLaunch(self, shape)
 
@@ -78,6 +84,8 @@ class CudaLaunch(Launch):
         self._parameters = _Parameters(executable, shape)
         self._pack = executable.changing_parameters.pack_into
         self._current_context, self._launch = driver().cuCtxGetCurrent, driver().cuLaunchKernel
+        if executable.listing.cooperative:
+            self._launch = lambda *how: driver().cuLaunchCooperativeKernel(*how[:-1])
         self._fill = driver().cuMemsetD32Async
 
     def __call__(

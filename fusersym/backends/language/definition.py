@@ -29,6 +29,7 @@ class Definition:
     function: Callable[..., None]
     index_bits: int
     max_threads: int | None
+    cluster: tuple[int, ...]
 
     @property
     def parameter_types(self) -> tuple[Any, ...]:
@@ -42,9 +43,11 @@ class Definition:
         )
 
 
-def kernel(index_bits: int, max_threads: int | None = None) -> Callable[..., Definition]:
+def kernel(
+    index_bits: int, max_threads: int | None = None, cluster: tuple[int, ...] = ()
+) -> Callable[..., Definition]:
     """Marks the kernel. On the GPU, it is given few enough registers for ``max_threads``."""
-    return lambda function: Definition(function, index_bits, max_threads)
+    return lambda function: Definition(function, index_bits, max_threads, cluster)
 
 
 def read(source: str) -> Definition:

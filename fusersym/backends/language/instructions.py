@@ -1,8 +1,11 @@
-"""Exchanges, tickets, asynchronous copies and tensor cores. The kernel IR defines each."""
+"""Exchanges, tickets, clusters, asynchronous copies and tensor cores, as the kernel IR has them."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
+from llvmlite import ir
 from numba import types
 from numba.extending import lower_builtin
 
@@ -16,10 +19,11 @@ from fusersym.backends.language.memory import (
     address,
     address_in,
     load,
+    pairs,
     statement,
     store,
 )
-from fusersym.backends.language.number import Number, effect
+from fusersym.backends.language.number import Number, effect, instruction, iterate, llvm_type
 from fusersym.backends.language.types import (
     BYTES,
     INT32,
@@ -32,7 +36,7 @@ from fusersym.backends.numba_internals.extending import raw_memcpy
 from fusersym.errors import LaunchError
 from fusersym.target import VECTOR_BYTES
 
-_BYTE = np.dtype(np.uint8)
+_BYTE, _ADDRESS = np.dtype(np.uint8), np.dtype(np.uint64)
 
 
 @ufunc
@@ -77,16 +81,61 @@ def take_ticket(counters: Pointer, i: Number, *shared: Pointer) -> Number:
         old = builder.atomic_rmw("add", address(counters, i), INT32(1), "acq_rel")
         return zero.like(old).cast(index_dtype())
     [mailbox] = shared
-    x, y, z = (effect(builder, f"mov.u32 $0, %tid.{axis};", [], [np.uint32])[0] for axis in "xyz")
-    effect(builder, "bar.sync 0;")
-    with builder.if_then(((x | y | z) == 0).value):
+    with _for_the_block(builder):
         counter = address_in(GLOBAL_SPACE, counters, i)
         [old] = effect(
             builder, "atom.acq_rel.gpu.global.add.u32 $0, [$1], 1;", [counter], [np.int32]
         )
         store(mailbox, zero, old)
-    effect(builder, "bar.sync 0;")
     return load(mailbox, zero).cast(index_dtype())
+
+
+@statement
+def wait_for_blocks(counters: Pointer, i: Number, count: Number) -> None:
+    """Adds one to a counter for the whole block, and waits until so many blocks have."""
+    with _for_the_block(i.builder):
+        counter = address_in(GLOBAL_SPACE, counters, i)
+        effect(i.builder, "red.release.gpu.global.add.u32 [$0], 1;", [counter])
+
+        def look(_: Number) -> tuple[Number, ...]:
+            text = "ld.acquire.gpu.global.u32 $0, [$1];"
+            return tuple(effect(i.builder, text, [counter], [np.int32]))
+
+        iterate(look, i.constant(0, np.int32), until=lambda seen: seen == count.cast(np.int32))
+
+
+@contextmanager
+def _for_the_block(builder: Any) -> Iterator[None]:
+    """What the first thread does, between two barriers."""
+    x, y, z = (effect(builder, f"mov.u32 $0, %tid.{axis};", [], [np.uint32])[0] for axis in "xyz")
+    effect(builder, "bar.sync 0;")
+    with builder.if_then(((x | y | z) == 0).value):
+        yield
+    effect(builder, "bar.sync 0;")
+
+
+def _define_instruction(name: str, text: str) -> None:
+    """One that takes nothing, and that neither the CPU nor a GPU before sm_80 has need of."""
+
+    @lower_builtin(builtin(name, always(types.none)))
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        if target().is_ampere_or_later:
+            effect(builder, text)
+        return context.get_dummy_value()
+
+
+_define_instruction("wait_for_copies", "cp.async.wait_all;")
+_define_instruction("wait_for_cluster", "barrier.cluster.arrive; barrier.cluster.wait;")
+_define_instruction("announce_start", "barrier.cluster.arrive.relaxed;")
+_define_instruction("wait_for_start", "barrier.cluster.wait;")
+
+
+@function(lambda buffer, rank: buffer)
+def in_block(buffer: Pointer, rank: Number) -> Pointer:
+    """A shared buffer as another block of the cluster has it."""
+    own = rank.like(rank.builder.ptrtoint(buffer.value, llvm_type(_ADDRESS)), _ADDRESS)
+    theirs = instruction("mapa.u64", _ADDRESS, own, rank.cast(np.uint32))
+    return Pointer(rank.builder.inttoptr(theirs.value, BYTES), buffer.dtype, buffer.alignment)
 
 
 def _require_ampere(what: str) -> None:
@@ -100,29 +149,21 @@ def _require_ampere(what: str) -> None:
 
 @statement
 def copy_async(tile: Pointer, i: Number, source: Pointer, j: Number, count: Number) -> None:
-    """Starts ``tile[i : i + count] = source[j : j + count]``. The CPU finishes it at once."""
-    _require_ampere("An asynchronous copy")
+    """Starts ``tile[i : i + count] = source[j : j + count]``. Before sm_80, it ends at once."""
     length = literal(count) * tile.dtype.itemsize
     if not target().is_gpu:
         raw_memcpy(
             i.builder, address(tile, i), address(source, j), count.value, tile.dtype.itemsize
         )
         return
+    if not target().is_ampere_or_later:
+        words = ir.VectorType(INT32, length // 4)
+        vector = i.builder.load(address(source, j, words), align=length)
+        i.builder.store(vector, address(tile, i, words), align=length)
+        return
     caches = "cg" if length == VECTOR_BYTES else "ca"  # only the widest copy can bypass L1
     places = [address_in(SHARED_SPACE, tile, i), address_in(GLOBAL_SPACE, source, j)]
     effect(i.builder, f"cp.async.{caches}.shared.global [$0], [$1], {length};", places)
-
-
-@lower_builtin(builtin("wait_for_copies", always(types.none)))
-def _wait_for_copies(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    if target().is_gpu:
-        effect(builder, "cp.async.wait_all;")
-    return context.get_dummy_value()
-
-
-def _pairs(fragment: Pointer) -> Pointer:
-    """A fragment as the instructions take it, with two elements in each register."""
-    return Pointer(fragment.value, np.dtype(np.uint32), 4)
 
 
 def _registers(first: int, count: int) -> str:
@@ -134,7 +175,7 @@ def _load_matrices(option: str, fragment: Pointer, tile: Pointer, i: Number, cou
     text = f"ldmatrix.sync.aligned.m8n8.x{n}{option}.shared.b16 {_registers(0, n)}, [${n}];"
     words = effect(i.builder, text, [address_in(SHARED_SPACE, tile, i)], [np.uint32] * n)
     for m, word in enumerate(words):
-        store(_pairs(fragment), i.constant(m), word)
+        store(pairs(fragment), i.constant(m), word)
 
 
 @statement
@@ -151,7 +192,7 @@ def load_transposed_matrices(fragment: Pointer, tile: Pointer, i: Number, count:
 def multiply_matrices(accumulator: Pointer, i: Number, a: Pointer, b: Pointer) -> None:
     _require_ampere("A matrix product on tensor cores")
     operands = [
-        load(_pairs(x), i.constant(n)) for x, count in ((a, 4), (b, 2)) for n in range(count)
+        load(pairs(x), i.constant(n)) for x, count in ((a, 4), (b, 2)) for n in range(count)
     ]
     operands += [load(accumulator, i + n) for n in range(4)]
     kind = ptx_name(a.dtype)

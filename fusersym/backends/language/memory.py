@@ -1,6 +1,8 @@
 """Buffers: making them, and reading and writing elements and vectors."""
 
 import operator
+from dataclasses import replace
+from itertools import pairwise, product
 from typing import Any
 
 import numpy as np
@@ -17,7 +19,7 @@ from fusersym.backends.language.builtin import (
 )
 from fusersym.backends.language.context import target
 from fusersym.backends.language.conversion import convert, narrow, narrow_pair, widen
-from fusersym.backends.language.number import BOOL, Number, llvm_type
+from fusersym.backends.language.number import BOOL, Number, effect, instruction, llvm_type, select
 from fusersym.backends.language.types import (
     BYTES,
     INT32,
@@ -27,7 +29,7 @@ from fusersym.backends.language.types import (
     number_type,
 )
 from fusersym.backends.numba_internals.extending import declare, memset
-from fusersym.ir.dtypes import HALVES, DType, compute_type
+from fusersym.ir.dtypes import HALVES, DType, bfloat16, compute_type
 from fusersym.target import VECTOR_BYTES
 
 GLOBAL_SPACE, SHARED_SPACE = 1, 3  # NVVM's address spaces
@@ -63,12 +65,39 @@ def address_in(space: int, buffer: Pointer, i: Number) -> Number:
     return i.like(i.builder.ptrtoint(pointer, llvm_type(dtype)), dtype)
 
 
+def _is_packed(buffer: Pointer) -> bool:
+    """Whether 16-bit elements are reached through their words, so that two share a register."""
+    return buffer.alignment > buffer.dtype.itemsize
+
+
 def load(buffer: Pointer, i: Number) -> Number:
+    if _is_packed(buffer):
+        return _from_word(buffer.dtype, load(pairs(buffer), i >> 1), (i & 1) == 1)
     stored = i.builder.load(address(buffer, i), align=buffer.alignment)
     return _decode(buffer.dtype, i.like(stored, _stored_as(buffer.dtype)))
 
 
+def pairs(buffer: Pointer) -> Pointer:
+    """A buffer of 16-bit elements, two to a word."""
+    return Pointer(buffer.value, np.dtype(np.uint32), 4)
+
+
+def _from_word(dtype: DType, word: Number, is_high: Number) -> Number:
+    """Each use widens its half afresh. Otherwise NVVM would keep the wide value for the next."""
+    if dtype not in HALVES:
+        return select(is_high, word >> 16, word).cast(dtype)
+    [word] = effect(word.builder, "mov.b32 $0, $1;", [word], [np.uint32], memory=False)
+    if dtype == bfloat16:
+        return select(is_high, word & 0xFFFF0000, word << 16).view(np.float32)
+    return widen(dtype, select(is_high, word >> 16, word).cast(np.uint16))
+
+
 def store(buffer: Pointer, i: Number, x: Number) -> None:
+    if _is_packed(buffer):
+        old, new = load(pairs(buffer), i >> 1), _encode(buffer.dtype, x).cast(np.uint32)
+        word = select((i & 1) == 1, old & 0xFFFF | new << 16, old & 0xFFFF0000 | new)
+        store(pairs(buffer), i >> 1, word)
+        return
     i.builder.store(_encode(buffer.dtype, x).value, address(buffer, i), align=buffer.alignment)
 
 
@@ -109,6 +138,23 @@ class _Words:
         self.dtype = dtype if dtype.itemsize >= 4 else np.dtype(f"uint{8 * word_bytes}")
         self.lanes_per_word = word_bytes // dtype.itemsize
         self.type = ir.VectorType(llvm_type(self.dtype), self.bytes // word_bytes)
+        self._element = dtype
+
+    def load(self, buffer: Pointer, i: Number) -> list[Number]:
+        vector = i.builder.load(address(buffer, i, self.type), align=self.bytes)
+        words = (i.builder.extract_element(vector, INT32(n)) for n in range(self.type.count))
+        return [i.like(word, self.dtype) for word in words]
+
+    def unpack(self, lanes: Pointer, words: list[Number]) -> None:
+        stored = _stored_as(self._element)
+        for lane, (word, place) in enumerate(product(words, range(self.lanes_per_word))):
+            part = word >> (8 * stored.itemsize * place) if place else word
+            store(lanes, word.constant(lane, np.int32), _decode(self._element, part.cast(stored)))
+
+
+def _one_by_one(lanes: Pointer, buffer: Pointer, i: Number, count: Number) -> None:
+    for lane in range(literal(count)):
+        store(lanes, i.constant(lane), load(buffer, i + lane))
 
 
 @statement
@@ -116,16 +162,31 @@ def load_vector(lanes: Pointer, buffer: Pointer, i: Number, count: Number) -> No
     """``lanes[:count] = buffer[i : i + count]``, in one access on the GPU."""
     lanes, buffer = _raw_if_alike(lanes, buffer)
     if not target().is_gpu:
-        for lane in range(literal(count)):
-            store(lanes, i.constant(lane), load(buffer, i + lane))
+        _one_by_one(lanes, buffer, i, count)
         return
-    words, stored = _Words(buffer.dtype, literal(count)), _stored_as(buffer.dtype)
-    vector = i.builder.load(address(buffer, i, words.type), align=words.bytes)
-    for lane in range(literal(count)):
-        n, place = divmod(lane, words.lanes_per_word)
-        word = i.like(i.builder.extract_element(vector, INT32(n)), words.dtype)
-        part = word >> (8 * stored.itemsize * place) if place else word
-        store(lanes, i.constant(lane), _decode(buffer.dtype, part.cast(stored)))
+    words = _Words(buffer.dtype, literal(count))
+    words.unpack(lanes, words.load(buffer, i))
+
+
+@statement
+def load_shifted(lanes: Pointer, buffer: Pointer, i: Number, count: Number) -> None:
+    """The same from any address. The GPU loads the aligned vectors with the first and last lanes.
+
+    Each of those has a byte of the array, so it lies in memory that can be read.
+    """
+    lanes, buffer = _raw_if_alike(lanes, buffer)
+    if not target().is_gpu:
+        _one_by_one(lanes, buffer, i, count)
+        return
+    words, start = _Words(buffer.dtype, literal(count)), address(buffer, i, BYTES.pointee)
+    past = i.like(i.builder.ptrtoint(start, INT32), np.uint32) & (VECTOR_BYTES - 1)
+    memory, first = Pointer(start, np.dtype(np.uint8), 1), -past.view(np.int32)
+    found = words.load(memory, first) + words.load(memory, (past + 15 & 16).view(np.int32) + first)
+    for step in (2, 1):
+        moves = (past & 4 * step) != 0
+        found = [select(moves, b, a) for a, b in zip(found, found[step:], strict=False)]
+    shifted = (instruction("shf.r.wrap.b32", np.uint32, *x, past << 3) for x in pairwise(found))
+    words.unpack(lanes, list(shifted))
 
 
 @statement
@@ -164,6 +225,16 @@ def _pointer_to(element: types.Function, *rest: types.Type) -> PointerType:
 @function(_pointer_to)
 def local_array(dtype: DType, size: Number) -> Pointer:
     """An array of literal size on the stack, or in registers if every index becomes constant."""
+    return _on_stack(dtype, size)
+
+
+@function(lambda element, size: PointerType(named_dtype(element), 4))
+def packed_array(dtype: DType, size: Number) -> Pointer:
+    """The same for an even number of 16-bit floats, of which a GPU keeps two in each register."""
+    return replace(_on_stack(dtype, size), alignment=4)
+
+
+def _on_stack(dtype: DType, size: Number) -> Pointer:
     array = ir.ArrayType(llvm_type(_stored_as(dtype)), literal(size))
     with size.builder.goto_entry_block():
         slot = size.builder.alloca(array)

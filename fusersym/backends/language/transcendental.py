@@ -57,6 +57,15 @@ def exp(x: Number) -> Number:
 
 
 @ufunc
+def short_exp(x: Number) -> Number:
+    """Within 2**-16 of ``exp``, in three instructions. The square reaches subnormals too."""
+    if not target().is_gpu:
+        return exp(x)
+    root = instruction("ex2.approx.ftz.f32", x.dtype, x * (log2(e) / 2))
+    return root * root
+
+
+@ufunc
 def log(x: Number) -> Number:
     if x.width == 64 or target().is_gpu:
         return math("log", x)

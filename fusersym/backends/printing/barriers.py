@@ -18,14 +18,13 @@ from sympy import Symbol
 from fusersym.ir import MemoryType
 from fusersym.kernel_ir import (
     Allocate,
-    Barrier,
     Block,
     Buffer,
     For,
     If,
     Let,
     Statement,
-    Ticket,
+    Wait,
     find,
     symbols_used,
     touched,
@@ -59,7 +58,7 @@ class UniformBranch:
 
 
 # A Let here is the same for all threads, and an Allocate makes room for all of them.
-Step = EachThread | UniformLoop | UniformBranch | Let | Allocate | Barrier | Ticket
+Step = EachThread | UniformLoop | UniformBranch | Let | Allocate | Wait
 
 
 def cut(block: Block, varying: Collection[Symbol], lets: tuple[Let, ...] = ()) -> Iterator[Step]:
@@ -100,7 +99,7 @@ def _common_step(statement: Statement, varying: Collection[Symbol], lets: tuple[
             return UniformLoop(variable, extent, steps(body, extent))
         case If(condition, body, otherwise):
             return UniformBranch(condition, steps(body, condition), steps(otherwise, condition))
-    assert isinstance(statement, Barrier | Ticket)
+    assert isinstance(statement, Wait)
     return statement
 
 
@@ -116,7 +115,7 @@ def outliving_barriers(steps: Collection[Step]) -> Iterator[Buffer]:
 
 
 def _waits(statement: Statement) -> bool:
-    return bool(find((statement,), Barrier | Ticket))
+    return bool(find((statement,), Wait))
 
 
 def _outlives(buffer: Buffer, later: list[dict[Buffer, bool]]) -> bool:

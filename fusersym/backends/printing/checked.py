@@ -8,12 +8,12 @@ from sympy import Integer, S
 
 from fusersym.backends.language.checks import CLOCKS, HISTORY_FIELDS
 from fusersym.backends.printing.cpu import CpuWriter
-from fusersym.backends.printing.storage import MAILBOX, Arena, Home, aligned_bytes
+from fusersym.backends.printing.storage import MAILBOX, Home, aligned_bytes
 from fusersym.backends.printing.values import print_literal
 from fusersym.backends.printing.warps import Rendezvous
 from fusersym.backends.printing.writer import Access, Listing
 from fusersym.ir import MemoryType, compute_type
-from fusersym.kernel_ir import Buffer, Collective, Program
+from fusersym.kernel_ir import Block, Buffer, Collective, Program
 from fusersym.symbolic import Expr
 
 
@@ -33,7 +33,8 @@ class CheckedWriter(CpuWriter):
         }
         self._clocks = _record("clocks", Integer(CLOCKS))
         self._records = [*self._histories.values(), self._clocks] if self._histories else []
-        self.scratch = Arena.of(self.copies | dict.fromkeys(self._records, S.One))
+        for record in self._records:
+            self.place_in_arena(record)
 
     @property
     def index_bits(self) -> int:
@@ -53,10 +54,14 @@ class CheckedWriter(CpuWriter):
 
     def start_block(self) -> None:
         for record in self._records:
-            super().allocate(record)
-            length = self.scope.wide(aligned_bytes(record), f"{self.name(record)}_length")
+            self.line(f"{self.name(record)} = {self.start_of(record)}")
+            size = self.copies[record] * aligned_bytes(record)
+            length = self.scope.wide(size, f"{self.name(record)}_length")
             self.line(self.scope.call("clear", self.name(record), length))
         self._new_epoch()
+
+    def beside(self, body: Block) -> list[Buffer]:
+        return self._records
 
     def together(self, statement: Collective) -> None:
         super().together(statement)
@@ -64,7 +69,8 @@ class CheckedWriter(CpuWriter):
             self._new_epoch()
 
     def _new_epoch(self) -> None:
-        self._note("note_barrier", prod(self.program.block, start=S.One))
+        with self.each_of_cluster(self._records[-1:]):
+            self._note("note_barrier", prod(self.program.block, start=S.One))
 
     def wait(self) -> None:
         self._note("note_wait", self.thread)
@@ -92,6 +98,10 @@ class CheckedWriter(CpuWriter):
         if lanes == 1:
             return scope.call("inside", *common)
         return scope.call("aligned", *common, self.name(buffer), lanes)
+
+    def shifted(self, lanes: Buffer, buffer: Buffer, index: Expr) -> None:
+        self.line(self._in_bounds(buffer, index + lanes.size - 1, 1))
+        super().shifted(lanes, buffer, index)
 
     def variable_access(self, buffer: Buffer, index: Expr) -> None:
         if index != 0:

@@ -1,7 +1,7 @@
 """The kernel IR as numba source for the CPU: a function that runs a range of blocks."""
 
-from collections.abc import Iterable
-from contextlib import ExitStack
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from math import prod
 
 from sympy import Dummy, S
@@ -14,10 +14,17 @@ from fusersym.backends.printing.barriers import (
     cut,
     outliving_barriers,
 )
-from fusersym.backends.printing.storage import Arena, Home, aligned_bytes, home, shared_arena
+from fusersym.backends.printing.storage import (
+    Arena,
+    Home,
+    aligned_bytes,
+    cluster_axis,
+    home,
+    shared_arena,
+)
 from fusersym.backends.printing.warps import thread_number, without_warps
 from fusersym.backends.printing.writer import Listing, Writer
-from fusersym.ir import BLOCK_TYPES, THREAD_TYPES, ParallelType
+from fusersym.ir import BLOCK_TYPES, THREAD_TYPES, MemoryType, ParallelType
 from fusersym.kernel_ir import (
     Allocate,
     Apply,
@@ -36,18 +43,36 @@ from fusersym.symbolic import Expr
 
 
 class CpuWriter(Writer):
-    """Shared buffers, large local ones and those that outlive a barrier lie in one arena."""
+    """Shared buffers, large local ones and those that outlive a barrier lie in one arena.
+
+    The blocks of a cluster run as one: each piece between barriers is run by all of their threads.
+
+    Attributes:
+        kept: for each buffer of which several copies are live, the running copy's number.
+    """
 
     def __init__(self, program: Program) -> None:
         super().__init__(without_warps(program))
         self.shared = shared_arena(program)
         self.thread = thread_number(program)
         varying = [i for i, n in zip(program.hardware[3:], program.block, strict=True) if n != 1]
-        self.steps = tuple(cut(self.program.body, varying))
-        self.kept = set(outliving_barriers(self.steps))
-        placed = [buffer for buffer in self.allocated if self.home(buffer) is Home.ARENA]
-        self.copies = {b: prod(program.block) if b in self.kept else S.One for b in placed}
-        self.scratch = Arena.of(self.copies)
+        self.axis, self.rank, self.blocks = cluster_axis(program), S.Zero, S.One
+        if self.axis is not None:
+            self.rank, self.blocks = program.hardware[self.axis], program.grid[self.axis]
+        self.steps = tuple(cut(self.program.body, [*varying, self.rank]))
+        number = self.thread * self.scope.on_host(self.blocks, "cluster") + self.rank
+        self.kept = dict.fromkeys(outliving_barriers(self.steps), number)
+        self.copies: dict[Buffer, Expr] = {}
+        for buffer in (x for x in self.allocated if self.home(x) is Home.ARENA):
+            self.place_in_arena(buffer)
+
+    def place_in_arena(self, buffer: Buffer) -> None:
+        if buffer in self.kept:
+            self.copies[buffer] = self.blocks * prod(self.program.block)
+        elif self.axis is not None and buffer.memory is MemoryType.Shared:
+            self.kept[buffer], self.copies[buffer] = self.rank, self.blocks
+        else:
+            self.copies[buffer] = S.One
 
     @property
     def index_bits(self) -> int:
@@ -55,6 +80,7 @@ class CpuWriter(Writer):
         return 64
 
     def listing(self) -> Listing:
+        self.scratch = Arena.of(self.copies)
         self._each_block()
         return self.assemble(self.index_bits, self.parameters())
 
@@ -83,7 +109,8 @@ class CpuWriter(Writer):
 
     def _each_block(self) -> None:
         scope = self.scope
-        axes = [(k, n) for k, n in zip(BLOCK_TYPES, self.program.grid, strict=True) if n != 1]
+        grid = zip(BLOCK_TYPES, self.program.grid, strict=True)
+        axes = [(k, n) for k, n in grid if n != 1 and scope.hardware[k] != self.rank]
         number = scope.hardware[axes[0][0]] if len(axes) == 1 else Dummy("block")
         self._zero(BLOCK_TYPES, self.program.grid)
         self._zero(THREAD_TYPES, self.program.block)
@@ -130,8 +157,23 @@ class CpuWriter(Writer):
             if extent != 1
         ][::-1]
 
-    def _each_thread(self, body: Block) -> None:
+    @contextmanager
+    def each_of_cluster(self, buffers: Iterable[Buffer] = ()) -> Iterator[None]:
+        """Once for each block, with its own copies of some shared buffers."""
         with ExitStack() as loops:
+            if self.axis is not None:
+                count = self.scope.print(self.scope.on_host(self.blocks, "cluster"))
+                loops.enter_context(self.loop(self.rank, self.counter(count)))
+                for buffer in buffers:
+                    self.line(f"{self.name(buffer)} = {self.in_arena(buffer)}")
+            yield
+
+    def beside(self, body: Block) -> list[Buffer]:
+        """The buffers that running a block of statements takes, besides those that it names."""
+        return []
+
+    def _each_thread(self, body: Block) -> None:
+        with self.each_of_cluster(self.beside(body)), ExitStack() as loops:
             for index, extent in self._threads():
                 counter = self.counter(self.scope.print(extent))
                 loops.enter_context(self.loop(index, counter))
@@ -147,7 +189,7 @@ class CpuWriter(Writer):
         if buffer not in self.kept:
             return self.start_of(buffer)
         stride = self.scope.wide(aligned_bytes(buffer), f"{self.name(buffer)}_bytes")
-        return self.start_of(buffer, stride, self.scope.print(self.thread))
+        return self.start_of(buffer, stride, self.scope.print(self.kept[buffer]))
 
     def start_of(self, buffer: Buffer, *copy: str) -> str:
         return self.view(buffer, "scratch", self.scratch.offsets[buffer], *copy)

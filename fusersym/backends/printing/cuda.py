@@ -8,7 +8,8 @@ from sympy import S
 from fusersym.backends.printing.storage import MAILBOX, Arena, Home, aligned_bytes, shared_arena
 from fusersym.backends.printing.values import print_value
 from fusersym.backends.printing.writer import Listing, Writer
-from fusersym.ir import BLOCK_TYPES, THREAD_TYPES, MemoryType
+from fusersym.ir import BLOCK_TYPES, THREAD_TYPES, MemoryType, ParallelType
+from fusersym.ir.dtypes import HALVES
 from fusersym.kernel_ir import (
     Apply,
     Barrier,
@@ -23,7 +24,7 @@ from fusersym.kernel_ir import (
     Value,
 )
 from fusersym.symbolic import Expr
-from fusersym.target import MAX_THREADS
+from fusersym.target import MAX_THREADS, VECTOR_BYTES
 
 
 class CudaWriter(Writer):
@@ -33,37 +34,55 @@ class CudaWriter(Writer):
         super().__init__(program)
         threads = prod(program.grid + program.block, start=S.One)
         placed = [buffer for buffer in self.allocated if self.home(buffer) is Home.ARENA]
-        self.shared = shared_arena(program)
+        self.grid, self.shared = program.grid, shared_arena(program)
         self.scratch = Arena.of({b: threads for b in placed if b.memory is MemoryType.Local})
 
     def listing(self) -> Listing:
         program, scope = self.program, self.scope
-        for register, kinds in (("blockIdx", BLOCK_TYPES), ("threadIdx", THREAD_TYPES)):
-            for axis, kind in zip("xyz", kinds, strict=True):
-                if kind in scope.hardware_read:
-                    self.line(f"{kind.value} = {scope.call('index', f'cuda.{register}.{axis}')}")
+        for kind, register in self.registers().items():
+            if kind in scope.hardware_read:
+                self.line(f"{kind.value} = {scope.call('index', f'cuda.{register}')}")
         if self.shared.offsets:
             self.line(f"shared = {scope.call('shared_memory')}")
         if MAILBOX in self.shared.offsets:
             self.allocate(MAILBOX)
         if self.scratch.offsets:
             self._number_the_threads()
-        self.block(program.body)
+        self.body()
 
         threads = prod(program.block, start=S.One)
         most = min(threads, MAX_THREADS) if threads.is_Integer else MAX_THREADS
         imports = "from numba import cuda", ""
-        return self.assemble(program.index_bits, [], f"max_threads={most}", imports=imports)
+        options = f"max_threads={most}", *self.options()
+        return self.assemble(program.index_bits, [], *options, imports=imports)
+
+    def registers(self) -> dict[ParallelType, str]:
+        """Where the hardware has the index of each type."""
+        names = (f"{register}.{axis}" for register in ("blockIdx", "threadIdx") for axis in "xyz")
+        return dict(zip(BLOCK_TYPES + THREAD_TYPES, names, strict=True))
+
+    def body(self) -> None:
+        self.block(self.program.body)
+
+    def options(self) -> list[str]:
+        """What else the compiler must know."""
+        return []
 
     def _number_the_threads(self) -> None:
         self.line(f"thread = {self.scope.call('int64', 0)}")
         for index, extent, formulas in (
-            ("blockIdx", "gridDim", self.program.grid),
+            ("blockIdx", "gridDim", self.grid),
             ("threadIdx", "blockDim", self.program.block),
         ):
             for axis, formula in zip("zyx", reversed(formulas), strict=True):
                 if formula != 1:
                     self.line(f"thread = thread*cuda.{extent}.{axis} + cuda.{index}.{axis}")
+
+    def array_kind(self, buffer: Buffer) -> str:
+        is_packed = (
+            buffer.dtype in HALVES and buffer.size % 2 == 0 and 2 * buffer.size > VECTOR_BYTES
+        )
+        return "packed_array" if is_packed else "local_array"
 
     def in_arena(self, buffer: Buffer) -> str:
         if buffer.memory is MemoryType.Shared:

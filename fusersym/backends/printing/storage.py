@@ -8,7 +8,7 @@ import numpy as np
 from sympy import S
 
 from fusersym.ir import MemoryType
-from fusersym.kernel_ir import Allocate, Buffer, Program, Ticket, find
+from fusersym.kernel_ir import Allocate, Arrival, Buffer, ClusterBarrier, Program, Ticket, find
 from fusersym.symbolic import CeilDiv, Expr
 from fusersym.target import VECTOR_BYTES
 
@@ -62,13 +62,21 @@ def allocated(program: Program) -> list[Buffer]:
 
 
 def _counters(program: Program) -> list[Buffer]:
-    return list({s.counters: None for s in find(program.body, Ticket)})
+    return (
+        list({s.counters: None for s in find(program.body, Arrival)}) if program.workspaces else []
+    )
 
 
-def shared_arena(program: Program) -> Arena:
+def cluster_axis(program: Program) -> int | None:
+    """The axis of the grid along which blocks wait for each other, if they do."""
+    return next((barrier.axis for barrier in find(program.body, ClusterBarrier)), None)
+
+
+def shared_arena(program: Program, others: Collection[Buffer] = ()) -> Arena:
     """A block's shared memory on the GPU."""
     buffers = [buffer for buffer in allocated(program) if buffer.memory is MemoryType.Shared]
-    return Arena.of(dict.fromkeys([*buffers, MAILBOX] if _counters(program) else buffers, S.One))
+    buffers += [MAILBOX] if find(program.body, Ticket) else []
+    return Arena.of(dict.fromkeys([*buffers, *others], S.One))
 
 
 @dataclass(frozen=True)

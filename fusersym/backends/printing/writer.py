@@ -23,20 +23,16 @@ from fusersym.kernel_ir import (
     AsyncCopy,
     AsyncWait,
     Atomic,
-    Barrier,
     Block,
     Buffer,
     Collective,
     Convert,
-    Exchange,
     For,
     If,
     Let,
     LetLoaded,
     Literal,
     Load,
-    MatrixLoad,
-    MatrixMultiply,
     Program,
     Statement,
     Store,
@@ -90,6 +86,9 @@ class Listing:
     scratch_bytes: Expr
     workspace: Workspace
     checked_buffers: tuple[Buffer, ...] = ()
+    #: The blocks of a hardware cluster, or else whether a cooperative launch stands in for it.
+    cluster: tuple[int, ...] = (1, 1, 1)
+    cooperative: bool = False
 
 
 class Writer(ABC):
@@ -194,6 +193,8 @@ class Writer(ABC):
                 self.store(lanes, S.Zero, Load(buffer, index, compute_type(buffer.dtype)))
             case VectorStore(buffer, index, lanes) if lanes.size == 1:
                 self.store(buffer, index, Load(lanes, S.Zero, compute_type(lanes.dtype)))
+            case VectorLoad(lanes, buffer, index, aligned=False):
+                self.shifted(lanes, buffer, index)
             case VectorLoad(lanes, buffer, index):
                 place = self.place(buffer, index, lanes.size, Access.READ)
                 self.line(scope.call("load_vector", self.name(lanes), *place, lanes.size))
@@ -216,10 +217,14 @@ class Writer(ABC):
                 self.line(scope.call("copy_async", *to, *origin, count))
             case AsyncWait():
                 self.wait()
-            case Barrier() | Ticket() | Exchange() | MatrixLoad() | MatrixMultiply():
+            case _ if isinstance(statement, Collective):
                 self.together(statement)
             case _:
                 raise AssertionError(f"{statement} is not for a backend.")
+
+    def shifted(self, lanes: Buffer, buffer: Buffer, index: Expr) -> None:
+        place = self.place(buffer, index, 1, Access.READ)
+        self.line(self.scope.call("load_shifted", self.name(lanes), *place, lanes.size))
 
     def wait(self) -> None:
         self.line(self.scope.call("wait_for_copies"))
@@ -241,10 +246,15 @@ class Writer(ABC):
             case Home.VARIABLE:
                 made = self.undefined(buffer)
             case Home.STACK:
-                made = self.scope.call("local_array", self.element_type(buffer), buffer.size)
+                made = self.scope.call(
+                    self.array_kind(buffer), self.element_type(buffer), buffer.size
+                )
             case Home.ARENA:
                 made = self.in_arena(buffer)
         self.line(f"{self.name(buffer)} = {made}")
+
+    def array_kind(self, buffer: Buffer) -> str:
+        return "local_array"
 
     def undefined(self, buffer: Buffer) -> str:
         """A first value for a variable that some path would otherwise leave without one."""

@@ -61,6 +61,8 @@ def evaluate(
             return Convert(operands[0], dtype, rounding=output.dtype)
         case Elementwise(function="divide") if dtype != output.dtype:
             return Apply("quotient", tuple(operands), dtype)
+        case Elementwise(function="exp") if dtype != output.dtype:
+            return Apply("short_exp", tuple(operands), dtype)
         case Elementwise(function=function) if function not in ("copy", "astype"):
             return Apply(function, tuple(operands), dtype)
         case Take():

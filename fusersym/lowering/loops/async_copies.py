@@ -44,6 +44,12 @@ def scalar_async(computation: Computation) -> Block:
     return guarded(tests, (AsyncCopy(*target, *source, 1),))
 
 
+def is_too_narrow(accesses: Sequence[VectorAccess]) -> bool:
+    """Whether vectors were asked for only where legal, and come out as too few bytes."""
+    size = min(x.proved_width() for x in accesses) * accesses[0].tensor.dtype.itemsize
+    return size < LEAST_BYTES and not accesses[0].is_demanded
+
+
 def vector_async(computation: Computation, accesses: Sequence[VectorAccess]) -> Block:
     """The widest copies that together move all the lanes, unguarded."""
     read, write = accesses

@@ -8,7 +8,7 @@ from fusersym.kernel_ir import (
     Buffer,
     Collective,
     Statement,
-    Ticket,
+    Wait,
     find,
     touches_in,
 )
@@ -35,7 +35,7 @@ def with_barriers(
             if any((buffer, not writes) in pending for buffer, writes in found):
                 pending.clear()
                 yield Barrier()
-            if isinstance(statement, Barrier | Ticket):
+            if isinstance(statement, Wait):
                 pending.clear()
             pending.update(found)
             yield statement

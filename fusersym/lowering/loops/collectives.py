@@ -10,12 +10,15 @@ from functools import cached_property
 import numpy as np
 from sympy import Mul, S
 
-from fusersym.indexing.last_blocks import LastBlock
-from fusersym.ir import THREAD_TYPES, MemoryType, ParallelType
+from fusersym.indexing import Indexer
+from fusersym.indexing.last_blocks import LastBlock, across_blocks
+from fusersym.indexing.sites import Site
+from fusersym.ir import BLOCK_TYPES, THREAD_TYPES, MemoryType, ParallelType
 from fusersym.kernel_ir import (
     Allocate,
     Block,
     Buffer,
+    ClusterBarrier,
     Exchange,
     Statement,
     Store,
@@ -49,6 +52,14 @@ class MixedRadix:
             value, radix = (digit.index, digit.count) if isinstance(digit, MixedRadix) else digit
             index, count = index * radix + value, count * radix
         return cls(index, count)
+
+
+def each_thread_gathers(indexer: Indexer, site: Site) -> bool:
+    """Whether a cluster has so few blocks that every thread folds the parts of them all."""
+    cluster = indexer.schedule._cluster
+    return bool(
+        cluster and site.tensor in indexer.clustered and is_one_run(indexer.dimensions[cluster])
+    )
 
 
 class CrossThreadReduction:
@@ -93,11 +104,12 @@ class CrossThreadReduction:
         return found
 
     def emit(self, slots: Slots) -> Block:
-        last_block = self.indexer.last_blocks.get(self.accumulation.site.tensor)
+        indexer, site = self.indexer, self.accumulation.site
         block = self._across_threads(slots)
-        if last_block is None or last_block.tensor is not self.accumulation.site.tensor:
-            return block
-        return (*block, *self._across_blocks(last_block), *self._across_threads(slots))
+        if kinds := across_blocks(indexer.loops, indexer.dimensions, site.tensor):
+            block += self._across_blocks(kinds, indexer.last_blocks.get(site.tensor))
+            block += () if each_thread_gathers(indexer, site) else self._across_threads(slots)
+        return block
 
     def _across_threads(self, slots: Slots) -> Block:
         """First within each warp, by a butterfly of shuffles, then through shared memory."""
@@ -151,8 +163,11 @@ class CrossThreadReduction:
         steps = tuple(s for phase in phases for s in phase)
         return each(with_barriers(steps, self.buffers.slots, repeats=True))
 
-    def _across_blocks(self, last_block: LastBlock) -> Block:
-        """Each block leaves its part in a workspace. The last to arrive reads all, in order."""
+    def _across_blocks(self, kinds: Sequence[ParallelType], last: LastBlock | None) -> Block:
+        """Each block leaves its part in a workspace. The last to arrive reads all, in order.
+
+        In a cluster there is no last block: each waits for the others, and then reads all.
+        """
         accumulation, site = self.accumulation, self.accumulation.site
         blocks = [kind for kind in reversed(self.indexer.dimensions) if kind.is_block]
         outer = zip(site.variables[: accumulation.depth], site.loops, strict=False)
@@ -160,18 +175,17 @@ class CrossThreadReduction:
             (i, self.indexer.ranges[i]) for i, x in outer if i != 0 and not x.parallel.is_hardware
         ]
         # A team is the blocks that fold one result. It has a counter and a workspace to itself.
-        team = MixedRadix.of(
-            [*steps, *(self._digit(k) for k in blocks if k not in last_block.kinds)]
-        )
-        block = MixedRadix.of(self._digit(kind) for kind in blocks if kind in last_block.kinds)
+        team = MixedRadix.of([*(self._digit(k) for k in blocks if k not in kinds), *steps])
+        block = MixedRadix.of(self._digit(kind) for kind in blocks if kind in kinds)
         rank = MixedRadix.of(self._digit(k) for k in self.threads if k in accumulation.kinds)
         group = MixedRadix.of(self._digit(k) for k in self.threads if k not in accumulation.kinds)
 
-        size = self.indexer.sizes.simplify(MixedRadix.of([team, block, self.element, group]).count)
-        parts = [
+        share = self.indexer.sizes.simplify(MixedRadix.of([block, self.element, group]).count)
+        size = self.indexer.sizes.simplify(team.count * share)
+        parts = tuple(
             Buffer(f"{b.name}_parts", b.dtype, MemoryType.Global, size, b.dtype.itemsize)
             for b, _ in self.state
-        ]
+        )
         int32 = np.dtype(np.int32)
         counters = Buffer("arrived", int32, MemoryType.Global, self.simplify(team.count), 4)
         self.buffers.workspaces += [*parts, counters]
@@ -180,12 +194,23 @@ class CrossThreadReduction:
             number = MixedRadix.of([team, (position, block.count), self.element, group])
             return [(buffer, self.simplify(number.index)) for buffer in parts]
 
+        counter = counters, self.simplify(team.index)
+        if last:
+            arrival: Statement = Ticket(last.ticket, *counter, block.index)
+            gathering = guarded([last.is_last], self._gather(at, block.count, rank))
+        else:
+            # A block may write its part for the next step while another still reads this one's.
+            window = int(share) * (2 if steps else 1) if share.is_Integer else None
+            name, axis = self.buffers.names[site.tensor], BLOCK_TYPES.index(kinds[0])
+            arrival = ClusterBarrier(name, axis, *counter, parts, window)
+            readers = MixedRadix() if each_thread_gathers(self.indexer, site) else rank
+            gathering = self._gather(at, block.count, readers)
         publish = accumulation.each(_assign(at(block.index), (load(*x) for x in self.state)))
         return (
             *guarded([self.simplify(less(rank.index, 1))], publish),
-            Ticket(last_block.ticket, counters, self.simplify(team.index), block.index),
+            arrival,
             *accumulation.each(tuple(s for x in self.accumulators for s in x.reset())),
-            *guarded([last_block.is_last], self._gather(at, block.count, rank)),
+            *gathering,
         )
 
     def _gather(self, at: Callable[[Expr], list[Place]], count: Expr, rank: MixedRadix) -> Block:

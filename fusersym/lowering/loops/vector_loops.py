@@ -25,12 +25,13 @@ from fusersym.kernel_ir import (
 from fusersym.lowering.elements.operands import Operands
 from fusersym.lowering.elements.statements import Computation
 from fusersym.lowering.elements.values import number
-from fusersym.lowering.loops.async_copies import is_async, vector_async
+from fusersym.lowering.loops.async_copies import is_async, is_too_narrow, vector_async
 from fusersym.lowering.loops.unswitch import throughout
-from fusersym.lowering.memory.buffers import Place, load
+from fusersym.lowering.memory.buffers import Place, load, local
 from fusersym.lowering.memory.vectors import VectorAccess, only_moves, vector_accesses
 from fusersym.symbolic import Condition, Expr, all_of, conjuncts
 from fusersym.symbolic.conditions import replaced
+from fusersym.target import VECTOR_BYTES
 
 
 @dataclass
@@ -53,7 +54,7 @@ class VectorLoop:
         fallback = self._each_lane(computation.scalar())
         once = () if self.site.folded else computation.once(self.site.tensor)
         uniform = [guard for guard in once if self.lane not in guard.free_symbols]
-        if is_async(computation):
+        if is_async(computation) and not is_too_narrow(self.accesses):
             body = guarded(uniform, vector_async(computation, self.accesses))
         elif registers := self._copied_registers():
             body = guarded(uniform, tuple(self._moves(self.accesses[0], registers)))
@@ -83,8 +84,8 @@ class VectorLoop:
         after: list[Statement] = []
         staged = {}
         for access in self.accesses:
-            if access.proved_width() > 1:
-                lanes = self.buffers.registers(access.tensor, "_lanes", access.lanes)
+            if _width(access) > 1:
+                lanes = self._registers(access, "_lanes", access.lanes)
                 before.append(Allocate(lanes))
                 staged[access.element] = lanes, self.lane
                 if access.is_write:
@@ -101,6 +102,13 @@ class VectorLoop:
         indices, bound = self._indices((*before, *after))
         body = self._each_lane(self.computation.element(staged, once, bound))
         return (*indices, *before, *body, *guarded(once, tuple(after)))
+
+    def _registers(self, access: VectorAccess, role: str, count: int) -> Buffer:
+        """A copy leaves 16-bit floats as they are stored."""
+        registers = self.buffers.registers(access.tensor, role, count)
+        if not only_moves(self.indexer.fusion.definition(self.site.tensor)):
+            return registers
+        return local(registers.name, self.buffers.of(access.tensor).dtype, count)
 
     def _indices(self, moves: Block) -> tuple[Block, set[Symbol]]:
         """Load the indices that vectors need. All the lanes share those, so lane 0 has them."""
@@ -143,7 +151,7 @@ class VectorLoop:
         place: Place | None = (
             (None if kept else self.reader.place(source)) if access.is_write else kept
         )
-        if place is None or self.reader.guard(source) or access.proved_width() == 1:
+        if place is None or self.reader.guard(source) or _width(access) == 1:
             return None
         buffer, index = place
         return (
@@ -154,12 +162,12 @@ class VectorLoop:
 
     def _moves(self, access: VectorAccess, lanes: Buffer) -> Iterator[Statement]:
         """The widest vector accesses that together move all the lanes."""
-        width, memory = access.proved_width(), self.buffers.of(access.tensor)
+        width, memory = _width(access), self.buffers.of(access.tensor)
         for start in range(0, access.lanes, width):
             index, part = access.at_lane(start), lanes
             copy: Block = ()
             if width < access.lanes:
-                part = self.buffers.registers(access.tensor, "_part", width)
+                part = self._registers(access, "_part", width)
                 ends = [(part, self.lane), (lanes, start + self.lane)]
                 target, source = ends if access.is_write else ends[::-1]
                 copy = self._each_lane((Store(*target, load(*source)),), width)
@@ -167,4 +175,10 @@ class VectorLoop:
             if access.is_write:
                 yield from (*copy, VectorStore(memory, index, part))
             else:
-                yield from (VectorLoad(part, memory, index), *copy)
+                yield from (VectorLoad(part, memory, index, not access.is_shifted), *copy)
+
+
+def _width(access: VectorAccess) -> int:
+    return (
+        VECTOR_BYTES // access.tensor.dtype.itemsize if access.is_shifted else access.proved_width()
+    )

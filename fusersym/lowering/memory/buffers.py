@@ -54,10 +54,16 @@ class Buffers:
 
         self.on_chip: dict[Tensor, Buffer] = {}
         for tensor, storage in indexer.storage.items():
-            size, name = simplify(storage.size), self.names[tensor]
-            shared = Buffer(name, stored_type(fusion, tensor), storage.memory, size, VECTOR_BYTES)
-            is_local = storage.memory is MemoryType.Local
-            self.on_chip[tensor] = self.registers(tensor, "", size) if is_local else shared
+            size, name, dtype = (
+                simplify(storage.size),
+                self.names[tensor],
+                stored_type(fusion, tensor),
+            )
+            if storage.memory is MemoryType.Shared:
+                self.on_chip[tensor] = Buffer(name, dtype, storage.memory, size, VECTOR_BYTES)
+            else:  # What waits for several readers stays packed.
+                waits = size != 1 and len(fusion.consumers(tensor)) > 1
+                self.on_chip[tensor] = local(name, dtype if waits else compute_type(dtype), size)
         self.exchanged = {self.on_chip[t] for t in filter(indexer.is_exchanged, self.on_chip)}
         self.scans: dict[Site, tuple[list[Buffer], list[Buffer]]] = {}
         self.slots: list[Buffer] = []

@@ -21,9 +21,11 @@ from fusersym.ir import (
     Put,
     Rearrange,
     Reduction,
+    Remap,
     Tensor,
     compute_type,
 )
+from fusersym.ir.views import is_view
 from fusersym.symbolic import Condition, Expr, formula
 from fusersym.symbolic.bridge import symbols_in
 from fusersym.target import VECTOR_BYTES
@@ -33,6 +35,8 @@ def only_moves(operation: Operation) -> bool:
     """Whether an operation's elements are those of its one operand."""
     if isinstance(operation, Composite):
         return all(map(only_moves, operation.body))
+    if isinstance(operation, Remap):
+        return is_view(operation)
     is_copy = isinstance(operation, Elementwise) and operation.function == "copy"
     return bool(operation.producers) and (
         is_copy or isinstance(operation, Broadcast | LoadStore | Rearrange)
@@ -46,12 +50,19 @@ def combines(operation: Operation) -> str:
 
 def stored_type(fusion: Fusion, tensor: Tensor) -> DType:
     """What shared memory holds: a 16-bit float as it is, if that loses nothing."""
+    readers = fusion.consumers(tensor)
+    if readers and all(_only_stores(fusion, y) for y in readers):
+        return tensor.dtype
     source = tensor
     while not fusion.is_input(source) and only_moves(fusion.definition(source)):
         source = fusion.producers(source)[0]
     operation = None if fusion.is_input(source) else fusion.definition(source).core
     rounded = isinstance(operation, Elementwise) and operation.function == "astype"
     return tensor.dtype if operation is None or rounded else compute_type(tensor.dtype)
+
+
+def _only_stores(fusion: Fusion, tensor: Tensor) -> bool:
+    return only_moves(fusion.definition(tensor)) and not fusion.consumers(tensor)
 
 
 @dataclass(frozen=True)
@@ -136,6 +147,23 @@ class VectorAccess:
         while width > 1 and self.analyse(width) != (Pattern.CONSECUTIVE, ()):
             width //= 2
         return width
+
+    @property
+    def is_shifted(self) -> bool:
+        """Whether a read's lanes are adjacent but unaligned, and are cut out of aligned vectors.
+
+        That pays only for narrow elements: wider ones take as few instructions one by one.
+        """
+        itemsize = self.tensor.dtype.itemsize
+        return (
+            self.is_global
+            and not self.is_write
+            and itemsize <= min(2, self.indexer.schedule._alignments.get(self.memory, 2))
+            and self.lanes * itemsize >= VECTOR_BYTES
+            and self.indexer.loaded.keys().isdisjoint(symbols_in(self.address, self.element.valid))
+            and not (self.address - self.lane).has(self.lane)
+            and self.proved_width() <= 2
+        )
 
     def requirements(self) -> tuple[Condition, ...]:
         """What a launch must check for the access to be as wide as the schedule demands."""

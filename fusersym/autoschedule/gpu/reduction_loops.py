@@ -1,0 +1,120 @@
+"""The loops of reductions and normalisations on a GPU.
+
+Threads along x always step through memory, a vector each. So if the fastest axis is folded, they
+share a row, and y counts rows; otherwise they have a row each, and y shares the folding. Blocks
+along y share a row too. If it has several passes, they are a cluster, and each keeps its part.
+"""
+
+from dataclasses import dataclass, field
+
+from sympy import Mul
+
+from fusersym.autoschedule.cutting.operands import reread, row_operands
+from fusersym.autoschedule.cutting.rows import rows_of
+from fusersym.autoschedule.problem import Reasons
+from fusersym.autoschedule.row_loops import Anchor, anchors
+from fusersym.autoschedule.steps import arrange, tile
+from fusersym.ir import Fusion
+from fusersym.schedule import Schedule
+from fusersym.symbolic import less_equal
+from fusersym.target import VECTOR_BYTES
+
+
+@dataclass(frozen=True)
+class GpuReduction:
+    """The shape of the loops.
+
+    Attributes:
+        lanes: the elements of a vector, which lie along the ``fastest`` axis.
+        rows, threads: how many threads of a block have different rows, and how many share one.
+        unroll: the vectors that a thread loads in one step.
+        batch: how many rows a thread takes, one after another.
+        blocks_per_row: how many blocks share a row.
+        persistent: whether a row is one step, and stays in registers for later passes.
+        packed: whether only its inputs stay there, and not what a pass has computed from them.
+        shared: whether instead its inputs stay in shared memory.
+        skewed: whether a row's vectors start early, so as to be aligned whatever its length.
+        flat: whether a block's rows come and go through shared memory, as one run of vectors.
+    """
+
+    fastest: int
+    inner: bool
+    lanes: int
+    rows: int
+    threads: int
+    unroll: int
+    batch: int = 1
+    blocks_per_row: int = 1
+    persistent: bool = False
+    packed: bool = False
+    shared: bool = False
+    skewed: bool = False
+    flat: bool = False
+    reasons: Reasons = field(default_factory=dict, compare=False)
+
+    @property
+    def width(self) -> int:
+        """The columns of a row that its threads take with one vector each."""
+        return self.blocks_per_row * self.threads * (self.lanes if self.inner else 1)
+
+    @property
+    def skew(self) -> int:
+        """By how many columns a row may start early."""
+        return self.lanes - 1 if self.skewed and self.inner else 0
+
+
+def loops(fusion: Fusion, p: GpuReduction) -> Schedule:
+    rows = rows_of(fusion)
+    keeps_inputs = p.shared or (p.persistent and p.packed)
+    copied = [*row_operands(fusion)] if p.flat else reread(fusion) if keeps_inputs else []
+    s, found = anchors(
+        fusion,
+        p.fastest,
+        persistent=p.persistent and not keeps_inputs,
+        copied=dict.fromkeys(copied, "async" if p.flat or p.shared else None),
+        staged=p.flat,
+    )
+    if p.persistent:
+        length = Mul(*(rows.shape[k] for k in rows.folded))
+        s = s.assume(less_equal(length, max(p.unroll * p.width - p.skew, 1)))
+    for anchor in found:
+        is_flat = p.flat and anchor.role in ("copy in", "copy out")
+        s = (_in_one_run if is_flat else _by_rows)(s, anchor, p)
+        if (anchor.role == "copy in" and (p.flat or p.shared)) or anchor.role == "staged":
+            s = s.memory(anchor.tensor, "shared")
+            s = s.compact(anchor.tensor) if p.flat else s
+    return s.cluster("BIDy") if p.blocks_per_row > 1 and not rows.is_single_pass else s
+
+
+def _by_rows(s: Schedule, anchor: Anchor, p: GpuReduction) -> Schedule:
+    """The rows' loops, then the columns', with the vector innermost."""
+    tensor = anchor.tensor
+    vector = [(p.lanes, "MisalignedVectorize" if p.skew and not p.flat else "Vectorize")]
+    # In a persistent kernel each step has a guard of its own, so unswitching would gain nothing.
+    repeated = "Serial" if p.persistent else "Unroll"
+    step, batch = [(p.blocks_per_row, "BIDy"), (p.unroll, repeated)], (p.batch, repeated)
+    if p.inner:
+        rows, columns = [batch, (p.rows, "TIDy")], [*step, (p.threads, "TIDx"), *vector]
+    else:
+        rows, columns = [batch, (p.rows, "TIDx"), *vector], [*step, (p.threads, "TIDy")]
+    s = arrange(s, tensor, [anchor.rows, anchor.columns])
+    last = len(s.extents(tensor)) - 1
+    if anchor.columns:
+        s = tile(s, tensor, last, "Serial", columns)
+    if anchor.rows:
+        first = last - bool(anchor.columns)
+        s = tile(s, tensor, first, "BIDx", rows)
+        if not p.inner and p.lanes > 1:
+            s = s.reorder(tensor, {first + 1 + (p.batch > 1) + (p.rows > 1): -1})
+    return s
+
+
+def _in_one_run(s: Schedule, anchor: Anchor, p: GpuReduction) -> Schedule:
+    """All of a block's threads move its rows, end to end."""
+    tensor = anchor.tensor
+    s = arrange(s, tensor, [anchor.rows, anchor.columns])
+    s = s.split(tensor, -2, p.batch * p.rows).parallelize(tensor, -3, "BIDx").merge(tensor, -2)
+    across, along = ("TIDy", "TIDx") if p.inner else ("TIDx", "TIDy")
+    threads = sorted([(p.rows, across), (p.threads, along)], key=lambda part: part[1] == "TIDx")
+    vector = VECTOR_BYTES // tensor.dtype.itemsize, "Vectorize"
+    return tile(s, tensor, len(s.extents(tensor)) - 1, "Serial", [*threads, vector])
