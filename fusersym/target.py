@@ -56,7 +56,7 @@ class Target:
     @property
     def max_cluster(self) -> int:
         """How many blocks can reach each other's shared memory."""
-        return MAX_CLUSTER if self.capability >= (9, 0) else 1
+        return 1 if self.is_gpu and self.capability < (9, 0) else MAX_CLUSTER
 
 
 H100 = Target((9, 0), multiprocessors=132, l2_bytes=50 << 20, max_shared_bytes=227 << 10)

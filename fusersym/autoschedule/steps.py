@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from fusersym.ir import Tensor
 from fusersym.schedule import Schedule
 from fusersym.symbolic.names import unused_names
+from fusersym.target import VECTOR_BYTES
 
 
 def fresh_name(schedule: Schedule, tensor: Tensor, role: str) -> str:
@@ -74,6 +75,16 @@ def tile(
         if kind != "Serial":
             schedule = schedule.parallelize(tensor, axis + 1, kind, **options)
     return schedule if rest == "Serial" else schedule.parallelize(tensor, axis, rest)
+
+
+def in_one_run(
+    s: Schedule, tensor: Tensor, rows: int, threads: Iterable[tuple[int, str]], at: int = 0
+) -> Schedule:
+    """A block's threads move so many rows end to end, in vectors. The rows' loop is ``at``."""
+    s = s.split(tensor, at, rows).parallelize(tensor, at, "BIDx")
+    s = merge_from_right(s, tensor, range(at + 1, len(s.extents(tensor))))
+    vector = VECTOR_BYTES // tensor.dtype.itemsize, "Vectorize"
+    return tile(s, tensor, at + 1, "Serial", [*threads, vector])
 
 
 def real_axes(tensor: Tensor) -> list[int]:

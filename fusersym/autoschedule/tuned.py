@@ -15,6 +15,7 @@ from fusersym.autoschedule.cutting.positions import with_keys
 from fusersym.autoschedule.cutting.rows import rows_of
 from fusersym.autoschedule.cutting.segments import has_reductions, segments
 from fusersym.autoschedule.cutting.two_pass import without_welford
+from fusersym.autoschedule.gpu import nested
 from fusersym.autoschedule.gpu import pointwise as gpu_pointwise
 from fusersym.autoschedule.gpu import reduction as gpu_reduction
 from fusersym.autoschedule.problem import Problem, with_settings
@@ -53,6 +54,8 @@ class Tuned:
         def some_kernel(test: Callable[[Fusion, Problem], bool]) -> bool:
             return any(test(x, problem) for x in segments(fusion) if _rereads_rows(x))
 
+        if self.reduction is gpu_reduction and nested.pays(fusion, problem):
+            return (fusion,)
         fusion = in_one_pass(fusion) if some_kernel(self.reduction.reloads) else fusion
         is_idle = some_kernel(self.reduction.has_few_rows)
         return _single_passes(fusion) if is_idle else _fewest_kernels(fusion)
@@ -78,6 +81,8 @@ class Tuned:
     def _kind(self, fusion: Fusion) -> ModuleType:
         if scans.scan_of(fusion):
             return scans
+        if nested.is_nested(fusion):
+            return nested
         return self.reduction if has_reductions(fusion) else self.pointwise
 
 

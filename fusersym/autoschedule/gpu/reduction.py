@@ -162,7 +162,10 @@ def covering(fusion: Fusion, problem: Problem, p: GpuReduction) -> GpuReduction:
             f"Each thread would keep {unroll * p.lanes:,} elements of a row, and registers hold at "
             f"most {MAX_KEPT}. Use more threads, or persistent=False."
         )
-    return _because(replace(p, unroll=unroll), unroll="the fewest with which threads cover a row")
+    return _because(
+        replace(p, unroll=unroll, least=(unroll * 3 // 4 if p.lanes == 1 else 0)),
+        unroll="the fewest with which threads cover a row",
+    )
 
 
 def reloads(fusion: Fusion, problem: Problem) -> bool:

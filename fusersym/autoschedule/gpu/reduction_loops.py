@@ -13,11 +13,10 @@ from fusersym.autoschedule.cutting.operands import reread, row_operands
 from fusersym.autoschedule.cutting.rows import rows_of
 from fusersym.autoschedule.problem import Reasons
 from fusersym.autoschedule.row_loops import Anchor, anchors
-from fusersym.autoschedule.steps import arrange, tile
+from fusersym.autoschedule.steps import arrange, in_one_run, tile
 from fusersym.ir import Fusion
 from fusersym.schedule import Schedule
-from fusersym.symbolic import less_equal
-from fusersym.target import VECTOR_BYTES
+from fusersym.symbolic import less, less_equal
 
 
 @dataclass(frozen=True)
@@ -35,6 +34,7 @@ class GpuReduction:
         shared: whether instead its inputs stay in shared memory.
         skewed: whether a row's vectors start early, so as to be aligned whatever its length.
         flat: whether a block's rows come and go through shared memory, as one run of vectors.
+        least: a row is longer than so many vectors for each thread, which then need no guard.
     """
 
     fastest: int
@@ -50,6 +50,7 @@ class GpuReduction:
     shared: bool = False
     skewed: bool = False
     flat: bool = False
+    least: int = 0
     reasons: Reasons = field(default_factory=dict, compare=False)
 
     @property
@@ -77,6 +78,7 @@ def loops(fusion: Fusion, p: GpuReduction) -> Schedule:
     if p.persistent:
         length = Mul(*(rows.shape[k] for k in rows.folded))
         s = s.assume(less_equal(length, max(p.unroll * p.width - p.skew, 1)))
+        s = s.assume(less(p.least * p.width, length)) if p.least > 1 else s
     for anchor in found:
         is_flat = p.flat and anchor.role in ("copy in", "copy out")
         s = (_in_one_run if is_flat else _by_rows)(s, anchor, p)
@@ -113,8 +115,5 @@ def _in_one_run(s: Schedule, anchor: Anchor, p: GpuReduction) -> Schedule:
     """All of a block's threads move its rows, end to end."""
     tensor = anchor.tensor
     s = arrange(s, tensor, [anchor.rows, anchor.columns])
-    s = s.split(tensor, -2, p.batch * p.rows).parallelize(tensor, -3, "BIDx").merge(tensor, -2)
-    across, along = ("TIDy", "TIDx") if p.inner else ("TIDx", "TIDy")
-    threads = sorted([(p.rows, across), (p.threads, along)], key=lambda part: part[1] == "TIDx")
-    vector = VECTOR_BYTES // tensor.dtype.itemsize, "Vectorize"
-    return tile(s, tensor, len(s.extents(tensor)) - 1, "Serial", [*threads, vector])
+    threads = [(p.rows, "TIDy"), (p.threads, "TIDx")]
+    return in_one_run(s, tensor, p.batch * p.rows, threads, len(s.extents(tensor)) - 2)

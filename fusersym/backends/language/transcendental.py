@@ -14,7 +14,7 @@ import sympy
 from fusersym.backends.language.arithmetic import clip, isnan, maximum, minimum, ufunc
 from fusersym.backends.language.builtin import define, first
 from fusersym.backends.language.context import target
-from fusersym.backends.language.number import Number, instruction, math, multiply_add, select
+from fusersym.backends.language.number import Number, call, instruction, math, multiply_add, select
 
 # Minimax fits of the relative error, with the constant term first.
 # exp(r) = 1 + r + r**2 * P(r) for |r| <= log(2)/2, and tanh(x) = x + x**3 * P(x**2) for |x| <= 0.6.
@@ -170,22 +170,19 @@ define("logaddexp2", first, partial(_log_of_sum, "exp2", 2))
 def quotient(x: Number, d: Number) -> Number:
     """``x / d`` in float32 with no branch, so that loads move across it and lanes share ``1/d``.
 
-    It is the usual Newton and residual steps. They round correctly unless ``x`` or the result is
-    below about 2**-100, and are then within one ulp.
+    It is the usual residual step, after both are scaled to bring ``d`` within 2**-100 to 2**101.
+    For 16-bit operands that rounds correctly, unless ``x`` or the result is below about 2**-100.
+    Any other result is within one ulp.
     """
     if not target().is_gpu:
         return x / d
-
-    def choose(sign: Number, a: Number, b: Number) -> Number:
-        """``a if sign >= 0 else b``. NVVM would copy the loop for a select, and not unroll it."""
-        return instruction("slct.f32.f32", d.dtype, a, b, sign)
-
-    scale = choose(2.0**-100 - abs(d), d.constant(2.0**32), d.constant(1))
-    scale = choose(abs(d) - 2.0**100, d.constant(2.0**-32), scale)
+    # NVVM would copy a loop for a select on d, and not unroll it.
+    exponent = d.view(np.int32) & 0xFF << 23
+    least, most = (exponent.constant(127 + n << 23) for n in (-100, 100))
+    wanted = call("__nv_min", call("__nv_max", exponent, least), most)
+    scale = (wanted - exponent + (127 << 23)).view(np.float32)
     x, d = x * scale, d * scale
-    rough = instruction("rcp.approx.ftz.f32", d.dtype, d)
-    refined = multiply_add(rough, multiply_add(-d, rough, 1), rough)
-    reciprocal = choose(abs(refined), refined, rough)  # Refining 0 or infinity gives NaN.
+    reciprocal = instruction("rcp.approx.ftz.f32", d.dtype, d)
     estimate = x * reciprocal
     corrected = multiply_add(multiply_add(-estimate, d, x), reciprocal, estimate)
     return select(abs(corrected) > 0, corrected, estimate)

@@ -34,7 +34,7 @@ from fusersym.lowering.loops.reductions import MAX_REGISTERS, Accumulation
 from fusersym.lowering.loops.scans import Scanning
 from fusersym.lowering.loops.slots import Slots
 from fusersym.lowering.loops.tensor_cores import multiply
-from fusersym.lowering.loops.unswitch import unswitch
+from fusersym.lowering.loops.unswitch import peel, unswitch
 from fusersym.lowering.loops.vector_loops import VectorLoop
 from fusersym.lowering.memory.buffers import Buffers
 from fusersym.lowering.memory.vectors import uses_tensor_cores, vector_position
@@ -42,6 +42,8 @@ from fusersym.symbolic import Condition, Expr, less
 from fusersym.symbolic.conditions import replaced
 
 _UNROLLED = (ParallelType.Unroll, ParallelType.Group)
+#: A loop of up to so many steps is unrolled, if that takes the guards off some of them.
+MAX_PEELED = 32
 
 
 class Nests:
@@ -61,6 +63,10 @@ class Nests:
         self._unrolled: set[Loop] = set()
         #: Guards such as ``tx < 1``, which most iterations fail. Unswitching leaves them in place.
         self._rare: set[Condition] = set()
+        self._has_least_sizes = any(
+            x.is_Relational and x.rel_op in ("<", "<=") and x.lhs.is_Integer and x.lhs > 1
+            for x in indexer.facts
+        )
         for tensor, storage in indexer.storage.items():
             buffer = buffers.on_chip[tensor]
             self._allocated[storage.scope].append(Allocate(buffer))
@@ -161,7 +167,16 @@ class Nests:
             prologue, block = self._pipelined(current, block)
         if self._is_emitted(current):
             asked = (kind in _UNROLLED or kind.is_vector) and extent.is_Integer
-            block = loop(variable, extent, block, unroll=asked or current in self._unrolled)
+            unroll = asked or current in self._unrolled
+            if (
+                self._has_least_sizes
+                and extent.is_Integer
+                and 2 < extent <= MAX_PEELED
+                and not asked
+            ):
+                peeled = peel(block, variable, int(extent), indexer.context((*around, current)))
+                block, unroll = peeled, unroll or peeled is not block
+            block = loop(variable, extent, block, unroll=unroll)
         if hoists:
             # Threads may disagree about the unswitched test, and all must reach a barrier or a
             # shuffle together. So only the statements between those are unswitched.

@@ -1,9 +1,10 @@
 """One test for a whole loop nest, in place of a test in each iteration."""
 
+from bisect import bisect
 from collections.abc import Collection, Iterator, Mapping
 from functools import partial
 
-from sympy import Mul, Pow, Symbol, false
+from sympy import Mul, Pow, S, Symbol, false
 
 from fusersym.kernel_ir import (
     Block,
@@ -14,6 +15,7 @@ from fusersym.kernel_ir import (
     find,
     guarded,
     split_declarations,
+    symbols_defined,
     with_children,
 )
 from fusersym.symbolic import Condition, Context, Expr, Xor, all_of, conjuncts, less, less_equal
@@ -64,6 +66,40 @@ def unswitch(nest: Block, context: Context, stay: Collection[Condition] = ()) ->
     if test is false:
         return nest
     return declarations + ((If(test, fast, _given_not(test, rest)),) if conjuncts(test) else fast)
+
+
+def peel(body: Block, variable: Symbol, steps: int, context: Context) -> Block:
+    """The body of an unrolled loop, without those guards that its first steps are known to pass.
+
+    With ``24 < N`` assumed, ``4*i + tx < N`` needs no test while ``i < 6``.
+    """
+    guards = {x for s in find(body, If) for x in conjuncts(s.condition) if x.has(variable)}
+    bounds = [x for x in guards if x.free_symbols.isdisjoint(symbols_defined(body))]
+
+    def passed(count: int) -> set[Condition]:
+        tests = ((x, throughout(x, {variable: S(count)}, context)) for x in bounds)
+        return {x for x, test in tests if test is not None and context.proves(test)}
+
+    def without(block: Block) -> Block:
+        return tuple(
+            new
+            for s in block
+            for new in (
+                guarded({*conjuncts(s.condition)} - sure, without(s.body))
+                if isinstance(s, If) and not s.otherwise
+                else (with_children(s, without),)
+            )
+        )
+
+    if not (sure := passed(2)):
+        return body
+    count = bisect(range(1, steps), False, key=lambda n: passed(n) != sure and n > 2)
+    declarations, rest = split_declarations(body)
+    always: set[Condition] = set()
+    if len(rest) == 1 and isinstance(only := rest[0], If) and not only.otherwise:
+        always = {*conjuncts(only.condition)} - guards
+        rest = guarded({*conjuncts(only.condition)} - always, only.body)
+    return declarations + guarded(always, (If(less(variable, count), without(rest), rest),))
 
 
 def _given_not(test: Condition, block: Block) -> Block:
