@@ -15,6 +15,7 @@ WANTED = {
     *("reduction on threads", "Exchange", "Ticket", "Barrier", "Group", "VectorLoad"),
     *("invalid positions", "partial split", "halo", "stretch", "double buffer"),
     *("data swizzle", "loop swizzle", "own swizzle", "padding", "halo of a subtile"),
+    *("ClusterBarrier", "compact"),
 }
 
 
@@ -40,6 +41,7 @@ def features(kernel):
             "halo of a subtile": any(x.halo != Halo() and x.source is y.inner for x, y in pairs),
             "own swizzle": any(isinstance(step.kind, Permutation) for step in domain.swizzles),
             "padding": s._padding.get(t),
+            "compact": t in s._compact,
             "stretch": promoted.virtual,
             "double buffer": t in s._double_buffered
             and any(

@@ -124,6 +124,8 @@ def wild_step(rng, s):
             *[lambda: s.memory(t, "shared")] * 2,
             lambda: swizzle(rng, s, t, rng.choice(["data", "loop"])),
             lambda: pad(rng, s, t),
+            lambda: s.memory(t, "shared").compact(t),
+            lambda: s.cluster(rng.choice(HARDWARE[:3])),
             lambda: s.double_buffer(t) if s.position(t) else s,
         ]
     )()

@@ -30,9 +30,11 @@ def leaders(s):
     return [operation.outputs[0] for operation in s.fusion.operations]
 
 
-def with_shared(rng, s, chance):
+def with_shared(rng, s, chance, may_compact=False):
     for t in on_chip(s):
-        s = s.memory(t, "shared") if rng.random() < chance else s
+        if rng.random() < chance:
+            s = s.memory(t, "shared")
+            s = s.compact(t) if may_compact and rng.random() < 0.3 else s
     return s
 
 
@@ -138,7 +140,10 @@ def staged(rng, fusion):
             s = maybe(s, lambda s, how=(other, first): s.rfactor(*how, new_name(s)))
         elif rng.random() < 0.3:
             s = rfactor(rng, s, other)
-    return with_shared(rng, s, rng.choice([0, 0, 0.5, 1])).inline()
+    leaves = s.domain(t).parallel.items()
+    for kind in [kind for leaf, kind in leaves if leaf.is_reduction and kind.is_block][:1]:
+        s = s.cluster(kind) if rng.random() < 0.5 else s
+    return with_shared(rng, s, rng.choice([0, 0, 0.5, 1]), True).inline()
 
 
 def anyhow(rng, s, t):
@@ -175,7 +180,7 @@ def vectorized(rng, fusion):
     s = s.split(y, -1, rng.choice([2, 4, 8]), partial=True)
     s = s.parallelize(y, -1, rng.choice(["Vectorize", "Vectorize", "MisalignedVectorize"]))
     s = spread(rng, s, y, range(len(s.extents(y)) - 1), ["BIDx", "TIDx", "Unswitch"], 0.5)
-    s = with_shared(rng, s.propagate(y), rng.choice([0, 0, 0.7]))
+    s = with_shared(rng, s.propagate(y), rng.choice([0, 0, 0.7]), True)
     return s.recompute(*(t for t in on_chip(s) if simple(rng, s, t)))
 
 

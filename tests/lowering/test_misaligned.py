@@ -112,9 +112,25 @@ def test_halves(device):
     assert k.vector_width(x) == 8 and np.array_equal(run(k, a, device=device)[0], -a)
 
 
+def test_rows_on_blocks_need_no_inlining(device):
+    k = check(rows(biased()), [ar(5, 37), ar(37)], [(ar(5, 37) + ar(37)) * 2], device)
+    assert k.vector_width("x") == 4 and k.verify().ok
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.uint8])
+def test_narrow_elements_are_cut_out_of_aligned_vectors(dtype, device):
+    x, lanes = tensor("x", M, N, dtype=dtype), 16 // np.dtype(dtype).itemsize
+    s = schedule([x], [(x + x[:, :1]).named("y")]).split("y", 1, lanes)
+    s = parallelize(s.recompute(*s.fusion.computed[:-1]), "y", "BIDx", "TIDx")
+    k = fs.lower(s.parallelize("y", 2, "Vectorize", where_legal=True))
+    assert "load_shifted(" in k.source() and k.ptx().count("ld.global.nc.v4") == 2
+    a = np.random.default_rng(0).integers(100, size=(17, 67)).astype(dtype)
+    assert np.array_equal(run(k, a, device=device)[0], a + a[:, :1])
+
+
 def test_refusals():
     with pytest.raises(fs.FusersymError, match=r"axis 3 of y.*changes along axis 0.*Inline"):
-        fs.lower(rows(biased()))
+        fs.lower(rows(biased()).parallelize("y", 0, "Serial").parallelize("a", 0, "Serial"))
     with pytest.raises(fs.FusersymError, match="not have stride 1"):
         fs.lower(biased().split("y", 0, 4).reorder("y", {1: 2}).parallelize("y", 2, LANES))
     x = tensor("x", M, 4, contiguous=(False, True))
