@@ -2,21 +2,26 @@
 
 The innermost loop always runs along memory, into an array of accumulators, so that LLVM can use
 vector code without reordering a sum. If that axis is folded, later stages fold the array.
-A short row is instead added a run at a time, so that the processor can overlap its runs.
+A short row is instead added a run at a time, so that the processor can overlap its runs. If its
+terms are dear, many such rows are first copied to lie side by side, which makes them vector code.
 """
 
 from dataclasses import dataclass, field
 
+from fusersym.autoschedule.cutting.operands import row_operands
 from fusersym.autoschedule.cutting.rows import rows_of
 from fusersym.autoschedule.problem import Problem, Reasons
 from fusersym.autoschedule.row_loops import Anchor, Measures, anchors, trailing_run
 from fusersym.autoschedule.steps import arrange, ceildiv, fresh_name
-from fusersym.ir import Fusion
+from fusersym.caches import cached_on_argument
+from fusersym.ir import Elementwise, Fusion, Reduction
 from fusersym.lowering.memory.precision import RUN
 from fusersym.schedule import Schedule
 
-#: How many accumulators a folded run gets, and the least length that pays for folding them.
-LANES, MIN_RUN = 256, 512
+#: How many accumulators a folded run gets, and how many short rows are copied to lie side by side.
+LANES, ABREAST = 256, 192
+#: Terms are dear if each takes so many operations, as one of these polynomials does alone.
+DEAR, POLYNOMIALS = 8, {"exp", "log", "sin", "cos", "tanh"}
 #: How many adjacent rows are reduced side by side.
 WIDTH = 2048
 #: About how many elements a block takes, where blocks share a row.
@@ -29,12 +34,14 @@ MIN_BLOCKS = 64
 class CpuReduction:
     """With ``lanes``, a run has an array of accumulators. With ``spread``, blocks share a row.
 
+    With ``abreast``, short rows are copied to lie side by side, and their outputs are copied back.
     The ``width`` is the length of that array, or else how many rows lie side by side.
     """
 
     fastest: int
     inner: bool
     lanes: bool
+    abreast: bool
     spread: bool
     width: int
     reasons: Reasons = field(default_factory=dict, compare=False)
@@ -43,17 +50,44 @@ class CpuReduction:
 def parameters(fusion: Fusion, problem: Problem) -> CpuReduction:
     m = Measures.of(fusion, problem)
     reasons = m.reasons()
-    lanes, reasons["lanes"] = False, "adjacent rows are reduced side by side"
+    lanes = abreast = False
+    reasons["lanes"] = reasons["abreast"] = "adjacent rows are reduced side by side"
     if m.inner:
-        lanes = m.run >= MIN_RUN
-        reasons["lanes"] = f"a folded run has {m.run:,} elements, and an array pays from {MIN_RUN}"
+        is_dear, least = _costs(fusion)
+        lanes = m.run >= least
+        reasons["lanes"] = f"a folded run has {m.run:,} elements, and an array pays from {least:,}"
+        is_short = m.traffic < least * m.rows * m.itemsize
+        abreast = is_dear and is_short and m.rows >= ABREAST
+        reasons["abreast"] = f"it pays for {ABREAST} or more rows that are shorter, with dear terms"
     if not rows_of(fusion).is_single_pass:
         spread, reasons["spread"] = False, "a later pass needs the whole row's result"
     elif spread := has_few_rows(fusion, problem):
         reasons["spread"] = f"the rows make fewer than {MIN_BLOCKS} blocks, with much to do in each"
     else:
         reasons["spread"] = "the rows make enough blocks, or each has little to do"
-    return CpuReduction(m.fastest, m.inner, lanes, spread, LANES if m.inner else WIDTH, reasons)
+    width = ABREAST if abreast else LANES if m.inner else WIDTH
+    return CpuReduction(m.fastest, m.inner, lanes, abreast, spread, width, reasons)
+
+
+@cached_on_argument
+def _costs(fusion: Fusion) -> tuple[bool, int]:
+    """Whether the terms are dear, and the least run that pays for folding an array of accumulators.
+
+    That is short if the alternative is slow: dear terms, or comparisons that wait for each other.
+    It is long for a fold with several parts, such as a variance, whose states are dear to merge.
+    """
+    rows = rows_of(fusion)
+    needed = set(fusion.upstream(*rows.reductions))
+    operations = [x for x in fusion.operations if x.outputs[0] in needed]
+    folds = [fold for x in operations if isinstance(x, Reduction) for fold in x.folds]
+    if any(len(fold.initial) > 2 for fold in folds):
+        return True, 1024
+    cost = DEAR * sum(len(fold.initial) - 1 for fold in folds) + sum(
+        DEAR if x.function in POLYNOMIALS else 1
+        for x in operations
+        if isinstance(x, Elementwise) and x.outputs[0].extents == rows.shape
+    )
+    return cost >= DEAR, 512 if cost < DEAR and all(fold.sums for fold in folds) else 80
 
 
 def reloads(fusion: Fusion, problem: Problem) -> bool:
@@ -69,6 +103,13 @@ def has_few_rows(fusion: Fusion, problem: Problem) -> bool:
 
 
 def loops(fusion: Fusion, p: CpuReduction) -> Schedule:
+    if p.abreast:
+        copied = dict.fromkeys(row_operands(fusion))
+        s, found = anchors(fusion, p.fastest, persistent=True, copied=copied, staged=True)
+        for anchor in found:
+            s = _across_rows(s, anchor, p, len(anchor.rows))
+            s = s.reorder(anchor.tensor, {-2: -1}) if anchor.role == "copy out" else s
+        return s
     s, found = anchors(fusion, p.fastest, persistent=False)
     length = len(trailing_run(rows_of(fusion), p.fastest))
     for anchor in found:

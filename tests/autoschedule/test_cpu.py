@@ -1,0 +1,34 @@
+"""The CPU's own schedules, at sizes that are just large enough to get them."""
+
+import numpy as np
+import pytest
+
+import fusersym as fs
+from tests.autoschedule.test_tuned import data, softmax, tupled
+from tests.support import run
+
+
+def agrees(function, *arrays):
+    """The one kernel gives NumPy's values, in checked mode too, and is proved."""
+    fused, expected = fs.fuse(function), tupled(function(*arrays))
+    [kernel] = fused.kernels(*arrays, device="cpu")
+    for results in tupled(fused(*arrays)), run(kernel, *arrays):
+        for got, want in zip(results, expected, strict=True):
+            np.testing.assert_allclose(got, want, rtol=1e-5, atol=1e-6, strict=True)
+    assert kernel.verify().ok
+    return kernel
+
+
+@pytest.mark.filterwarnings("ignore:invalid value")
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x, w: softmax(x * w),
+        lambda x, w: (np.tanh(x).sum(-1, keepdims=True) * w[:3], x.max(-1)),
+        lambda x, w: x.argmax(-1),
+    ],
+)
+def test_short_rows_with_dear_terms_lie_side_by_side(function):
+    x = data(3, 70, 13)[..., :11]
+    x[0, 1, 2], x[1, 2, 3], x[2, -1] = np.nan, np.inf, -np.inf
+    assert agrees(function, x, np.exp(data(11))).parameters["abreast"]
