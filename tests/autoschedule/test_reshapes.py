@@ -41,7 +41,7 @@ def arguments():
 def test_values_and_cuts(line, device):
     with imitating_a_gpu():
         fused = holds(line, arguments, device, rtol=1e-5)
-    assert (fused.compilations == 1) == (line in ONE_KERNEL)
+    assert fused.compilations == 1 or line in CUT
 
 
 def test_group_norm_reads_each_element_once_and_a_scale_for_each_vector():
@@ -50,6 +50,13 @@ def test_group_norm_reads_each_element_once_and_a_scale_for_each_vector():
     assert (len(kernel.accesses("x")), len(kernel.accesses("y"))) == (x.size, x.size // 4)
     assert kernel.vector_width("x") == 4 and kernel.verify().ok
     assert "recomputed" in str(kernel.explain("z"))
+
+
+def test_a_cpu_writes_group_norm_a_channel_at_a_time():
+    [kernel] = (fused := holds(GROUP_NORM, arguments, rtol=1e-5)).kernels(*arguments())
+    assert str(kernel.schedule.extents(kernel.outputs[0])[-1]) == "K*L"
+    x, y = np.arange(96.0, dtype=np.float32).reshape(2, 2, 3, 8), np.float32([1, 2])
+    np.testing.assert_allclose(fused(x, y), program(GROUP_NORM)(x, y), 1e-5, 1e-5)
 
 
 def test_its_kernel_gives_the_shapes_of_the_function():

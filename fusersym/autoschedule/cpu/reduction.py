@@ -8,7 +8,10 @@ terms are dear, many such rows are first copied to lie side by side, which makes
 
 from dataclasses import dataclass, field
 
+from sympy import Mul
+
 from fusersym.autoschedule.cutting.operands import row_operands
+from fusersym.autoschedule.cutting.reshapes import periods
 from fusersym.autoschedule.cutting.rows import rows_of
 from fusersym.autoschedule.problem import Problem, Reasons
 from fusersym.autoschedule.row_loops import Anchor, Measures, anchors, trailing_run
@@ -17,6 +20,7 @@ from fusersym.caches import cached_on_argument
 from fusersym.ir import Elementwise, Fusion, Reduction
 from fusersym.lowering.memory.precision import RUN
 from fusersym.schedule import Schedule
+from fusersym.symbolic import Expr, Mod, equal
 
 #: How many accumulators a folded run gets, and how many short rows are copied to lie side by side.
 LANES, ABREAST = 256, 192
@@ -36,6 +40,7 @@ class CpuReduction:
 
     With ``abreast``, short rows are copied to lie side by side, and their outputs are copied back.
     The ``width`` is the length of that array, or else how many rows lie side by side.
+    An output's run is written a ``period`` at a time, in which no index needs a division.
     """
 
     fastest: int
@@ -44,6 +49,7 @@ class CpuReduction:
     abreast: bool
     spread: bool
     width: int
+    period: Expr | None = None
     reasons: Reasons = field(default_factory=dict, compare=False)
 
 
@@ -65,8 +71,12 @@ def parameters(fusion: Fusion, problem: Problem) -> CpuReduction:
         reasons["spread"] = f"the rows make fewer than {MIN_BLOCKS} blocks, with much to do in each"
     else:
         reasons["spread"] = "the rows make enough blocks, or each has little to do"
+    fitting = (n for n in periods(fusion) if m.run % problem.value(n) == 0)
+    is_whole = m.inner and not (spread or abreast)
+    if (period := min(fitting if is_whole else (), key=problem.value, default=None)) is not None:
+        reasons["period"] = "a reshaped operand repeats, or stays the same, for so many elements"
     width = ABREAST if abreast else LANES if m.inner else WIDTH
-    return CpuReduction(m.fastest, m.inner, lanes, abreast, spread, width, reasons)
+    return CpuReduction(m.fastest, m.inner, lanes, abreast, spread, width, period, reasons)
 
 
 @cached_on_argument
@@ -114,6 +124,7 @@ def loops(fusion: Fusion, p: CpuReduction) -> Schedule:
     length = len(trailing_run(rows_of(fusion), p.fastest))
     for anchor in found:
         s = (_along_rows if p.inner else _across_rows)(s, anchor, p, length)
+    s = s if p.period is None else _in_periods(s, fusion, p.fastest, p.period)
     for anchor in found if p.inner and not p.lanes else ():
         if _folds_a_run(s, anchor):
             s = s.compute_at(s.fusion.producers(anchor.tensor)[0], anchor.tensor, -1)
@@ -145,6 +156,15 @@ def _along_rows(s: Schedule, anchor: Anchor, p: CpuReduction, length: int) -> Sc
     while (lanes := lanes // RUN) > 1:
         s = s.split(tensor, -1, lanes).reorder(tensor, {-2: -1})
         s = s.rfactor(tensor, -1, fresh_name(s, tensor, f"lanes{lanes}"))
+    return s
+
+
+def _in_periods(s: Schedule, fusion: Fusion, fastest: int, period: Expr) -> Schedule:
+    rows = rows_of(fusion)
+    run = Mul(*(rows.shape[k] for k in trailing_run(rows, fastest)))
+    s = s.assume(equal(Mod(run, period), 0))
+    for y in (y for y in s.fusion.outputs if y.extents == rows.shape):
+        s = s.split(y, -1, period)
     return s
 
 

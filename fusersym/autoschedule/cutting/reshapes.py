@@ -7,10 +7,11 @@ as a kernel writes the same bytes under either shape.
 """
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from itertools import groupby, islice
 from typing import NamedTuple
 
-from sympy import S
+from sympy import Mul, S
 
 from fusersym.autoschedule.cutting.rows import Rows
 from fusersym.ir import (
@@ -44,7 +45,7 @@ class Reshaped(NamedTuple):
 def reshapes_last(rows: Rows) -> Reshaped | None:
     """The fusion of some rows with reshapes put off to the end, where their kernel gains by it."""
     fusion = rows.fusion
-    if not any(map(_is_reshape, fusion.operations)) or _has_invalid_positions(fusion):
+    if not any(map(is_reshape, fusion.operations)) or _has_invalid_positions(fusion):
         return None
     shapes, before = _earlier_shapes(rows), set(filter(rows.takes, fusion.outputs))
     while shapes or rows.refused:
@@ -65,7 +66,7 @@ def _earlier_shapes(rows: Rows) -> dict[Tensor, Shape]:
         [y], sources = operation.outputs, _whole_operands(operation)
         if earlier := [found[x] for x in sources if x in found]:
             found[y] = earlier[0]
-        elif _is_reshape(operation):
+        elif is_reshape(operation):
             [x] = sources
             if x in rows.places and (y in rows.refused or x.extents == rows.shape):
                 found[y] = x.extents
@@ -109,7 +110,7 @@ class _Twins:
         return Reshaped(fusion, dict(zip(fusion.new_outputs, self.fusion.new_outputs, strict=True)))
 
     def _enters(self, operation: Operation) -> bool:
-        return _is_reshape(operation) and operation.outputs[0].extents == self.shape
+        return is_reshape(operation) and operation.outputs[0].extents == self.shape
 
     def _wanted(self, shapes: Mapping[Tensor, Shape]) -> dict[Tensor, dict[Shape, None]]:
         """The shapes in which each tensor needs a twin."""
@@ -187,7 +188,17 @@ def reshape(x: Tensor, shape: Shape, context: Context) -> Operation:
     return Rearrange((Tensor(substitute(domain, named), x.dtype),), (x,), "reshape", places)
 
 
-def _is_reshape(operation: Operation) -> bool:
+def periods(fusion: Fusion) -> Iterator[Expr]:
+    """For each operand that is broadcast and reshaped, how long its index needs no division."""
+    for operation in filter(is_reshape, fusion.operations):
+        [x] = operation.producers
+        if not fusion.is_input(x) and isinstance(fusion.definition(x), Expand):
+            axes = [axis for axis in reversed(x.domain.root) if axis.size != 1]
+            for _, run in islice(groupby(axes, key=lambda axis: axis.is_broadcast), 1):
+                yield Mul(*(axis.size for axis in run))
+
+
+def is_reshape(operation: Operation) -> bool:
     return isinstance(operation, Rearrange) and operation.function == "reshape"
 
 
