@@ -1,14 +1,14 @@
 """A fold is an initial state, a step and a merge. These are the ones that operations use."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
 
 import numpy as np
 
 from fusersym.ir.dtypes import DType, compute_type
+from fusersym.ir.separation import Derivation
 from fusersym.ir.terms import (
     Computed,
-    Constant,
     IfCarrying,
     Named,
     Part,
@@ -43,6 +43,8 @@ class Fold:
     count: int | None = None
     #: The type of the state, if it is wider than the outputs'.
     precision: DType | None = None
+    #: How it was found, if it stands for sums that were written to follow other reductions.
+    derivation: Derivation | None = field(default=None, compare=False)
 
     @property
     def partial(self) -> "Fold":
@@ -84,35 +86,6 @@ def extreme_fold(name: str, worst: np.generic) -> Fold:
     wins = Named("wins", holds("logical_or", is_better, is_first))
     step = Update(name, (where(wins, other, value), where(wins, its, position)), (wins,))
     return Fold((worst, np.int64(2**63 - 1)), step, step, (worst.dtype, np.dtype(np.int64)))
-
-
-def exponential_fold(dtype: DType, rate: float, *, is_compensated: bool) -> Fold:
-    """A pivot, and the sum of ``exp(rate * (x - pivot))``, perhaps with what rounding took off it.
-
-    The pivot moves only to a term that would be above e. So each move shrinks the old sum, and the
-    errors in it, by that much. The first pivot is finite, so that an infinite term can be 0.
-    """
-    count = 2 + is_compensated
-    (pivot, *sums), (x, *others) = (
-        [Part(of, k) for k in range(count)] for of in ("state", "taken")
-    )
-    factor, one = (Constant(dtype.type(n).tobytes(), dtype) for n in (rate, 1))
-    gap = Named("gap", x - pivot if rate == 1 else (x - pivot) * factor)
-    moves = Named("moves", holds("greater", gap, 1))
-    ratio = Named("ratio", Computed("exp", (where(moves, Computed("negative", (gap,)), gap),)))
-    ours, theirs = Named("ours", where(moves, ratio, 1)), Named("theirs", where(moves, one, ratio))
-    registers, moved = (gap, moves, ratio, ours, theirs), where(moves, x, pivot)
-
-    merged = (a * ours + b * theirs for a, b in zip(sums, others, strict=True))
-    merge = Update("rescaled_merge", (moved, *merged), registers)
-    step = Update("rescaled_sum", (moved, sums[0] * ours + theirs), registers)
-    if is_compensated:
-        old, new = Named("old", sums[0] * ours), Named("new", sums[1] * ours + theirs)
-        rounded = Named("rounded", old + new)
-        results = moved, rounded, new - (rounded - old)
-        step = Update(step.name, results, (*registers, old, new, rounded))
-    first = dtype.type(np.finfo(dtype).min if rate > 0 else np.finfo(dtype).max)
-    return Fold((first, *[dtype.type(0)] * len(sums)), step, merge, (dtype,))
 
 
 #: The sum of the products of two operands, which tensor cores can run.

@@ -17,8 +17,14 @@ class Term:
     def __sub__(self, other: "Term") -> "Term":
         return Computed("subtract", (self, other))
 
-    def __mul__(self, other: "Term") -> "Term":
+    def __mul__(self, other: "Term | int") -> "Term":
         return Computed("multiply", (self, other))
+
+    def __neg__(self) -> "Term":
+        return Computed("negative", (self,))
+
+    def __abs__(self) -> "Term":
+        return Computed("absolute", (self,))
 
     def astype(self, dtype: DType) -> "Term":
         return Computed("astype", (self,), dtype)
@@ -82,5 +88,5 @@ def holds(function: str, *operands: Term | int) -> Term:
     return Computed(function, operands, np.dtype(np.bool_))
 
 
-def where(condition: Term, then: Term, otherwise: Term | int) -> Term:
+def where(condition: Term, then: Term | int, otherwise: Term | int) -> Term:
     return Computed("where", (condition, then, otherwise))

@@ -1,0 +1,98 @@
+"""Which pass over the elements each reduction is in, and the fusion with fewer of them."""
+
+from collections.abc import Mapping, Sequence
+from graphlib import TopologicalSorter
+from typing import NamedTuple
+
+from fusersym.autoschedule.cutting.one_pass.letters import Letters, Rows, Values, folds_by
+from fusersym.autoschedule.cutting.one_pass.products import Product, products_of
+from fusersym.autoschedule.cutting.one_pass.totals import Totals
+from fusersym.autoschedule.cutting.rewriting import computing
+from fusersym.autoschedule.cutting.segments import Segment, cut_reason, reading
+from fusersym.caches import cached_on_argument
+from fusersym.ir import Fusion, Operation, Reduction, Tensor, compute_type
+from fusersym.symbolic.names import unused_names
+
+#: The sums that can join each pass, with their summands.
+Joining = dict[Letters, dict[Tensor, Sequence[Product]]]
+
+
+class _Wait(NamedTuple):
+    """So many passes come before a tensor. The last has reductions of these rows and keepdims."""
+
+    passes: int = 0
+    last: Mapping[Rows, bool] = {}
+
+
+@cached_on_argument
+def in_one_pass(fusion: Fusion) -> Fusion:
+    """Rescaling has a cost, so rows get it only if they are then read fewer times."""
+    before, _ = _passes(fusion, None)
+    if all(n == 1 for n in before.values()):
+        return fusion
+    after, joining = _passes(fusion, Values(fusion))
+    joining = {x: sums for x, sums in joining.items() if after[x.rows] < before[x.rows]}
+    return _rewritten(fusion, joining) if joining else fusion
+
+
+def _passes(fusion: Fusion, values: Values | None) -> tuple[dict[Rows, int], Joining]:
+    """The last pass over each set of rows. Given ``values``, sums go as early as they can."""
+    waits = dict.fromkeys(fusion.input_tensors, _Wait())
+    lasts: dict[Rows, int] = {}
+    alphabets: dict[object, Letters] = {}
+    joining: Joining = {}
+    for operation in fusion.operations:
+        passes = max((waits[x].passes for x in operation.producers), default=0)
+        latest = (waits[x].last for x in operation.producers if waits[x].passes == passes)
+        wait = _Wait(passes, {rows: keeps for last in latest for rows, keeps in last.items()})
+        if isinstance(operation, Reduction):
+            total, products = operation.outputs[0], None
+            rows, dtype = Rows.of(total), compute_type(total.dtype)
+            if values and wait.last.keys() == {rows} and folds_by(operation, "add"):
+                if (key := (rows, dtype, passes)) not in alphabets:
+                    alphabets[key] = Letters(
+                        values, rows, dtype, wait.last[rows], _Late(waits, passes)
+                    )
+                products = products_of(total, alphabets[key])
+            if products:
+                joining.setdefault(alphabets[key], {})[total] = products
+            else:
+                wait = _Wait(passes + 1, {rows: total.domain.keepdims})
+            lasts[rows] = max(lasts.get(rows, 0), wait.passes)
+        waits |= dict.fromkeys(operation.outputs, wait)
+    return lasts, joining
+
+
+class _Late(NamedTuple):
+    """Tells whether a tensor is known only after a pass."""
+
+    waits: Mapping[Tensor, _Wait]
+    passes: int
+
+    def __call__(self, tensor: Tensor) -> bool:
+        return self.waits[tensor].passes >= self.passes
+
+
+def _rewritten(fusion: Fusion, joining: Joining) -> Fusion:
+    """Each new total takes the name of the old one, and its place among the outputs."""
+    renewed: dict[Tensor, Tensor] = {}
+    added: list[Operation] = []
+    for letters, sums in joining.items():
+        totals = Totals(letters)
+        body, results = computing(totals.of(sums), totals.stand_ins)
+        renewed |= zip(sums, results, strict=True)
+        added += body
+    operations = [x for x in fusion.operations if x.outputs[0] not in renewed] + added
+    for old, new in renewed.items():
+        operations = reading(operations, old, new)
+    names = {renewed.get(tensor, tensor): name for tensor, name in fusion.names.items()}
+    fresh = unused_names("v", set(names.values()), bare=False)
+    names |= {y: next(fresh) for x in added for y in x.outputs if y not in names}
+    outputs = [renewed.get(y, y) for y in fusion.outputs]
+    return Segment(fusion, _in_order(operations), outputs, names, cut_reason(fusion))
+
+
+def _in_order(operations: Sequence[Operation]) -> list[Operation]:
+    definitions = {y: operation for operation in operations for y in operation.outputs}
+    needs = {op: [definitions[x] for x in op.producers if x in definitions] for op in operations}
+    return list(TopologicalSorter(needs).static_order())
