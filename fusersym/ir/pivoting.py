@@ -19,14 +19,12 @@ from fusersym.ir.terms import Computed, Constant, Named, Part, Term, Update, hol
 
 #: A part of the state: what it holds, and of which pivot or sum.
 Key = tuple[str, Hashable]
-#: At a lower rate, a centre still moves as it would at this one.
-_SLOWEST = 2.0**-100
 
 
 @dataclass(frozen=True)
 class Pivoting:
     """The sums that ``rules`` name. The operands are an ``x`` for each pivot, each rate that is
-    a symbol, and the ``weights``.
+    a symbol, and the ``weights``. The other symbols are ``constants``.
 
     If ``is_compensated``, what rounding took off each sum is kept too. So are the least and the
     greatest term of each of the ``signed``, of which only the signs have a meaning.
@@ -35,6 +33,7 @@ class Pivoting:
     dtype: DType
     pivots: Sequence[Pivot]
     weights: Sequence[Symbol]
+    constants: Mapping[Symbol, float]
     rules: Mapping[Expr, Factors]
     signed: Collection[Expr]
     is_compensated: bool
@@ -46,10 +45,12 @@ class Pivoting:
 
     @cached_property
     def initial(self) -> dict[Key, float]:
-        """The first centre is finite, so that an element of -inf can have a term of 0."""
+        """The first centre is finite, so that an element of -inf can have a term of 0. With a
+        rate that could be 0, no distance may overflow: the operand must have been halved."""
         limits, parts = np.finfo(self.dtype), dict[Key, float]()
         for p in self.pivots:
-            parts |= {("centre", p): 0 if p.centre == "mean" else limits.min} if p.centre else {}
+            lowest = limits.min / 2 if p.rate.is_Symbol else limits.min
+            parts |= {("centre", p): 0 if p.centre == "mean" else lowest} if p.centre else {}
             parts |= {("scale", p): limits.tiny} if p.is_scaled else {}
             parts |= {("rate", p): 0} if p.rate.is_Symbol else {}
         for g in self.rules:
@@ -83,6 +84,7 @@ class _Move:
             given: dict[Expr, Term] = {x: Part("taken", k) for k, x in enumerate(sums.operands)}
             parts: dict[Key, Term] = {("centre", p): given[p.u] for p in sums.pivots}
             parts |= {("rate", p): given[p.rate] for p in sums.pivots if p.rate.is_Symbol}
+            given |= {x: self._number(value) for x, value in sums.constants.items()}
             self.theirs = _Side(parts, given)
         self.new: dict[Key, Term] = {}
         self.registers: dict[Term, None] = {}
@@ -98,7 +100,9 @@ class _Move:
     def _move(self, p: Pivot) -> None:
         """A shift that overflows is held finite, since it may meet a sum of 0."""
         if p.centre:
-            follow = self._mean if p.centre == "mean" else self._largest if p.is_exact else self._near
+            follow = (
+                self._mean if p.centre == "mean" else self._largest if p.is_exact else self._near
+            )
             shifts = list(follow(p, *self._both("centre", p)))
         else:
             shifts = [self._number(0), self.theirs.factors.get(p.u, self._number(0))]
@@ -108,7 +112,9 @@ class _Move:
             if self.is_step and side is self.theirs:
                 side.factors[p.u] = Named("u", shift)
             elif p.centre == "largest":
-                side.factors[p.shift] = Named("shift", _larger(shift, self._number(self.limits.min)))
+                side.factors[p.shift] = Named(
+                    "shift", _larger(shift, self._number(self.limits.min))
+                )
             elif p.centre:
                 side.factors[p.shift] = Named("shift", shift)
 
@@ -119,22 +125,21 @@ class _Move:
     def _near(self, p: Pivot, centre: Term, x: Term) -> tuple[Term, Term]:
         """The centre moves only to a term that would be above e. So each move shrinks the old
         sums, and the errors in them, by that much."""
-        distance = gap = lead = self._named("distance", x - centre)
+        gap = x - centre
         if p.rate.is_Symbol:
             ours, theirs = self._both("rate", p)
             rate = self.new["rate", p] = theirs if self.is_step else _larger(ours, theirs)
-            gap = lead = self._named("gap", distance * rate)
-            if any(p.shift in h.args or h == p.shift for r in self._rules() for h in r):
-                lead = distance * _larger(rate, self._number(_SLOWEST))
+            gap *= rate
         elif p.rate != 1:
-            gap = lead = self._named("gap", distance * self._number(p.rate))
-        moves, one = self._named("moves", holds("greater", lead, 1)), self._number(1)
+            gap *= self._number(p.rate)
+        gap = self._named("gap", gap)
+        moves = self._named("moves", holds("greater", gap, 1))
         decay = self._named("decay", Computed("exp", (where(moves, -gap, gap),)))
-        self.ours.factors[exp(p.rate * p.shift)] = self._named("ours", where(moves, decay, 1))
-        own = exp(p.rate * (p.u if self.is_step else p.shift))
-        self.theirs.factors[own] = self._named("theirs", where(moves, one, decay))
+        self.ours.factors[exp(p.shift)] = self._named("ours", where(moves, decay, 1))
+        own = exp(p.u if self.is_step else p.shift)
+        self.theirs.factors[own] = self._named("theirs", where(moves, 1, decay))
         self.new["centre", p] = where(moves, x, centre)
-        return where(moves, -distance, 0), where(moves, 0, distance)
+        return where(moves, -gap, 0), where(moves, 0, gap)
 
     def _mean(self, p: Pivot, centre: Term, x: Term) -> tuple[Term, Term]:
         """The sum of ``u`` says how far the mean is from the centre, which so cannot drift."""
@@ -184,7 +189,9 @@ class _Move:
         gain = self._named("gain", self._kept(self.ours, "lost", g) + gain)
         rounded = self.new["sum", g] = self._named("rounded", old + gain)
         lost = self._named("lost", gain - (rounded - old))
-        is_bounded = all(x == 1 or isinstance(x, exp) for x in Mul.make_args(g))
+        is_bounded = all(
+            x == 1 or isinstance(x, exp) or x in self.sums.constants for x in Mul.make_args(g)
+        )
         self.new["lost", g] = lost if is_bounded else where(holds("isfinite", lost), lost, 0)
 
     def _merge(self, g: Expr) -> None:
@@ -213,22 +220,28 @@ class _Move:
     def _product(self, side: _Side, formula: Expr, first: Term | None = None) -> Term:
         """The factors that shrink come first. Beside an infinity, a distance of 0 from the
         largest so far gives 0: that infinity is in another sum, and counts if the centre moves."""
-        ratios = {p.ratio for p in self.sums.pivots}
+        constants, ratios = self.sums.constants, {p.ratio for p in self.sums.pivots}
         factors = [] if first is None else [first]
         powers = [
-            (x, 1) if isinstance(x, exp) else x.as_base_exp() for x in Mul.make_args(formula) if x != 1
+            (x, 1) if isinstance(x, exp) else x.as_base_exp()
+            for x in Mul.make_args(formula)
+            if x != 1
         ]
-        for x, n in sorted(powers, key=lambda x: not (isinstance(x[0], exp) or x[0] in ratios)):
+        for x, n in sorted(
+            powers,
+            key=lambda x: (
+                x[0] not in constants,
+                isinstance(x[0], exp) == (first is None),
+                x[0] not in ratios,
+            ),
+        ):
             factors += [self._number(x) if x.is_number else side.factors[x]] * int(n)
         product = reduce(operator.mul, factors) if factors else self._number(1)
-        letters = {x for x, _ in powers if x.is_Symbol}
+        letters = {x for x, _ in powers if x.is_Symbol and x not in constants}
         for p in self.sums.pivots:
             for x in letters & {p.u, p.shift} if p.is_exact and letters != {p.u} else ():
                 product = where(holds("equal", side.factors[x], 0), 0, product)
         return product
-
-    def _rules(self) -> list[Collection[Expr]]:
-        return [rule.values() for rule in self.sums.rules.values()]
 
     def _both(self, part: str, of: Hashable) -> tuple[Term, Term]:
         return self.ours.parts[part, of], self.theirs.parts[part, of]

@@ -20,11 +20,11 @@ Factors = Mapping[Expr, Expr]
 
 @dataclass(frozen=True, eq=False)
 class Pivot:
-    """Measures an operand ``x`` as ``u = (x - centre) / scale``. It may lack one of the two.
+    """Measures an operand ``x`` as ``u = rate * (x - centre) / scale``, or with some of the three.
 
     The centre follows the largest or the mean of the elements so far, and the scale their
     distance from it. With a ``rate``, a number or a symbol that is not negative, every sum has
-    the factor ``exp(rate*u)``.
+    the factor ``exp(u)``.
     """
 
     u: Symbol

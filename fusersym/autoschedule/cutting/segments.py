@@ -19,7 +19,8 @@ from fusersym.symbolic.names import unused_names
 class Segment(Fusion):
     """The part of a fusion that one kernel computes, and why it is a kernel of its own.
 
-    If its reshapes were put off, ``fills`` has for each output the one whose memory that fills.
+    ``fills`` has for an output that was rewritten, or whose reshapes were put off, the one whose
+    memory it fills.
     """
 
     reason: str
@@ -52,11 +53,15 @@ class Segment(Fusion):
 
     @cached_property
     def outline(self) -> str:
-        return super().outline + ", less its last reshapes" * bool(self.fills)
+        return super().outline + ", less its last reshapes" * bool(_reshaped(self))
 
 
 def _fills(fusion: Fusion) -> Mapping[Tensor, Tensor]:
     return fusion.fills if isinstance(fusion, Segment) else {}
+
+
+def _reshaped(fusion: Fusion) -> Mapping[Tensor, Tensor]:
+    return {y: own for y, own in _fills(fusion).items() if y.extents != own.extents}
 
 
 def memories(fusion: Fusion) -> list[Tensor]:
@@ -66,7 +71,7 @@ def memories(fusion: Fusion) -> list[Tensor]:
 
 def as_returned(fusion: Fusion) -> Fusion | None:
     """The fusion with each output back in its own shape, if its reshapes were put off."""
-    if not (fills := _fills(fusion)):
+    if not (fills := _reshaped(fusion)):
         return None
     context, fresh = Context({}, fusion.facts), unused_names("result", set(fusion.names.values()))
     last = {y: reshape(y, own.extents, context) for y, own in fills.items()}

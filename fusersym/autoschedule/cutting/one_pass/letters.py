@@ -52,7 +52,9 @@ class Rows(NamedTuple):
     @classmethod
     def of(cls, result: Tensor) -> "Rows":
         roots = result.domain.root
-        return cls((*(x.extent for x in roots),), (*(k for k, x in enumerate(roots) if x.is_reduction),))
+        return cls(
+            (*(x.extent for x in roots),), (*(k for k, x in enumerate(roots) if x.is_reduction),)
+        )
 
     def spanned(self, tensor: Tensor) -> set[int]:
         """The axes along which an operand of these loops changes."""
@@ -242,7 +244,9 @@ class Letters:
 
 
 def number(value: Any) -> Expr:
-    return Integer(int(value)) if abs(value) < 2**24 and value == int(value) else Float(float(value))
+    return (
+        Integer(int(value)) if abs(value) < 2**24 and value == int(value) else Float(float(value))
+    )
 
 
 def folds_by(operation: Operation, name: str) -> bool:

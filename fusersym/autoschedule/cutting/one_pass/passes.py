@@ -5,10 +5,11 @@ from graphlib import TopologicalSorter
 from typing import NamedTuple
 
 from fusersym.autoschedule.cutting.one_pass.letters import Letters, Rows, Values, folds_by
+from fusersym.autoschedule.cutting.one_pass.numbers import Numbers
 from fusersym.autoschedule.cutting.one_pass.products import Product, products_of
-from fusersym.autoschedule.cutting.one_pass.totals import Totals
+from fusersym.autoschedule.cutting.one_pass.totals import totals
 from fusersym.autoschedule.cutting.rewriting import computing
-from fusersym.autoschedule.cutting.segments import Segment, cut_reason, reading
+from fusersym.autoschedule.cutting.segments import Segment, cut_reason, memories, reading
 from fusersym.caches import cached_on_argument
 from fusersym.ir import Fusion, Operation, Reduction, Tensor, compute_type
 from fusersym.symbolic.names import unused_names
@@ -30,9 +31,9 @@ def in_one_pass(fusion: Fusion) -> Fusion:
     before, _ = _passes(fusion, None)
     if all(n == 1 for n in before.values()):
         return fusion
-    after, joining = _passes(fusion, Values(fusion))
+    after, joining = _passes(fusion, values := Values(fusion))
     joining = {x: sums for x, sums in joining.items() if after[x.rows] < before[x.rows]}
-    return _rewritten(fusion, joining) if joining else fusion
+    return _rewritten(fusion, joining, values) if joining else fusion
 
 
 def _passes(fusion: Fusion, values: Values | None) -> tuple[dict[Rows, int], Joining]:
@@ -73,23 +74,30 @@ class _Late(NamedTuple):
         return self.waits[tensor].passes >= self.passes
 
 
-def _rewritten(fusion: Fusion, joining: Joining) -> Fusion:
-    """Each new total takes the name of the old one, and its place among the outputs."""
+def _rewritten(fusion: Fusion, joining: Joining, values: Values) -> Fusion:
+    """Each new total takes the name of the old one, and its place among the outputs. Of
+    reductions that are the same, the first is read."""
     renewed: dict[Tensor, Tensor] = {}
     added: list[Operation] = []
     for letters, sums in joining.items():
-        totals = Totals(letters)
-        body, results = computing(totals.of(sums), totals.stand_ins)
+        numbers = Numbers(letters)
+        body, results = computing(totals(sums, numbers), numbers.stand_ins)
         renewed |= zip(sums, results, strict=True)
         added += body
     operations = [x for x in fusion.operations if x.outputs[0] not in renewed] + added
-    for old, new in renewed.items():
+    results = (y for x in fusion.operations if isinstance(x, Reduction) for y in x.outputs)
+    repeated = {
+        y: values.first[y] for y in results if values.first[y] is not y and y not in renewed
+    }
+    for old, new in (*repeated.items(), *renewed.items()):
         operations = reading(operations, old, new)
     names = {renewed.get(tensor, tensor): name for tensor, name in fusion.names.items()}
     fresh = unused_names("v", set(names.values()), bare=False)
     names |= {y: next(fresh) for x in added for y in x.outputs if y not in names}
     outputs = [renewed.get(y, y) for y in fusion.outputs]
-    return Segment(fusion, _in_order(operations), outputs, names, cut_reason(fusion))
+    places = zip(fusion.new_outputs, memories(fusion)[len(fusion.input_tensors) :], strict=True)
+    fills = {renewed[y]: memory for y, memory in places if y in renewed}
+    return Segment(fusion, _in_order(operations), outputs, names, cut_reason(fusion), fills)
 
 
 def _in_order(operations: Sequence[Operation]) -> list[Operation]:

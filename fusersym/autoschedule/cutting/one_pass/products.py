@@ -6,6 +6,8 @@ one at a time, and each has a condition under which regrouping it changes no mor
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import chain
 
 import numpy as np
 from sympy import Abs, Add, Expr, Mul, S, Symbol, exp
@@ -28,6 +30,7 @@ class Product:
     """A row's ``coefficient``, times ``powers`` of elements and of deviations, times
     ``exp(rate * deviation)`` for each of ``rates``."""
 
+    letters: Letters
     coefficient: Expr
     powers: Mapping[Symbol, int]
     rates: Mapping[Symbol, Expr]
@@ -37,10 +40,66 @@ class Product:
         powers = (x**n for x, n in self.powers.items())
         return Mul(self.coefficient, *powers, *(exp(k * x) for x, k in self.rates.items()))
 
-    def family(self, letters: Letters) -> object:
+    @cached_property
+    def deviations(self) -> dict[Symbol, Deviation]:
+        known = self.letters.deviations
+        return {x: known[x] for x in (*self.rates, *self.powers) if x in known}
+
+    @cached_property
+    def decaying(self) -> dict[Symbol, Expr]:
+        """The rate of each of its powers whose elements are in an exponential too."""
+        sources = {x: (d.source, d.sign, d.kind) for x, d in self.deviations.items()}
+        rates = {sources[x]: rate for x, rate in self.rates.items()}
+        return {x: rates[sources[x]] for x in self.powers if sources.get(x) in rates}
+
+    @cached_property
+    def factor(self) -> Expr:
+        """What is left of the coefficient when each of those has taken its rate."""
+        return self.coefficient / Mul(*(k ** self.powers[x] for x, k in self.decaying.items()))
+
+    @cached_property
+    def factors(self) -> list[Expr]:
+        """That, and those in its deviations, each as often as it has them."""
+        own = ([d.factor] * self.powers.get(x, 0) for x, d in self.deviations.items())
+        return [self.factor, *chain(*own)]
+
+    @property
+    def is_finite(self) -> bool:
+        return all(x.is_finite for x in self.factors)
+
+    @property
+    def is_even(self) -> bool:
+        return all(n % 2 == 0 for n in self.powers.values())
+
+    @property
+    def centres(self) -> set[str]:
+        """The statistics about which it has powers."""
+        return {d.kind for x, d in self.deviations.items() if x in self.powers and d.kind}
+
+    @cached_property
+    def unbounded(self) -> int:
+        """How many of its factors can have any size, as no pivot scales them."""
+
+        def is_bounded(x: Symbol) -> bool:
+            if x in self.deviations:
+                return x in self.decaying or self.deviations[x].factor != 1
+            return getattr(self.letters.operands[x], "dtype", None) == np.bool_
+
+        return sum(n for x, n in self.powers.items() if not is_bounded(x))
+
+    @property
+    def may_overflow(self) -> bool:
+        """Whether its sum may yet be made much smaller, by a move or by the row's factor."""
+        is_late = not self.factor.is_finite and self.factor.has(*self.letters.late)
+        return bool(self.unbounded and (self.rates or is_late)) and "mean" not in self.centres
+
+    @property
+    def family(self) -> object:
         """Equal for the products that one fold takes."""
-        decays = frozenset((letters.deviations[x].source, k) for x, k in self.rates.items())
-        means = [d for x in self.powers if (d := letters.deviations.get(x)) and d.kind == "mean"]
+        decays = frozenset(
+            (self.deviations[x].source, self.deviations[x].sign, k) for x, k in self.rates.items()
+        )
+        means = [d for d in self.deviations.values() if d.kind == "mean"]
         return decays, bool(means), any(d.factor != 1 for d in means)
 
 
@@ -48,19 +107,46 @@ def products_of(total: Tensor, letters: Letters) -> list[Product] | None:
     reader = _Reader(letters)
     try:
         summand = reader.read(letters.values.fusion.definition(total).operands[0], _DEPTH)
-        products = [reader.product(term) for term in Add.make_args(summand)]
+        products = [_checked(reader.product(term)) for term in Add.make_args(summand)]
     except _Unsafe:
         return None
     # Each fold needs an operand that gives it the loops of the sum.
     whole = (x for x in products if any(map(letters.is_whole, (*x.powers, *x.rates))))
-    if {x.family(letters) for x in whole} != {x.family(letters) for x in products}:
+    if {x.family for x in whole} != {x.family for x in products}:
         return None
     [first, *others] = products
-    deviations = [letters.deviations[x] for x in first.rates]
-    is_exponential = len(deviations) == 1 and deviations[0].is_central and not first.powers
+    is_exponential = [d.is_central for d in first.deviations.values()] == [
+        True
+    ] and not first.powers
     if is_exponential and first.coefficient.is_positive and not others:
         letters.values.positive.add(total)
     return products
+
+
+def _checked(product: Product) -> Product:
+    """Beside an infinite weight, a deviation must have the sign that it will have in the end. And
+    the powers of one with an offset would cancel."""
+    powers, deviations, factor = product.powers, product.deviations, product.factor
+    multiple = abs(factor.as_independent(*factor.free_symbols, as_Add=False)[0])
+    _require(1 / _MODERATE <= multiple <= _MODERATE)
+    _require(sum(powers.get(x, 0) for x in deviations) <= _DEGREE)
+    _require(len({deviations[x].source for x in product.rates}) == len(product.rates))
+    if product.rates:
+        _require(product.unbounded <= 1)
+    if product.decaying:
+        _require(len({deviations[x].source for x in product.decaying}) == 1 and factor.is_finite)
+        _require(product.decaying.keys() == powers.keys())
+        # A deviation times its rate must not overflow where the formula's own product would not.
+        _require(
+            multiple > 0.99 or all(k.is_number and abs(k) <= 1 for k in product.decaying.values())
+        )
+    if "mean" in product.centres:
+        _require(all(x in deviations and deviations[x].kind == "mean" for x in powers))
+        _require(not product.rates)
+    extremes = [x for x, d in deviations.items() if d.kind == "largest" and x in powers]
+    if sum(powers[x] for x in extremes) > 1:
+        _require(all(deviations[x].is_central for x in extremes))
+    return product
 
 
 def _require(condition: object) -> None:
@@ -183,27 +269,12 @@ class _Reader:
         return Mul(*map(exp, terms))
 
     def product(self, term: Expr) -> Product:
-        coefficient, powers = self._coefficient(term), self._powers(term)
         rates: dict[Symbol, Expr] = {}
         for x in (x for x in Mul.make_args(term) if isinstance(x, exp) and self._varies(x)):
             rate, letter = x.exp.as_independent(*self.letters.varying, as_Add=False)
-            _require(self.deviations[letter].source not in self._sources(rates))
+            _require(letter not in rates)
             rates[letter] = number(rate) if rate.is_number else rate
-        multiple = abs(coefficient.as_independent(*coefficient.free_symbols, as_Add=False)[0])
-        _require(1 / _MODERATE <= multiple <= _MODERATE and self._degree(term) <= _DEGREE)
-        kinds = [self.deviations[x].kind if x in self.deviations else None for x in powers]
-        # Beside an infinite weight, a deviation must have the sign that it will have in the end.
-        if "mean" in kinds:
-            _require({*kinds} == {"mean"} and not rates)
-        extremes = [x for x, kind in zip(powers, kinds, strict=True) if kind == "largest"]
-        if not self._sources(extremes).isdisjoint(self._sources(rates)):
-            _require(extremes == [*powers] and len(self._sources(extremes)) == 1)
-        if sum(powers[x] for x in extremes) > 1:
-            _require(all(self.deviations[x].is_central for x in extremes))
-        return Product(coefficient, powers, rates)
-
-    def _sources(self, deviations: Mapping[Symbol, Expr] | list[Symbol]) -> set[Expr]:
-        return {self.deviations[x].source for x in deviations}
+        return Product(self.letters, self._coefficient(term), self._powers(term), rates)
 
     def _varies(self, formula: Expr) -> bool:
         return not formula.free_symbols.isdisjoint(self.letters.varying)
