@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from fusersym.autoschedule.problem import Decision
+from fusersym.explain.derivations import explain_one_pass
 from fusersym.explain.indices import explain_index
 from fusersym.explain.predicates import explain_predicate
 from fusersym.explain.report import CodeBlock, Line, Part, Report, Table, joined
@@ -88,7 +89,8 @@ def _guard(condition: Condition) -> Line:
 
 def explain_kernel(kernel: Lowered, decisions: Sequence[Decision]) -> Report:
     schedule, fusion, parts = kernel.schedule, kernel.schedule.fusion, Summary(kernel).parts()
-    reasons = [explain_parameters(decisions)] if decisions else []
+    reasons = explain_one_pass(fusion)
+    reasons += [explain_parameters(decisions)] if decisions else []
     reasons += [explain_inlining(schedule)] if any(map(fusion.consumers, fusion.computed)) else []
     return Report("Kernel", roles(kernel), CodeBlock(repr(schedule)), *parts, *reasons)
 

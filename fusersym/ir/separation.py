@@ -41,6 +41,10 @@ class Pivot:
         return Dummy(f"shift{self.u.name[1:]}") if self.centre else S.Zero
 
     @property
+    def moved(self) -> Expr:
+        return self.ratio * self.u + self.shift
+
+    @property
     def is_exact(self) -> bool:
         """Whether its centre is the very largest element, so that no ``u`` is positive."""
         return self.centre == "largest" and self.rate == 0
@@ -55,12 +59,13 @@ class Separation:
     factors: Factors
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Derivation:
-    """What a fold is for, what its letters mean, and each of its sums after a move."""
+    """What a fold is for, what its letters mean, and each ``u`` and each sum after a move."""
 
     sums: Sequence[Separation]
     meanings: Mapping[Symbol, Expr | str]
+    moves: Mapping[Symbol, Expr]
     rescaling: Mapping[Expr, Factors]
 
 
@@ -77,7 +82,7 @@ def rescaling(
     wanted: Iterable[Expr], pivots: Sequence[Pivot], weights: Collection[Symbol]
 ) -> dict[Expr, Factors]:
     """Each sum after a move, in terms of those before it. It takes in all that the wanted need."""
-    moved = {pivot.u: pivot.ratio * pivot.u + pivot.shift for pivot in pivots}
+    moved = {pivot.u: pivot.moved for pivot in pivots}
     rules: dict[Expr, Factors] = {}
     pending = list(wanted)
     for g in pending:

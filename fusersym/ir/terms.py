@@ -66,6 +66,10 @@ class Named(Term):
     name: str
     term: Term
 
+    def __hash__(self) -> int:
+        """The whole term would be walked again for each use of it."""
+        return hash(self.name)
+
 
 @dataclass(frozen=True)
 class IfCarrying(Term):

@@ -30,7 +30,10 @@ class Numbers(dict[Expr, Any]):
             value = self._operand(self.letters.operands[formula])
         elif formula.is_Add:
             # The row's own values come first, so that equal ones cancel exactly.
-            value = added(self[x] for x in sorted(formula.args, key=self._others))
+            first, *others = sorted(formula.args, key=self._order)
+            value = self[first]
+            for x in others:
+                value = value - self[-x] if x.could_extract_minus_sign() else value + self[x]
         elif formula.is_Mul or (formula.is_Pow and formula.exp.is_Integer):
             value = self.times(None, formula)
         else:
@@ -41,7 +44,9 @@ class Numbers(dict[Expr, Any]):
     def times(self, value: Any, formula: Expr) -> Any:
         """One factor at a time, since their product or an inverse may be out of range."""
         for base, is_divisor in _factors(formula):
-            if is_divisor:
+            if base == -1 and value is not None:
+                value = -value
+            elif is_divisor:
                 value = (1 if value is None else value) / self[base]
             else:
                 value = self[base] if value is None else value * self[base]
@@ -56,8 +61,9 @@ class Numbers(dict[Expr, Any]):
             value = value / x if is_divisor else value * x
         return value
 
-    def _others(self, term: Expr) -> int:
-        return sum(x.is_Symbol and x not in self.letters.operands for x, _ in _factors(term))
+    def _order(self, term: Expr) -> tuple[int, bool]:
+        new = sum(x.is_Symbol and x not in self.letters.operands for x, _ in _factors(term))
+        return new, term.could_extract_minus_sign()
 
     def _operand(self, operand: Any) -> Tensor:
         if isinstance(operand, Tensor):

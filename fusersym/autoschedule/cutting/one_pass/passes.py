@@ -1,6 +1,7 @@
 """Which pass over the elements each reduction is in, and the fusion with fewer of them."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from graphlib import TopologicalSorter
 from typing import NamedTuple
 
@@ -51,9 +52,8 @@ def _passes(fusion: Fusion, values: Values | None) -> tuple[dict[Rows, int], Joi
             rows, dtype = Rows.of(total), compute_type(total.dtype)
             if values and wait.last.keys() == {rows} and folds_by(operation, "add"):
                 if (key := (rows, dtype, passes)) not in alphabets:
-                    alphabets[key] = Letters(
-                        values, rows, dtype, wait.last[rows], _Late(waits, passes)
-                    )
+                    is_late = partial(_is_late, waits, passes)
+                    alphabets[key] = Letters(values, rows, dtype, wait.last[rows], is_late)
                 products = products_of(total, alphabets[key])
             if products:
                 joining.setdefault(alphabets[key], {})[total] = products
@@ -64,14 +64,8 @@ def _passes(fusion: Fusion, values: Values | None) -> tuple[dict[Rows, int], Joi
     return lasts, joining
 
 
-class _Late(NamedTuple):
-    """Tells whether a tensor is known only after a pass."""
-
-    waits: Mapping[Tensor, _Wait]
-    passes: int
-
-    def __call__(self, tensor: Tensor) -> bool:
-        return self.waits[tensor].passes >= self.passes
+def _is_late(waits: Mapping[Tensor, _Wait], passes: int, tensor: Tensor) -> bool:
+    return waits[tensor].passes >= passes
 
 
 def _rewritten(fusion: Fusion, joining: Joining, values: Values) -> Fusion:
@@ -79,16 +73,15 @@ def _rewritten(fusion: Fusion, joining: Joining, values: Values) -> Fusion:
     reductions that are the same, the first is read."""
     renewed: dict[Tensor, Tensor] = {}
     added: list[Operation] = []
-    for letters, sums in joining.items():
+    for letters, summands in joining.items():
+        sums = {y: x for y, x in summands.items() if values.first[y] is y or fusion.is_output(y)}
         numbers = Numbers(letters)
         body, results = computing(totals(sums, numbers), numbers.stand_ins)
         renewed |= zip(sums, results, strict=True)
         added += body
     operations = [x for x in fusion.operations if x.outputs[0] not in renewed] + added
-    results = (y for x in fusion.operations if isinstance(x, Reduction) for y in x.outputs)
-    repeated = {
-        y: values.first[y] for y in results if values.first[y] is not y and y not in renewed
-    }
+    folded = (y for x in fusion.operations if isinstance(x, Reduction) for y in x.outputs)
+    repeated = {y: values.first[y] for y in folded if values.first[y] is not y and y not in renewed}
     for old, new in (*repeated.items(), *renewed.items()):
         operations = reading(operations, old, new)
     names = {renewed.get(tensor, tensor): name for tensor, name in fusion.names.items()}

@@ -1,6 +1,7 @@
 """The pivots of one fold, and each product in terms of them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -100,6 +101,12 @@ class Pivots:
         letter = Dummy(name + "'" * sum(x.name.rstrip("'") == name for x in self.lengths))
         self.lengths[letter], self.meanings[letter] = (length, factor), _unexpanded(factor, length)
         return letter
+
+
+def unused_suffixes(names: Collection[str]) -> Iterator[str]:
+    """For the symbols of each pivot, so that none is written like a tensor's."""
+    suffixes = (str(n) if n > 1 else "" for n in count(1))
+    return (x for x in suffixes if not any(letter + x in names for letter in "upqksab"))
 
 
 def _unexpanded(factor: Expr, formula: Expr) -> Expr:

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
+from typing import Any
 
 import numpy as np
 from sympy import Abs, Add, Expr, Mul, S, Symbol, exp
@@ -179,7 +180,11 @@ class _Reader:
             return self.read(operation.operands[0], depth)
         if not isinstance(operation, Elementwise):
             raise _Unsafe
-        match operation.function, *(self.read(x, depth) for x in operation.operands):
+        call: tuple[Any, ...] = (
+            operation.function,
+            *(self.read(x, depth) for x in operation.operands),
+        )
+        match call:
             case "add", a, b:
                 return self._add(a, b)
             case "subtract", a, b:

@@ -4,14 +4,13 @@ import operator
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
-from itertools import count
 from typing import Any
 
 import numpy as np
 from sympy import Add, Dummy, Expr, S
 
 from fusersym.autoschedule.cutting.one_pass.numbers import Numbers, added
-from fusersym.autoschedule.cutting.one_pass.pivots import Pivots
+from fusersym.autoschedule.cutting.one_pass.pivots import Pivots, unused_suffixes
 from fusersym.autoschedule.cutting.one_pass.products import Product
 from fusersym.frontend.ops.elementwise import elementwise
 from fusersym.frontend.ops.reductions import fold
@@ -30,7 +29,7 @@ def totals(summands: Summands, numbers: Numbers) -> list[Tensor]:
     for total, products in summands.items():
         for product in products:
             families.setdefault(product.family, {}).setdefault(total, []).append(product)
-    suffixes = (str(n) if n > 1 else "" for n in count(1))
+    suffixes = unused_suffixes({x.name for x in numbers.letters.operands})
     parts = [_Family(members, numbers, suffixes).totals() for members in families.values()]
     results = []
     for total in summands:
@@ -105,8 +104,10 @@ class _Family:
             Separation(names[total], Add(*(x.formula for x in piece)).xreplace(written), factors)
             for total, piece, factors in self.pieces
         ]
+        moves = {pivot.u: pivot.moved for pivot in self.pivots.places}
         rules = rescaling(wanted, [*self.pivots.places], self.weights)
-        chosen = replace(chosen, derivation=Derivation(separations, self.pivots.meanings, rules))
+        derivation = Derivation(separations, self.pivots.meanings, moves, rules)
+        chosen = replace(chosen, derivation=derivation)
         results: Any = fold(operands, [chosen], [x.dtype for x in chosen.initial], axes, keepdims)
         return [y if keepdims else np.expand_dims(y, axes) for y in results]
 
