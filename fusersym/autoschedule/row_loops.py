@@ -13,6 +13,7 @@ from fusersym.autoschedule.problem import Problem
 from fusersym.autoschedule.steps import fork_outputs, fresh_name
 from fusersym.ir import Fusion, Tensor
 from fusersym.schedule import Schedule
+from fusersym.target import VECTOR_BYTES
 
 Role = Literal["computed", "copy in", "staged", "copy out"]
 
@@ -35,6 +36,16 @@ class Measures:
     run: int
     itemsize: int
     traffic: int
+
+    @property
+    def widest(self) -> int:
+        """The elements of a whole vector."""
+        return VECTOR_BYTES // self.itemsize
+
+    @property
+    def is_one_run(self) -> bool:
+        """Whether a row lies end to end in memory."""
+        return self.inner and self.run == self.columns
 
     def reasons(self) -> dict[str, str]:
         """Why ``fastest`` and ``inner`` are what they are."""

@@ -91,8 +91,8 @@ class Convert:
 class Apply:
     """A ufunc, ``where`` or ``clip``, on operands whose types are those of one of its loops.
 
-    ``quotient`` is a float32 division that may be an ulp off for tiny numbers, and
-    ``short_exp`` an ``exp`` whose result needs no more than 16 bits. ``larger`` and
+    ``quotient`` is a float32 division that may be an ulp off, ``rough_quotient`` one that may be
+    two, and ``short_exp`` an ``exp`` whose result needs no more than 16 bits. ``larger`` and
     ``smaller`` are ``maximum`` and ``minimum`` with no care for the sign of zero.
 
     ``philox`` gives one uint32 of a Philox4x32-10 block. Its operands are the key, the low and the

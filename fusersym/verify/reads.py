@@ -215,7 +215,9 @@ class Reads:
         is_read = isinstance(value, Load) and self.tensors[value.buffer] is element.tensor
         if step is None or is_read or isinstance(step.operation, Reduction | Scan):
             return None
-        found = evaluate(step, self.operands(site, element), site.context.simplify)
+        found = evaluate(
+            step, self.operands(site, element), site.context.simplify, self.indexer.fusion
+        )
         if element.tensor is not site.tensor and any(
             x.start or x.stop for x in element.tensor.domain.logical
         ):

@@ -141,8 +141,8 @@ def pays(fusion: Fusion, problem: Problem) -> bool:
 def _bounds(fusion: Fusion, nest: Nest, problem: Problem) -> Iterable[tuple[Expr, int]]:
     skipped = {t: len(nest.shape) * (t in nest.members) for t in _anchors(fusion)}
     sizes = dict.fromkeys(n for t, count in skipped.items() for n in _shape(fusion, t)[count:])
-    for size in (n for n in sizes if problem.value(n) <= SMALL):
-        yield size, int(size) if size.is_Integer else max(power_of_two(problem.value(size)), 4)
+    for size, value in ((n, problem.value(n)) for n in sizes if problem.value(n) <= SMALL):
+        yield size, value if size.is_Integer or value < 4 else power_of_two(value)
 
 
 def _row_bytes(fusion: Fusion, nest: Nest, problem: Problem) -> int:

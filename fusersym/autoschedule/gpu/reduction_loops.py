@@ -5,7 +5,7 @@ share a row, and y counts rows; otherwise they have a row each, and y shares the
 along y share a row too. If it has several passes, they are a cluster, and each keeps its part.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from sympy import Mul
 
@@ -34,7 +34,7 @@ class GpuReduction:
         shared: whether instead its inputs stay in shared memory.
         skewed: whether a row's vectors start early, so as to be aligned whatever its length.
         flat: whether a block's rows come and go through shared memory, as one run of vectors.
-        least: a row is longer than so many vectors for each thread, which then need no guard.
+        least: a row has more elements than this, so that its first steps need no guard.
     """
 
     fastest: int
@@ -64,6 +64,10 @@ class GpuReduction:
         return self.lanes - 1 if self.skewed and self.inner else 0
 
 
+def because(p: GpuReduction, **reasons: str) -> GpuReduction:
+    return replace(p, reasons={**p.reasons, **reasons})
+
+
 def loops(fusion: Fusion, p: GpuReduction) -> Schedule:
     rows = rows_of(fusion)
     keeps_inputs = p.shared or (p.persistent and p.packed)
@@ -72,13 +76,13 @@ def loops(fusion: Fusion, p: GpuReduction) -> Schedule:
         fusion,
         p.fastest,
         persistent=p.persistent and not keeps_inputs,
-        copied=dict.fromkeys(copied, "async" if p.flat or p.shared else None),
+        copied=dict.fromkeys(copied, "async" if p.flat or (p.shared and p.lanes > 1) else None),
         staged=p.flat,
     )
     if p.persistent:
         length = Mul(*(rows.shape[k] for k in rows.folded))
         s = s.assume(less_equal(length, max(p.unroll * p.width - p.skew, 1)))
-        s = s.assume(less(p.least * p.width, length)) if p.least > 1 else s
+        s = s.assume(less(p.least, length)) if p.least > p.width else s
     for anchor in found:
         is_flat = p.flat and anchor.role in ("copy in", "copy out")
         s = (_in_one_run if is_flat else _by_rows)(s, anchor, p)
@@ -106,8 +110,10 @@ def _by_rows(s: Schedule, anchor: Anchor, p: GpuReduction) -> Schedule:
     if anchor.rows:
         first = last - bool(anchor.columns)
         s = tile(s, tensor, first, "BIDx", rows)
-        if not p.inner and p.lanes > 1:
-            s = s.reorder(tensor, {first + 1 + (p.batch > 1) + (p.rows > 1): -1})
+        # Rows that lie side by side go innermost, as they then do in shared memory.
+        at, count = first + 1 + (p.batch > 1), (p.rows > 1) + (p.lanes > 1)
+        if not p.inner and count:
+            s = s.reorder(tensor, {at + k: k - count for k in range(count)})
     return s
 
 

@@ -16,6 +16,7 @@ from fusersym.backends.language.types import IndexType, index_dtype, index_type,
 from fusersym.backends.numba_internals.extending import alloca_once_value, make_anonymous_struct
 
 _UNROLL_MARK = "unrolled.counter"
+_MOST_UNROLLED = 256
 
 
 class CounterType(types.SimpleIteratorType):
@@ -70,7 +71,8 @@ def request_unrolling(function: ir.Function) -> None:
     every such jump is sent through one new block, whose own jump carries the hint.
     """
     module = function.module
-    hint = module.add_metadata(["llvm.loop.unroll.full"])
+    # NVVM ignores llvm.loop.unroll.full. A count above a loop's own has that effect.
+    hint = module.add_metadata(["llvm.loop.unroll.count", ir.IntType(32)(_MOST_UNROLLED)])
     blocks = list(function.blocks)
     sources: dict[ir.Block, list[ir.Block]] = {}
     for block in blocks:

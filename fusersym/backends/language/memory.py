@@ -19,7 +19,7 @@ from fusersym.backends.language.builtin import (
 )
 from fusersym.backends.language.context import target
 from fusersym.backends.language.conversion import convert, narrow, narrow_pair, widen
-from fusersym.backends.language.number import BOOL, Number, effect, instruction, llvm_type, select
+from fusersym.backends.language.number import BOOL, Number, instruction, llvm_type, select
 from fusersym.backends.language.types import (
     BYTES,
     INT32,
@@ -29,7 +29,7 @@ from fusersym.backends.language.types import (
     number_type,
 )
 from fusersym.backends.numba_internals.extending import declare, memset
-from fusersym.ir.dtypes import HALVES, DType, bfloat16, compute_type
+from fusersym.ir.dtypes import HALVES, DType, compute_type
 from fusersym.target import VECTOR_BYTES
 
 GLOBAL_SPACE, SHARED_SPACE = 1, 3  # NVVM's address spaces
@@ -72,7 +72,9 @@ def _is_packed(buffer: Pointer) -> bool:
 
 def load(buffer: Pointer, i: Number) -> Number:
     if _is_packed(buffer):
-        return _from_word(buffer.dtype, load(pairs(buffer), i >> 1), (i & 1) == 1)
+        # Each use widens its half afresh. Otherwise NVVM would keep the wide value for the next.
+        word = instruction("mov.b32", np.uint32, load(pairs(buffer), i >> 1), is_volatile=True)
+        return _decode(buffer.dtype, (word >> _shift(i)).cast(np.uint16))
     stored = i.builder.load(address(buffer, i), align=buffer.alignment)
     return _decode(buffer.dtype, i.like(stored, _stored_as(buffer.dtype)))
 
@@ -82,21 +84,15 @@ def pairs(buffer: Pointer) -> Pointer:
     return Pointer(buffer.value, np.dtype(np.uint32), 4)
 
 
-def _from_word(dtype: DType, word: Number, is_high: Number) -> Number:
-    """Each use widens its half afresh. Otherwise NVVM would keep the wide value for the next."""
-    if dtype not in HALVES:
-        return select(is_high, word >> 16, word).cast(dtype)
-    [word] = effect(word.builder, "mov.b32 $0, $1;", [word], [np.uint32], memory=False)
-    if dtype == bfloat16:
-        return select(is_high, word & 0xFFFF0000, word << 16).view(np.float32)
-    return widen(dtype, select(is_high, word >> 16, word).cast(np.uint16))
+def _shift(i: Number) -> Number:
+    """Where element ``i`` starts in its word."""
+    return (i.cast(np.uint32) & 1) << 4
 
 
 def store(buffer: Pointer, i: Number, x: Number) -> None:
     if _is_packed(buffer):
         old, new = load(pairs(buffer), i >> 1), _encode(buffer.dtype, x).cast(np.uint32)
-        word = select((i & 1) == 1, old & 0xFFFF | new << 16, old & 0xFFFF0000 | new)
-        store(pairs(buffer), i >> 1, word)
+        store(pairs(buffer), i >> 1, old & old.constant(0xFFFF0000) >> _shift(i) | new << _shift(i))
         return
     i.builder.store(_encode(buffer.dtype, x).value, address(buffer, i), align=buffer.alignment)
 

@@ -166,23 +166,36 @@ define("logaddexp", first, partial(_log_of_sum, "exp", e))
 define("logaddexp2", first, partial(_log_of_sum, "exp2", 2))
 
 
-@ufunc
-def quotient(x: Number, d: Number) -> Number:
-    """``x / d`` in float32 with no branch, so that loads move across it and lanes share ``1/d``.
-
-    It is the usual residual step, after both are scaled to bring ``d`` within 2**-100 to 2**101.
-    For 16-bit operands that rounds correctly, unless ``x`` or the result is below about 2**-100.
-    Any other result is within one ulp.
-    """
-    if not target().is_gpu:
-        return x / d
+def _scaled_reciprocal(d: Number) -> tuple[Number, Number]:
+    """A power of two that brings ``d`` within 2**-100 to 2**101, and one over their product."""
     # NVVM would copy a loop for a select on d, and not unroll it.
     exponent = d.view(np.int32) & 0xFF << 23
     least, most = (exponent.constant(127 + n << 23) for n in (-100, 100))
     wanted = call("__nv_min", call("__nv_max", exponent, least), most)
     scale = (wanted - exponent + (127 << 23)).view(np.float32)
+    return scale, instruction("rcp.approx.ftz.f32", d.dtype, d * scale)
+
+
+@ufunc
+def rough_quotient(x: Number, d: Number) -> Number:
+    """``x / d`` in float32 within two ulps, in two instructions if lanes share ``d``."""
+    if not target().is_gpu:
+        return x / d
+    scale, reciprocal = _scaled_reciprocal(d)
+    return x * reciprocal * scale
+
+
+@ufunc
+def quotient(x: Number, d: Number) -> Number:
+    """``x / d`` in float32 with no branch, so that loads move across it and lanes share ``1/d``.
+
+    It is the usual residual step. For 16-bit operands that rounds correctly, unless ``x`` or the
+    result is below about 2**-100. Any other result is within one ulp.
+    """
+    if not target().is_gpu:
+        return x / d
+    scale, reciprocal = _scaled_reciprocal(d)
     x, d = x * scale, d * scale
-    reciprocal = instruction("rcp.approx.ftz.f32", d.dtype, d)
     estimate = x * reciprocal
     corrected = multiply_add(multiply_add(-estimate, d, x), reciprocal, estimate)
     return select(abs(corrected) > 0, corrected, estimate)

@@ -51,7 +51,9 @@ class Operands:
         needed -= self._known.keys()
         self._known |= {x: self._load(x) for x in recipe.loads if x in needed}
         for step in (x for x in reversed(steps) if x.result not in self._known):
-            value = evaluate(step, self._operands(step), self.site.context.simplify)
+            value = evaluate(
+                step, self._operands(step), self.site.context.simplify, self.indexer.fusion
+            )
             if any(axis.start or axis.stop for axis in step.result.tensor.domain.logical):
                 zero = number(0, value.dtype)
                 value = Select(

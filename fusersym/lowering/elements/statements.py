@@ -73,7 +73,9 @@ class Computation:
             parts_kept = zip(outputs, self.running.places, strict=False)
             values = {y: converted(load(*at), compute_type(y.dtype)) for y, at in parts_kept}
         else:
-            values = {site.tensor: evaluate(step, operands, site.context.simplify)}
+            values = {
+                site.tensor: evaluate(step, operands, site.context.simplify, self.indexer.fusion)
+            }
         for tensor, value in values.items():
             if place := self.on_chip(tensor, MemoryType.Local):
                 reader.block.append(Store(*place, value))

@@ -10,6 +10,7 @@ from fusersym.ir import (
     ARange,
     DType,
     Elementwise,
+    Fusion,
     Operand,
     Operation,
     Random,
@@ -32,6 +33,7 @@ from fusersym.kernel_ir import (
     Select,
     Value,
 )
+from fusersym.lowering.elements.rough import rough_quotients
 from fusersym.symbolic import Div, Expr, Mod
 
 INT64, UINT32, UINT64 = np.dtype(np.int64), np.dtype(np.uint32), np.dtype(np.uint64)
@@ -50,7 +52,7 @@ def operand_values(operation: Operation, elements: Sequence[Value | None]) -> tu
 
 
 def evaluate(
-    step: Evaluation, operands: Sequence[Value], simplify: Callable[[Expr], Expr]
+    step: Evaluation, operands: Sequence[Value], simplify: Callable[[Expr], Expr], fusion: Fusion
 ) -> Value:
     """One element of any operation but a reduction or a scan."""
     operation, at = step.operation, step.result.coordinates
@@ -60,7 +62,8 @@ def evaluate(
         case Elementwise(function="astype") if dtype != output.dtype:
             return Convert(operands[0], dtype, rounding=output.dtype)
         case Elementwise(function="divide") if dtype != output.dtype:
-            return Apply("quotient", tuple(operands), dtype)
+            is_rough = output in rough_quotients(fusion)
+            return Apply("rough_quotient" if is_rough else "quotient", tuple(operands), dtype)
         case Elementwise(function="exp") if dtype != output.dtype:
             return Apply("short_exp", tuple(operands), dtype)
         case Elementwise(function=function) if function not in ("copy", "astype"):

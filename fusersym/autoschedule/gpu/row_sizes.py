@@ -1,0 +1,203 @@
+"""How many threads, vectors and blocks a row gets on a GPU, for each way of going over it."""
+
+from dataclasses import replace
+
+from fusersym.autoschedule.gpu.reduction_loops import GpuReduction, because
+from fusersym.autoschedule.row_loops import Measures
+from fusersym.autoschedule.steps import ceildiv, power_of_two
+from fusersym.target import MAX_THREADS, SECTOR_BYTES, VECTOR_BYTES, WARP, Target
+
+THREADS = 256
+#: What a thread loads in one step, so that enough is in flight to hide the latency of memory.
+STEP_BYTES = 64
+#: The most vectors of a row that stay in registers: four each for 512 threads. Two such blocks fit
+#: on a multiprocessor, so one can load while the other computes.
+PERSISTENT_VECTORS = 2048
+#: How many narrow vectors a thread may keep. Each number is a kernel of its own.
+LEVELS = 0, 1, 2, 4, 6, 8, 12, 16, 24, 32
+#: The longest row with narrow vectors that stays in registers, and that is moved end to end.
+NARROW_ROW, FLAT_ROW = 4096, 512
+#: From so many bytes on, the two ends of a skewed row cost little.
+SKEWED_ROW = 4096
+#: What a block should keep of a row that several share, and the least that is worth a block.
+PART_BYTES, LEAST_BYTES = 48 << 10, 16 << 10
+#: The shared memory that is left for partial results, and that the tiles of short rows may take.
+SPARE_BYTES, TILE_BYTES = 8 << 10, 32 << 10
+
+
+def along_rows(m: Measures, lanes: int) -> GpuReduction:
+    """One pass: as few threads to a row as leave each a whole step."""
+    if _is_narrow(m, lanes) and m.is_one_run and m.columns * m.itemsize >= SKEWED_ROW:
+        return _skewed(along_rows(m, m.widest))
+    vectors = power_of_two(ceildiv(m.columns, lanes))
+    unroll = min(STEP_BYTES // (lanes * m.itemsize), 16)
+    threads = min(max(vectors // unroll, _whole_sectors(m, lanes)), THREADS)
+    return because(
+        _inner(m, lanes, threads, min(unroll, vectors // threads)),
+        threads=f"as few as leave each a whole step of a row's {vectors:,} vectors, rounded up, "
+        f"and use whole sectors; at most {THREADS}",
+        unroll=f"a step loads up to {STEP_BYTES} bytes, to hide the latency of memory",
+        persistent="one pass is enough",
+    )
+
+
+def in_registers(m: Measures, lanes: int) -> GpuReduction | None:
+    """A row of wide vectors, four or six to a thread."""
+    if _is_narrow(m, lanes) or (vectors := ceildiv(m.columns, lanes)) > PERSISTENT_VECTORS:
+        return None
+    threads = max(power_of_two(ceildiv(vectors, 6)), _whole_sectors(m, lanes))
+    unroll = next(n for n in (1, 2, 4, 6) if n * threads >= vectors)
+    return because(
+        replace(_inner(m, lanes, threads, unroll), persistent=True),
+        threads=f"as few as hold a row's {vectors:,} vectors, six at most each, in whole sectors",
+        unroll="the fewest of 1, 2, 4 and 6 vectors with which those threads cover a row",
+        persistent=f"a row of at most {PERSISTENT_VECTORS:,} vectors stays in registers",
+    )
+
+
+def one_by_one(m: Measures, lanes: int, *, tile_bytes: int = 0) -> GpuReduction | None:
+    """A row of narrow vectors in registers. If it has tiles, it takes so many bytes of them."""
+    is_tiny = m.columns * m.itemsize <= VECTOR_BYTES // 2
+    is_wide = lanes == m.widest if tile_bytes else not _is_narrow(m, lanes)
+    if is_wide or m.columns > (FLAT_ROW if tile_bytes else NARROW_ROW) or (tile_bytes and is_tiny):
+        return None
+    lanes, each = (1, 32) if tile_bytes else (lanes, 16)
+    threads = power_of_two(ceildiv(m.columns, each))
+    level = next(k for k, n in enumerate(LEVELS) if n * threads * lanes >= m.columns)
+    p = _inner(m, lanes, threads, LEVELS[level])
+    p = because(
+        replace(p, persistent=True, least=LEVELS[level - 1] * p.width),
+        threads=f"vectors are narrow, so each thread keeps up to {each} elements",
+        unroll=f"the fewest of {LEVELS[1:]} vectors with which those threads cover a row",
+        persistent=f"a row of at most {NARROW_ROW:,} elements stays in registers",
+    )
+    if not tile_bytes:
+        return p
+    rows = max(p.rows, m.widest)
+    if rows * p.batch * tile_bytes > TILE_BYTES:
+        return None
+    return because(
+        replace(p, rows=rows, flat=True),
+        lanes="threads take single elements from shared memory",
+        flat=f"rows of {m.columns} are not whole vectors, but {rows * p.batch} of them are",
+    )
+
+
+def in_shared_memory(m: Measures, lanes: int, kept: int, target: Target) -> GpuReduction | None:
+    """Each element takes ``kept`` bytes. Two blocks must fit on a multiprocessor, if any do."""
+    p = _along_part(m, lanes) if m.inner else _strip(m, lanes)
+    size = (m.columns + p.skew) * kept * (1 if m.inner else p.rows * p.lanes)
+    room, most = (
+        target.max_shared_bytes // 2 - SPARE_BYTES,
+        power_of_two(target.multiprocessors + 1) // 2,
+    )
+    blocks, why = 1, f"a block has room for its {size:,} bytes"
+    if size > (room if m.inner else min(room, PART_BYTES)):
+        blocks = power_of_two(ceildiv(size, min(room, PART_BYTES)))
+        blocks = min(blocks, target.max_cluster if size <= room * target.max_cluster else most)
+        why = f"{size:,} bytes are kept by a cluster, up to {room:,} in each block"
+    if size > room * blocks:
+        return None
+    few = power_of_two(ceildiv(2 * target.multiprocessors, row_blocks(m, p)))
+    if (spread := min(few, power_of_two(size // LEAST_BYTES + 1) // 2, most)) > blocks:
+        blocks, why = (
+            spread,
+            f"there are too few rows to fill {target.multiprocessors} multiprocessors",
+        )
+    if m.inner:
+        threads = min(power_of_two(ceildiv(size // kept // blocks, 8 * p.lanes)), THREADS)
+        threads = 2 * THREADS if size // blocks > 3 * PART_BYTES // 2 - (12 << 10) else threads
+        p = replace(p, threads=threads, rows=1 if blocks > 1 else max(THREADS // 2 // threads, 1))
+    return because(
+        replace(p, shared=True, blocks_per_row=blocks),
+        shared="a row is too long for registers, so each pass finds its inputs in shared memory",
+        blocks_per_row=why,
+    )
+
+
+def _along_part(m: Measures, lanes: int) -> GpuReduction:
+    if _is_narrow(m, lanes) and m.is_one_run:
+        return _skewed(_along_part(m, m.widest))
+    unroll = 1 if lanes == m.widest else 4
+    return because(
+        GpuReduction(m.fastest, True, lanes, 1, THREADS, unroll),
+        threads="about eight vectors each, and more threads where few blocks fit",
+        rows=f"enough for a block to have {THREADS // 2} threads",
+        unroll="the copies to shared memory are all in flight at once",
+    )
+
+
+def _strip(m: Measures, lanes: int) -> GpuReduction:
+    """Rows side by side, two sectors of them or more."""
+    lanes = min(lanes, 4)
+    threads = min(power_of_two(ceildiv(m.columns, 32)), WARP)
+    rows = max(THREADS // 2 // threads, 2 * SECTOR_BYTES // (lanes * m.itemsize))
+    rows = min(rows, power_of_two(ceildiv(m.rows, lanes)))
+    threads = max(
+        min(threads, 2 * THREADS // rows), min(THREADS // 2 // rows, power_of_two(m.columns))
+    )
+    return because(
+        GpuReduction(m.fastest, False, lanes, rows, threads, 1 if lanes * m.itemsize >= 4 else 8),
+        lanes=f"the widest vector, of up to 4, that divides a run of {m.run:,}",
+        rows="a strip is two sectors wide, or else wide enough to fill a block",
+        threads="each folds about 32 elements of a row, or more if the row is long",
+    )
+
+
+def in_passes(m: Measures, lanes: int) -> GpuReduction:
+    """Later passes find the row in the cache. Of its several steps, only the last is guarded."""
+    vectors = power_of_two(ceildiv(m.columns, lanes))
+    unroll = min(STEP_BYTES // 2 // (lanes * m.itemsize), 8)
+    threads = min(max(vectors // (8 * unroll), min(vectors // unroll, 16), 1), MAX_THREADS)
+    return because(
+        _inner(m, lanes, threads, min(unroll, vectors // threads)),
+        threads=f"about eight steps each over a row's {vectors:,} vectors, rounded up",
+        unroll=f"a step loads up to {STEP_BYTES // 2} bytes",
+        persistent="a row is too long to keep on chip, or is no view of an input",
+    )
+
+
+def across_rows(m: Measures, lanes: int) -> GpuReduction:
+    """Threads share the folding only if it is long, or to fill a block where rows are few."""
+    across, steps = power_of_two(ceildiv(m.rows, lanes)), power_of_two(m.columns)
+    unroll = min(steps, 8)
+    threads = max(min(steps // (64 * unroll), THREADS // WARP), THREADS // across)
+    threads = max(min(threads, steps // unroll), 1)
+    return because(
+        GpuReduction(m.fastest, False, lanes, min(THREADS // threads, across), threads, unroll),
+        rows=f"the rest of {THREADS} threads, for {across:,} vectors of rows, rounded up",
+        threads="threads share the folding only if it is long, or to fill a block",
+        unroll="a step loads up to 8 vectors, to hide the latency of memory",
+    )
+
+
+def row_blocks(m: Measures, p: GpuReduction) -> int:
+    """How many blocks have different rows."""
+    return ceildiv(m.rows, p.batch * p.rows * (1 if p.inner else p.lanes))
+
+
+def _inner(m: Measures, lanes: int, threads: int, unroll: int) -> GpuReduction:
+    rows, size = max(THREADS // 2 // threads, 1), unroll * lanes * m.itemsize
+    batch = max(VECTOR_BYTES // power_of_two(size), 1) if m.rows >= THREADS * MAX_THREADS else 1
+    return because(
+        GpuReduction(m.fastest, True, lanes, rows, threads, unroll, batch),
+        rows=f"enough for a block to have {THREADS // 2} threads",
+        batch=f"where there are rows to spare, a thread loads {VECTOR_BYTES} bytes or more",
+    )
+
+
+def _skewed(p: GpuReduction) -> GpuReduction:
+    return because(
+        replace(p, skewed=True, unroll=min(p.unroll, 2)),
+        lanes="a whole vector, as rows are skewed",
+        skewed="a row is not whole vectors, so they start early and only its ends are masked",
+    )
+
+
+def _is_narrow(m: Measures, lanes: int) -> bool:
+    return lanes * m.itemsize < VECTOR_BYTES // 2
+
+
+def _whole_sectors(m: Measures, lanes: int) -> int:
+    """The threads to a row with which each wide load uses all of the sectors that it touches."""
+    return min(power_of_two(ceildiv(m.columns, lanes)), 4) if lanes == m.widest else 1
