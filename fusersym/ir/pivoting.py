@@ -23,11 +23,10 @@ Key = tuple[str, Hashable]
 
 @dataclass(frozen=True)
 class Pivoting:
-    """The sums that ``rules`` name. The operands are an ``x`` for each pivot, each rate that is
-    a symbol, and the ``weights``. The other symbols are ``constants``.
+    """The sums that ``rules`` name, in which each symbol is a ``u``, a weight or a constant.
 
-    If ``is_compensated``, what rounding took off each sum is kept too. So are the least and the
-    greatest term of each of the ``signed``, of which only the signs have a meaning.
+    What rounding took off each sum is kept too, unless the totals are ``short``: of 16 bits. So are
+    the least and the greatest term of each of the ``signed``, of which only the signs mean anything.
     """
 
     dtype: DType
@@ -36,12 +35,16 @@ class Pivoting:
     constants: Mapping[Symbol, float]
     rules: Mapping[Expr, Factors]
     signed: Collection[Expr]
-    is_compensated: bool
+    is_short: bool
 
     @cached_property
-    def operands(self) -> list[Symbol]:
-        rates = (p.rate for p in self.pivots if p.rate.is_Symbol)
-        return [*(p.u for p in self.pivots), *rates, *self.weights]
+    def operands(self) -> list[Key]:
+        """The ``scale`` of an element is a power of two of its size, whose inverse is normal."""
+        keys: list[Key] = []
+        for p in self.pivots:
+            keys += [("element", p), *[("rate", p)] * bool(p.rate.is_Symbol)]
+            keys += [("scale", p), ("inverse", p)] * p.is_scaled
+        return keys + [("weight", x) for x in self.weights]
 
     @cached_property
     def initial(self) -> dict[Key, float]:
@@ -51,10 +54,13 @@ class Pivoting:
         for p in self.pivots:
             lowest = limits.min / 2 if p.rate.is_Symbol else limits.min
             parts |= {("centre", p): 0 if p.centre == "mean" else lowest} if p.centre else {}
-            parts |= {("scale", p): limits.tiny} if p.is_scaled else {}
+            if p.is_scaled:
+                parts |= {("scale", p): limits.tiny, ("inverse", p): 1 / limits.tiny}
+            parts |= {("share", None): 1} if p.centre == "mean" else {}
             parts |= {("rate", p): 0} if p.rate.is_Symbol else {}
         for g in self.rules:
-            parts |= {("sum", g): 0} | ({("lost", g): 0} if self.is_compensated else {})
+            is_small = self.is_short or any(p.centre == "mean" and p.u == g for p in self.pivots)
+            parts |= {("sum", g): 0} | ({} if is_small else {("lost", g): 0})
             parts |= {("least", g): np.inf, ("most", g): -np.inf} if g in self.signed else {}
         return parts
 
@@ -77,15 +83,14 @@ class _Move:
     """In a step, their factors are those of the element's own terms."""
 
     def __init__(self, sums: Pivoting, is_step: bool) -> None:
-        self.sums, self.is_step, self.limits = sums, is_step, np.finfo(sums.dtype)
+        self.sums, self.is_step = sums, is_step
         self.ours = _Side({key: Part("state", k) for k, key in enumerate(sums.initial)})
         self.theirs = _Side({key: Part("taken", k) for k, key in enumerate(sums.initial)})
         if is_step:
-            given: dict[Expr, Term] = {x: Part("taken", k) for k, x in enumerate(sums.operands)}
-            parts: dict[Key, Term] = {("centre", p): given[p.u] for p in sums.pivots}
-            parts |= {("rate", p): given[p.rate] for p in sums.pivots if p.rate.is_Symbol}
-            given |= {x: self._number(value) for x, value in sums.constants.items()}
-            self.theirs = _Side(parts, given)
+            parts: dict[Key, Term] = {key: Part("taken", k) for k, key in enumerate(sums.operands)}
+            factors: dict[Expr, Term] = {x: parts["weight", x] for x in sums.weights}
+            factors |= {x: self._number(value) for x, value in sums.constants.items()}
+            self.theirs = _Side(parts, factors)
         self.new: dict[Key, Term] = {}
         self.registers: dict[Term, None] = {}
 
@@ -99,24 +104,20 @@ class _Move:
 
     def _move(self, p: Pivot) -> None:
         """A shift that overflows is held finite, since it may meet a sum of 0."""
-        if p.centre:
-            follow = (
-                self._mean if p.centre == "mean" else self._largest if p.is_exact else self._near
-            )
-            shifts = list(follow(p, *self._both("centre", p)))
-        else:
-            shifts = [self._number(0), self.theirs.factors.get(p.u, self._number(0))]
+        x = self.theirs.parts.get(("element" if self.is_step else "centre", p))
+        shifts: Sequence[Term | None] = None, x
+        if p.centre and x:
+            follow = self._near if p.rate else self._largest if p.is_exact else self._mean
+            shifts = follow(p, self.ours.parts["centre", p], x)
         if p.is_scaled:
-            shifts = self._scale(p, *shifts)
+            inverse = self._scale(p)
+            shifts = [shift and shift * inverse for shift in shifts]
         for side, shift in zip((self.ours, self.theirs), shifts, strict=True):
-            if self.is_step and side is self.theirs:
+            if shift and self.is_step and side is self.theirs:
                 side.factors[p.u] = Named("u", shift)
-            elif p.centre == "largest":
-                side.factors[p.shift] = Named(
-                    "shift", _larger(shift, self._number(self.limits.min))
-                )
-            elif p.centre:
-                side.factors[p.shift] = Named("shift", shift)
+            elif shift:
+                held = _larger(shift, self._number(np.finfo(self.sums.dtype).min))
+                side.factors[p.shift] = Named("shift", held if p.centre == "largest" else shift)
 
     def _largest(self, p: Pivot, centre: Term, x: Term) -> tuple[Term, Term]:
         new = self.new["centre", p] = self._named("centre", _larger(centre, x))
@@ -134,7 +135,8 @@ class _Move:
             gap *= self._number(p.rate)
         gap = self._named("gap", gap)
         moves = self._named("moves", holds("greater", gap, 1))
-        decay = self._named("decay", Computed("exp", (where(moves, -gap, gap),)))
+        function = "short_exp" if self.sums.is_short else "exp"
+        decay = self._named("decay", Computed(function, (where(moves, -gap, gap),)))
         self.ours.factors[exp(p.shift)] = self._named("ours", where(moves, decay, 1))
         own = exp(p.u if self.is_step else p.shift)
         self.theirs.factors[own] = self._named("theirs", where(moves, 1, decay))
@@ -142,40 +144,35 @@ class _Move:
         return where(moves, -gap, 0), where(moves, 0, gap)
 
     def _mean(self, p: Pivot, centre: Term, x: Term) -> tuple[Term, Term]:
-        """The sum of ``u`` says how far the mean is from the centre, which so cannot drift."""
+        """The sum of ``u`` says how far the mean is from the centre, and each move makes up for
+        that. So a step needs no division: a ``share`` within a factor of two of ``1/n`` will do."""
 
         def excess(side: _Side) -> Term:
             total = side.parts["sum", p.u]
             return total * side.parts["scale", p] if p.is_scaled else total
 
-        def shift(side: _Side, old: Term) -> Term:
-            return where(holds("equal", side.parts["sum", S.One], 0), 0, old - new)
-
-        count = self.ours.parts["sum", S.One]
+        count, share = self.ours.parts["sum", S.One], self.ours.parts["share", None]
         if self.is_step:
-            change = (x - centre + excess(self.ours)) * self._inverse(count + 1)
+            change = (x - centre + excess(self.ours)) * share
+            self.new["share", None] = share * (self._number(1.5) - (count + 1) * share)
         else:
             others = self.theirs.parts["sum", S.One]
-            whole = _larger(count + others, self._number(1))
+            whole = self._named("count", _larger(count + others, self._number(1)))
             change = (x - centre) * _divided(others, whole)
             change += _divided(excess(self.ours) + excess(self.theirs), whole)
+            self.new["share", None] = Computed("smaller", self._both("share", None))
         new = self.new["centre", p] = self._named("centre", centre + change)
-        return shift(self.ours, centre), x - new if self.is_step else shift(self.theirs, x)
+        return centre - new, x - new
 
-    def _scale(self, p: Pivot, ours: Term, theirs: Term) -> list[Term]:
-        """The scale at least doubles when it moves, and its inverse is a normal number."""
-        scale, other = self.ours.parts["scale", p], self.theirs.parts.get(("scale", p))
-        ours, theirs = Named("shift", ours), Named("shift", theirs)
-        sizes = [abs(ours), abs(theirs)] if p.centre else [abs(theirs)] * self.is_step
-        reach = self._named("reach", reduce(_larger, sizes + ([other] if other else [])))
-        grows = self._named("grows", holds("greater", reach, scale + scale))
-        held = Computed("fmin", (reach, self._number(1 / self.limits.tiny)))
-        new = self.new["scale", p] = self._named("scale", where(grows, held, scale))
-        inverse = self._inverse(new)
-        self.ours.factors[p.ratio] = self._named("ratio", where(grows, scale * inverse, 1))
-        if other:
-            self.theirs.factors[p.ratio] = self._named("ratio", _divided(other, new))
-        return [ours * inverse, theirs * inverse]
+    def _scale(self, p: Pivot) -> Term:
+        """It is that of the largest element. Deviations from a mean are no smaller than the
+        spacing of such floats, so their powers are in range too."""
+        self.new["scale", p] = _larger(*self._both("scale", p))
+        inverse = self._named("inverse", Computed("smaller", self._both("inverse", p)))
+        for side in self.ours, self.theirs:
+            side.factors[p.ratio] = Named("ratio", side.parts["scale", p] * inverse)
+        self.new["inverse", p] = inverse
+        return inverse
 
     def _take(self, g: Expr) -> None:
         term = self._named("term", self._product(self.theirs, g))
@@ -183,21 +180,24 @@ class _Move:
             self._widen(g, term, term)
         old = self._named("old", self._kept(self.ours, "sum", g))
         gain = self._named("gain", reduce(operator.add, self._crossed(self.ours, g), term))
-        if not self.sums.is_compensated:
+        if ("lost", g) not in self.ours.parts:
             self.new["sum", g] = old + gain
             return
         gain = self._named("gain", self._kept(self.ours, "lost", g) + gain)
         rounded = self.new["sum", g] = self._named("rounded", old + gain)
         lost = self._named("lost", gain - (rounded - old))
-        is_bounded = all(
-            x == 1 or isinstance(x, exp) or x in self.sums.constants for x in Mul.make_args(g)
-        )
-        self.new["lost", g] = lost if is_bounded else where(holds("isfinite", lost), lost, 0)
+        # Some sums are NaN if an element is infinite. The others must stay infinite.
+        bounded = {
+            *self.sums.constants,
+            *(p.u for p in self.sums.pivots if p.rate or p.centre == "mean"),
+        }
+        is_finite = g.free_symbols <= bounded
+        self.new["lost", g] = lost if is_finite else where(holds("isfinite", lost), lost, 0)
 
     def _merge(self, g: Expr) -> None:
         if g in self.sums.signed:
             self._widen(g, self.theirs.parts["least", g], self.theirs.parts["most", g])
-        for part in ("sum", "lost")[: 1 + self.sums.is_compensated]:
+        for part in (x for x in ("sum", "lost") if (x, g) in self.ours.parts):
             ours, theirs = (
                 reduce(operator.add, self._crossed(x, g) * (part == "sum"), self._kept(x, part, g))
                 for x in (self.ours, self.theirs)
@@ -218,26 +218,23 @@ class _Move:
         return [self._product(side, h, side.parts["sum", of]) for of, h in rule if of != g]
 
     def _product(self, side: _Side, formula: Expr, first: Term | None = None) -> Term:
-        """The factors that shrink come first. Beside an infinity, a distance of 0 from the
-        largest so far gives 0: that infinity is in another sum, and counts if the centre moves."""
+        """Factors come in an order that keeps it in range. Beside an infinity, a distance of 0 from
+        the largest so far gives 0: that infinity is in another sum, and counts if the centre moves.
+        """
         constants, ratios = self.sums.constants, {p.ratio for p in self.sums.pivots}
+
+        def rank(factor: Expr) -> tuple[bool, ...]:
+            is_exponential, base = isinstance(factor, exp), factor.as_base_exp()[0]
+            return base not in constants, is_exponential == (first is None), base not in ratios
+
         factors = [] if first is None else [first]
-        powers = [
-            (x, 1) if isinstance(x, exp) else x.as_base_exp()
-            for x in Mul.make_args(formula)
-            if x != 1
-        ]
-        for x, n in sorted(
-            powers,
-            key=lambda x: (
-                x[0] not in constants,
-                isinstance(x[0], exp) == (first is None),
-                x[0] not in ratios,
-            ),
-        ):
+        for factor in sorted((x for x in Mul.make_args(formula) if x != 1), key=rank):
+            x, n = factor.args if factor.is_Pow else (factor, 1)
             factors += [self._number(x) if x.is_number else side.factors[x]] * int(n)
         product = reduce(operator.mul, factors) if factors else self._number(1)
-        letters = {x for x, _ in powers if x.is_Symbol and x not in constants}
+        letters = {x.as_base_exp()[0] for x in Mul.make_args(formula)} & formula.free_symbols - {
+            *constants
+        }
         for p in self.sums.pivots:
             for x in letters & {p.u, p.shift} if p.is_exact and letters != {p.u} else ():
                 product = where(holds("equal", side.factors[x], 0), 0, product)
@@ -245,10 +242,6 @@ class _Move:
 
     def _both(self, part: str, of: Hashable) -> tuple[Term, Term]:
         return self.ours.parts[part, of], self.theirs.parts[part, of]
-
-    def _inverse(self, x: Term) -> Term:
-        divide = "quotient" if self.sums.dtype.itemsize == 4 else "divide"
-        return self._named("inverse", Computed(divide, (1, x)))
 
     def _named(self, name: str, term: Term) -> Term:
         if isinstance(term, Computed):

@@ -23,7 +23,7 @@ class Pivot:
     """Measures an operand ``x`` as ``u = rate * (x - centre) / scale``, or with some of the three.
 
     The centre follows the largest or the mean of the elements so far, and the scale their
-    distance from it. With a ``rate``, a number or a symbol that is not negative, every sum has
+    largest size. With a ``rate``, a number or a symbol that is not negative, every sum has
     the factor ``exp(u)``.
     """
 

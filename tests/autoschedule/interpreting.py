@@ -2,15 +2,14 @@
 
 import numpy as np
 
-from fusersym.ir import Elementwise, Reduction, Tensor
-from fusersym.ir.terms import Computed, Constant, IfCarrying, Named, Part
+from fusersym.ir import Elementwise, Reduction, Tensor, Unpack
+from fusersym.ir.terms import Computed, Constant, Named, Part
 
 #: So many threads share a row.
 THREADS = 8
 FUNCTIONS = {
     "larger": np.maximum,
     "smaller": np.minimum,
-    "quotient": np.divide,
     "astype": lambda x: x,
     "copy": lambda x: x,
 }
@@ -27,6 +26,8 @@ def interpreted(fusion, *arrays):
         elif isinstance(operation, Elementwise):
             typed = (np.asarray(x, t) for x, t in zip(operands, operation.types, strict=True))
             results = [function(operation.function)(*typed)]
+        elif isinstance(operation, Unpack):
+            results = [operands[0].view(operation.outputs[0].dtype)]
         else:
             results = operands
         for y, value in zip(operation.outputs, results, strict=False):
@@ -38,18 +39,11 @@ def folded(fold, operands):
     """The fold's steps are taken in turn, but an ordinary sum is left to NumPy."""
     if fold.step.name == "add":
         return [operands[0].sum(-1)]
-    state = [np.full((len(operands[0]), THREADS), x) for x in fold.partial.initial]
+    state = [np.full((len(operands[0]), THREADS), x) for x in fold.initial]
     for start in range(0, operands[0].shape[1], THREADS):
         state = updated(fold.step, state, [x[:, start : start + THREADS] for x in operands])
-    state = updated(
-        fold.merge, [np.full_like(state[k], x) for k, x in enumerate(fold.partial.initial)], state
-    )
     while state[0].shape[1] > 1:
         state = updated(fold.merge, [x[:, ::2] for x in state], [x[:, 1::2] for x in state])
-    if fold.residue is not None:
-        mean, residue = state[0], state[fold.residue]
-        state[0] = mean + residue
-        state[fold.residue] = residue - (state[0] - mean)
     return state
 
 
@@ -62,8 +56,6 @@ def updated(update, state, taken):
                 return (state if of == "state" else taken)[position]
             case Constant():
                 return term.value
-            case IfCarrying(_, otherwise):
-                return value(otherwise)
             case Named(_, inner):
                 if id(term) not in registers:
                     registers[id(term)] = value(inner)

@@ -11,6 +11,7 @@ from fusersym.autoschedule.cutting.one_pass.letters import Deviation
 from fusersym.autoschedule.cutting.one_pass.numbers import Numbers
 from fusersym.autoschedule.cutting.one_pass.products import Product
 from fusersym.frontend.ops.elementwise import elementwise
+from fusersym.ir.pivoting import Key
 from fusersym.ir.separation import Pivot
 
 
@@ -18,7 +19,7 @@ class Pivots:
     """Each deviation is ``a*u + b`` for the ``u`` of its pivot, and an ``a`` and ``b`` of its row.
 
     Attributes:
-        operands: what the fold is given for each pivot's ``u``, and for a rate that is a symbol.
+        operands: what the fold is given for each pivot.
         places: the symbols of each pivot's last centre and scale.
         lengths: the symbols that are one of those, or a distance from it, times a factor.
     """
@@ -27,7 +28,7 @@ class Pivots:
         self, products: Sequence[Product], numbers: Numbers, suffixes: Iterator[str]
     ) -> None:
         self.numbers, self.deviations = numbers, numbers.letters.deviations
-        self.operands: dict[Symbol, Any] = {}
+        self.operands: dict[Key, Any] = {}
         self.places: dict[Pivot, tuple[Expr, Expr]] = {}
         self.lengths: dict[Symbol, tuple[Expr, Expr]] = {}
         self.meanings: dict[Symbol, Expr | str] = {}
@@ -61,14 +62,14 @@ class Pivots:
         u, p, q, k, s = (Dummy(name + suffix) for name in "upqks")
         turn = S(deviation.sign)
         if rate.is_number:
-            self.operands[u], rate = numbers[turn * deviation.source], rate * turn
+            element, rate = numbers[turn * deviation.source], rate * turn
         else:
             # It is turned so that the terms grow with it, and halved so that no distance overflows.
             half, dtype = numbers[S.Half], numbers.dtype
             numbers[s] = np.where(numbers[rate] < 0, -half, half)
-            numbers[k] = self.operands[k] = 2 * np.abs(numbers[rate])
+            numbers[k] = 2 * np.abs(numbers[rate])
             held = [numbers[s * deviation.source], np.finfo(dtype).max * half]
-            self.operands[u] = elementwise("smaller", held, [dtype] * 2, dtype)
+            element = elementwise("smaller", held, [dtype] * 2, dtype)
             self.meanings |= {k: 2 * Abs(rate), s: "1/2, or -1/2 if the rate is negative"}
             rate, turn = k, s
         pivot = Pivot(u, deviation.kind, deviation.factor != 1, rate)
@@ -76,6 +77,9 @@ class Pivots:
             (p if pivot.centre else S.Zero),
             (q if pivot.is_scaled else S.One),
         )
+        self.operands |= {("element", pivot): element, ("rate", pivot): numbers[rate]}
+        if pivot.is_scaled:
+            self.operands["scale", pivot], self.operands["inverse", pivot] = _scales(element)
         self.meanings[u] = _unexpanded((rate or S.One) / scale, turn * deviation.source - centre)
         if pivot.centre:
             self.meanings[p] = f"a pivot, which follows the {pivot.centre} of the elements so far"
@@ -101,6 +105,15 @@ class Pivots:
         letter = Dummy(name + "'" * sum(x.name.rstrip("'") == name for x in self.lengths))
         self.lengths[letter], self.meanings[letter] = (length, factor), _unexpanded(factor, length)
         return letter
+
+
+def _scales(x: Any) -> tuple[Any, Any]:
+    """A power of two near each element's size, and its inverse, from the bits of its exponent."""
+    limits = np.finfo(x.dtype)
+    unit, bias = 1 << limits.nmant, limits.maxexp - 1
+    exponent = x.view(f"i{x.itemsize}") & (2 * bias + 1) * unit
+    exponent = np.minimum(np.maximum(exponent, unit), (2 * bias - 1) * unit)
+    return exponent.view(x.dtype), (2 * bias * unit - exponent).view(x.dtype)
 
 
 def unused_suffixes(names: Collection[str]) -> Iterator[str]:

@@ -14,8 +14,8 @@ from fusersym.autoschedule.cutting.one_pass.pivots import Pivots, unused_suffixe
 from fusersym.autoschedule.cutting.one_pass.products import Product
 from fusersym.frontend.ops.elementwise import elementwise
 from fusersym.frontend.ops.reductions import fold
-from fusersym.ir import Fold, Tensor
-from fusersym.ir.folds import welford_fold
+from fusersym.ir import Tensor
+from fusersym.ir.dtypes import HALVES
 from fusersym.ir.pivoting import Key, Pivoting
 from fusersym.ir.separation import Derivation, Factors, Separation, rescaling, separated
 
@@ -78,26 +78,30 @@ class _Family:
         weights = self.weights + [_SMALL] * bool(small)
         rules = rescaling(wanted + small, pivots, weights)
         signed = [leading(x) for x in self.products if not x.is_finite and not x.centres]
-        is_compensated = any(total.dtype == self.dtype for total, _, _ in self.pieces)
+        is_short = all(self._is_short(total) for total, _, _ in self.pieces)
         constants = {_SMALL: _SMALLNESS}
-        sums = Pivoting(self.dtype, pivots, self.weights, constants, rules, signed, is_compensated)
-        operands = {**self.pivots.operands, **{x: self.numbers[x] for x in self.weights}}
-        given = [operands[x] for x in sums.operands]
-        if [(p.centre, p.is_scaled) for p in pivots] == [("mean", False)] and len(rules) == 3:
-            # Welford's fold has the sums of 1, u and u**2 for less.
-            mean, m2, n, residue = self._run(welford_fold(self.dtype).partial, given, wanted)
-            [pivot], excess = pivots, (n := n.astype(self.dtype)) * residue
-            moments = {
-                ("sum", pivot.u**k): x for k, x in enumerate([n, excess, m2 + excess * residue])
-            }
-            self.parts = {("centre", pivot): mean, **moments}
-            return
-        self.parts = dict(zip(sums.initial, self._run(sums.fold, given, wanted), strict=True))
-        for g in rules if is_compensated else ():
+        sums = Pivoting(self.dtype, pivots, self.weights, constants, rules, signed, is_short)
+        operands = self.pivots.operands | {("weight", x): self.numbers[x] for x in self.weights}
+        derived = replace(sums.fold, derivation=self._derivation(rules))
+        axes, keepdims, types = (
+            self.letters.rows.axes,
+            self.letters.keepdims,
+            [self.dtype] * len(sums.initial),
+        )
+        results: Any = fold([operands[x] for x in sums.operands], [derived], types, axes, keepdims)
+        for key, y in zip(sums.initial, results, strict=True):
+            self.parts[key] = y if keepdims else np.expand_dims(y, axes)
+        for g in (g for g in rules if ("lost", g) in self.parts):
             self.parts["sum", g] = self.parts["sum", g] + self.parts["lost", g]
 
-    def _run(self, chosen: Fold, operands: Sequence[Tensor], wanted: Sequence[Expr]) -> list[Any]:
-        axes, keepdims = self.letters.rows.axes, self.letters.keepdims
+    def _is_short(self, total: Tensor) -> bool:
+        """Whether it has 16 bits, or is only divided to give a mean that has."""
+        fusion = self.letters.values.fusion
+        tensors = *fusion.producers(total), *fusion.consumers(total)
+        is_inside = not fusion.is_output(total) and all(x.dtype in HALVES for x in tensors)
+        return total.dtype in HALVES or is_inside
+
+    def _derivation(self, rules: Mapping[Expr, Factors]) -> Derivation:
         written = {x: deviation.formula for x, deviation in self.letters.deviations.items()}
         names = self.letters.values.fusion.names
         separations = [
@@ -105,11 +109,8 @@ class _Family:
             for total, piece, factors in self.pieces
         ]
         moves = {pivot.u: pivot.moved for pivot in self.pivots.places}
-        rules = rescaling(wanted, [*self.pivots.places], self.weights)
-        derivation = Derivation(separations, self.pivots.meanings, moves, rules)
-        chosen = replace(chosen, derivation=derivation)
-        results: Any = fold(operands, [chosen], [x.dtype for x in chosen.initial], axes, keepdims)
-        return [y if keepdims else np.expand_dims(y, axes) for y in results]
+        shown = {g: rule for g, rule in rules.items() if not g.has(_SMALL)}
+        return Derivation(separations, self.pivots.meanings, moves, shown)
 
     def _total(self, piece: Sequence[Product], factors: Factors) -> Any:
         """What is not finite is as the formula would have it. An extreme that is not finite is one
