@@ -62,7 +62,17 @@ class Pivoting:
             is_small = self.is_short or any(p.centre == "mean" and p.u == g for p in self.pivots)
             parts |= {("sum", g): 0} | ({} if is_small else {("lost", g): 0})
             parts |= {("least", g): np.inf, ("most", g): -np.inf} if g in self.signed else {}
+            parts |= {("doubt", g): 0} if self.doubted(g) else {}
         return parts
+
+    def doubted(self, g: Expr) -> Pivot | None:
+        """The pivot whose distance from the largest is weighted in this sum, if any.
+
+        An infinite weight at the largest element so far has a term of NaN, but only if no larger
+        comes. That is kept apart as the sum's ``doubt``. The infinity is in the sum of the weights.
+        """
+        is_weighted = g.has(*self.weights, *(p.u for p in self.pivots if not p.centre))
+        return next((p for p in self.pivots if is_weighted and p.is_exact and g.has(p.u)), None)
 
     @property
     def fold(self) -> Fold:
@@ -176,6 +186,10 @@ class _Move:
 
     def _take(self, g: Expr) -> None:
         term = self._named("term", self._product(self.theirs, g))
+        if p := self.sums.doubted(g):
+            is_largest = holds("equal", self.theirs.factors[p.u], 0)
+            self.new["doubt", g] = self._doubt(self.ours, g, p) + where(is_largest, term, 0)
+            term = self._named("term", where(is_largest, 0, term))
         if g in self.sums.signed:
             self._widen(g, term, term)
         old = self._named("old", self._kept(self.ours, "sum", g))
@@ -195,6 +209,8 @@ class _Move:
         self.new["lost", g] = lost if is_finite else where(holds("isfinite", lost), lost, 0)
 
     def _merge(self, g: Expr) -> None:
+        if p := self.sums.doubted(g):
+            self.new["doubt", g] = self._doubt(self.ours, g, p) + self._doubt(self.theirs, g, p)
         if g in self.sums.signed:
             self._widen(g, self.theirs.parts["least", g], self.theirs.parts["most", g])
         for part in (x for x in ("sum", "lost") if (x, g) in self.ours.parts):
@@ -203,6 +219,9 @@ class _Move:
                 for x in (self.ours, self.theirs)
             )
             self.new[part, g] = ours + theirs
+
+    def _doubt(self, side: _Side, g: Expr, p: Pivot) -> Term:
+        return where(holds("equal", side.factors[p.shift], 0), side.parts["doubt", g], 0)
 
     def _widen(self, g: Expr, least: Term, most: Term) -> None:
         self.new["least", g] = Computed("smaller", (self.ours.parts["least", g], least))
@@ -218,9 +237,8 @@ class _Move:
         return [self._product(side, h, side.parts["sum", of]) for of, h in rule if of != g]
 
     def _product(self, side: _Side, formula: Expr, first: Term | None = None) -> Term:
-        """Factors come in an order that keeps it in range. Beside an infinity, a distance of 0 from
-        the largest so far gives 0: that infinity is in another sum, and counts if the centre moves.
-        """
+        """Factors come in an order that keeps it in range. A shift of 0 adds nothing to a sum,
+        even from one that is infinite."""
         constants, ratios = self.sums.constants, {p.ratio for p in self.sums.pivots}
 
         def rank(factor: Expr) -> tuple[bool, ...]:
@@ -232,12 +250,8 @@ class _Move:
             x, n = factor.args if factor.is_Pow else (factor, 1)
             factors += [self._number(x) if x.is_number else side.factors[x]] * int(n)
         product = reduce(operator.mul, factors) if factors else self._number(1)
-        letters = {x.as_base_exp()[0] for x in Mul.make_args(formula)} & formula.free_symbols - {
-            *constants
-        }
-        for p in self.sums.pivots:
-            for x in letters & {p.u, p.shift} if p.is_exact and letters != {p.u} else ():
-                product = where(holds("equal", side.factors[x], 0), 0, product)
+        for p in (p for p in self.sums.pivots if p.is_exact and formula.has(p.shift)):
+            product = where(holds("equal", side.factors[p.shift], 0), 0, product)
         return product
 
     def _both(self, part: str, of: Hashable) -> tuple[Term, Term]:

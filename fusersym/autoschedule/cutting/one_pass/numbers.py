@@ -79,7 +79,8 @@ def added(values: Iterable[Any]) -> Any:
 
 
 def _factors(product: Expr) -> list[tuple[Expr, bool]]:
-    """Each as often as it occurs, and whether it divides. The divisors come last."""
+    """Each as often as it occurs, and whether it divides. Divisors that may be tiny come last."""
     factors = (x for x in Mul.make_args(product) if x != 1)
     powers = (x.args if x.is_Pow and x.exp.is_Integer else (x, 1) for x in factors)
-    return sorted(((x, bool(n < 0)) for x, n in powers for _ in range(abs(n))), key=lambda x: x[1])
+    found = ((x, bool(n < 0)) for x, n in powers for _ in range(abs(n)))
+    return sorted(found, key=lambda x: x[1] and (-1 if x[0].is_positive else 1))

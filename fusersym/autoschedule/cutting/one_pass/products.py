@@ -11,7 +11,7 @@ from itertools import chain
 from typing import Any
 
 import numpy as np
-from sympy import Abs, Add, Expr, Mul, S, Symbol, exp
+from sympy import Abs, Add, Expr, Mul, S, Symbol, denom, exp
 
 from fusersym.autoschedule.cutting.one_pass.letters import Deviation, Letters, number
 from fusersym.ir import Elementwise, Expand, Operand, Tensor, compute_type
@@ -91,8 +91,9 @@ class Product:
     @property
     def may_overflow(self) -> bool:
         """Whether its sum may yet be made much smaller, by a move or by the row's factor."""
-        is_late = not self.factor.is_finite and self.factor.has(*self.letters.late)
-        return bool(self.unbounded and (self.rates or is_late)) and "mean" not in self.centres
+        late = (x for x in self.factors if x.has(*self.letters.late))
+        shrinks = self.rates or any(not x.is_finite or denom(x) != 1 for x in late)
+        return bool(self.unbounded and shrinks) and "mean" not in self.centres
 
     @property
     def family(self) -> object:
@@ -114,6 +115,13 @@ def products_of(total: Tensor, letters: Letters) -> list[Product] | None:
     # Each fold needs an operand that gives it the loops of the sum.
     whole = (x for x in products if any(map(letters.is_whole, (*x.powers, *x.rates))))
     if {x.family for x in whole} != {x.family for x in products}:
+        return None
+    # Terms that cancel in each element would leave the errors of their sums. It is let pass where
+    # they have one weight, which is then as small as a masked element is large.
+    weights = [
+        {*x.rates, *letters.elements & x.powers.keys()} for x in products if x.rates or x.powers
+    ]
+    if len(weights) > 1 and not set.intersection(*weights):
         return None
     [first, *others] = products
     is_exponential = [d.is_central for d in first.deviations.values()] == [
@@ -147,6 +155,7 @@ def _checked(product: Product) -> Product:
     extremes = [x for x, d in deviations.items() if d.kind == "largest" and x in powers]
     if sum(powers[x] for x in extremes) > 1:
         _require(all(deviations[x].is_central for x in extremes))
+        _require(len({(deviations[x].source, deviations[x].sign) for x in extremes}) == 1)
     return product
 
 
@@ -217,6 +226,7 @@ class _Reader:
             if element in self.letters.elements and not self._varies(value):
                 _require(abs(sign) == 1 and (found := self.letters.centred(element, -sign * value)))
                 return sign * found
+        _require(all(self._varies(x) or x.is_finite for x in (a, b)))
         count = len(Add.make_args(a)) + len(Add.make_args(b))
         _require(len(Add.make_args(a + b)) == count <= _PRODUCTS)
         return a + b
@@ -226,6 +236,8 @@ class _Reader:
         NaN, and one of any size may be what keeps a deviation's powers in range."""
         _require(not (a.is_Add and b.is_Add))
         for x, other in (a, b), (b, a):
+            if x.is_Add and self._powers(other):
+                _require(not self._degree(other) and not any(map(self._varies, x.atoms(exp))))
             if not self._varies(other) and not other.is_finite:
                 _require(not x.is_Add)
                 if scaled := self._scaled(x, other):

@@ -131,15 +131,15 @@ class _Family:
         return total
 
     def _rescaled(self, piece: Sequence[Product], factors: Factors, size: Expr) -> Any:
-        """The sum of each ``G``, times its ``H``. An infinite weight meets the zero of an ``H``
-        only if its own element was the largest, and then no higher power has the infinity."""
+        """The sum of each ``G``, times its ``H``. Where the pivot is the largest element itself, an
+        ``H`` is 0, and an infinite sum that it meets counts only for that element's own term."""
         exact, terms = {p.u for p in self.pivots.places if p.is_exact}, []
         for g, h in factors.items():
             terms.append(self.numbers.times(own := self._sum(g, size), h))
             for top in dict.fromkeys(map(self.pivots.leading, piece)):
                 if all(x in exact and n > 0 for x, n in (top / g).as_powers_dict().items()):
-                    is_elsewhere = np.isinf(own) & np.isinf(self._sum(top, size))
-                    terms[-1] = np.where(is_elsewhere & (self.numbers[h] == 0), 0, terms[-1])
+                    is_void = np.isinf(own) & (self.numbers[h] == 0)
+                    terms[-1] = np.where(is_void, self.parts.get(("doubt", top), 0), terms[-1])
         return added(terms)
 
     def _sum(self, g: Expr, size: Expr) -> Any:
