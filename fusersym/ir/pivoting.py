@@ -26,7 +26,7 @@ class Pivoting:
     """The sums that ``rules`` name, in which each symbol is a ``u``, a weight or a constant.
 
     What rounding took off each sum is kept too, unless the totals are ``short``: of 16 bits. So are
-    the least and the greatest term of each of the ``signed``, of which only the signs mean anything.
+    the least and the greatest term of each of the ``signed``, of which only the signs matter.
     """
 
     dtype: DType

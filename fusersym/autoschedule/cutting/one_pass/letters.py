@@ -1,19 +1,19 @@
 """The symbols in which a summand is written, and what is known of each."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 from sympy import Abs, Dummy, Expr, Float, Integer, Mul, S, Symbol, log, sqrt
 
+from fusersym.autoschedule.cutting.one_pass.values import Values
 from fusersym.autoschedule.cutting.rewriting import is_whole
 from fusersym.frontend.ops.reductions import identity
 from fusersym.ir import (
     Broadcast,
     DType,
     Elementwise,
-    Fusion,
     Operand,
     Operation,
     Rearrange,
@@ -25,7 +25,6 @@ from fusersym.ir import (
 )
 from fusersym.ir.folds import ufunc_fold, welford_fold
 from fusersym.ir.separation import Centre
-from fusersym.schedule.grouping import outline
 
 #: The functions through which a row's value is followed. None turns an infinity into a number.
 _FUNCTIONS: dict[str, Callable[..., Expr]] = {
@@ -52,49 +51,12 @@ class Rows(NamedTuple):
     @classmethod
     def of(cls, result: Tensor) -> "Rows":
         roots = result.domain.root
-        return cls(
-            (*(x.extent for x in roots),), (*(k for k, x in enumerate(roots) if x.is_reduction),)
-        )
+        axes = (k for k, axis in enumerate(roots) if axis.is_reduction)
+        return cls(tuple(axis.extent for axis in roots), tuple(axes))
 
     def spanned(self, tensor: Tensor) -> set[int]:
         """The axes along which an operand of these loops changes."""
         return {k + len(self.shape) - tensor.ndim for k in _long_axes(tensor)}
-
-
-class Values:
-    """Finds the first tensor that has the elements of each, as a formula may repeat itself."""
-
-    def __init__(self, fusion: Fusion) -> None:
-        self.fusion, self.first = fusion, {x: x for x in fusion.input_tensors}
-        #: The sums that are at least 1, unless they are NaN, less a positive factor.
-        self.positive: set[Tensor] = set()
-        seen: dict[object, tuple[Tensor, ...]] = {}
-        for operation in fusion.operations:
-            outputs = operation.outputs
-            if _changes_nothing(operation):
-                outputs = (self.first[operation.producers[0]],)
-            elif isinstance(operation, Elementwise | Broadcast | Rearrange | Remap | Reduction):
-                own = fields(operation)[len(fields(Operation)) :]
-                key = (
-                    *(type(operation), *(getattr(operation, x.name) for x in own)),
-                    *((y.dtype, y.extents, outline(y.domain)) for y in outputs),
-                    *map(self.key, operation.operands),
-                )
-                outputs = seen.setdefault(key, outputs)
-            self.first |= zip(operation.outputs, outputs, strict=True)
-
-    def key(self, operand: Any, depth: int = _DEPTH) -> object:
-        """Equal for operands that are."""
-        if isinstance(operand, Tensor):
-            return id(self.first[operand])
-        if type(operand) is not Scalar:
-            return type(operand), repr(operand)
-        if operand.function is None or not depth:
-            return id(operand)
-        return operand.function, *(self.key(x, depth - 1) for x in operand.operands)
-
-    def definition(self, tensor: Tensor) -> Operation | None:
-        return None if self.fusion.is_input(tensor) else self.fusion.definition(tensor)
 
 
 @dataclass(frozen=True)
@@ -244,9 +206,8 @@ class Letters:
 
 
 def number(value: Any) -> Expr:
-    return (
-        Integer(int(value)) if abs(value) < 2**24 and value == int(value) else Float(float(value))
-    )
+    is_whole_number = abs(value) < 2**24 and value == int(value)
+    return Integer(int(value)) if is_whole_number else Float(float(value))
 
 
 def folds_by(operation: Operation, name: str) -> bool:
@@ -257,16 +218,6 @@ def folds_by(operation: Operation, name: str) -> bool:
         and dtype.kind == "f"
         and operation.folds == (ufunc_fold(ufunc, identity(ufunc, dtype)),)
         and is_whole(operation)
-    )
-
-
-def _changes_nothing(operation: Operation) -> bool:
-    """Whether it is a copy, or a cast of 16-bit floats to the type that they are computed in."""
-    if not (isinstance(operation, Elementwise) and operation.producers):
-        return False
-    source, result = operation.producers[0].dtype, operation.outputs[0].dtype
-    return (operation.function == "copy" and source == result) or (
-        operation.function == "astype" and compute_type(source) == result
     )
 
 

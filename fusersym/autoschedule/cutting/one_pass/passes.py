@@ -5,10 +5,12 @@ from functools import partial
 from graphlib import TopologicalSorter
 from typing import NamedTuple
 
-from fusersym.autoschedule.cutting.one_pass.letters import Letters, Rows, Values, folds_by
+from fusersym.autoschedule.cutting.one_pass.letters import Letters, Rows, folds_by
 from fusersym.autoschedule.cutting.one_pass.numbers import Numbers
-from fusersym.autoschedule.cutting.one_pass.products import Product, products_of
+from fusersym.autoschedule.cutting.one_pass.products import Product
+from fusersym.autoschedule.cutting.one_pass.summands import products_of
 from fusersym.autoschedule.cutting.one_pass.totals import totals
+from fusersym.autoschedule.cutting.one_pass.values import Values
 from fusersym.autoschedule.cutting.rewriting import computing
 from fusersym.autoschedule.cutting.segments import Segment, cut_reason, memories, reading
 from fusersym.caches import cached_on_argument

@@ -73,10 +73,8 @@ class Pivots:
             self.meanings |= {k: 2 * Abs(rate), s: "1/2, or -1/2 if the rate is negative"}
             rate, turn = k, s
         pivot = Pivot(u, deviation.kind, deviation.factor != 1, rate)
-        centre, scale = self.places[pivot] = (
-            (p if pivot.centre else S.Zero),
-            (q if pivot.is_scaled else S.One),
-        )
+        centre, scale = p if pivot.centre else S.Zero, q if pivot.is_scaled else S.One
+        self.places[pivot] = centre, scale
         self.operands |= {("element", pivot): element, ("rate", pivot): numbers[rate]}
         if pivot.is_scaled:
             self.operands["scale", pivot], self.operands["inverse", pivot] = _scales(element)
@@ -84,7 +82,7 @@ class Pivots:
         if pivot.centre:
             self.meanings[p] = f"a pivot, which follows the {pivot.centre} of the elements so far"
         if pivot.is_scaled:
-            self.meanings[q] = "a pivot, which follows the largest size so far"
+            self.meanings[q] = "a pivot, which is a power of two near the largest size so far"
         return pivot, turn
 
     def _measure(self, letter: Symbol, pivot: Pivot, turn: Expr) -> None:
@@ -93,9 +91,8 @@ class Pivots:
         a = self._length(pivot, "a", scale, deviation.factor) if pivot.is_scaled else S.One
         b = S.Zero
         if pivot.centre:
-            b = self._length(
-                pivot, "b", centre - turn * deviation.centre, pivot.rate or deviation.factor
-            )
+            distance = centre - turn * deviation.centre
+            b = self._length(pivot, "b", distance, pivot.rate or deviation.factor)
         self.of[letter], self.offsets[letter] = pivot, b
         self._measured[letter] = (1 if pivot.rate else turn) * (a * pivot.u + b)
 
@@ -123,8 +120,5 @@ def unused_suffixes(names: Collection[str]) -> Iterator[str]:
 
 
 def _unexpanded(factor: Expr, formula: Expr) -> Expr:
-    return (
-        Mul(factor, formula, evaluate=False)
-        if factor.is_number and factor != 1
-        else factor * formula
-    )
+    is_multiple = factor.is_number and factor != 1
+    return Mul(factor, formula, evaluate=False) if is_multiple else factor * formula

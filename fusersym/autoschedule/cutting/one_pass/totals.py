@@ -83,11 +83,8 @@ class _Family:
         sums = Pivoting(self.dtype, pivots, self.weights, constants, rules, signed, is_short)
         operands = self.pivots.operands | {("weight", x): self.numbers[x] for x in self.weights}
         derived = replace(sums.fold, derivation=self._derivation(rules))
-        axes, keepdims, types = (
-            self.letters.rows.axes,
-            self.letters.keepdims,
-            [self.dtype] * len(sums.initial),
-        )
+        axes, keepdims = self.letters.rows.axes, self.letters.keepdims
+        types = [self.dtype] * len(sums.initial)
         results: Any = fold([operands[x] for x in sums.operands], [derived], types, axes, keepdims)
         for key, y in zip(sums.initial, results, strict=True):
             self.parts[key] = y if keepdims else np.expand_dims(y, axes)
