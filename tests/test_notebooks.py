@@ -18,16 +18,24 @@ def printed(cell):
     return "".join(output.text for output in cell.outputs if output.get("name") == "stdout")
 
 
-@each_notebook
-def test_runs_and_prints_what_is_committed(path, monkeypatch):
+def test_all_run_and_print_what_is_committed(tmp_path, monkeypatch):
+    """A kernel takes longer to start than most notebooks to run, so they take turns in one."""
     import nbformat
 
     from notebooks.refresh import run
 
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
-    committed, fresh = nbformat.read(path, as_version=4), run(path)
-    for old, new in zip(code_cells(committed), code_cells(fresh), strict=True):
-        assert printed(new) == printed(old), "Stale? Run python -m notebooks.refresh."
+    committed, origins = nbformat.v4.new_notebook(), []
+    for path in NOTEBOOKS:
+        notebook = nbformat.read(path, as_version=4)
+        cells = [nbformat.v4.new_code_cell("%reset -f"), *code_cells(notebook)]
+        committed.metadata, origins = notebook.metadata, origins + [path.name] * len(cells)
+        committed.cells += cells
+    for number, cell in enumerate(committed.cells):
+        cell.id = str(number)
+    nbformat.write(committed, joined := tmp_path / "all.ipynb")
+    for name, old, new in zip(origins, committed.cells, run(joined).cells, strict=True):
+        assert printed(new) == printed(old), f"Is {name} stale? Run python -m notebooks.refresh."
 
 
 @each_notebook
