@@ -62,7 +62,7 @@ def test_cpu_suite(in_this_process):
     assert "Geometric mean" in report.text
 
 
-def test_host_suite(device):
+def test_host_suite(device, in_this_process):
     if device == "cuda":
         pytest.importorskip("torch")
     report = host.run(Options([TINY["outer"]], device=device), chains=(4, 8), shapes=3)

@@ -78,10 +78,10 @@ class Map:
 
     def table(self, sizes):
         """The outputs at each point, or None if the code fails at one."""
-        table = {}
+        table, code = {}, compile("\n".join(self.lines), "<map>", "exec")
         for i, j in itertools.product(*(range(eval(n, {}, sizes)) for n in self.shape)):
             try:
-                exec("\n".join(self.lines), scope := {**sizes, "i": i, "j": j})
+                exec(code, scope := {**sizes, "i": i, "j": j})
             except ZeroDivisionError:
                 return None
             table[i, j] = scope["a"], scope["b"]

@@ -6,6 +6,7 @@ import random
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 
 def truncdiv(x, d):
@@ -38,6 +39,7 @@ def _decided(decisive, *operands):
     return not decisive
 
 
+@lru_cache(maxsize=256)
 def python(text, any_order=True):
     """The function of a point that `text` is to Python."""
     tree = ast.parse(str(text), mode="eval")
