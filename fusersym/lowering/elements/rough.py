@@ -1,5 +1,7 @@
 """The divisions of 16-bit floats whose last bits, as a float32, nothing can tell."""
 
+import numpy as np
+
 from fusersym.caches import cached_on_argument
 from fusersym.ir import Composite, Elementwise, Fusion, Operation, Reduction, Tensor
 from fusersym.ir.dtypes import HALVES
@@ -17,7 +19,8 @@ def rough_quotients(fusion: Fusion) -> set[Tensor]:
     """
     bodies = (x.body if isinstance(x, Composite) else (x,) for x in fusion.operations)
     operations = [operation for body in bodies for operation in body]
-    unrounded = {x for x in fusion.input_tensors if x.dtype not in HALVES}
+    # A float32 that a 16-bit float is divided by was stored by an earlier kernel.
+    unrounded = {x for x in fusion.input_tensors if x.dtype == np.float32}
     for operation in operations:
         is_source = isinstance(operation, Reduction) or _function(operation) in _APPROXIMATE
         if is_source or not unrounded.isdisjoint(operation.producers):
