@@ -23,8 +23,9 @@ def _report(derivation: Derivation) -> Report:
         "Each summand F is a sum of products G*H, in which H is the same along a row. So the sums "
         "of the G's need not wait for the reductions that H has."
     ]
+    where = "" if derivation.mask is None else f", where {_text(derivation.mask)} holds"
     for x in derivation.sums:
-        parts.append(f"{visible(x.name)} takes the sum of F = {_text(x.summand)}")
+        parts.append(f"{visible(x.name)} takes the sum of F = {_text(x.summand)}{where}")
         parts.append(Table(("G", "H"), [(_text(g), _text(h)) for g, h in x.factors.items()]))
     meanings = [(_text(x), _text(meaning)) for x, meaning in derivation.meanings.items()]
     parts.append(Table(("symbol", "meaning"), meanings))

@@ -36,6 +36,8 @@ class Pivoting:
     rules: Mapping[Expr, Factors]
     signed: Collection[Expr]
     is_short: bool
+    #: Whether an element counts only if its ``mask`` is not 0. Those that do are ``seen``.
+    is_masked: bool
 
     @cached_property
     def operands(self) -> list[Key]:
@@ -44,7 +46,7 @@ class Pivoting:
         for p in self.pivots:
             keys += [("element", p), *[("rate", p)] * bool(p.rate.is_Symbol)]
             keys += [("scale", p), ("inverse", p)] * p.is_scaled
-        return keys + [("weight", x) for x in self.weights]
+        return keys + [("weight", x) for x in self.weights] + [("mask", None)] * self.is_masked
 
     @cached_property
     def initial(self) -> dict[Key, float]:
@@ -63,7 +65,7 @@ class Pivoting:
             parts |= {("sum", g): 0} | ({} if is_small else {("lost", g): 0})
             parts |= {("least", g): np.inf, ("most", g): -np.inf} if g in self.signed else {}
             parts |= {("doubt", g): 0} if self.doubted(g) else {}
-        return parts
+        return parts | ({("seen", None): 0} if self.is_masked else {})
 
     def doubted(self, g: Expr) -> Pivot | None:
         """The pivot whose distance from the largest is weighted in this sum, if any.
@@ -109,6 +111,12 @@ class _Move:
             self._move(pivot)
         for g in self.sums.rules:
             (self._take if self.is_step else self._merge)(g)
+        if self.sums.is_masked and self.is_step:
+            counts = self._named("counts", holds("not_equal", self.theirs.parts["mask", None], 0))
+            self.new["seen", None] = self._number(1)
+            self.new = {key: where(counts, x, self.ours.parts[key]) for key, x in self.new.items()}
+        elif self.sums.is_masked:
+            self.new["seen", None] = _larger(*self._both("seen", None))
         name = "rescaled_sum" if self.is_step else "rescaled_merge"
         return Update(name, tuple(self.new[key] for key in self.sums.initial), (*self.registers,))
 

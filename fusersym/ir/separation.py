@@ -64,6 +64,8 @@ class Derivation:
     """What a fold is for, what its letters mean, and each ``u`` and each sum after a move."""
 
     sums: Sequence[Separation]
+    #: The sums have only the elements at which this holds.
+    mask: Symbol | None
     meanings: Mapping[Symbol, Expr | str]
     moves: Mapping[Symbol, Expr]
     rescaling: Mapping[Expr, Factors]

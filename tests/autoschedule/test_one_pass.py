@@ -51,6 +51,10 @@ def entropy(logs):
     return -np.exp(logs) * logs
 
 
+def masked(x, y):
+    return np.where(y > 0, x, -np.inf)
+
+
 def centred(x):
     return x - x.mean(-1, keepdims=True)
 
@@ -74,7 +78,11 @@ JOINED = [
     "np.exp((x.min(1)[:, None] - x) / 3) ** 2",
     "np.exp(x / t - top(x / t))",
     "np.exp((x - top(x)) / t)",
-    "softmax(np.where(y > 0, x, -np.inf)) * y",
+    "softmax(masked(x, y)) * y",
+    "np.where(y > 0, softmax(masked(x, y)) * log_softmax(masked(x, y)), 0)",
+    "np.where(y > 0, np.exp(x - top(masked(x, y))), 0)",
+    "np.where(y > 0, -y * log_softmax(masked(x, y)), 0)",
+    "np.where(y > 0, (x / top(x + y)) ** 2, 0)",
     "softmax(x) * y",
     "softmax(x) * x * (y > 0)",
     "-softmax(x) * log_softmax(x)",
@@ -94,7 +102,8 @@ JOINED = [
     "centred(x) ** 2",
     "(x - total(x) / x.shape[1]) ** 3",
     "centred(x) * centred(y)",
-    "standard(x) ** 4",
+    "standard(x) ** 3",
+    "centred(x) ** 4",
     "standard(x) * standard(y)",
 ]
 LEFT = [
@@ -118,6 +127,9 @@ LEFT = [
     "log_softmax(x) - log_softmax(x)",
     "log_softmax(x) - log_softmax(y)",
     "(x - top(x)) * (y - top(y))",
+    "np.where(y > 1, np.exp(x - top(masked(x, y))), 0)",
+    "np.where(y > 0, centred(x) ** 2, 0)",
+    "np.where(softmax(x) > 0, softmax(x) * log_softmax(x), 0)",
     "y * centred(x) ** 2",
     "(x - top(y)) ** 2",
     "x - total(x + y)",
@@ -264,7 +276,9 @@ def test_few_long_rows_take_fewer_kernels(function, count):
     )
 
 
-@pytest.mark.parametrize("text", ["softmax(x / t) * (log_softmax(x / t) + y)", "centred(x) ** 2"])
+@pytest.mark.parametrize(
+    "text", ["np.where(y > 0, entropy(log_softmax(masked(x, y))), 0)", "centred(x) ** 2"]
+)
 def test_kernels_give_what_the_formula_does(text, device):
     cases, (x, y, t) = hard_rows(1001, [0.5])
     with as_for_long_rows(device):

@@ -213,13 +213,14 @@ def dependent_sum(rng, axis):
     """A sum of terms that need other reductions of their rows."""
     kept, rate = f"{axis}, keepdims=True", rng.choice(["", "", " * 0.5", " * s", " / 3"])
     x, y = "x", rng.choice(["y", "y", "x", "(y > 0)"])
-    x = rng.choice([x, x, x, "np.where(y > -4, x, -np.inf)"])
+    x = rng.choice([x, x, "np.where(y > -4, x, -np.inf)"])
     z = rng.choice([f"({x} - {x}.max({kept})){rate}", f"({x}.min({kept}) - {x}){rate}"])
     e, d = f"np.exp({z})", f"(x - x.mean({kept}))"
     p, logs = f"{e} / {e}.sum({kept})", f"({z} - np.log({e}.sum({kept})))"
     summand = rng.choice(
         [
             *[e, f"{p} * {y}", f"{p} * {logs}", f"abs({y}) * {logs}"],
+            f"np.where(y > -4, {p} * {logs}, 0)",
             f"(x / abs(x).max({kept})) ** {rng.choice('234')}",
             f"abs(x) / (x + y).max({kept})",
             f"{d} ** {rng.choice('24')}",

@@ -136,16 +136,24 @@ class Letters:
             self.deviations[symbol] = deviation
         return self._symbols[deviation]
 
-    def centred(self, element: Symbol, centre: Expr) -> Symbol | None:
-        """``element - centre``, if the centre is one that a pivot can follow."""
-        formula = centre.xreplace(self._formulas)
+    def centred(self, element: Symbol, centre: Expr, mask: Symbol | None) -> Symbol | None:
+        """``element - centre``, if the centre is one that a pivot can follow. Under a mask, that is
+        the extreme of the elements that it lets through."""
+        formula, own = centre.xreplace(self._formulas), self.operands[element]
         for statistic, (source, kind, sign) in self._statistics.items():
-            if source is not self.operands[element] or not formula.has(statistic):
+            if mask is None:
+                is_own = source is own
+            else:
+                found = self.values.masked(source, -sign * np.inf) if kind == "largest" else None
+                is_own = bool(
+                    found and found[0] is self.operands[mask] and own in {source, found[1]}
+                )
+            if not (is_own and formula.has(statistic)):
                 continue
             offset = formula - statistic
             if (formula / statistic).is_positive if kind == "mean" else offset.is_real:
                 is_central = kind == "mean" or offset == 0
-                return self.deviation(Deviation(element, centre, kind, sign, is_central))
+                return self.deviation(Deviation(self.of(source), centre, kind, sign, is_central))
         return None
 
     def is_whole(self, symbol: Symbol) -> bool:

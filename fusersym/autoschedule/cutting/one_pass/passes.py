@@ -17,6 +17,8 @@ from fusersym.caches import cached_on_argument
 from fusersym.ir import Fusion, Operation, Reduction, Tensor, compute_type
 from fusersym.symbolic.names import unused_names
 
+#: Each takes registers, and SymPy's time.
+MAX_SUMS = 16
 #: The sums that can join each pass, with their summands.
 Joining = dict[Letters, dict[Tensor, Sequence[Product]]]
 
@@ -56,7 +58,8 @@ def _passes(fusion: Fusion, values: Values | None) -> tuple[dict[Rows, int], Joi
                 if (key := (rows, dtype, passes)) not in alphabets:
                     is_late = partial(_is_late, waits, passes)
                     alphabets[key] = Letters(values, rows, dtype, wait.last[rows], is_late)
-                products = products_of(total, alphabets[key])
+                if len(joining.get(alphabets[key], ())) < MAX_SUMS:
+                    products = products_of(total, alphabets[key])
             if products:
                 joining.setdefault(alphabets[key], {})[total] = products
             else:

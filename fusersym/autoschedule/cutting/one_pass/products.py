@@ -14,12 +14,13 @@ from fusersym.autoschedule.cutting.one_pass.letters import Deviation, Letters
 @dataclass(frozen=True)
 class Product:
     """A row's ``coefficient``, times ``powers`` of elements and of deviations, times
-    ``exp(rate * deviation)`` for each of ``rates``."""
+    ``exp(rate * deviation)`` for each of ``rates``. It counts only where any ``mask`` holds."""
 
     letters: Letters
     coefficient: Expr
     powers: Mapping[Symbol, int]
     rates: Mapping[Symbol, Expr]
+    mask: Symbol | None
 
     @property
     def formula(self) -> Expr:
@@ -87,4 +88,4 @@ class Product:
             (self.deviations[x].source, self.deviations[x].sign, k) for x, k in self.rates.items()
         )
         means = [d for d in self.deviations.values() if d.kind == "mean"]
-        return decays, bool(means), any(d.factor != 1 for d in means)
+        return self.mask, decays, bool(means), any(d.factor != 1 for d in means)

@@ -6,6 +6,7 @@ one at a time, and each has a condition under which regrouping it changes no mor
 
 from collections.abc import Sequence
 from dataclasses import replace
+from math import comb, prod
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,8 @@ from fusersym.ir import Elementwise, Expand, Operand, Tensor, compute_type
 _DEPTH, _PRODUCTS, _DEGREE = 16, 8, 4
 #: A factor beyond this, or its inverse, may be there to keep the terms in range.
 _MODERATE = 2**24
+#: The products that a move may take for each byte that is read, and as many as a scale costs.
+_WORK, _SCALING = 4, 5
 
 
 class _Unsafe(Exception):
@@ -26,18 +29,26 @@ class _Unsafe(Exception):
 
 
 def products_of(total: Tensor, letters: Letters) -> list[Product] | None:
-    reader = _Reader(letters)
+    [terms], mask = letters.values.fusion.producers(total), None
+    if (found := letters.values.masked(terms, 0)) and not letters.is_late(found[0]):
+        mask, terms = letters.of(found[0]), found[1]
+    reader = _Reader(letters, mask)
     try:
-        summand = reader.read(letters.values.fusion.definition(total).operands[0], _DEPTH)
+        summand = reader.read(terms, _DEPTH)
         products = [reader.product(term) for term in Add.make_args(summand)]
         for product in products:
             _check_range(product)
             _check_signs(product)
+            _check_cost(product)
         _check_together(products, letters)
     except _Unsafe:
         return None
     [first, *others] = products
-    if first.coefficient.is_positive and len(first.rates) == 1 and not (first.powers or others):
+    if (
+        first.coefficient.is_positive
+        and len(first.rates) == 1
+        and not (first.powers or others or mask)
+    ):
         # The term of the extreme itself is not 0.
         letters.values.positive |= {total for d in first.deviations.values() if d.is_central}
     return products
@@ -70,6 +81,18 @@ def _check_signs(product: Product) -> None:
         _require(len({(d.source, d.sign) for d in extremes}) == 1)
 
 
+def _check_cost(product: Product) -> None:
+    """A mean moves with each element, and each moment then takes in all the lower ones. That must
+    cost less than reading the elements again."""
+    if "mean" in product.centres:
+        moments = [(product.deviations[x], n) for x, n in product.powers.items()]
+        work = prod(comb(n + 2, 2) for _, n in moments) + sum(
+            _SCALING for d, _ in moments if d.factor != 1
+        )
+        sources = (product.letters.operands[d.source] for d, _ in moments)
+        _require(work <= _WORK * sum(x.itemsize for x in sources if isinstance(x, Tensor)))
+
+
 def _check_together(products: Sequence[Product], letters: Letters) -> None:
     """Each fold needs an operand with the loops of the sum. And the elements that a mask has made
     huge may cancel exactly, as their sums would not, unless one weight makes them all small."""
@@ -86,8 +109,8 @@ def _require(condition: object) -> None:
 
 
 class _Reader:
-    def __init__(self, letters: Letters) -> None:
-        self.letters, self.deviations = letters, letters.deviations
+    def __init__(self, letters: Letters, mask: Symbol | None) -> None:
+        self.letters, self.deviations, self.mask = letters, letters.deviations, mask
         self.formulas: dict[Tensor, Expr] = {}
 
     def read(self, operand: Operand, depth: int) -> Expr:
@@ -143,7 +166,8 @@ class _Reader:
         for x, value in (a, b), (b, a):
             sign, element = x.as_coeff_Mul()
             if element in self.letters.elements and not self._varies(value):
-                _require(abs(sign) == 1 and (found := self.letters.centred(element, -sign * value)))
+                found = self.letters.centred(element, -sign * value, self.mask)
+                _require(found and abs(sign) == 1)
                 return sign * found
         _require(all(self._varies(x) or x.is_finite for x in (a, b)))
         count = len(Add.make_args(a)) + len(Add.make_args(b))
@@ -210,7 +234,7 @@ class _Reader:
             rate, letter = x.exp.as_independent(*self.letters.varying, as_Add=False)
             _require(letter not in rates)
             rates[letter] = number(rate) if rate.is_number else rate
-        return Product(self.letters, self._coefficient(term), self._powers(term), rates)
+        return Product(self.letters, self._coefficient(term), self._powers(term), rates, self.mask)
 
     def _varies(self, formula: Expr) -> bool:
         return not formula.free_symbols.isdisjoint(self.letters.varying)

@@ -46,6 +46,7 @@ class _Family:
     def __init__(self, members: Summands, numbers: Numbers, suffixes: Iterator[str]) -> None:
         self.numbers, self.letters, self.dtype = numbers, numbers.letters, numbers.dtype
         self.products = [x for products in members.values() for x in products]
+        self.mask = self.products[0].mask
         self.pivots = Pivots(self.products, numbers, suffixes)
         letters = dict.fromkeys(x for product in self.products for x in product.powers)
         self.weights = [x for x in letters if x in self.letters.elements]
@@ -79,9 +80,12 @@ class _Family:
         rules = rescaling(wanted + small, pivots, weights)
         signed = [leading(x) for x in self.products if not x.is_finite and not x.centres]
         is_short = all(self._is_short(total) for total, _, _ in self.pieces)
-        constants = {_SMALL: _SMALLNESS}
-        sums = Pivoting(self.dtype, pivots, self.weights, constants, rules, signed, is_short)
+        constants, is_masked = {_SMALL: _SMALLNESS}, self.mask is not None
+        sums = Pivoting(
+            self.dtype, pivots, self.weights, constants, rules, signed, is_short, is_masked
+        )
         operands = self.pivots.operands | {("weight", x): self.numbers[x] for x in self.weights}
+        operands |= {("mask", None): self.numbers[self.mask]} if is_masked else {}
         derived = replace(sums.fold, derivation=self._derivation(rules))
         axes, keepdims = self.letters.rows.axes, self.letters.keepdims
         types = [self.dtype] * len(sums.initial)
@@ -107,7 +111,7 @@ class _Family:
         ]
         moves = {pivot.u: pivot.moved for pivot in self.pivots.places}
         shown = {g: rule for g, rule in rules.items() if not g.has(_SMALL)}
-        return Derivation(separations, self.pivots.meanings, moves, shown)
+        return Derivation(separations, self.mask, self.pivots.meanings, moves, shown)
 
     def _total(self, piece: Sequence[Product], factors: Factors) -> Any:
         """What is not finite is as the formula would have it. An extreme that is not finite is one
@@ -125,7 +129,7 @@ class _Family:
         deviations = (d for x in piece for d in x.deviations.values() if d.kind == "largest")
         for centre in dict.fromkeys(d.centre for d in deviations):
             total = np.where(np.isfinite(self.numbers[centre]), total, self.dtype.type("nan"))
-        return total
+        return total if self.mask is None else np.where(self.parts["seen", None], total, 0)
 
     def _rescaled(self, piece: Sequence[Product], factors: Factors, size: Expr) -> Any:
         """The sum of each ``G``, times its ``H``. Where the pivot is the largest element itself, an

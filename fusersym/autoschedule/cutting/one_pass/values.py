@@ -60,6 +60,16 @@ class Values:
             return repr(operand)
         return (operand,) if isinstance(operand, Basic) else id(operand)
 
+    def masked(self, tensor: Tensor, filling: float) -> tuple[Tensor, Tensor] | None:
+        """The two tensors of ``where(mask, source, filling)``, if this is that."""
+        match self.definition(self.first[tensor]):
+            case Elementwise(
+                function="where", operands=(Tensor() as mask, Tensor() as source, np.generic() as x)
+            ) if x == filling and mask.dtype == np.bool_:
+                is_alike = compute_type(source.dtype) == compute_type(tensor.dtype)
+                return (self.first[mask], self.first[source]) if is_alike else None
+        return None
+
     def definition(self, tensor: Tensor) -> Operation | None:
         return None if self.fusion.is_input(tensor) else self.fusion.definition(tensor)
 
