@@ -69,7 +69,7 @@ def summand(text):
 
 
 def summed(text):
-    return lambda x, y, t: summand(text)(x, y, t).sum(-1)
+    return summand(f"({text}).sum(-1)")
 
 
 JOINED = [
@@ -213,9 +213,9 @@ def rewritten(text, shape):
 
 def passes(fusion):
     """The most reductions in a row."""
-    depths = dict.fromkeys(fusion.inputs, 0)
+    depths = dict.fromkeys(fusion.input_tensors, 0)
     for x in fusion.operations:
-        depth = max((depths[p] for p in x.producers), default=0) + isinstance(x, Reduction)
+        depth = max((depths[p] for p in x.producers), default=0) + isinstance(x.core, Reduction)
         depths |= dict.fromkeys(x.outputs, depth)
     return max(depths.values())
 
@@ -282,7 +282,9 @@ def test_few_long_rows_take_fewer_kernels(function, count):
 def test_kernels_give_what_the_formula_does(text, device):
     cases, (x, y, t) = hard_rows(1001, [0.5])
     with as_for_long_rows(device):
-        got = fs.fuse(summed(text))(x, y, 0.5, device=device)
+        got = (fused := fs.fuse(summed(text)))(x, y, 0.5, device=device)
+        [kernel] = fused.kernels(x, y, 0.5, device="cuda")
+    assert passes(kernel.schedule.fusion) == 1
     assert_as_written(got, text, [x, y, t], cases)
 
 
