@@ -16,6 +16,7 @@ from fusersym.autoschedule.cutting.rows import rows_of
 from fusersym.autoschedule.cutting.segments import has_reductions, segments
 from fusersym.autoschedule.cutting.two_pass import without_welford
 from fusersym.autoschedule.gpu import nested
+from fusersym.autoschedule.gpu import columns as gpu_columns
 from fusersym.autoschedule.gpu import pointwise as gpu_pointwise
 from fusersym.autoschedule.gpu import reduction as gpu_reduction
 from fusersym.autoschedule.problem import Problem, with_settings
@@ -36,6 +37,7 @@ class Tuned:
 
     pointwise: ModuleType
     reduction: ModuleType
+    columns: ModuleType | None
 
     def segments(self, fusion: Fusion, problem: Problem) -> tuple[Fusion, ...]:
         fusion = fusion if problem.target.is_gpu else with_keys(fusion, problem)
@@ -50,6 +52,9 @@ class Tuned:
 
     def _cut(self, fusion: Fusion, problem: Problem) -> tuple[Fusion, ...]:
         """The fewest kernels, unless one of them could then use only part of the device."""
+
+        if self.columns and (stages := self.columns.cut(fusion, problem)):
+            return without_welford(stages[0]), *self._cut(stages[1], problem)
 
         def some_kernel(test: Callable[[Fusion, Problem], bool]) -> bool:
             return any(test(x, problem) for x in segments(fusion) if _rereads_rows(x))
@@ -81,12 +86,15 @@ class Tuned:
     def _kind(self, fusion: Fusion) -> ModuleType:
         if scans.scan_of(fusion):
             return scans
+        if self.columns and self.columns.first_stage(fusion) is not None:
+            return self.columns
         if nested.is_nested(fusion):
             return nested
         return self.reduction if has_reductions(fusion) else self.pointwise
 
 
-ON_GPU, ON_CPU = Tuned(gpu_pointwise, gpu_reduction), Tuned(cpu_pointwise, cpu_reduction)
+ON_GPU = Tuned(gpu_pointwise, gpu_reduction, gpu_columns)
+ON_CPU = Tuned(cpu_pointwise, cpu_reduction, None)
 
 
 def _fewest_kernels(fusion: Fusion) -> tuple[Fusion, ...]:

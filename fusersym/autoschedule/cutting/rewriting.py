@@ -13,16 +13,19 @@ Replacement = tuple[list[Operation], list[Tensor]]
 
 
 def rewritten(
-    fusion: Fusion, replace: Callable[[Operation, list[Operation]], Replacement | None]
+    fusion: Fusion,
+    replace: Callable[[Operation, list[Operation]], Replacement | None],
+    *,
+    outputs_too: bool = False,
 ) -> Fusion:
-    """``replace`` is given each operation that has no output of the fusion, and those before it."""
+    """``replace`` is given each operation, and those before it. As a rule, outputs are left alone."""
     operations, names = list[Operation](), dict(fusion.names)
     fresh = unused_names("v", set(names.values()), bare=False)
     renewed: dict[Tensor, Tensor] = {}
     for operation in fusion.operations:
         for old in renewed.keys() & operation.producers:
             operation = operation.reading(old, renewed[old])
-        body, is_free = [operation], not any(map(fusion.is_output, operation.outputs))
+        body, is_free = [operation], outputs_too or not any(map(fusion.is_output, operation.outputs))
         if is_free and (replacement := replace(operation, operations)):
             body, results = replacement
             renewed |= zip(operation.outputs, results, strict=True)
@@ -31,7 +34,9 @@ def rewritten(
         operations += body
     if not renewed:
         return fusion
-    return Segment(fusion, operations, fusion.outputs, names, cut_reason(fusion))
+    outputs = [renewed.get(y, y) for y in fusion.outputs]
+    fills = {renewed[y]: y for y in fusion.outputs if y in renewed}
+    return Segment(fusion, operations, outputs, names, cut_reason(fusion), fills)
 
 
 def computing(results: Sequence[Any], stand_ins: Mapping[Tensor, Tensor]) -> Replacement:

@@ -48,7 +48,8 @@ class Segment(Fusion):
         self.inputs, self.facts, self.reason = (*whole.inputs, *earlier), whole.facts, reason
         self.operations, self.outputs = tuple(reversed(kept)), tuple(outputs)
         self.names = {tensor: names[tensor] for tensor in self.tensors}
-        known = {**_fills(whole), **(fills or {})}
+        earlier = _fills(whole)
+        known = {**earlier, **{new: earlier.get(y, y) for new, y in (fills or {}).items()}}
         self.fills = {y: known[y] for y in self.outputs if y in known}
 
     @cached_property
@@ -92,37 +93,50 @@ def has_reductions(fusion: Fusion) -> bool:
 @cached_on_argument
 def segments(fusion: Fusion, *, single_pass: bool = False) -> tuple[Fusion, ...]:
     """A kernel for each set of reduced axes, with all that can follow in it; then the rest."""
-    parts: list[Fusion] = []
-    rest, reason = fusion, cut_reason(fusion)
+    parts, rest = list[Fusion](), fusion
     while has_reductions(rest):
-        rest, rows = _reshaping_last(rest, single_pass)
-        later = [y for y in rest.outputs if not rows.takes(y)]
-        if not later:
+        rest, rows = reshaping_last(rest, single_pass=single_pass)
+        if not (later := [y for y in rest.outputs if not rows.takes(y)]):
             break
-        taken = dict.fromkeys(map(rest.definition, rows.per_row))
-        others = [op for op in rest.operations if op not in taken]
-        wanted = set(Segment(fusion, others, later, rest.names).input_tensors)
-        names, stores = dict(rest.names), []
-        for tensor in (y for operation in taken for y in operation.outputs if y in wanted):
-            stores.append(store(rest, tensor, names))
-            others = reading(others, tensor, stores[-1].outputs[0])
-        now = [*filter(rows.takes, rest.outputs), *(copy.outputs[0] for copy in stores)]
-        why = rows.refused.get(
-            later[0], f"{names[later[0]]} has other axes than {names[rows.first]}"
-        )
-        parts.append(
-            Segment(fusion, (*rest.operations, *stores), now, names, reason or why, _fills(rest))
-        )
-        rest, reason = Segment(fusion, others, later, names, why, _fills(rest)), why
+        y, first = rest.names[later[0]], rest.names[rows.first]
+        why = rows.refused.get(later[0], f"{y} has other axes than {first}")
+        part, rest = cut(rest, [*filter(rows.takes, rest.outputs)], rows.per_row, why)
+        parts.append(part)
     return (*parts, rest)
 
 
-def _reshaping_last(fusion: Fusion, single_pass: bool) -> tuple[Fusion, Rows]:
+def cut(
+    fusion: Fusion,
+    outputs: Sequence[Tensor],
+    per_row: Iterable[Tensor],
+    why: str,
+    passed: Sequence[Tensor] = (),
+) -> tuple[Fusion, Fusion]:
+    """A kernel for some outputs, and the rest of the fusion.
+
+    The rest reads the tensors that are ``passed`` to it, and copies of those ``per_row``.
+    """
+    now = set(outputs)
+    later = [y for y in fusion.outputs if y not in now]
+    taken = dict.fromkeys(map(fusion.definition, per_row))
+    gone = {*taken, *map(fusion.definition, passed)}
+    others = [op for op in fusion.operations if op not in gone]
+    wanted = set(Segment(fusion, others, later, fusion.names).input_tensors)
+    names, stores = dict(fusion.names), []
+    for tensor in (y for operation in taken for y in operation.outputs if y in wanted):
+        stores.append(store(fusion, tensor, names))
+        others = reading(others, tensor, stores[-1].outputs[0])
+    results = [*outputs, *(copy.outputs[0] for copy in stores), *passed]
+    first = Segment(fusion, (*fusion.operations, *stores), results, names, cut_reason(fusion) or why)
+    return first, Segment(fusion, others, later, names, why)
+
+
+def reshaping_last(fusion: Fusion, *, single_pass: bool = False) -> tuple[Fusion, Rows]:
+    """The fusion with its reshapes put off if its first kernel gains by that, and its rows."""
     rows = Rows(fusion, single_pass)
     if not (found := reshapes_last(rows)):
         return fusion, rows
-    new, earlier = found.fusion, _fills(fusion)
-    fills = {twin: earlier.get(y, y) for twin, y in found.fills.items()}
+    new, fills = found
     fusion = Segment(fusion, new.operations, new.outputs, new.names, cut_reason(fusion), fills)
     return fusion, Rows(fusion, single_pass)
 
@@ -134,8 +148,15 @@ def reading(operations: Iterable[Operation], old: Tensor, new: Tensor) -> list[O
 
 def store(fusion: Fusion, tensor: Tensor, names: dict[Tensor, str]) -> Operation:
     """A copy for later kernels to read. A 16-bit float is not rounded on the way."""
+    copy = unrounded(tensor, names)
+    if any(isinstance(fusion.definition(c), Unpack) for c in fusion.consumers(tensor)):
+        copy.outputs[0].dtype = tensor.dtype
+    return copy
+
+
+def unrounded(tensor: Tensor, names: dict[Tensor, str]) -> Operation:
+    """A copy in the type that a tensor is computed in."""
     stored = like(tensor)
-    if not any(isinstance(fusion.definition(c), Unpack) for c in fusion.consumers(tensor)):
-        stored.dtype = compute_type(tensor.dtype)
+    stored.dtype = compute_type(tensor.dtype)
     stored.name = names[stored] = next(unused_names(f"{names[tensor]}_stored", names.values()))
     return Elementwise((stored,), (tensor,), "astype", (tensor.dtype,))

@@ -9,6 +9,7 @@ import numpy as np
 from sympy import Mul
 
 from fusersym.autoschedule.cutting.rewriting import Replacement, computing, is_whole, rewritten
+from fusersym.autoschedule.cutting.segments import reading
 from fusersym.caches import cached_on_argument
 from fusersym.frontend.ops.statistics import about
 from fusersym.ir import Elementwise, Fusion, Operation, Reduction, Scalar, Tensor, compute_type
@@ -24,7 +25,7 @@ def without_welford(fusion: Fusion) -> Fusion:
 
 
 def _two_passes(welford: Operation, earlier: list[Operation]) -> Replacement | None:
-    """Operations, and their mean, M2 and count. They share any earlier ``mean``."""
+    """Operations, and their mean, M2 and count. They share any earlier mean."""
     folds = welford.folds if isinstance(welford, Reduction) else ()
     if not (folds and folds == (welford_fold(welford.outputs[0].dtype),) and is_whole(welford)):
         return None
@@ -49,7 +50,24 @@ def _two_passes(welford: Operation, earlier: list[Operation]) -> Replacement | N
     error, spread = about(centre, x, axes, mean.domain.keepdims, size)
     centre = (centre if mean.domain.keepdims else np.squeeze(centre, axes)) + error
     results: list[Any] = [centre, spread, np.full_like(spread, size, number.dtype)]
-    return computing(results, stand_ins)
+    body, outputs = computing(results, stand_ins)
+    return _sharing_deviations(body, source, earlier), outputs
+
+
+def _sharing_deviations(
+    body: list[Operation], source: Tensor, earlier: list[Operation]
+) -> list[Operation]:
+    """A normalisation has often subtracted the mean already."""
+    own = next(x for x in body if _subtracts(x))
+    for operation in filter(_subtracts, earlier):
+        is_as_wide = compute_type(operation.outputs[0].dtype) == own.outputs[0].dtype
+        if is_as_wide and operation.operands[0] is source and operation.operands[1] is own.operands[1]:
+            return reading(body, own.outputs[0], operation.outputs[0])
+    return body
+
+
+def _subtracts(operation: Operation) -> bool:
+    return isinstance(operation, Elementwise) and operation.function == "subtract"
 
 
 def _same_sum(operation: Operation, source: Tensor, total: Tensor) -> bool:
@@ -70,4 +88,4 @@ def _is_mean(operation: Operation, total: Tensor, model: Tensor) -> bool:
     dividend, count = operation.operands
     size = model._origin.operands[1]
     is_alike = type(count) is Scalar and type(size) is Scalar and count.canonical is size.canonical
-    return dividend is total and operation.outputs[0].dtype == model.dtype and is_alike
+    return dividend is total and compute_type(operation.outputs[0].dtype) == model.dtype and is_alike

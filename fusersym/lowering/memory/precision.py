@@ -8,16 +8,20 @@ time, which needs no wider type and few more instructions.
 
 from typing import NamedTuple
 
-from sympy import S
+from sympy import Mul, S
 
 from fusersym.indexing import Indexer
 from fusersym.indexing.sites import Site
 from fusersym.ir import DType, Fusion, Reduction, Tensor, compute_type
+from fusersym.ir.dtypes import HALVES
 from fusersym.lowering.memory.vectors import uses_tensor_cores, vector_position
-from fusersym.symbolic import Condition, Expr, Mod, all_of, less
+from fusersym.symbolic import Condition, Expr, Mod, all_of, less, less_equal
 
 #: How many terms are added in turn. NumPy's pairwise sum has runs of 16.
 RUN = 8
+#: So many terms, added in float32, lose less than a 16-bit result does by its one rounding.
+HALF_RUN = 1024
+MODE = 1
 
 
 class Carry(NamedTuple):
@@ -36,6 +40,10 @@ def carry_of(indexer: Indexer, site: Site) -> Carry | None:
         for k in site.folded
         if not site.loops[k].parallel.is_hardware and site.variables[k] != 0
     }
+    if _is_for_halves(indexer.fusion, site.tensor) and indexer.sizes.proves(
+        less_equal(Mul(*steps.values()), HALF_RUN)
+    ):
+        return None
     lanes = vector_position(indexer, site)
     terms = S.One if lanes is None else steps.pop(lanes, S.One)
     for position, extent in reversed(steps.items()):
@@ -45,6 +53,13 @@ def carry_of(indexer: Indexer, site: Site) -> Carry | None:
             return Carry(position, all_of(has_terms, starts_a_run(step, int(terms))))
         terms *= extent
     return None
+
+
+def _is_for_halves(fusion: Fusion, tensor: Tensor) -> bool:
+    """Whether each result is a 16-bit float, or is only read for some, as a mean's total is."""
+    wide = [y for y in fusion.definition(tensor).outputs if y.dtype not in HALVES]
+    readers = (x for y in wide for x in fusion.consumers(y))
+    return MODE and not any(map(fusion.is_output, wide)) and all(x.dtype in HALVES for x in readers)
 
 
 def accumulator_type(fusion: Fusion, tensor: Tensor) -> DType:
