@@ -15,8 +15,8 @@ from fusersym.autoschedule.cutting.positions import with_keys
 from fusersym.autoschedule.cutting.rows import rows_of
 from fusersym.autoschedule.cutting.segments import has_reductions, segments
 from fusersym.autoschedule.cutting.two_pass import without_welford
-from fusersym.autoschedule.gpu import nested
 from fusersym.autoschedule.gpu import columns as gpu_columns
+from fusersym.autoschedule.gpu import nested
 from fusersym.autoschedule.gpu import pointwise as gpu_pointwise
 from fusersym.autoschedule.gpu import reduction as gpu_reduction
 from fusersym.autoschedule.problem import Problem, with_settings

@@ -13,7 +13,14 @@ from fusersym.autoschedule.anchors import loop_shape
 from fusersym.autoschedule.cutting.reshapes import Shape, is_reshape, reshape
 from fusersym.autoschedule.cutting.rewriting import Replacement, computing, is_whole, rewritten
 from fusersym.autoschedule.cutting.rows import Places, Rows
-from fusersym.autoschedule.cutting.segments import Segment, cut, cut_reason, reading, reshaping_last, unrounded
+from fusersym.autoschedule.cutting.segments import (
+    Segment,
+    cut,
+    cut_reason,
+    reading,
+    reshaping_last,
+    unrounded,
+)
 from fusersym.autoschedule.steps import merge_from_right
 from fusersym.caches import cached_on_argument
 from fusersym.frontend.ops.reductions import fold
@@ -79,6 +86,15 @@ def walk_of(fusion: Fusion) -> Walk | None:
             if table.is_in_order and (walk := _walk(version, table)):
                 return walk
     return None
+
+
+def first_stage(fusion: Fusion) -> Tensor | None:
+    """In the kernel of a walk, the first of the tensors that have a part for each block."""
+    found = (x.outputs[0] for x in _reductions(fusion) if x.outputs[0].domain.frozen)
+    return next(
+        (y for y in found if fusion.is_part and all(map(fusion.is_output, fusion.consumers(y)))),
+        None,
+    )
 
 
 def _reductions(fusion: Fusion) -> list[Reduction]:

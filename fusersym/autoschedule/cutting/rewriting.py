@@ -18,14 +18,17 @@ def rewritten(
     *,
     outputs_too: bool = False,
 ) -> Fusion:
-    """``replace`` is given each operation, and those before it. As a rule, outputs are left alone."""
+    """``replace`` gets each operation, as a rule but for the outputs', and those before it."""
     operations, names = list[Operation](), dict(fusion.names)
     fresh = unused_names("v", set(names.values()), bare=False)
     renewed: dict[Tensor, Tensor] = {}
     for operation in fusion.operations:
         for old in renewed.keys() & operation.producers:
             operation = operation.reading(old, renewed[old])
-        body, is_free = [operation], outputs_too or not any(map(fusion.is_output, operation.outputs))
+        body, is_free = (
+            [operation],
+            outputs_too or not any(map(fusion.is_output, operation.outputs)),
+        )
         if is_free and (replacement := replace(operation, operations)):
             body, results = replacement
             renewed |= zip(operation.outputs, results, strict=True)

@@ -48,8 +48,8 @@ class Segment(Fusion):
         self.inputs, self.facts, self.reason = (*whole.inputs, *earlier), whole.facts, reason
         self.operations, self.outputs = tuple(reversed(kept)), tuple(outputs)
         self.names = {tensor: names[tensor] for tensor in self.tensors}
-        earlier = _fills(whole)
-        known = {**earlier, **{new: earlier.get(y, y) for new, y in (fills or {}).items()}}
+        before = _fills(whole)
+        known = {**before, **{new: before.get(y, y) for new, y in (fills or {}).items()}}
         self.fills = {y: known[y] for y in self.outputs if y in known}
 
     @cached_property
@@ -127,7 +127,9 @@ def cut(
         stores.append(store(fusion, tensor, names))
         others = reading(others, tensor, stores[-1].outputs[0])
     results = [*outputs, *(copy.outputs[0] for copy in stores), *passed]
-    first = Segment(fusion, (*fusion.operations, *stores), results, names, cut_reason(fusion) or why)
+    first = Segment(
+        fusion, (*fusion.operations, *stores), results, names, cut_reason(fusion) or why
+    )
     return first, Segment(fusion, others, later, names, why)
 
 

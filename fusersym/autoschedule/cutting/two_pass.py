@@ -61,7 +61,11 @@ def _sharing_deviations(
     own = next(x for x in body if _subtracts(x))
     for operation in filter(_subtracts, earlier):
         is_as_wide = compute_type(operation.outputs[0].dtype) == own.outputs[0].dtype
-        if is_as_wide and operation.operands[0] is source and operation.operands[1] is own.operands[1]:
+        if (
+            is_as_wide
+            and operation.operands[0] is source
+            and operation.operands[1] is own.operands[1]
+        ):
             return reading(body, own.outputs[0], operation.outputs[0])
     return body
 
@@ -88,4 +92,6 @@ def _is_mean(operation: Operation, total: Tensor, model: Tensor) -> bool:
     dividend, count = operation.operands
     size = model._origin.operands[1]
     is_alike = type(count) is Scalar and type(size) is Scalar and count.canonical is size.canonical
-    return dividend is total and compute_type(operation.outputs[0].dtype) == model.dtype and is_alike
+    return (
+        dividend is total and compute_type(operation.outputs[0].dtype) == model.dtype and is_alike
+    )

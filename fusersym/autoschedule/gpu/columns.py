@@ -1,165 +1,234 @@
-"""A walk over the rows on a GPU, which reduces their columns on the way.
+"""When a walk over the rows pays on a GPU, and its parameters."""
 
-A few blocks for each multiprocessor take the rows in turn. Each thread keeps to the same columns,
-whose partial results stay in its registers. So few blocks cannot hide the latency of memory by
-taking turns, so each copies its next rows to shared memory while it works on these.
-"""
-
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from math import prod
 
-from sympy import Mul
-
 from fusersym.autoschedule.anchors import readers
-from fusersym.autoschedule.cutting.columns import Table, in_two_stages, walk_of
-from fusersym.autoschedule.cutting.rows import Places, rows_of
+from fusersym.autoschedule.cutting.columns import Table, first_stage, in_two_stages, walk_of
+from fusersym.autoschedule.cutting.reshapes import is_reshape
+from fusersym.autoschedule.cutting.rows import rows_of
+from fusersym.autoschedule.gpu.column_loops import GpuWalk, loops, reduces_rows, stage_of
 from fusersym.autoschedule.memory_order import fastest_axes
-from fusersym.autoschedule.problem import Problem, Reasons
-from fusersym.autoschedule.row_loops import anchors
-from fusersym.autoschedule.steps import (
-    ceildiv,
-    fork_outputs,
-    fresh_name,
-    merge_from_right,
-    power_of_two,
-    tile,
-)
+from fusersym.autoschedule.problem import Problem
+from fusersym.autoschedule.steps import ceildiv, power_of_two
+from fusersym.caches import cached_on_argument
 from fusersym.errors import ScheduleError
-from fusersym.ir import Fusion, Rearrange, Reduction, Tensor
-from fusersym.schedule import Schedule
-from fusersym.symbolic import Mod, equal, less_equal
-from fusersym.target import VECTOR_BYTES
+from fusersym.ir import Fusion, Reduction, Tensor, compute_type
+from fusersym.ir.dtypes import HALVES
+from fusersym.lowering.memory.precision import HALF_RUN
+from fusersym.target import DEFAULT_SHARED_BYTES, MAX_THREADS, VECTOR_BYTES, WARP, Target
 
-BLOCKS = 2
-LEAST = 1
-LEAST_BYTES = 1 << 22
+__all__ = ["covering", "cut", "first_stage", "loops", "parameters"]
+
+#: The fewest threads of a block, and the most blocks for each multiprocessor.
+THREADS, BLOCKS = 128, 2
+#: The registers of a multiprocessor, those that a thread can have, and those that any thread needs.
+REGISTERS, OWN_REGISTERS, OVERHEAD = 1 << 16, 255, 40
+#: The most elements of a row that a thread has. The more, the fewer exchanges there are for each.
+ELEMENTS = 32
+#: What a multiprocessor should have in flight, to hide the latency of memory.
+FLIGHT_BYTES = 32 << 10
+#: A walk pays from so many bytes in all, in a row, and from so many rows for each block.
+LEAST_BYTES, LEAST_ROW_BYTES, LEAST_ROWS = 1 << 22, 128, 4
 
 
 @dataclass(frozen=True)
-class GpuWalk:
-    lanes: int
-    threads: int
-    unroll: int
+class _Measures:
+    """The sizes of a walk in one call.
+
+    Attributes:
+        itemsize: that of the widest tensor in memory with the table's shape.
+        read: the bytes that are read for each element.
+        held: the registers of a column's partial results.
+    """
+
     rows: int
-    depth: int
-    ahead: bool
-    persistent: bool
-    dense: tuple[Tensor, ...]
-    skewed: bool = False
-    least: int = 0
-    reasons: Reasons = field(default_factory=dict, compare=False)
+    columns: int
+    itemsize: int
+    read: int
+    held: int
+    whole_rows: bool
+    has_passes: bool
 
 
 def cut(fusion: Fusion, problem: Problem) -> tuple[Fusion, Fusion] | None:
-    if not (walk := walk_of(fusion)):
+    """The kernel of a walk and the rest of the fusion, if there is one that pays."""
+    given = sum(problem.elements(x) * x.dtype.itemsize for x in fusion.input_tensors)
+    if given < LEAST_BYTES or not (walk := walk_of(fusion)):
         return None
-    return in_two_stages(walk, BLOCKS * problem.target.multiprocessors)
-
-
-def first_stage(fusion: Fusion) -> Tensor | None:
-    """The output that has a part of a reduction for each block, if there is one."""
-    found = (x.outputs[0] for x in fusion.operations if isinstance(x, Reduction))
-    return next((y for y in found if y.domain.frozen), None)
-
-
-def _table(fusion: Fusion) -> Table:
-    return Table.of(fusion.definition(first_stage(fusion)))
-
-
-def _reduces_rows(fusion: Fusion) -> bool:
-    return rows_of(fusion).first is not first_stage(fusion)
+    # All but one extent of the first kernel is the same for any number of blocks.
+    first, _ = in_two_stages(walk, BLOCKS * problem.target.multiprocessors)
+    m, last = _measures(first, problem), walk.table.columns[-1]
+    is_large = (
+        m.columns * m.itemsize >= LEAST_ROW_BYTES and m.rows * m.columns * m.read >= LEAST_BYTES
+    )
+    part, _, _ = stage_of(first)
+    operands = fastest_axes(first, problem)
+    in_order = all(operands.get(x, last) == last for x in first.producers(part))
+    if not (is_large and in_order and (found := _planned(first, problem, m))):
+        return None
+    return in_two_stages(walk, found[1]) if m.rows >= LEAST_ROWS * found[1] else None
 
 
 def parameters(fusion: Fusion, problem: Problem) -> GpuWalk:
-    table = _table(fusion)
-    n = prod(problem.value(table.shape[k]) for k in table.columns)
-    dense = _dense(fusion, problem)
-    itemsize = max(x.dtype.itemsize for x in fusion.input_tensors if fusion.consumers(x))
-    lanes = min(n & -n, VECTOR_BYTES // itemsize)
-    threads = min(power_of_two(ceildiv(n, 2 * lanes)), 512)
-    p = GpuWalk(lanes, threads, 2, max(256 // threads, 1), 1, True, True, dense)
-    return covering(fusion, problem, p)
+    found = _planned(fusion, problem, m := _measures(fusion, problem))
+    assert found is not None
+    return _bounded(fusion, found[0], m)
 
 
 def covering(fusion: Fusion, problem: Problem, p: GpuWalk) -> GpuWalk:
-    if not _reduces_rows(fusion):
-        return p
-    table = _table(fusion)
-    n = prod(problem.value(table.shape[k]) for k in table.columns)
-    width = p.threads * p.lanes
-    return replace(p, unroll=ceildiv(n + (p.lanes - 1) * p.skewed, width), least=n // width if LEAST else 0)
+    """If a block has whole rows, each thread takes as many vectors as that needs."""
+    if (m := _measures(fusion, problem)).whole_rows:
+        p = replace(p, unroll=ceildiv(m.columns + p.skew, p.width))
+    if p.unroll * p.lanes > OWN_REGISTERS:
+        raise ScheduleError(
+            f"Each thread would keep {p.unroll * p.lanes:,} columns, and has at most "
+            f"{OWN_REGISTERS} registers. Use more threads."
+        )
+    return _bounded(fusion, p, m)
+
+
+def _bounded(fusion: Fusion, p: GpuWalk, m: _Measures) -> GpuWalk:
+    most = HALF_RUN // 2 * stage_of(fusion)[2] * p.rows
+    least = m.columns // p.width * p.width if m.whole_rows else 0
+    return replace(p, least=least, most=most if m.rows <= most else 0)
+
+
+def _planned(fusion: Fusion, problem: Problem, m: _Measures) -> tuple[GpuWalk, int] | None:
+    """The parameters and the number of blocks, if registers can hold a row's partial results."""
+    target, dense = problem.target, _dense(fusion, problem)
+    widest = VECTOR_BYTES // m.itemsize
+    lanes = min(m.columns & -m.columns, widest)
+    skewed = lanes * m.itemsize < VECTOR_BYTES // 2 and bool(dense) and SKEW
+    lanes = widest if skewed else lanes
+    if not (p := (_whole_rows if m.whole_rows else _strips)(m, lanes, (lanes - 1) * skewed)):
+        return None
+    step = p.rows * p.unroll * p.width * sum(x.dtype.itemsize for x in dense)
+    registers = p.rows * p.threads * _registers(m, p.unroll * lanes, p.persistent)
+    resident = max(min(BLOCKS, REGISTERS // registers), 1)
+    room = _shared_room(target)
+    if ahead := bool(dense) and 2 * step <= room:
+        resident = min(resident, room // (2 * step))
+    batch = 1
+    while not m.has_passes and 0 < 2 * batch * step * resident <= FLIGHT_BYTES and batch < 4:
+        batch *= 2
+    blocks = resident * target.multiprocessors
+    if not m.whole_rows:
+        blocks = max(blocks // ceildiv(m.columns, p.unroll * p.width), 2)
+    # A block's rows are then a whole number of vectors apart.
+    blocks = max(blocks - blocks % lanes, lanes) if skewed else blocks
+    reasons = {
+        "lanes": f"the widest vector, of up to {widest}, that divides a row of {m.columns:,}",
+        "rows": f"enough for a block to have {THREADS} threads",
+        "batch": f"a multiprocessor should have {FLIGHT_BYTES:,} bytes in flight",
+        "ahead": "it takes asynchronous copies, dense operands, and shared memory for two steps",
+        "skewed": "only narrow vectors divide a row" if skewed else "a row has whole vectors",
+    }
+    p = replace(p, batch=batch, ahead=ahead, skewed=skewed, dense=dense)
+    return replace(p, reasons={**reasons, **p.reasons}), blocks
+
+
+SKEW = True
+
+
+def _whole_rows(m: _Measures, lanes: int, skew: int) -> GpuWalk | None:
+    """As few threads as have the registers for a row."""
+    vectors = ceildiv(m.columns + skew, lanes)
+    for persistent in (True, False):
+        for elements in (ELEMENTS, ELEMENTS // 2, ELEMENTS // 4):
+            needed = ceildiv(vectors, max(elements // lanes, 1))
+            threads = (
+                power_of_two(max(needed, 8)) if needed < WARP else ceildiv(needed, WARP) * WARP
+            )
+            unroll = ceildiv(vectors, threads)
+            # Registers are given out to four warps at a time.
+            room = min(OWN_REGISTERS, REGISTERS // (ceildiv(threads, THREADS) * THREADS))
+            if threads <= MAX_THREADS and _registers(m, unroll * lanes, persistent) <= room:
+                reasons = {
+                    "threads": f"as few as have the registers for a row's {vectors:,} vectors",
+                    "unroll": "the fewest vectors with which those threads cover a row",
+                    "persistent": f"registers have {'' if persistent else 'no '}room for more "
+                    "than the columns' partial results",
+                }
+                rows = max(THREADS // threads, 1)
+                return GpuWalk(lanes, rows, threads, unroll, persistent=persistent, reasons=reasons)
+    return None
+
+
+def _strips(m: _Measures, lanes: int, skew: int) -> GpuWalk | None:
+    """Narrow strips, so that few blocks share a column and leave few parts."""
+    threads = min(power_of_two(ceildiv(m.columns + skew, lanes)), 2 * WARP)
+    reasons = {
+        "threads": "a strip of columns is narrow, so that few blocks share it",
+        "unroll": "no row is reduced, so one vector is enough",
+        "persistent": "what several results need stays in registers",
+    }
+    return GpuWalk(lanes, 2 * THREADS // threads, threads, 1, reasons=reasons)
+
+
+def _registers(m: _Measures, elements: int, persistent: bool) -> int:
+    """Several passes keep about two values of each element, and one pass keeps none."""
+    return OVERHEAD + elements * (m.held + 2 * (persistent and m.has_passes))
+
+
+def _shared_room(target: Target) -> int:
+    """For rows that are copied ahead. The rest is for exchanges. The CPU imitates an H100."""
+    has_copies = target.is_ampere_or_later or not target.is_gpu
+    return target.max_shared_bytes - DEFAULT_SHARED_BYTES if has_copies else 0
+
+
+def _sizes(table: Table, problem: Problem) -> tuple[int, int]:
+    rows, columns = (
+        prod(problem.value(table.shape[k]) for k in x) for x in (table.rows, table.columns)
+    )
+    return rows, columns
+
+
+def _measures(fusion: Fusion, problem: Problem) -> _Measures:
+    part, table, _ = stage_of(fusion)
+    rows, columns = _sizes(table, problem)
+    used = [x for x in fusion.input_tensors if fusion.consumers(x)]
+    large = [x for x in (*used, *fusion.outputs) if problem.elements(x) >= rows * columns]
+    large = [x for x in large if part not in fusion.upstream(x)]
+    itemsize = max((x.dtype.itemsize for x in large), default=4)
+    read = sum(x.dtype.itemsize for x in large if fusion.is_input(x))
+    # A float sum has a total beside it, unless it is for a 16-bit result.
+    types = [y.dtype for y in fusion.definition(part).outputs]
+    held = sum(
+        ceildiv(compute_type(x).itemsize, 4) * (1 + (x.kind == "f" and x not in HALVES))
+        for x in types
+    )
+    whole_rows = reduces_rows(fusion)
+    has_passes = whole_rows and _has_passes(fusion)
+    return _Measures(rows, columns, itemsize, read, held, whole_rows, has_passes)
+
+
+@cached_on_argument
+def _has_passes(fusion: Fusion) -> bool:
+    """Whether anything with columns waits for a row's result."""
+    rows = rows_of(fusion)
+    return any(x not in rows.per_row for x in rows.places)
 
 
 def _dense(fusion: Fusion, problem: Problem) -> tuple[Tensor, ...]:
-    """The tensors that are the whole table in memory, aligned and in order, and read in place."""
-    shape, rows, found = _table(fusion).shape, rows_of(fusion), []
-
-    def has_loops(x: Tensor) -> bool:
-        return fusion.is_output(x) or isinstance(fusion.definition(x), Reduction)
-
-    for x in fusion.input_tensors:
-        if all(x.domain.contiguity) and problem.alignment(x) >= VECTOR_BYTES:
-            views = (y for y in fusion.consumers(x) if _is_reshape(fusion, y))
-            found += (y for y in (x, *views) if y.extents == shape and not fusion.is_output(y))
-    tables = readers(fusion, lambda x, _: x in found or (not fusion.is_input(x) and has_loops(x)))
-    return tuple(
-        x
-        for x in found
-        if tables[x]
-        and all(ok and y not in found and rows.rows(y) == rows.kept for y, ok in tables[x].items())
-    )
+    return tuple(x for x, source in _in_place(fusion) if problem.alignment(source) >= VECTOR_BYTES)
 
 
-def _is_reshape(fusion: Fusion, tensor: Tensor) -> bool:
-    operation = fusion.definition(tensor)
-    return isinstance(operation, Rearrange) and operation.function == "reshape"
+@cached_on_argument
+def _in_place(fusion: Fusion) -> list[tuple[Tensor, Tensor]]:
+    """Contiguous inputs, or their reshapes, that are read only in place; each with its input."""
+    shape, rows, found = stage_of(fusion)[1].shape, rows_of(fusion), dict[Tensor, Tensor]()
+    for x in (x for x in fusion.input_tensors if all(x.domain.contiguity)):
+        views = (y for y in fusion.consumers(x) if is_reshape(fusion.definition(y)))
+        found |= {y: x for y in (x, *views) if y.extents == shape and not fusion.is_output(y)}
+    folded = {y for x in fusion.operations if isinstance(x, Reduction) for y in x.outputs}
+    tables = readers(fusion, lambda x, _: x in found or x in folded or fusion.is_output(x))
 
+    def is_alike(reader: Tensor) -> bool:
+        return reader not in found and rows.rows(reader) == rows.kept
 
-def loops(fusion: Fusion, p: GpuWalk) -> Schedule:
-    table, parts, reduces_rows = _table(fusion), first_stage(fusion), _reduces_rows(fusion)
-    assert parts is not None
-    copied = dict.fromkeys(p.dense if p.ahead else (), "async")
-    keeps = p.persistent or not copied
-    s, found = anchors(fusion, table.columns[-1], persistent=keeps, copied=copied)
-    length, width = Mul(*(table.shape[k] for k in table.columns)), p.threads * p.lanes
-    if reduces_rows:
-        s = s.assume(less_equal(length, p.unroll * width - (p.lanes - 1) * p.skewed))
-        s = s.assume(less_equal(p.least * width, length)) if p.least else s
-    count = Mul(*(table.shape[k] for k in table.rows))
-    s = s.assume(less_equal(count, 512 * _blocks(parts) * p.rows))
-    results = [y for x in fusion.definition(parts).outputs for y in fusion.consumers(x)]
-    for tensor, rows, columns in ((x.tensor, x.rows, x.columns) for x in found):
-        rows, columns = (rows, columns) if reduces_rows else (table.rows, table.columns)
-        if tensor is parts or tensor in results:
-            real = tuple(k for k, n in enumerate(s.extents(tensor)) if n != 1)
-            rows, columns = real[: -len(table.columns)], real[-len(table.columns) :]
-        s = _ordered(s, tensor, rows, columns)
-        if tensor is not parts and tensor not in results:
-            s = merge_from_right(s, tensor, range(len(rows))).split(tensor, 0, _blocks(parts))
-        s = s if tensor in results else s.reorder(tensor, {1: 0})
-        s = s.parallelize(tensor, 0, "BIDx" if reduces_rows else "BIDy")
-        if columns:
-            last = len(s.extents(tensor)) - len(columns)
-            s = merge_from_right(s, tensor, range(last, last + len(columns)))
-            kind = "MisalignedVectorize" if p.skewed and tensor not in results else "Vectorize"
-            steps = [(p.unroll, "Serial"), (p.threads, "TIDx"), (p.lanes, kind)]
-            s = tile(s, tensor, last, "Serial" if reduces_rows else "BIDx", steps)
-            s = s if reduces_rows else s.reorder(tensor, {last: 0})
-        if tensor not in results:
-            steps = [(p.rows, "TIDy"), (p.depth, "Serial")]
-            s = tile(s, tensor, 2 - reduces_rows, "Serial", steps)
-    s = s.inline(position=2 + (p.rows > 1) + (not reduces_rows))
-    for x in (x.tensor for x in found if x.role == "copy in"):
-        s = s.memory(x, "shared").double_buffer(x)
-    return s
-
-
-def _blocks(parts: Tensor) -> int:
-    return int(parts.domain.frozen[-1].outputs[1].extent)
-
-
-def _ordered(s: Schedule, tensor: Tensor, rows: Places, columns: Places) -> Schedule:
-    """The rows' axes first and the columns' last, with those of size 1 between."""
-    others = [k for k in range(len(s.extents(tensor))) if k not in rows + columns]
-    order = [*rows, *others, *columns]
-    return s if order == sorted(order) else s.reorder(tensor, order)
+    return [
+        (x, source)
+        for x, source in found.items()
+        if tables[x] and all(tables[x].values()) and all(map(is_alike, tables[x]))
+    ]

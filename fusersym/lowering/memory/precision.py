@@ -21,7 +21,6 @@ from fusersym.symbolic import Condition, Expr, Mod, all_of, less, less_equal
 RUN = 8
 #: So many terms, added in float32, lose less than a 16-bit result does by its one rounding.
 HALF_RUN = 1024
-MODE = 1
 
 
 class Carry(NamedTuple):
@@ -59,7 +58,7 @@ def _is_for_halves(fusion: Fusion, tensor: Tensor) -> bool:
     """Whether each result is a 16-bit float, or is only read for some, as a mean's total is."""
     wide = [y for y in fusion.definition(tensor).outputs if y.dtype not in HALVES]
     readers = (x for y in wide for x in fusion.consumers(y))
-    return MODE and not any(map(fusion.is_output, wide)) and all(x.dtype in HALVES for x in readers)
+    return not any(map(fusion.is_output, wide)) and all(x.dtype in HALVES for x in readers)
 
 
 def accumulator_type(fusion: Fusion, tensor: Tensor) -> DType:
