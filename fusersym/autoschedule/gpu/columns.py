@@ -90,7 +90,7 @@ def covering(fusion: Fusion, problem: Problem, p: GpuWalk) -> GpuWalk:
 
 def _bounded(fusion: Fusion, p: GpuWalk, m: _Measures) -> GpuWalk:
     most = HALF_RUN // 2 * stage_of(fusion)[2] * p.rows
-    least = m.columns // p.width * p.width if m.whole_rows else 0
+    least = (m.columns - 1) // p.width * p.width if m.whole_rows else 0
     return replace(p, least=least, most=most if m.rows <= most else 0)
 
 
