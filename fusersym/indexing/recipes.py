@@ -9,8 +9,19 @@ from sympy import S, Symbol
 
 from fusersym.errors import ScheduleError
 from fusersym.indexing.guards import validity
-from fusersym.indexing.sites import Element, LoadedIndex, Site, backward
-from fusersym.ir import Composite, IterDomain, Operation, Put, Rearrange, Remap, Take, Tensor
+from fusersym.indexing.sites import Element, LoadedIndex, Site
+from fusersym.ir import (
+    Composite,
+    IterDomain,
+    Merge,
+    Operation,
+    Put,
+    Rearrange,
+    Remap,
+    Split,
+    Take,
+    Tensor,
+)
 from fusersym.ir.indexed import loaded
 from fusersym.ir.remap import coordinate
 from fusersym.symbolic import Condition, Context, Expr, all_of, conjuncts, negate
@@ -68,7 +79,7 @@ class Recipe:
         request(last, site.element(site.roots), site.element(site.roots))
         for operation in reversed(inner):
             for element in needed.pop(operation.outputs[0], ()):
-                roots = _at_roots(operation, element)
+                roots = _at_roots(operation, element, site)
                 shortened = tuple(_shortened(i, loader.context) for i in roots.coordinates)
                 request(operation, element, replace(roots, coordinates=shortened))
         loads = tuple(x for found in needed.values() for x in found)
@@ -115,14 +126,26 @@ def _shortened(index: Expr, context: Context) -> Expr:
     return index
 
 
-def _at_roots(operation: Operation, element: Element) -> Element:
-    """The same element, by the axes that face its producers."""
+def _at_roots(operation: Operation, element: Element, site: Site) -> Element:
+    """The same element, by the axes that face its producers.
+
+    Where the site splits an axis just as a reshape merged it, the parts need no division.
+    """
     if not isinstance(operation, Rearrange):
         return element
     domain = element.tensor.domain
-    frozen = replace(domain, transforms=domain.frozen)
-    index = backward(frozen, dict(zip(domain.logical, element.coordinates, strict=True)))
+    index = dict.fromkeys(domain.root, S.Zero)
+    index |= zip(domain.logical, element.coordinates, strict=True)
     axes = dict(zip(domain.logical, element.axes, strict=True))
+    for step in reversed(domain.frozen):
+        ours = axes.get(step.fused) if isinstance(step, Merge) else None
+        split = ours and site.domain.use(ours)
+        if type(split) is Split and split.inner.extent == step.inputs[1].extent:
+            axes |= zip(step.inputs, split.outputs, strict=True)
+            parts = tuple(site.index[axis] for axis in split.outputs)
+        else:
+            parts = step.backward(*(index[axis] for axis in step.outputs))
+        index |= zip(step.inputs, parts, strict=True)
     coordinates = tuple(index[axis] for axis in domain.root)
     return replace(element, coordinates=coordinates, axes=tuple(map(axes.get, domain.root)))
 

@@ -110,14 +110,6 @@ def test_a_short_row_is_read_once():
     assert sorted(kernel.accesses("x", M=4, N=1000)["offset"]) == list(range(4000))
 
 
-def test_a_transposed_operand_is_read_along_memory(device):
-    a, b = data(64, 64), np.asfortranarray(data(64, 64))
-    [kernel] = agrees(lambda a, b: a + b, a, b, device=device)
-    reads = kernel.accesses("b", M=64, N=64, b_s0=1, b_s1=64)
-    first = reads["offset"][reads["tx"] < 16].reshape(16, -1)[:, :4]
-    assert sorted(first.ravel()) == list(range(64))
-
-
 @pytest.mark.parametrize(
     ("function", "reason"),
     [

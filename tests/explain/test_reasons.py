@@ -134,7 +134,7 @@ def softmax(x):
         (softmax, (8, 1000), "auto", "cuda", "persistent", "True", "stays in registers"),
         (softmax, (8, 1002), "auto", "cuda", "lanes", "2", "divides a run of 1,002"),
         (lambda x: x.sum(0), (9, 64), "auto", "cuda", "blocks_per_row", "1", "too few to share"),
-        (lambda x: x.T + 1, (34, 40), "auto", "cuda", "store", "2", "a row of 34"),
+        (lambda x: x.T + 1, (642, 640), "auto", "cuda", "store", "2", "rows allow"),
         (lambda x: x + 1, (8, 8), "auto", "cpu", "tiled", "none", "no operand lies"),
         (lambda x: x.sum(1), (8, 600), "auto", "cpu", "lanes", "True", "has 600 elements"),
         (lambda x: x + 1, (8, 8), "classic", "cuda", "break_point", "0", ""),
@@ -156,7 +156,7 @@ def test_calls_that_share_a_kernel_keep_their_own_reasons():
 
 
 def test_reasons_take_no_part_in_equality():
-    p = gpu_pointwise.GpuPointwise(4, 128, 2, None, {"lanes": "one reason"})
+    p = gpu_pointwise.GpuPointwise(4, 128, 2, None, None, (), {"lanes": "one reason"})
     assert len({p, replace(p, reasons={"lanes": "another"})}) == 1
 
 

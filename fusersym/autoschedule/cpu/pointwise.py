@@ -46,10 +46,10 @@ def parameters(fusion: Fusion, problem: Problem) -> CpuPointwise:
         for shape, start in _anchored(fusion)[1].items()
         if not start or prod(map(problem.value, shape[start:])) > PIECE
     )
-    across = transposes.find(fusion, problem, 1)
+    across = transposes.find(fusion, problem)
     reasons = {
         "long_rows": f"a sole row, or one longer than {PIECE:,}, is cut up to use every core",
-        "tiled": transposes.reason(fusion, across),
+        "tiled": transposes.reason(fusion, across.operands if across else ()),
     }
     return CpuPointwise(long_rows, (across.shape, across.axis) if across else None, reasons=reasons)
 

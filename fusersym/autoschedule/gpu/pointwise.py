@@ -10,12 +10,15 @@ from dataclasses import dataclass, field
 
 from fusersym.autoschedule import transposes
 from fusersym.autoschedule.anchors import anchor
+from fusersym.autoschedule.gpu import joins, stencils, transposed
+from fusersym.autoschedule.gpu.stencils import Columns
+from fusersym.autoschedule.gpu.tiles import Tiles
 from fusersym.autoschedule.problem import Problem, Reasons
 from fusersym.autoschedule.steps import arrange, cache_outputs, fresh_name, real_axes, tile
-from fusersym.autoschedule.transposes import Transposition
 from fusersym.ir import Fusion, Tensor
 from fusersym.schedule import Schedule
-from fusersym.target import VECTOR_BYTES
+from fusersym.symbolic import Condition
+from fusersym.target import VECTOR_BYTES, WARP
 
 THREADS = 128
 #: Two vectors a thread keep enough loads in flight to hide long arithmetic behind them.
@@ -29,7 +32,9 @@ class GpuPointwise:
     lanes: int
     threads: int
     vectors: int
-    transposition: Transposition | None
+    tiles: Tiles | None
+    columns: Columns | None
+    facts: tuple[Condition, ...]
     reasons: Reasons = field(default_factory=dict, compare=False)
 
 
@@ -39,36 +44,60 @@ def parameters(fusion: Fusion, problem: Problem) -> GpuPointwise:
     rank = max((len(real_axes(x)) for x in used), default=0)
     large = [*(x for x in used if len(real_axes(x)) == rank), *fusion.outputs]
     itemsize = max(t.dtype.itemsize for t in large)
-    tiles = transposes.find(fusion, problem, lanes := VECTOR_BYTES // itemsize)
+    lanes = VECTOR_BYTES // itemsize
+    across = transposed.find(fusion, problem, lanes)
+    joined = None if across else joins.find(fusion, problem, lanes)
+    columns = None if across or joined else stencils.find(fusion, problem, lanes)
     reasons = {
         "lanes": f"the largest tensors have elements of up to {itemsize} bytes, and an access "
         f"has {VECTOR_BYTES}",
-        "threads": "a tile needs so many" if tiles else "small blocks leave little idle at the end",
+        "threads": "small blocks leave little idle at the end",
         "vectors": "so many to a thread keep enough loads in flight",
-        "transposition": transposes.reason(fusion, tiles),
+        "tiles": "the parts of a join have awkward widths"
+        if joined
+        else transposes.reason(fusion, across.operands if across else ()),
     }
-    return GpuPointwise(lanes, transposes.THREADS if tiles else THREADS, VECTORS, tiles, reasons)
+    reasons |= {"columns": "a stencil reads each row for several of its own"} if columns else {}
+    return GpuPointwise(
+        lanes,
+        THREADS,
+        VECTORS,
+        across or joined,
+        columns,
+        joins.whole_rows(fusion, problem, lanes),
+        reasons,
+    )
 
 
 def loops(fusion: Fusion, p: GpuPointwise) -> Schedule:
     # Each output is computed in registers first, so that a thread's loads precede its stores.
-    s, tiles, staged = cache_outputs(Schedule(fusion)), p.transposition, set[Tensor]()
+    s, tiles, staged = cache_outputs(Schedule(fusion)), p.tiles, set[Tensor]()
     for tensor in tiles.operands if tiles else ():
-        if fusion.is_input(tensor):
-            s = s.cache_after(tensor, name := fresh_name(s, tensor, "tile"))
-            staged.add(s.fusion[name])
-        else:  # A view that is itself an output is now a copy of its value.
-            staged.add(s.fusion.producers(tensor)[0] if s.fusion.is_output(tensor) else tensor)
+        # A view that is itself an output is now a copy of its value.
+        tensor = s.fusion.producers(tensor)[0] if s.fusion.is_output(tensor) else tensor
+        s = s.cache_after(tensor, name := fresh_name(s, tensor, "tile"))
+        staged.add(s.fusion[name])
     values = [s.fusion.producers(y)[0] for y in s.fusion.new_outputs]
     # Threads load a tile in another order than they do all else, so it shares nothing.
     s, _ = anchor(s, {*values, *staged}, lambda site: None if site in staged else site.extents)
 
     for tensor in s.fusion.computed:
         if tiles and tensor.extents == tiles.shape:
-            s = tiles.loops(s, tensor, p.threads, staged=tensor in staged)
+            s = tiles.filling(s, tensor) if tensor in staged else tiles.using(s, tensor)
+        elif p.columns and tensor.extents == p.columns.shape:
+            s = p.columns.loops(s, tensor, p.threads, p.lanes)
         elif real_axes(tensor):
-            parts = [(p.vectors, "Serial"), (p.threads, "TIDx"), (p.lanes, "Vectorize")]
+            block = (
+                [(p.threads // WARP, "TIDy"), (WARP, "TIDx")] if tiles else [(p.threads, "TIDx")]
+            )
+            parts = [(p.vectors, "Serial"), *block, (p.lanes, "Vectorize")]
             s = arrange(s, tensor, [tuple(range(len(tensor.extents)))])
             s = tile(s, tensor, 0, "Serial", parts).split(tensor, 0, 1)
             s = s.parallelize(tensor, 1, "Unswitch").parallelize(tensor, 0, "BIDx")
+    for fact in (*p.facts, *(tiles.facts if tiles else ())):
+        s = s.assume(fact)
+    if tiles and tiles.skewed:  # The skew changes from step to step.
+        s = s.inline(
+            [x for x in s.fusion.computed if x.extents == tiles.shape and x not in staged], -2
+        )
     return s.inline(position=1 if tiles else 2)

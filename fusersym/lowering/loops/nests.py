@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import partial
 from itertools import groupby
 from math import prod
 
@@ -29,6 +30,7 @@ from fusersym.kernel_ir import (
 from fusersym.lowering.elements.statements import Computation
 from fusersym.lowering.loops.async_copies import is_async, scalar_async
 from fusersym.lowering.loops.barriers import is_collective, with_barriers
+from fusersym.lowering.loops.choices import by_choice
 from fusersym.lowering.loops.collectives import CrossThreadReduction
 from fusersym.lowering.loops.reductions import MAX_REGISTERS, Accumulation
 from fusersym.lowering.loops.scans import Scanning
@@ -182,10 +184,11 @@ class Nests:
             # shuffle together. So only the statements between those are unswitched.
             runs = ((meets, tuple(run)) for meets, run in groupby(block, is_collective))
             context = indexer.context(around)
+            hoisted = partial(unswitch, context=context, stay=self._rare)
             block = tuple(
                 s
                 for meets, run in runs
-                for s in (run if meets else unswitch(run, context, self._rare))
+                for s in (run if meets else by_choice(run, context, hoisted))
             )
         return prologue + block
 

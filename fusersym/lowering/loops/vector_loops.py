@@ -26,6 +26,7 @@ from fusersym.lowering.elements.operands import Operands
 from fusersym.lowering.elements.statements import Computation
 from fusersym.lowering.elements.values import number
 from fusersym.lowering.loops.async_copies import is_async, is_too_narrow, vector_async
+from fusersym.lowering.loops.overlaps import borrowed, overlaps
 from fusersym.lowering.loops.unswitch import throughout
 from fusersym.lowering.memory.buffers import Place, load, local
 from fusersym.lowering.memory.vectors import VectorAccess, only_moves, vector_accesses
@@ -83,8 +84,17 @@ class VectorLoop:
         before: list[Statement] = []
         after: list[Statement] = []
         staged = {}
-        for access in self.accesses:
-            if _width(access) > 1:
+        reads = [x for x in self.accesses if not (x.is_write or self.reader.guard(x.element))]
+        loans = overlaps(reads)
+        for access in sorted(self.accesses, key=lambda x: x.element in loans):
+            if access.element in loans:
+                lanes = self._registers(access, "_lanes", access.lanes)
+                memory, staged[access.element] = (
+                    self.buffers.read_from(access.tensor),
+                    (lanes, self.lane),
+                )
+                before += borrowed(access, lanes, memory, loans[access.element], staged)
+            elif _width(access) > 1:
                 lanes = self._registers(access, "_lanes", access.lanes)
                 before.append(Allocate(lanes))
                 staged[access.element] = lanes, self.lane

@@ -1,0 +1,59 @@
+"""Loops for a stencil of many rows: each thread goes down a column, and shares their loads.
+
+Otherwise the cache would serve each row of the input once for each row of the stencil.
+"""
+
+from dataclasses import dataclass, field
+
+from fusersym.autoschedule.problem import Problem, Reasons
+from fusersym.autoschedule.steps import arrange, real_axes, tile
+from fusersym.caches import cached_on_argument
+from fusersym.ir import Fusion, Remap, Tensor
+from fusersym.schedule import Schedule
+from fusersym.symbolic import Expr
+
+#: The cache keeps up with a stencil of fewer rows. A thread takes so many, if there are plenty.
+TALL, DEPTH, MIN_ROWS = 5, 4, 32
+
+
+@dataclass(frozen=True)
+class Columns:
+    """For the outputs of one shape, each thread has a vector in so many adjacent rows."""
+
+    shape: tuple[Expr, ...]
+    depth: int
+    reasons: Reasons = field(default_factory=dict, compare=False)
+
+    def loops(self, s: Schedule, tensor: Tensor, threads: int, lanes: int) -> Schedule:
+        """``[BIDx, TIDx, Unroll, Vectorize]``."""
+        s = arrange(s, tensor, [[axis] for axis in real_axes(tensor)[-2:]])
+        s = s.split(tensor, -2, self.depth).split(tensor, -1, lanes)
+        *outer, depth, vectors, lane = range(len(s.extents(tensor)))
+        s = arrange(s, tensor, [[*outer, vectors], [depth], [lane]])
+        s = s.parallelize(tensor, 1, "Unroll").parallelize(tensor, 2, "Vectorize", where_legal=True)
+        return tile(s, tensor, 0, "BIDx", [(threads, "TIDx")])
+
+
+def find(fusion: Fusion, problem: Problem, lanes: int) -> Columns | None:
+    """Those for the largest output, if it has many rows, which are whole vectors."""
+    output = max(fusion.outputs, key=problem.elements)
+    if len(axes := real_axes(output)) < 2 or (span := _rows_read(fusion, output)) < TALL:
+        return None
+    rows, row = (problem.value(output.extents[axis]) for axis in axes[-2:])
+    if rows < MIN_ROWS or row % lanes:
+        return None
+    reasons = {"depth": f"each row needs {span} of an input, and shares most with the next"}
+    return Columns(output.extents, DEPTH, reasons)
+
+
+@cached_on_argument
+def _rows_read(fusion: Fusion, output: Tensor) -> int:
+    """How many adjacent rows of an input one element of an output needs."""
+    if sum(isinstance(x, Remap) for x in fusion.operations) < TALL - 1:
+        return 1
+    s = Schedule(fusion).recompute(*(x for x in fusion.computed if not fusion.is_output(x)))
+    whole, rows = s.fusion.definition(output), real_axes(output)[-2]
+    near = (
+        x for p in whole.producers for x in zip(whole.placement(p), whole.reach(p), strict=True)
+    )
+    return max((high - low + 1 for place, (low, high) in near if place == rows), default=1)

@@ -1,0 +1,128 @@
+"""The shape of the tiles for operands that lie in memory across their output."""
+
+from collections.abc import Mapping, Sequence
+from itertools import takewhile
+from math import gcd, prod
+
+from sympy import S
+
+from fusersym.autoschedule.gpu.tiles import MAX_OPERANDS, Tiles, most_elements, sides, stores
+from fusersym.autoschedule.memory_order import (
+    Strided,
+    Walk,
+    dense_strides,
+    runs_of,
+    unfolded,
+    walks,
+)
+from fusersym.autoschedule.problem import Problem
+from fusersym.autoschedule.steps import ceildiv
+from fusersym.autoschedule.transposes import operands_across
+from fusersym.ir import Fusion
+from fusersym.target import VECTOR_BYTES, WARP
+
+#: About how many elements a tile has, and how many of them a thread has.
+ELEMENTS, SHARE = 4096, 16
+#: An operand that runs along the output for so many bytes uses all that it fetches anyway.
+LONG_RUN = 64
+#: A vector of so many lanes is loaded at once from any address.
+SHIFTED_LANES = 8
+
+
+def find(fusion: Fusion, problem: Problem, lanes: int) -> Tiles | None:
+    """Tiles for the inputs and views that the largest output reads in place, but across memory."""
+    output = max(fusion.outputs, key=problem.elements)
+    elements, share = (n * max(lanes // 8, 1) for n in (ELEMENTS, SHARE))
+    if problem.elements(output) <= 2 * elements:
+        return None
+    found = walks(fusion, problem)
+    across = operands_across(
+        fusion, output, lambda x: x in found and _is_across(found[x], problem, lanes)
+    )
+    if not across:
+        return None
+    axes, source = unfolded(found[across[0]], problem)
+    operands = tuple(x for x in across if unfolded(found[x], problem)[0] == axes)[:MAX_OPERANDS]
+    sizes = source.sizes
+    target = Strided(sizes, [prod(sizes[k + 1 :]) for k in range(len(sizes))])
+    most = min(2 * elements, most_elements(operands))
+    whole, height, width = _box(source, target, most)
+    cut = sides(axes.order, whole, height, width)
+    adjacent, aligned = _vectors(source, whole, cut, lanes)
+    load = lanes if adjacent == lanes >= SHIFTED_LANES and aligned <= 2 else aligned
+    store, skewed = stores(_vectors(target, whole, cut, lanes)[1], lanes)
+    short = prod(sizes[axis] for axis in whole)
+    reasons = {
+        "height": f"so many positions of the axis along which {fusion.names[across[0]]} lies",
+        "width": f"a tile then has {short * height * width:,} elements, in long runs both ways",
+        "share": "so many to a thread keep enough loads in flight",
+        "load": f"the widest vector, of up to {lanes}, that the operands' rows allow",
+        "store": f"the widest vector, of up to {lanes}, that the output's rows allow",
+        "skewed": "rows that start at odd addresses would be written in narrow pieces",
+        "padded": "an even distance between rows would keep a column in few banks",
+    }
+    padded = axes.order[-1] not in whole or sizes[axes.order[-1]] % 2 == 0
+    facts = tuple(dense_strides(fusion, problem))
+    box = output.extents, operands, axes, whole, height, width
+    return Tiles(*box, share, load, store, skewed, padded, facts, reasons)
+
+
+def _is_across(theirs: Sequence[Walk], problem: Problem, lanes: int) -> bool:
+    """Whether the output's order leaves an operand's after a short run.
+
+    A few streams of known number are no matter, as each lane of a vector keeps to its own.
+    """
+    axes, source = unfolded(theirs, problem)
+    order = [axis for axis in axes.order if source.strides[axis]]
+    ours, run = sorted(order), VECTOR_BYTES // lanes
+    while ours and ours[-1] == order[-1]:
+        run *= source.sizes[ours.pop()]
+        order.pop()
+    if not ours or run >= LONG_RUN:
+        return False
+    faster = (runs_of(theirs)[k] for group in axes.groups[order[-1] + 1 :] for k in group)
+    streams = prod((x.extent for x in faster), start=S.One)
+    return not (streams.is_Integer and lanes % streams == 0)
+
+
+def _box(source: Strided, target: Strided, most: int) -> tuple[frozenset[int], int, int]:
+    """The whole axes, the height and the width of a tile with long runs in both arrays.
+
+    An axis is taken whole if its last tile would be largely empty, and ``most`` elements allow it.
+    Long axes fill up to three quarters of those. The arrays must have more.
+    """
+    whole, sizes = frozenset[int](), source.sizes
+    while True:
+        long = [axis for axis in source.order if axis not in whole]
+        down, along, short = long[-1], max(long), prod(sizes[axis] for axis in whole)
+        runs, cut = {along: _run(target, whole), down: _run(source, whole)}, {along: 1, down: 1}
+        while 2 * short * prod(cut.values()) <= 3 * most // 4:
+            cut[min(cut, key=lambda axis: runs[axis] * cut[axis])] *= 2
+        wanted = [
+            axis
+            for axis, side in cut.items()
+            if (sizes[axis] <= side or 8 * (-sizes[axis] % side) > sizes[axis])
+            and short * sizes[axis] * prod(ceildiv(WARP, runs[k]) for k in cut if k != axis) <= most
+        ]
+        if not wanted:
+            return whole, cut[down], cut[along] if along != down else 1
+        whole |= {min(wanted, key=sizes.__getitem__)}
+
+
+def _run(array: Strided, whole: frozenset[int]) -> int:
+    """How many positions an array's fastest axes have, as far as they are whole."""
+    return prod(array.sizes[k] for k in takewhile(whole.__contains__, reversed(array.order)))
+
+
+def _vectors(
+    array: Strided, whole: frozenset[int], cut: Mapping[int, int], lanes: int
+) -> tuple[int, int]:
+    """The most of some lanes that are adjacent in an array in every tile, and also aligned."""
+    run, axes = 1, list(array.order)
+    while axes and array.strides[axes[-1]] == run:
+        run *= array.sizes[axis] if (axis := axes.pop()) in whole else cut.get(axis, 1)
+        if axis not in whole:
+            break
+    is_one_run = whole.union(cut).isdisjoint(axes)
+    aligned = gcd(lanes, run, *(array.strides[k] for k in axes))
+    return lanes if is_one_run else gcd(lanes, run), aligned

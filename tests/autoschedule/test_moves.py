@@ -1,0 +1,81 @@
+"""A GPU's schedules for transposes, joins and tall stencils, at odd and short sides."""
+
+import numpy as np
+import pytest
+
+import fusersym as fs
+from tests.support import run
+
+
+def data(*shape, dtype=np.float16):
+    return np.random.default_rng(sum(shape)).integers(0, 60, shape).astype(dtype)
+
+
+def agrees(function, *arrays, device):
+    [kernel] = fs.fuse(function).kernels(*arrays, device="cuda")
+    want = function(*arrays)
+    pairs = zip(
+        run(kernel, *arrays, device=device), want if type(want) is tuple else [want], strict=True
+    )
+    for got, expected in pairs:
+        np.testing.assert_array_equal(got, expected, strict=True)
+    return kernel
+
+
+TRANSPOSES = {
+    "odd sides": (lambda x: x.T, data(201, 187)),
+    "short rows": (lambda x: x.T, data(3001, 6, dtype=np.float32)),
+    "small matrices": (lambda x: x.swapaxes(1, 2), data(301, 5, 7)),
+    "flattened": (lambda x: (x + 1).transpose(0, 2, 3, 1).reshape(-1), data(2, 40, 15, 15)),
+    "stored across": (lambda x: x * 2, data(3, 5001).T),
+}
+
+
+@pytest.mark.parametrize("name", TRANSPOSES)
+def test_a_transpose_is_written_in_whole_vectors(name, device):
+    function, x = TRANSPOSES[name]
+    kernel = agrees(function, x, device=device)
+    assert "height" in kernel.parameters
+    assert kernel.vector_width(kernel.outputs[0]) * x.itemsize == 16
+
+
+def test_a_transposed_operand_is_read_along_memory(device):
+    a, b = data(256, 256), np.asfortranarray(data(256, 256))
+    kernel = agrees(lambda a, b, c: (a + b, c + 1), a, b, data(700), device=device)
+    assert kernel.vector_width("a") == kernel.vector_width("b") == 8 and kernel.verify().ok
+
+
+def joined(*parts):
+    return np.concatenate([parts[0] + 1, *parts[1:]], -1)
+
+
+def interleaved(*parts):
+    return np.stack(parts, -1).reshape(len(parts[0]), -1) * 2
+
+
+@pytest.mark.parametrize(
+    ("function", "rows", "widths"),
+    [(joined, 4001, (5, 1, 7, 9)), (joined, 70, (301, 724)), (interleaved, 200, (111,) * 3)],
+)
+def test_a_join_of_awkward_widths_goes_through_tiles(function, rows, widths, device):
+    parts = [data(rows, width) + k for k, width in enumerate(widths)]
+    kernel = agrees(function, *parts, device=device)
+    assert "height" in kernel.parameters and kernel.vector_width(kernel.outputs[0]) == 8
+
+
+def test_a_vector_of_an_aligned_join_has_one_part():
+    def rotated(x):
+        half = x.shape[-1] // 2
+        return np.concatenate([-x[:, half:], x[:, :half]], -1)
+
+    [kernel] = fs.fuse(rotated).kernels(data(5, 32), device="cuda")
+    assert "x[" not in kernel.source()
+
+
+def test_a_tall_stencil_shares_its_loads(device):
+    def box(x):
+        r = x[:, :-4] + x[:, 1:-3] + x[:, 2:-2] + x[:, 3:-1] + x[:, 4:]
+        return r[:-4] + r[2:-2] + r[4:]
+
+    kernel = agrees(box, data(41, 24, dtype=np.float32), device=device)
+    assert kernel.parameters["depth"] > 1
