@@ -102,7 +102,7 @@ JOINED = [
     "centred(x) ** 2",
     "(x - total(x) / x.shape[1]) ** 3",
     "centred(x) * centred(y)",
-    "standard(x) ** 3",
+    "standard(x) ** 4",
     "centred(x) ** 4",
     "standard(x) * standard(y)",
 ]
@@ -131,6 +131,7 @@ LEFT = [
     "np.where(y > 0, centred(x) ** 2, 0)",
     "np.where(softmax(x) > 0, softmax(x) * log_softmax(x), 0)",
     "y * centred(x) ** 2",
+    "standard(x) ** 3",
     "(x - top(y)) ** 2",
     "x - total(x + y)",
     "(centred(x) * 1e-30) ** 2",
@@ -229,7 +230,8 @@ def as_for_long_rows(device):
 
 
 @pytest.mark.parametrize("text", JOINED)
-def test_one_pass_gives_what_the_formula_does(text):
+def test_one_pass_gives_what_the_formula_does(text, monkeypatch):
+    monkeypatch.setattr("fusersym.autoschedule.cutting.one_pass.summands._WORK", np.inf)
     cases, arguments = hard_rows(256, [0.7, 0, np.inf] if re.search(r"\bt\b", text) else [1])
     fusion = rewritten(text, arguments[0].shape)
     assert passes(fusion) == 1

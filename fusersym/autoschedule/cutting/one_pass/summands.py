@@ -21,7 +21,7 @@ _DEPTH, _PRODUCTS, _DEGREE = 16, 8, 4
 #: A factor beyond this, or its inverse, may be there to keep the terms in range.
 _MODERATE = 2**24
 #: The products that a move may take for each byte that is read, and as many as a scale costs.
-_WORK, _SCALING = 4, 5
+_WORK, _SCALING = 4, 7
 
 
 class _Unsafe(Exception):
