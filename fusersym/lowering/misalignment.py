@@ -12,10 +12,10 @@ from dataclasses import dataclass, replace
 
 from sympy import Dummy, S
 
-from fusersym.analysis.loops import Loop
 from fusersym.analysis.replay import Rebuild
 from fusersym.errors import ScheduleError
 from fusersym.indexing import Indexer
+from fusersym.indexing.sites import Site
 from fusersym.ir import ParallelType, Reduction, Split, Tensor, TensorDomain, Transform
 from fusersym.ir.offsets import OffsetSplit, Skew
 from fusersym.lowering.memory.vectors import VectorAccess, vector_accesses
@@ -172,10 +172,11 @@ class Skewing:
         ]
         for tensor in splits:
             name, own = self.fusion.names[tensor], trial.sites[tensor]
+            keeps_lanes = not splits[tensor].inputs[0].is_reduction or own.domain.frozen
             for loop in reversed(loops):
-                if not self._keeps_value(trial, tensor, loop):
+                if not self._keeps_value(trial, tensor, variable := trial.loops.variables[loop]):
                     fix = f"Inline {name} past that axis, or use recompute({name!r})"
-                elif any(own.variables[k] == trial.loops.variables[loop] for k in own.folded):
+                elif keeps_lanes and any(own.variables[k] == variable for k in own.folded):
                     fix = (
                         f"But {name} adds up those rows lane by lane, so pad them to one alignment"
                     )
@@ -186,17 +187,22 @@ class Skewing:
                     f"follow it. {fix}"
                 )
 
-    def _keeps_value(self, trial: Indexer, tensor: Tensor, loop: Loop) -> bool:
-        """Whether a tensor and its readers run one loop, or else have one axis on its hardware."""
-        own, nest = trial.sites[tensor], trial.loops.nest
-        readers = self.fusion.consumers(tensor)
-        if not loop.parallel.is_hardware:
-            return all(loop in trial.sites[x].loops for x in (tensor, *readers))
-        ours = {k for k, x in enumerate(own.loops) if x.parallel is loop.parallel}
-        return bool(ours) and all(
-            ours <= {k for k, _ in nest.paired(tensor, x) + nest.on_like_hardware(tensor, x)}
-            for x in readers
-        )
+    def _keeps_value(self, trial: Indexer, tensor: Tensor, variable: Expr) -> bool:
+        """Whether a loop variable stands for one axis, in a tensor and in all its readers."""
+        own = trial.sites[tensor]
+
+        def agrees(reader: Site) -> bool:
+            if variable not in reader.variables:
+                return False
+            ours, theirs = own.variables.index(variable), reader.variables.index(variable)
+            match = trial.loops.nest.agreement[tensor, reader.tensor]
+            leaves = (trial.schedule.domains[x.tensor].leaves for x in (own, reader))
+            first, second = (axes[k] for axes, k in zip(leaves, (ours, theirs), strict=True))
+            return own.loops[ours] is reader.loops[theirs] or match.leaf_image(second) is first
+
+        readers = (trial.sites[x] for x in self.fusion.consumers(tensor))
+        is_folded = any(own.variables[k] == variable for k in own.folded)
+        return variable in own.variables and (is_folded or all(map(agrees, readers)))
 
     def _refusal(self, cause: str) -> ScheduleError:
         return ScheduleError(

@@ -22,7 +22,7 @@ from dataclasses import dataclass, replace
 from itertools import combinations
 from typing import NamedTuple
 
-from sympy import S, Symbol, false
+from sympy import Dummy, S, Symbol, false
 
 from fusersym.indexing import Indexer
 from fusersym.indexing.sites import Indices, Site
@@ -153,13 +153,25 @@ def step_premises(step: Transform, first: Expr, end: Expr) -> Iterator[Condition
 
 
 def _skew_premises(site: Site, steps: list[Transform]) -> Iterator[Condition]:
-    """A skew moves a split's tiles by a formula in other loops. Those must not be skewed too."""
+    """A skew moves a split's tiles by a formula in other axes. Those must not be skewed too.
+
+    Loops may have merged the two, so the formula is first restated in the axes before that.
+    """
     skewed = [step for step in steps if isinstance(step, OffsetSplit) and step.skew.by != 0]
-    after = site.domain.downstream(axis for step in skewed for axis in step.outputs)
+    moved = [axis for step in skewed for axis in step.outputs]
+    after, context, index = site.domain.downstream(moved), site.context, Indices()
+    later = [step for step in site.domain.transforms if step in after and step not in skewed]
+    for axis in (*moved, *(x for step in later for x in step.inputs if x not in after)):
+        index[axis] = Dummy(integer=True)
+        context = context.within(index[axis], S.Zero, axis.extent)
+    for step in later:
+        index.update(zip(step.outputs, step.forward(*map(index.get, step.inputs)), strict=True))
     leaves = zip(site.domain.leaves, site.leaves, strict=True)
-    unsettled = {s for leaf, i in leaves if leaf in after for s in i.free_symbols}
-    if any(step.skew.by.free_symbols & unsettled for step in skewed):
-        yield false
+    loops = {i: index[leaf] for leaf, i in leaves if leaf in after and i != 0}
+    unsettled = {s for i in loops for s in i.free_symbols} | {index[axis] for axis in moved}
+    for by in (step.skew.by for step in skewed if step.skew.by.free_symbols & unsettled):
+        if context.simplify(by.xreplace(loops)).free_symbols & unsettled:
+            yield false
 
 
 class Faults(NamedTuple):

@@ -105,12 +105,16 @@ def covering(fusion: Fusion, problem: Problem, p: GpuReduction) -> GpuReduction:
 
 
 def reloads(fusion: Fusion, problem: Problem) -> bool:
-    """Whether rescaling would pay: a long row is then never kept, or is not read a third time."""
+    """Whether rescaling would pay, as a long row is then not kept, or not loaded again.
+
+    A row that fits on chip stays there if a last pass needs it, or if its passes are cheap.
+    """
     m, rows = Measures.of(fusion, problem), rows_of(fusion)
     if m.columns * m.itemsize <= PERSISTENT_VECTORS * VECTOR_BYTES:
         return False
     has_last_pass = any(y not in rows.per_row for y in fusion.outputs)
-    return not (has_last_pass and parameters(fusion, problem).shared)
+    is_cheap = not any(getattr(x, "function", "") in ("exp", "exp2") for x in fusion.operations)
+    return not ((has_last_pass or is_cheap) and parameters(fusion, problem).shared)
 
 
 def has_few_rows(fusion: Fusion, problem: Problem) -> bool:

@@ -12,7 +12,7 @@ from sympy import Mul
 from fusersym.autoschedule.cutting.operands import reread, row_operands
 from fusersym.autoschedule.cutting.rows import rows_of
 from fusersym.autoschedule.problem import Reasons
-from fusersym.autoschedule.row_loops import Anchor, anchors
+from fusersym.autoschedule.row_loops import Anchor, anchors, trailing_run
 from fusersym.autoschedule.steps import arrange, in_one_run, tile
 from fusersym.ir import Fusion
 from fusersym.schedule import Schedule
@@ -35,6 +35,7 @@ class GpuReduction:
         skewed: whether a row's vectors start early, so as to be aligned whatever its length.
         flat: whether a block's rows come and go through shared memory, as one run of vectors.
         least: a row has more elements than this, so that its first steps need no guard.
+        most: it has no more than this, if that is not 0, so that a sum may need no carry.
     """
 
     fastest: int
@@ -51,6 +52,7 @@ class GpuReduction:
     skewed: bool = False
     flat: bool = False
     least: int = 0
+    most: int = 0
     reasons: Reasons = field(default_factory=dict, compare=False)
 
     @property
@@ -79,23 +81,27 @@ def loops(fusion: Fusion, p: GpuReduction) -> Schedule:
         copied=dict.fromkeys(copied, "async" if p.flat or (p.shared and p.lanes > 1) else None),
         staged=p.flat,
     )
+    length, run = Mul(*(rows.shape[k] for k in rows.folded)), len(trailing_run(rows, p.fastest))
+    s = s.assume(less_equal(length, p.most)) if p.most else s
     if p.persistent:
-        length = Mul(*(rows.shape[k] for k in rows.folded))
         s = s.assume(less_equal(length, max(p.unroll * p.width - p.skew, 1)))
         s = s.assume(less(p.least, length)) if p.least > p.width else s
     for anchor in found:
         is_flat = p.flat and anchor.role in ("copy in", "copy out")
-        s = (_in_one_run if is_flat else _by_rows)(s, anchor, p)
+        s = _in_one_run(s, anchor, p) if is_flat else _by_rows(s, anchor, p, run)
         if (anchor.role == "copy in" and (p.flat or p.shared)) or anchor.role == "staged":
             s = s.memory(anchor.tensor, "shared")
             s = s.compact(anchor.tensor) if p.flat else s
     return s.cluster("BIDy") if p.blocks_per_row > 1 and not rows.is_single_pass else s
 
 
-def _by_rows(s: Schedule, anchor: Anchor, p: GpuReduction) -> Schedule:
-    """The rows' loops, then the columns', with the vector innermost."""
-    tensor = anchor.tensor
-    vector = [(p.lanes, "MisalignedVectorize" if p.skew and not p.flat else "Vectorize")]
+def _by_rows(s: Schedule, anchor: Anchor, p: GpuReduction, run: int) -> Schedule:
+    """The rows' loops, then the columns', with the vector innermost.
+
+    The last ``run`` columns lie end to end. If a row is several such runs, each has its own skew.
+    """
+    tensor, is_skewed = anchor.tensor, p.skew and not p.flat
+    vector = [(p.lanes, "MisalignedVectorize" if is_skewed else "Vectorize")]
     # In a persistent kernel each step has a guard of its own, so unswitching would gain nothing.
     repeated = "Serial" if p.persistent else "Unroll"
     step, batch = [(p.blocks_per_row, "BIDy"), (p.unroll, repeated)], (p.batch, repeated)
@@ -103,8 +109,13 @@ def _by_rows(s: Schedule, anchor: Anchor, p: GpuReduction) -> Schedule:
         rows, columns = [batch, (p.rows, "TIDy")], [*step, (p.threads, "TIDx"), *vector]
     else:
         rows, columns = [batch, (p.rows, "TIDx"), *vector], [*step, (p.threads, "TIDy")]
-    s = arrange(s, tensor, [anchor.rows, anchor.columns])
-    last = len(s.extents(tensor)) - 1
+    if is_skewed and len(anchor.columns) > run and not p.persistent:
+        s = arrange(s, tensor, [anchor.rows, anchor.columns[:-run], anchor.columns[-run:]])
+        last = len(s.extents(tensor)) - 2
+        s, columns = tile(s, tensor, last + 1, "Serial", vector).merge(tensor, last), columns[:-1]
+    else:
+        s = arrange(s, tensor, [anchor.rows, anchor.columns])
+        last = len(s.extents(tensor)) - 1
     if anchor.columns:
         s = tile(s, tensor, last, "Serial", columns)
     if anchor.rows:

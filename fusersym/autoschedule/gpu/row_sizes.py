@@ -5,6 +5,7 @@ from dataclasses import replace
 from fusersym.autoschedule.gpu.reduction_loops import GpuReduction, because
 from fusersym.autoschedule.row_loops import Measures
 from fusersym.autoschedule.steps import ceildiv, power_of_two
+from fusersym.lowering.memory.precision import HALF_RUN
 from fusersym.target import MAX_THREADS, SECTOR_BYTES, VECTOR_BYTES, WARP, Target
 
 THREADS = 256
@@ -14,20 +15,21 @@ STEP_BYTES = 64
 #: on a multiprocessor, so one can load while the other computes.
 PERSISTENT_VECTORS = 2048
 #: How many narrow vectors a thread may keep. Each number is a kernel of its own.
-LEVELS = 0, 1, 2, 4, 6, 8, 12, 16, 24, 32
+LEVELS = 0, 1, 2, 3, 4, 6, 8, 10, 12, 16, 20, 24, 28, 32
 #: The longest row with narrow vectors that stays in registers, and that is moved end to end.
-NARROW_ROW, FLAT_ROW = 4096, 512
-#: From so many bytes on, the two ends of a skewed row cost little.
-SKEWED_ROW = 4096
+NARROW_ROW, FLAT_ROW = 6144, 512
+#: From so many bytes on, the two ends of a skewed run cost less than narrow loads, and than keeping
+#: narrow elements in shared memory.
+SKEWED_ROW, SKEWED_RUN = 2048, 512
 #: What a block should keep of a row that several share, and the least that is worth a block.
-PART_BYTES, LEAST_BYTES = 48 << 10, 16 << 10
+PART_BYTES, LEAST_BYTES = 56 << 10, 16 << 10
 #: The shared memory that is left for partial results, and that the tiles of short rows may take.
 SPARE_BYTES, TILE_BYTES = 8 << 10, 32 << 10
 
 
 def along_rows(m: Measures, lanes: int) -> GpuReduction:
     """One pass: as few threads to a row as leave each a whole step."""
-    if _is_narrow(m, lanes) and m.is_one_run and m.columns * m.itemsize >= SKEWED_ROW:
+    if _is_narrow(m, lanes) and m.run * m.itemsize >= SKEWED_ROW:
         return _skewed(along_rows(m, m.widest))
     vectors = power_of_two(ceildiv(m.columns, lanes))
     unroll = min(STEP_BYTES // (lanes * m.itemsize), 16)
@@ -58,16 +60,19 @@ def in_registers(m: Measures, lanes: int) -> GpuReduction | None:
 def one_by_one(m: Measures, lanes: int, *, tile_bytes: int = 0) -> GpuReduction | None:
     """A row of narrow vectors in registers. If it has tiles, it takes so many bytes of them."""
     is_tiny = m.columns * m.itemsize <= VECTOR_BYTES // 2
-    is_wide = lanes == m.widest if tile_bytes else not _is_narrow(m, lanes)
-    if is_wide or m.columns > (FLAT_ROW if tile_bytes else NARROW_ROW) or (tile_bytes and is_tiny):
+    if (
+        not _is_narrow(m, lanes)
+        or m.columns > (FLAT_ROW if tile_bytes else NARROW_ROW)
+        or (tile_bytes and is_tiny)
+    ):
         return None
     lanes, each = (1, 32) if tile_bytes else (lanes, 16)
-    threads = power_of_two(ceildiv(m.columns, each))
+    threads = min(power_of_two(ceildiv(m.columns, each)), THREADS)
     level = next(k for k, n in enumerate(LEVELS) if n * threads * lanes >= m.columns)
     p = _inner(m, lanes, threads, LEVELS[level])
     p = because(
         replace(p, persistent=True, least=LEVELS[level - 1] * p.width),
-        threads=f"vectors are narrow, so each thread keeps up to {each} elements",
+        threads=f"vectors are narrow, so each thread keeps about {each} elements",
         unroll=f"the fewest of {LEVELS[1:]} vectors with which those threads cover a row",
         persistent=f"a row of at most {NARROW_ROW:,} elements stays in registers",
     )
@@ -84,15 +89,15 @@ def one_by_one(m: Measures, lanes: int, *, tile_bytes: int = 0) -> GpuReduction 
 
 
 def in_shared_memory(m: Measures, lanes: int, kept: int, target: Target) -> GpuReduction | None:
-    """Each element takes ``kept`` bytes. Two blocks must fit on a multiprocessor, if any do."""
-    p = _along_part(m, lanes) if m.inner else _strip(m, lanes)
-    size = (m.columns + p.skew) * kept * (1 if m.inner else p.rows * p.lanes)
-    room, most = (
-        target.max_shared_bytes // 2 - SPARE_BYTES,
-        power_of_two(target.multiprocessors + 1) // 2,
-    )
-    blocks, why = 1, f"a block has room for its {size:,} bytes"
-    if size > (room if m.inner else min(room, PART_BYTES)):
+    """Each element takes ``kept`` bytes. Two blocks must fit on a multiprocessor."""
+    room = target.max_shared_bytes // 2 - SPARE_BYTES
+    # A cooperative team has a block on each multiprocessor at most. Strips gain nothing from one.
+    most = power_of_two(target.multiprocessors + 1) // 2 if m.inner else target.max_cluster
+    p = _along_part(m, lanes) if m.inner else _strip(m, lanes, room * most // m.columns // kept)
+    size = m.columns * kept * (1 if m.inner else p.rows * p.lanes)
+    size += size * 2 * p.skew // m.run
+    blocks, why = 1, f"one has room for {size:,} bytes"
+    if size > room:
         blocks = power_of_two(ceildiv(size, min(room, PART_BYTES)))
         blocks = min(blocks, target.max_cluster if size <= room * target.max_cluster else most)
         why = f"{size:,} bytes are kept by a cluster, up to {room:,} in each block"
@@ -100,47 +105,49 @@ def in_shared_memory(m: Measures, lanes: int, kept: int, target: Target) -> GpuR
         return None
     few = power_of_two(ceildiv(2 * target.multiprocessors, row_blocks(m, p)))
     if (spread := min(few, power_of_two(size // LEAST_BYTES + 1) // 2, most)) > blocks:
-        blocks, why = (
-            spread,
-            f"there are too few rows to fill {target.multiprocessors} multiprocessors",
-        )
+        blocks, why = spread, f"too few rows fill {target.multiprocessors} multiprocessors"
+    part = m.columns // blocks
     if m.inner:
-        threads = min(power_of_two(ceildiv(size // kept // blocks, 8 * p.lanes)), THREADS)
-        threads = 2 * THREADS if size // blocks > 3 * PART_BYTES // 2 - (12 << 10) else threads
+        is_large = size // blocks > PART_BYTES and blocks <= target.max_cluster
+        threads = min(power_of_two(ceildiv(part, 12 * p.lanes)), THREADS << is_large)
         p = replace(p, threads=threads, rows=1 if blocks > 1 else max(THREADS // 2 // threads, 1))
+    else:
+        threads = min(power_of_two(ceildiv(part, 16)), 2 * THREADS // p.rows)
+        p = replace(p, threads=max(threads, min(THREADS // 2 // p.rows, power_of_two(part))))
+    bound = HALF_RUN // 2 * blocks * p.threads
+    is_bounded = m.itemsize == 2 and m.columns <= bound
     return because(
-        replace(p, shared=True, blocks_per_row=blocks),
+        replace(p, shared=True, blocks_per_row=blocks, most=bound * is_bounded),
         shared="a row is too long for registers, so each pass finds its inputs in shared memory",
         blocks_per_row=why,
     )
 
 
 def _along_part(m: Measures, lanes: int) -> GpuReduction:
-    if _is_narrow(m, lanes) and m.is_one_run:
+    if _is_narrow(m, lanes) and m.run * m.itemsize >= SKEWED_RUN:
         return _skewed(_along_part(m, m.widest))
-    unroll = 1 if lanes == m.widest else 4
     return because(
-        GpuReduction(m.fastest, True, lanes, 1, THREADS, unroll),
-        threads="about eight vectors each, and more threads where few blocks fit",
+        GpuReduction(m.fastest, True, lanes, 1, THREADS, 1 if lanes == m.widest else 4),
+        threads="about twelve vectors each, and more threads where few blocks fit",
         rows=f"enough for a block to have {THREADS // 2} threads",
-        unroll="the copies to shared memory are all in flight at once",
+        unroll="narrow vectors go four at a time",
     )
 
 
-def _strip(m: Measures, lanes: int) -> GpuReduction:
-    """Rows side by side, two sectors of them or more."""
+def _strip(m: Measures, lanes: int, widest: int) -> GpuReduction:
+    """Rows side by side: two sectors of them, if ``widest`` allows, or more if they are short."""
     lanes = min(lanes, 4)
-    threads = min(power_of_two(ceildiv(m.columns, 32)), WARP)
-    rows = max(THREADS // 2 // threads, 2 * SECTOR_BYTES // (lanes * m.itemsize))
-    rows = min(rows, power_of_two(ceildiv(m.rows, lanes)))
-    threads = max(
-        min(threads, 2 * THREADS // rows), min(THREADS // 2 // rows, power_of_two(m.columns))
+    sectors = 4 if lanes == 1 else 2  # Rows that are not aligned share their outer sectors.
+    width = max(
+        sectors * SECTOR_BYTES // m.itemsize, lanes * 16 * THREADS // 2 // power_of_two(m.columns)
     )
+    width = min(width, max(power_of_two(widest + 1) // 2, SECTOR_BYTES // m.itemsize))
+    rows = min(width // lanes, THREADS // 2, power_of_two(ceildiv(m.rows, lanes)))
     return because(
-        GpuReduction(m.fastest, False, lanes, rows, threads, 1 if lanes * m.itemsize >= 4 else 8),
+        GpuReduction(m.fastest, False, lanes, rows, 1, 2 if lanes * m.itemsize >= 4 else 8),
         lanes=f"the widest vector, of up to 4, that divides a run of {m.run:,}",
-        rows="a strip is two sectors wide, or else wide enough to fill a block",
-        threads="each folds about 32 elements of a row, or more if the row is long",
+        rows=f"a strip is {sectors} sectors wide, or else what fills a block or fits on chip",
+        threads="each folds about 16 elements of a row, or more if the row is long",
     )
 
 
@@ -160,14 +167,14 @@ def in_passes(m: Measures, lanes: int) -> GpuReduction:
 def across_rows(m: Measures, lanes: int) -> GpuReduction:
     """Threads share the folding only if it is long, or to fill a block where rows are few."""
     across, steps = power_of_two(ceildiv(m.rows, lanes)), power_of_two(m.columns)
-    unroll = min(steps, 8)
+    unroll = min(steps, 8 if lanes < 8 else 4)
     threads = max(min(steps // (64 * unroll), THREADS // WARP), THREADS // across)
     threads = max(min(threads, steps // unroll), 1)
     return because(
         GpuReduction(m.fastest, False, lanes, min(THREADS // threads, across), threads, unroll),
         rows=f"the rest of {THREADS} threads, for {across:,} vectors of rows, rounded up",
         threads="threads share the folding only if it is long, or to fill a block",
-        unroll="a step loads up to 8 vectors, to hide the latency of memory",
+        unroll="a step loads up to 8 vectors, or 4 with many lanes, to hide the latency of memory",
     )
 
 
@@ -178,7 +185,11 @@ def row_blocks(m: Measures, p: GpuReduction) -> int:
 
 def _inner(m: Measures, lanes: int, threads: int, unroll: int) -> GpuReduction:
     rows, size = max(THREADS // 2 // threads, 1), unroll * lanes * m.itemsize
-    batch = max(VECTOR_BYTES // power_of_two(size), 1) if m.rows >= THREADS * MAX_THREADS else 1
+    batch = (
+        max(VECTOR_BYTES * (1 + (lanes == 1)) // power_of_two(size), 1)
+        if m.rows >= THREADS * MAX_THREADS
+        else 1
+    )
     return because(
         GpuReduction(m.fastest, True, lanes, rows, threads, unroll, batch),
         rows=f"enough for a block to have {THREADS // 2} threads",

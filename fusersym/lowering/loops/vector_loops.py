@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 from sympy import Integer, S, Symbol, false
 
 from fusersym.indexing.lanes import Pattern
-from fusersym.ir import MemoryType
+from fusersym.ir import MemoryType, ParallelType, Remap
 from fusersym.kernel_ir import (
     Allocate,
+    AsyncCopy,
     Block,
     Buffer,
     If,
@@ -17,6 +18,8 @@ from fusersym.kernel_ir import (
     Store,
     VectorLoad,
     VectorStore,
+    end,
+    find,
     guarded,
     loop,
     rewrite,
@@ -30,7 +33,7 @@ from fusersym.lowering.loops.overlaps import borrowed, overlaps
 from fusersym.lowering.loops.unswitch import throughout
 from fusersym.lowering.memory.buffers import Place, load, local
 from fusersym.lowering.memory.vectors import VectorAccess, only_moves, vector_accesses
-from fusersym.symbolic import Condition, Expr, all_of, conjuncts
+from fusersym.symbolic import Condition, Expr, all_of, conjuncts, less
 from fusersym.symbolic.conditions import replaced
 from fusersym.target import VECTOR_BYTES
 
@@ -62,9 +65,51 @@ class VectorLoop:
         else:
             body = self._staged(uniform)
         ragged = [guard for guard in once if guard not in uniform]
-        return (
-            self._all_lanes([*computation.in_range, *ragged], body, fallback) if body else fallback
+        guards = [*computation.in_range, *ragged]
+        if not body:
+            return fallback
+        if self.accesses[0].kind is not ParallelType.MisalignedVectorize:
+            return self._all_lanes(guards, body, fallback)
+        return self._with_ends(guards, body, fallback)
+
+    def _with_ends(self, guards: list[Condition], body: Block, fallback: Block) -> Block:
+        """Every skewed row has two vectors that are cut short, so those must be quick too."""
+        started = [
+            replaced(x, {self.lane: S.Zero}) for x in guards if _ends_the_lanes(x, self.lane)
+        ]
+        if find(body, AsyncCopy) and self._may_copy_whole():
+            read = self.accesses[0]
+            inside = less(read.at_lane(0) + self.lane, self.buffers.of(read.tensor).size)
+            guards = [*(x for x in guards if not x.has(self.lane)), inside]
+        elif not only_moves(self.indexer.fusion.definition(self.site.tensor)):
+            fallback = self._loads_first() or fallback
+        return guarded(
+            self.computation.simplified(started), self._all_lanes(guards, body, fallback)
         )
+
+    def _may_copy_whole(self) -> bool:
+        """Whether the lanes beyond a row are in its array, and have unused places in the copy."""
+        (read, write), storage = self.accesses, self.indexer.storage[self.site.tensor]
+        return (
+            read.proved_width() == self.lanes
+            and all(read.tensor.domain.contiguity)
+            and not (storage.is_compact or storage.swizzles or self.computation.once(write.tensor))
+            and not any(
+                isinstance(x.operation, Remap) for x in self.indexer.recipes[self.site].steps
+            )
+        )
+
+    def _loads_first(self) -> Block:
+        """The lanes one by one, but with all their loads from global memory in flight at once."""
+        computation, before, staged = self.computation, list[Statement](), {}
+        for access in self.accesses if not self.indexer.recipes[self.site].indices else ():
+            if access.is_global and not (access.is_write or self.reader.guard(access.element)):
+                lanes = self._registers(access, "_end", access.lanes)
+                one = Store(lanes, self.lane, load(*self.reader.place(access.element)))
+                before += Allocate(lanes), *self._each_lane(guarded(computation.in_range, (one,)))
+                staged[access.element] = lanes, self.lane
+        element = computation.element(staged, computation.once(self.site.tensor))
+        return (*before, *self._each_lane(guarded(computation.in_range, element))) if staged else ()
 
     def _all_lanes(self, guards: list[Condition], body: Block, fallback: Block) -> Block:
         """``body`` where the guards hold in every lane, and else ``fallback``."""
@@ -186,6 +231,11 @@ class VectorLoop:
                 yield from (*copy, VectorStore(memory, index, part))
             else:
                 yield from (VectorLoad(part, memory, index, not access.is_shifted), *copy)
+
+
+def _ends_the_lanes(guard: Condition, lane: Symbol) -> bool:
+    """Whether a guard that fails in one lane fails in all the later ones."""
+    return guard.has(lane) and end(guard, lane) is not None
 
 
 def _width(access: VectorAccess) -> int:

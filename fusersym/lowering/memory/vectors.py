@@ -96,6 +96,10 @@ class VectorAccess:
         return self.site.variables[self.position]
 
     @property
+    def kind(self) -> ParallelType:
+        return self.site.loops[self.position].parallel
+
+    @property
     def lanes(self) -> int:
         return int(self.indexer.ranges[self.lane])
 
@@ -119,11 +123,9 @@ class VectorAccess:
     @property
     def is_demanded(self) -> bool:
         """Whether the schedule is refused, or a launch checked, to make this access a vector."""
-        schedule, loop = self.indexer.schedule, self.site.loops[self.position]
+        schedule = self.indexer.schedule
         leaf = schedule.domains[self.site.tensor].leaves[self.position]
-        explicit = (
-            loop.parallel is ParallelType.Vectorize and leaf not in schedule._optional_vectors
-        )
+        explicit = self.kind is ParallelType.Vectorize and leaf not in schedule._optional_vectors
         return explicit and self.is_global
 
     def at_lane(self, lane: int) -> Expr:
