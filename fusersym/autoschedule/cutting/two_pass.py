@@ -91,7 +91,15 @@ def _is_mean(operation: Operation, total: Tensor, model: Tensor) -> bool:
         return False
     dividend, count = operation.operands
     size = model._origin.operands[1]
-    is_alike = type(count) is Scalar and type(size) is Scalar and count.canonical is size.canonical
+    is_alike = _formula(count) is not None and _formula(count) == _formula(size)
     return (
         dividend is total and compute_type(operation.outputs[0].dtype) == model.dtype and is_alike
     )
+
+
+def _formula(number: Any) -> Any:
+    """The size that a number is, if it is one."""
+    if not (type(number) is Scalar and number.is_size):
+        return None
+    [source] = number.operands
+    return _formula(source) if type(source) is Scalar else source

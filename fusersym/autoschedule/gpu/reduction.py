@@ -73,7 +73,7 @@ def _one_pass(fusion: Fusion, problem: Problem, m: Measures, lanes: int) -> GpuR
 def _several_passes(fusion: Fusion, problem: Problem, m: Measures, lanes: int) -> GpuReduction:
     kept = sum(x.dtype.itemsize for x in reread(fusion))
     p = None
-    if m.inner:
+    if m.inner and not (kept and 2 * m.columns > PERSISTENT_VECTORS * m.widest):
         p = _flat(fusion, problem, m, lanes) or in_registers(m, lanes) or one_by_one(m, lanes)
     if kept and not p:
         p = in_shared_memory(m, lanes, kept, problem.target)

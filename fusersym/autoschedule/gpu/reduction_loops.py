@@ -30,7 +30,6 @@ class GpuReduction:
         batch: how many rows a thread takes, one after another.
         blocks_per_row: how many blocks share a row.
         persistent: whether a row is one step, and stays in registers for later passes.
-        packed: whether only its inputs stay there, and not what a pass has computed from them.
         shared: whether instead its inputs stay in shared memory.
         skewed: whether a row's vectors start early, so as to be aligned whatever its length.
         flat: whether a block's rows come and go through shared memory, as one run of vectors.
@@ -47,7 +46,6 @@ class GpuReduction:
     batch: int = 1
     blocks_per_row: int = 1
     persistent: bool = False
-    packed: bool = False
     shared: bool = False
     skewed: bool = False
     flat: bool = False
@@ -72,13 +70,12 @@ def because(p: GpuReduction, **reasons: str) -> GpuReduction:
 
 def loops(fusion: Fusion, p: GpuReduction) -> Schedule:
     rows = rows_of(fusion)
-    keeps_inputs = p.shared or (p.persistent and p.packed)
-    copied = [*row_operands(fusion)] if p.flat else reread(fusion) if keeps_inputs else []
+    copied = [*row_operands(fusion)] if p.flat else reread(fusion) if p.shared else []
     s, found = anchors(
         fusion,
         p.fastest,
-        persistent=p.persistent and not keeps_inputs,
-        copied=dict.fromkeys(copied, "async" if p.flat or (p.shared and p.lanes > 1) else None),
+        persistent=p.persistent and not p.shared,
+        copied=dict.fromkeys(copied, "async" if p.flat or p.lanes > 1 else None),
         staged=p.flat,
     )
     length, run = Mul(*(rows.shape[k] for k in rows.folded)), len(trailing_run(rows, p.fastest))
@@ -89,7 +86,7 @@ def loops(fusion: Fusion, p: GpuReduction) -> Schedule:
     for anchor in found:
         is_flat = p.flat and anchor.role in ("copy in", "copy out")
         s = _in_one_run(s, anchor, p) if is_flat else _by_rows(s, anchor, p, run)
-        if (anchor.role == "copy in" and (p.flat or p.shared)) or anchor.role == "staged":
+        if anchor.role in ("copy in", "staged"):
             s = s.memory(anchor.tensor, "shared")
             s = s.compact(anchor.tensor) if p.flat else s
     return s.cluster("BIDy") if p.blocks_per_row > 1 and not rows.is_single_pass else s

@@ -12,7 +12,8 @@ THREADS = 256
 #: What a thread loads in one step, so that enough is in flight to hide the latency of memory.
 STEP_BYTES = 64
 #: The most vectors of a row that stay in registers: four each for 512 threads. Two such blocks fit
-#: on a multiprocessor, so one can load while the other computes.
+#: on a multiprocessor, so one can load while the other computes. From half as many, more blocks
+#: fit if the row is in shared memory.
 PERSISTENT_VECTORS = 2048
 #: How many narrow vectors a thread may keep. Each number is a kernel of its own.
 LEVELS = 0, 1, 2, 3, 4, 6, 8, 10, 12, 16, 20, 24, 28, 32

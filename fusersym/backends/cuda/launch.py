@@ -29,11 +29,6 @@ def _load(source: str, target: Target, ordinal: int) -> Any:
         # A launch gets only 48 KB of shared memory unless the kernel has asked for more.
         limit = driver().CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
         call("cuFuncSetAttribute", function, limit, target.max_shared_bytes)
-        if target.capability == (9, 0):
-            large = (
-                driver().CUfunction_attribute.CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED
-            )
-            call("cuFuncSetAttribute", function, large, 1)
     return function
 
 
