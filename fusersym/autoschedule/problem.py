@@ -60,7 +60,7 @@ def decisions(parameters: Any) -> Iterator[Decision]:
 _GIVEN = {"fastest", "inner", "axis", "on_gpu", "least", "most"}
 #: Larger values would only make long code, or use up memory. The others stop at 65,536.
 _MOST = {"lanes": 16, "unroll": 256, "vectors": 256, "ahead": 256, "factor": 256, "piece": 1 << 30}
-_POWERS_OF_TWO = {"lanes", "load", "store", "height"}
+_POWERS_OF_TWO = {"lanes", "load", "store", "height", "share", "breadth"}
 
 
 def settings(parameters: Any) -> dict[str, Any]:

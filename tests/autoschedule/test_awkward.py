@@ -28,11 +28,11 @@ def agrees(f, *arguments, device, scheduler="auto"):
     ],
 )
 def test_a_transpose_that_is_itself_an_output_goes_through_a_tile(f, device):
-    assert "shared" in agrees(f, ar(470, 20), device=device).source()
+    assert "shared" in agrees(f, ar(670, 20), device=device).source()
 
 
 def test_a_tile_shares_no_registers_with_other_readers_of_its_source(device):
-    x = ar(2100, 2, 2).transpose(1, 2, 0)
+    x = ar(3100, 2, 2).transpose(1, 2, 0)
     agrees(lambda x: [x, x.reshape(*x.shape[:2], -1) + 1], x, device=device)
 
 

@@ -119,7 +119,7 @@ def test_a_scheduler_gets_the_fusion_as_it_was_written(device):
     [
         ("return x * 2", {"threads": 96, "vectors": 3, "lanes": 2}),
         ("return x * 2", {"vectors": 1}),
-        ("return np.tile(x, (2, 1)).T * 2", {"share": 8, "height": 16}),
+        ("return np.tile(x, (3, 1)).T * 2", {"share": 8, "height": 16}),
         ("return x.sum(1)", {"threads": 8, "blocks_per_row": 3}),
         ("return x.cumsum(1)", {"threads": 32}),
         *[("return x - x.max(1, keepdims=True)", {"threads": n}) for n in (1, 24, 64)],

@@ -9,7 +9,7 @@ from math import gcd, prod
 
 from sympy import Mul
 
-from fusersym.autoschedule.gpu.tiles import MAX_OPERANDS, Tiles, most_elements, stores
+from fusersym.autoschedule.gpu.tiles import MAX_OPERANDS, Tiles, most_elements
 from fusersym.autoschedule.memory_order import Run, Walk, followed, unfolded
 from fusersym.autoschedule.problem import Problem
 from fusersym.autoschedule.steps import arrange, power_of_two, tile
@@ -22,7 +22,7 @@ from fusersym.target import WARP
 
 #: A smaller output is done as soon without tiles, and fewer rows would leave them largely empty.
 MIN_ELEMENTS, MIN_ROWS = 1 << 16, 64
-#: A block has at most so many threads, and the first of these if that gives each warp a column.
+#: A block has about so many threads, or up to so many if that gives each warp fewer columns.
 THREADS, MOST_THREADS = 256, 768
 #: Up to so many parts of whole vectors cost little to choose among.
 FEW_PARTS = 3
@@ -67,20 +67,22 @@ def find(fusion: Fusion, problem: Problem, lanes: int) -> JoinTiles | None:
     most, columns = min(MOST_THREADS, most_elements(operands) // share), row // load
     if is_whole := columns <= most:
         abreast = min(_floor(most // columns), max(WARP, _floor(THREADS // columns)))
-        width, aligned = 1, lanes
+        width, store = 1, lanes
     else:
-        abreast, width, aligned = 1, min(THREADS, _floor(most)) * load, gcd(row, lanes)
+        store = gcd(row, lanes)  # Narrow stores need longer rows.
+        abreast, width = 1, min(THREADS * (1 if store == lanes else 2), _floor(most)) * load
     reasons = {
         "height": f"{abreast} threads go down each column",
         "width": f"a row of {row:,} is {'not ' * is_whole}cut into pieces",
         "share": "so many to a thread keep enough loads in flight",
         "load": f"the widest vector, of up to {lanes}, that divides every part",
         "store": f"the widest vector, of up to {lanes}, that the output's rows allow",
-        "skewed": "rows that start at odd addresses would be written in narrow pieces",
     }
     whole, height = frozenset([1] * is_whole), abreast * share // load
     shape = output.extents, operands, axes, whole, height, width
-    return JoinTiles(*shape, share, load, *stores(aligned, lanes), reasons=reasons)
+    widths = (n for x in awkward.values() for n in _widths(x) if load > 1 and not n.is_Integer)
+    facts = tuple(dict.fromkeys(equal(Mod(n, load), 0) for n in widths))
+    return JoinTiles(*shape, share, load, store, False, facts, reasons)
 
 
 def whole_rows(fusion: Fusion, problem: Problem, lanes: int) -> tuple[Condition, ...]:
@@ -103,10 +105,14 @@ def _axis(join: Remap) -> int | None:
     return next((k for k in range(join.outputs[0].ndim) if coordinate(k) in tested), None)
 
 
+def _widths(join: Remap) -> list[Expr]:
+    """How many elements each part gives to a row."""
+    return [Mul(*x.extents[_axis(join) :]) for x in join.operands if isinstance(x, Tensor)]
+
+
 def _lanes(join: Remap, problem: Problem, lanes: int) -> int:
     """The widest vector that never has elements of two parts."""
-    parts = (x.extents[_axis(join) :] for x in join.operands if isinstance(x, Tensor))
-    return gcd(lanes, *(prod(map(problem.value, shape)) for shape in parts))
+    return gcd(lanes, *map(problem.value, _widths(join)))
 
 
 def _is_awkward(join: Remap, problem: Problem, lanes: int) -> bool:

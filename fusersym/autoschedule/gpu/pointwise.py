@@ -2,8 +2,9 @@
 
 All the axes of an output are merged, and each thread takes whole vectors of it. A vector crosses
 rows, so an odd row length costs the contiguous tensors nothing. Any other operand is read as
-widely as the sizes allow, at worst lane by lane from the cache. Only an operand that lies in
-memory across the output needs more: it goes through tiles in shared memory.
+widely as the sizes allow, at worst lane by lane from the cache. Three things need more. An
+operand that lies in memory across the output goes through tiles in shared memory, and so does a
+join of awkward widths. In a stencil of many rows, each thread goes down a column.
 """
 
 from dataclasses import dataclass, field
@@ -27,7 +28,10 @@ VECTORS = 2
 
 @dataclass(frozen=True)
 class GpuPointwise:
-    """The elements of a vector, a block's threads and their vectors, and any tiles."""
+    """The elements of a vector, a block's threads and their vectors, and any tiles or columns.
+
+    The ``facts`` keep each vector within one part of a join.
+    """
 
     lanes: int
     threads: int
@@ -58,15 +62,8 @@ def parameters(fusion: Fusion, problem: Problem) -> GpuPointwise:
         else transposes.reason(fusion, across.operands if across else ()),
     }
     reasons |= {"columns": "a stencil reads each row for several of its own"} if columns else {}
-    return GpuPointwise(
-        lanes,
-        THREADS,
-        VECTORS,
-        across or joined,
-        columns,
-        joins.whole_rows(fusion, problem, lanes),
-        reasons,
-    )
+    facts = joins.whole_rows(fusion, problem, lanes)
+    return GpuPointwise(lanes, THREADS, VECTORS, across or joined, columns, facts, reasons)
 
 
 def loops(fusion: Fusion, p: GpuPointwise) -> Schedule:
@@ -81,23 +78,18 @@ def loops(fusion: Fusion, p: GpuPointwise) -> Schedule:
     # Threads load a tile in another order than they do all else, so it shares nothing.
     s, _ = anchor(s, {*values, *staged}, lambda site: None if site in staged else site.extents)
 
+    # With tiles, every output must take the block as rows of one warp.
+    block = [(p.threads // WARP, "TIDy"), (WARP, "TIDx")] if tiles else [(p.threads, "TIDx")]
     for tensor in s.fusion.computed:
         if tiles and tensor.extents == tiles.shape:
             s = tiles.filling(s, tensor) if tensor in staged else tiles.using(s, tensor)
         elif p.columns and tensor.extents == p.columns.shape:
-            s = p.columns.loops(s, tensor, p.threads, p.lanes)
+            s = p.columns.loops(s, tensor, p.threads)
         elif real_axes(tensor):
-            block = (
-                [(p.threads // WARP, "TIDy"), (WARP, "TIDx")] if tiles else [(p.threads, "TIDx")]
-            )
             parts = [(p.vectors, "Serial"), *block, (p.lanes, "Vectorize")]
             s = arrange(s, tensor, [tuple(range(len(tensor.extents)))])
             s = tile(s, tensor, 0, "Serial", parts).split(tensor, 0, 1)
             s = s.parallelize(tensor, 1, "Unswitch").parallelize(tensor, 0, "BIDx")
     for fact in (*p.facts, *(tiles.facts if tiles else ())):
         s = s.assume(fact)
-    if tiles and tiles.skewed:  # The skew changes from step to step.
-        s = s.inline(
-            [x for x in s.fusion.computed if x.extents == tiles.shape and x not in staged], -2
-        )
     return s.inline(position=1 if tiles else 2)

@@ -4,30 +4,34 @@ Otherwise the cache would serve each row of the input once for each row of the s
 """
 
 from dataclasses import dataclass, field
+from math import gcd
 
 from fusersym.autoschedule.problem import Problem, Reasons
-from fusersym.autoschedule.steps import arrange, real_axes, tile
+from fusersym.autoschedule.steps import arrange, ceildiv, real_axes, tile
 from fusersym.caches import cached_on_argument
 from fusersym.ir import Fusion, Remap, Tensor
 from fusersym.schedule import Schedule
 from fusersym.symbolic import Expr
 
-#: The cache keeps up with a stencil of fewer rows. A thread takes so many, if there are plenty.
-TALL, DEPTH, MIN_ROWS = 5, 4, 32
+#: The cache keeps up with a stencil of fewer rows, and an output needs so many to fill columns.
+TALL, MIN_ROWS = 5, 32
+#: A thread has so many elements, in at most so many rows.
+SHARE, MOST_DEPTH = 16, 8
 
 
 @dataclass(frozen=True)
 class Columns:
-    """For the outputs of one shape, each thread has a vector in so many adjacent rows."""
+    """For the outputs of one shape, each thread has ``breadth`` elements in ``depth`` rows."""
 
     shape: tuple[Expr, ...]
     depth: int
+    breadth: int
     reasons: Reasons = field(default_factory=dict, compare=False)
 
-    def loops(self, s: Schedule, tensor: Tensor, threads: int, lanes: int) -> Schedule:
+    def loops(self, s: Schedule, tensor: Tensor, threads: int) -> Schedule:
         """``[BIDx, TIDx, Unroll, Vectorize]``."""
         s = arrange(s, tensor, [[axis] for axis in real_axes(tensor)[-2:]])
-        s = s.split(tensor, -2, self.depth).split(tensor, -1, lanes)
+        s = s.split(tensor, -2, self.depth).split(tensor, -1, self.breadth)
         *outer, depth, vectors, lane = range(len(s.extents(tensor)))
         s = arrange(s, tensor, [[*outer, vectors], [depth], [lane]])
         s = s.parallelize(tensor, 1, "Unroll").parallelize(tensor, 2, "Vectorize", where_legal=True)
@@ -35,15 +39,20 @@ class Columns:
 
 
 def find(fusion: Fusion, problem: Problem, lanes: int) -> Columns | None:
-    """Those for the largest output, if it has many rows, which are whole vectors."""
+    """Those for the largest output, if it has many rows."""
     output = max(fusion.outputs, key=problem.elements)
     if len(axes := real_axes(output)) < 2 or (span := _rows_read(fusion, output)) < TALL:
         return None
     rows, row = (problem.value(output.extents[axis]) for axis in axes[-2:])
-    if rows < MIN_ROWS or row % lanes:
+    if rows < MIN_ROWS:
         return None
-    reasons = {"depth": f"each row needs {span} of an input, and shares most with the next"}
-    return Columns(output.extents, DEPTH, reasons)
+    inputs = (x for x in fusion.input_tensors if len(real_axes(x)) > 1)
+    breadth = gcd(lanes, row, *(problem.value(fusion.strides(x)[real_axes(x)[-2]]) for x in inputs))
+    reasons = {
+        "depth": f"each row needs {span} of an input, and shares most with the next",
+        "breadth": f"the widest vector, of up to {lanes}, that divides every row",
+    }
+    return Columns(output.extents, min(MOST_DEPTH, ceildiv(SHARE, breadth)), breadth, reasons)
 
 
 @cached_on_argument

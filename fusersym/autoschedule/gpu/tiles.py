@@ -27,8 +27,7 @@ class Tiles:
 
     A tile has all of the ``whole`` axes of the unfolded shape. Of the others it has ``height``
     positions of the operands' fastest, and ``width`` of the output's. Each thread has a ``share``
-    of it, which it loads in vectors of ``load`` elements, and uses in vectors of ``store``. If it
-    is ``skewed``, each of its rows starts early, so that those are aligned in the output.
+    of it, which it loads in vectors of ``load`` elements, and uses in vectors of ``store``.
     """
 
     shape: tuple[Expr, ...]
@@ -40,7 +39,6 @@ class Tiles:
     share: int
     load: int
     store: int
-    skewed: bool
     padded: bool = False
     facts: tuple[Condition, ...] = ()
     reasons: Reasons = field(default_factory=dict, compare=False)
@@ -53,18 +51,7 @@ class Tiles:
 
     def using(self, s: Schedule, tensor: Tensor) -> Schedule:
         """The loops of an output, or of another tensor of its shape."""
-        axes = range(len(self.axes.order))
-        if not self.skewed or self.store == 1:
-            s = self._boxed(s, tensor, [axes])
-            return self._spread(s, tensor, self.store)
-        row = max(set(axes) - self.whole)
-        # The split by 1 keeps the skew within the tile.
-        s = self._boxed(s, tensor, [axes[:row], axes[row:]]).split(tensor, -1, 1, inner=False)
-        s = s.split(tensor, -1, self.store)
-        s = s.parallelize(tensor, -1, "MisalignedVectorize", where_legal=True)
-        while len(s.extents(tensor)) > 3:
-            s = s.merge(tensor, 1)
-        return tile(s, tensor, 1, "TIDy", [(self.share // self.store, "Serial"), (WARP, "TIDx")])
+        return self._spread(self._boxed(s, tensor, [sorted(self.axes.order)]), tensor, self.store)
 
     def _spread(self, s: Schedule, tensor: Tensor, lanes: int) -> Schedule:
         """Each warp takes a stretch of the tile, in several steps."""
@@ -101,11 +88,3 @@ def sides(order: Sequence[int], whole: frozenset[int], height: int, width: int) 
 
 def most_elements(operands: Sequence[Tensor]) -> int:
     return MOST_BYTES // sum(compute_type(x.dtype).itemsize for x in operands)
-
-
-def stores(aligned: int, lanes: int) -> tuple[int, bool]:
-    """The lanes of a store, and whether it is skewed, if rows are aligned to so many elements.
-
-    Memory is slow to take a part of a sector, so a warp must write a long stretch at once.
-    """
-    return (lanes, True) if 2 * aligned < lanes else (aligned, False)

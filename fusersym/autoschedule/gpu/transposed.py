@@ -6,7 +6,7 @@ from math import gcd, prod
 
 from sympy import S
 
-from fusersym.autoschedule.gpu.tiles import MAX_OPERANDS, Tiles, most_elements, sides, stores
+from fusersym.autoschedule.gpu.tiles import MAX_OPERANDS, Tiles, most_elements, sides
 from fusersym.autoschedule.memory_order import (
     Strided,
     Walk,
@@ -19,21 +19,21 @@ from fusersym.autoschedule.problem import Problem
 from fusersym.autoschedule.steps import ceildiv
 from fusersym.autoschedule.transposes import operands_across
 from fusersym.ir import Fusion
-from fusersym.target import VECTOR_BYTES, WARP
+from fusersym.target import SECTOR_BYTES, VECTOR_BYTES, WARP
 
 #: About how many elements a tile has, and how many of them a thread has.
 ELEMENTS, SHARE = 4096, 16
 #: An operand that runs along the output for so many bytes uses all that it fetches anyway.
 LONG_RUN = 64
-#: A vector of so many lanes is loaded at once from any address.
-SHIFTED_LANES = 8
+#: Memory is slow to take a part of a sector, so rows that end within one get so many bytes.
+LONG_ROW = 512
 
 
 def find(fusion: Fusion, problem: Problem, lanes: int) -> Tiles | None:
     """Tiles for the inputs and views that the largest output reads in place, but across memory."""
     output = max(fusion.outputs, key=problem.elements)
     elements, share = (n * max(lanes // 8, 1) for n in (ELEMENTS, SHARE))
-    if problem.elements(output) <= 2 * elements:
+    if problem.elements(output) <= 3 * elements:
         return None
     found = walks(fusion, problem)
     across = operands_across(
@@ -45,12 +45,16 @@ def find(fusion: Fusion, problem: Problem, lanes: int) -> Tiles | None:
     operands = tuple(x for x in across if unfolded(found[x], problem)[0] == axes)[:MAX_OPERANDS]
     sizes = source.sizes
     target = Strided(sizes, [prod(sizes[k + 1 :]) for k in range(len(sizes))])
-    most = min(2 * elements, most_elements(operands))
-    whole, height, width = _box(source, target, most)
+    most, itemsize = most_elements(operands), VECTOR_BYTES // lanes
+    whole, height, width = _box(source, target, min(2 * elements, most))
+    row, aligned = _rows(target, whole, sides(axes.order, whole, height, width))
+    if aligned * itemsize % SECTOR_BYTES and row * itemsize < LONG_ROW:
+        larger, share = (3, 2 * share) if itemsize < 4 else (2, share)
+        whole, height, width = _box(source, target, min(larger * elements, most), lanes)
     cut = sides(axes.order, whole, height, width)
-    adjacent, aligned = _vectors(source, whole, cut, lanes)
-    load = lanes if adjacent == lanes >= SHIFTED_LANES and aligned <= 2 else aligned
-    store, skewed = stores(_vectors(target, whole, cut, lanes)[1], lanes)
+    load, store = (gcd(lanes, _rows(x, whole, cut)[1]) for x in (source, target))
+    if itemsize == 1 and load <= 2 and _rows(source, whole, cut)[0] % lanes == 0:
+        load = lanes  # Single bytes are too slow, so they are cut out of aligned vectors.
     short = prod(sizes[axis] for axis in whole)
     reasons = {
         "height": f"so many positions of the axis along which {fusion.names[across[0]]} lies",
@@ -58,13 +62,12 @@ def find(fusion: Fusion, problem: Problem, lanes: int) -> Tiles | None:
         "share": "so many to a thread keep enough loads in flight",
         "load": f"the widest vector, of up to {lanes}, that the operands' rows allow",
         "store": f"the widest vector, of up to {lanes}, that the output's rows allow",
-        "skewed": "rows that start at odd addresses would be written in narrow pieces",
         "padded": "an even distance between rows would keep a column in few banks",
     }
     padded = axes.order[-1] not in whole or sizes[axes.order[-1]] % 2 == 0
     facts = tuple(dense_strides(fusion, problem))
     box = output.extents, operands, axes, whole, height, width
-    return Tiles(*box, share, load, store, skewed, padded, facts, reasons)
+    return Tiles(*box, share, load, store, padded, facts, reasons)
 
 
 def _is_across(theirs: Sequence[Walk], problem: Problem, lanes: int) -> bool:
@@ -85,19 +88,23 @@ def _is_across(theirs: Sequence[Walk], problem: Problem, lanes: int) -> bool:
     return not (streams.is_Integer and lanes % streams == 0)
 
 
-def _box(source: Strided, target: Strided, most: int) -> tuple[frozenset[int], int, int]:
+def _box(
+    source: Strided, target: Strided, most: int, lean: int = 1
+) -> tuple[frozenset[int], int, int]:
     """The whole axes, the height and the width of a tile with long runs in both arrays.
 
     An axis is taken whole if its last tile would be largely empty, and ``most`` elements allow it.
-    Long axes fill up to three quarters of those. The arrays must have more.
+    Long axes fill up to five sixths of those. The arrays must have more. The target's runs are
+    about ``lean`` times as long as the source's.
     """
     whole, sizes = frozenset[int](), source.sizes
     while True:
         long = [axis for axis in source.order if axis not in whole]
         down, along, short = long[-1], max(long), prod(sizes[axis] for axis in whole)
         runs, cut = {along: _run(target, whole), down: _run(source, whole)}, {along: 1, down: 1}
-        while 2 * short * prod(cut.values()) <= 3 * most // 4:
-            cut[min(cut, key=lambda axis: runs[axis] * cut[axis])] *= 2
+        while 2 * short * prod(cut.values()) <= 5 * most // 6:
+            is_tall = lean * runs[down] * cut[down] >= runs[along] * cut[along]
+            cut[along if is_tall else down] *= 2
         wanted = [
             axis
             for axis, side in cut.items()
@@ -114,15 +121,11 @@ def _run(array: Strided, whole: frozenset[int]) -> int:
     return prod(array.sizes[k] for k in takewhile(whole.__contains__, reversed(array.order)))
 
 
-def _vectors(
-    array: Strided, whole: frozenset[int], cut: Mapping[int, int], lanes: int
-) -> tuple[int, int]:
-    """The most of some lanes that are adjacent in an array in every tile, and also aligned."""
-    run, axes = 1, list(array.order)
-    while axes and array.strides[axes[-1]] == run:
-        run *= array.sizes[axis] if (axis := axes.pop()) in whole else cut.get(axis, 1)
+def _rows(array: Strided, whole: frozenset[int], cut: Mapping[int, int]) -> tuple[int, int]:
+    """How many elements of a tile are adjacent in an array, and what such rows are aligned to."""
+    row, axes = 1, list(array.order)
+    while axes and array.strides[axes[-1]] == row:
+        row *= array.sizes[axis] if (axis := axes.pop()) in whole else cut.get(axis, 1)
         if axis not in whole:
             break
-    is_one_run = whole.union(cut).isdisjoint(axes)
-    aligned = gcd(lanes, run, *(array.strides[k] for k in axes))
-    return lanes if is_one_run else gcd(lanes, run), aligned
+    return row, gcd(row, *(array.strides[k] for k in axes))
