@@ -48,7 +48,7 @@ class Tuned:
         yield self.segments(fusion, problem)
         parts = limit_recomputation(fusion)
         for cut, rescale in product((_fewest_kernels, _single_passes), (False, True)):
-            yield tuple(x for part in parts for x in cut(in_one_pass(part) if rescale else part))
+            yield tuple(x for part in parts for x in cut(_rescaled(part) if rescale else part))
 
     def _cut(self, fusion: Fusion, problem: Problem) -> tuple[Fusion, ...]:
         """The fewest kernels, unless one of them could then use only part of the device."""
@@ -61,7 +61,8 @@ class Tuned:
 
         if self.reduction is gpu_reduction and nested.pays(fusion, problem):
             return (fusion,)
-        fusion = in_one_pass(fusion) if some_kernel(self.reduction.reloads) else fusion
+        if some_kernel(self.reduction.reloads):
+            fusion = _rescaled(fusion)
         is_idle = some_kernel(self.reduction.has_few_rows)
         return _single_passes(fusion) if is_idle else _fewest_kernels(fusion)
 
@@ -95,6 +96,11 @@ class Tuned:
 
 ON_GPU = Tuned(gpu_pointwise, gpu_reduction, gpu_columns)
 ON_CPU = Tuned(cpu_pointwise, cpu_reduction, None)
+
+
+def _rescaled(fusion: Fusion) -> Fusion:
+    """A variance too is then summed about a pivot, which needs no division."""
+    return in_one_pass(without_welford(fusion))
 
 
 def _fewest_kernels(fusion: Fusion) -> tuple[Fusion, ...]:

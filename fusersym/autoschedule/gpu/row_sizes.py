@@ -125,7 +125,7 @@ def in_shared_memory(m: Measures, lanes: int, kept: int, target: Target) -> GpuR
 
 
 def _along_part(m: Measures, lanes: int) -> GpuReduction:
-    if _is_narrow(m, lanes) and m.run * m.itemsize >= SKEWED_RUN:
+    if lanes < m.widest and m.run * m.itemsize >= SKEWED_RUN:
         return _skewed(_along_part(m, m.widest))
     return because(
         GpuReduction(m.fastest, True, lanes, 1, THREADS, 1 if lanes == m.widest else 4),
