@@ -58,7 +58,7 @@ def test_parts_are_not_rounded_and_infinities_stay_in_their_columns(device, at_a
 def test_each_element_is_read_once_and_it_is_proved():
     [kernel] = walks(BOTH, 4096, 512, dtype=bfloat16)
     assert sorted(kernel.accesses("x", M=600, N=512)["offset"]) == list(range(600 * 512))
-    assert "_total" not in kernel.source()
+    assert "_total" not in kernel.source() and "scratch" not in kernel.source()
     assert kernel.verify().ok
     assert kernel.with_parameters(threads=64).parameters["unroll"] == 1
     exec(str(kernel.schedule.code()), scope := {})

@@ -1,6 +1,7 @@
 """When a walk over the rows pays on a GPU, and its parameters."""
 
 from dataclasses import dataclass, replace
+from itertools import product
 from math import prod
 
 from fusersym.autoschedule.anchors import readers
@@ -16,16 +17,18 @@ from fusersym.errors import ScheduleError
 from fusersym.ir import Fusion, Reduction, Tensor, compute_type
 from fusersym.ir.dtypes import HALVES
 from fusersym.lowering.memory.precision import HALF_RUN
-from fusersym.target import DEFAULT_SHARED_BYTES, MAX_THREADS, VECTOR_BYTES, WARP, Target
+from fusersym.target import DEFAULT_SHARED_BYTES, VECTOR_BYTES, WARP, Target
 
 __all__ = ["covering", "cut", "first_stage", "loops", "parameters"]
 
 #: The fewest threads of a block, and the most blocks for each multiprocessor.
-THREADS, BLOCKS = 128, 2
+THREADS, BLOCKS = 128, 3
+#: How many threads may share a row. Registers are given out to four warps at a time.
+SHARERS = 8, 16, 32, 64, 128, 256, 384, 512, 768, 1024
 #: The registers of a multiprocessor, those that a thread can have, and those that any thread needs.
 REGISTERS, OWN_REGISTERS, OVERHEAD = 1 << 16, 255, 40
 #: The most elements of a row that a thread has. The more, the fewer exchanges there are for each.
-ELEMENTS = 32
+ELEMENTS = 40
 #: What a multiprocessor should have in flight, to hide the latency of memory.
 FLIGHT_BYTES = 32 << 10
 #: A walk pays from so many bytes in all, in a row, and from so many rows for each block.
@@ -99,13 +102,14 @@ def _planned(fusion: Fusion, problem: Problem, m: _Measures) -> tuple[GpuWalk, i
     target, dense = problem.target, _dense(fusion, problem)
     widest = VECTOR_BYTES // m.itemsize
     lanes = min(m.columns & -m.columns, widest)
-    skewed = lanes * m.itemsize < VECTOR_BYTES // 2 and bool(dense) and SKEW
+    skewed = lanes * m.itemsize < VECTOR_BYTES // 2 and bool(dense)
     lanes = widest if skewed else lanes
     if not (p := (_whole_rows if m.whole_rows else _strips)(m, lanes, (lanes - 1) * skewed)):
         return None
     step = p.rows * p.unroll * p.width * sum(x.dtype.itemsize for x in dense)
-    registers = p.rows * p.threads * _registers(m, p.unroll * lanes, p.persistent)
-    resident = max(min(BLOCKS, REGISTERS // registers), 1)
+    registers = min(_registers(m, p.unroll * lanes, 3 * p.persistent), OWN_REGISTERS)
+    most = BLOCKS if m.has_passes else BLOCKS - 1  # Only work on rows gains by more blocks.
+    resident = max(min(most, REGISTERS // (p.rows * p.threads * registers)), 1)
     room = _shared_room(target)
     if ahead := bool(dense) and 2 * step <= room:
         resident = min(resident, room // (2 * step))
@@ -128,30 +132,21 @@ def _planned(fusion: Fusion, problem: Problem, m: _Measures) -> tuple[GpuWalk, i
     return replace(p, reasons={**reasons, **p.reasons}), blocks
 
 
-SKEW = True
-
-
 def _whole_rows(m: _Measures, lanes: int, skew: int) -> GpuWalk | None:
     """As few threads as have the registers for a row."""
     vectors = ceildiv(m.columns + skew, lanes)
-    for persistent in (True, False):
-        for elements in (ELEMENTS, ELEMENTS // 2, ELEMENTS // 4):
-            needed = ceildiv(vectors, max(elements // lanes, 1))
-            threads = (
-                power_of_two(max(needed, 8)) if needed < WARP else ceildiv(needed, WARP) * WARP
-            )
-            unroll = ceildiv(vectors, threads)
-            # Registers are given out to four warps at a time.
-            room = min(OWN_REGISTERS, REGISTERS // (ceildiv(threads, THREADS) * THREADS))
-            if threads <= MAX_THREADS and _registers(m, unroll * lanes, persistent) <= room:
-                reasons = {
-                    "threads": f"as few as have the registers for a row's {vectors:,} vectors",
-                    "unroll": "the fewest vectors with which those threads cover a row",
-                    "persistent": f"registers have {'' if persistent else 'no '}room for more "
-                    "than the columns' partial results",
-                }
-                rows = max(THREADS // threads, 1)
-                return GpuWalk(lanes, rows, threads, unroll, persistent=persistent, reasons=reasons)
+    for persistent, threads in product((True, False), SHARERS):
+        elements = ceildiv(vectors, threads) * lanes
+        room = min(OWN_REGISTERS, REGISTERS // threads)
+        if elements <= ELEMENTS and _registers(m, elements, 2 * persistent) <= room:
+            p = GpuWalk(lanes, max(THREADS // threads, 1), threads, elements // lanes)
+            reasons = {
+                "threads": f"as few as have the registers for a row's {vectors:,} vectors",
+                "unroll": "the fewest vectors with which those threads cover a row",
+                "persistent": f"registers have {'' if persistent else 'no '}room for more than "
+                "the columns' partial results",
+            }
+            return replace(p, persistent=persistent, reasons=reasons)
     return None
 
 
@@ -166,9 +161,9 @@ def _strips(m: _Measures, lanes: int, skew: int) -> GpuWalk | None:
     return GpuWalk(lanes, 2 * THREADS // threads, threads, 1, reasons=reasons)
 
 
-def _registers(m: _Measures, elements: int, persistent: bool) -> int:
-    """Several passes keep about two values of each element, and one pass keeps none."""
-    return OVERHEAD + elements * (m.held + 2 * (persistent and m.has_passes))
+def _registers(m: _Measures, elements: int, kept: int) -> int:
+    """Several passes need about two more values of each element, and take three if they can."""
+    return OVERHEAD + elements * (m.held + kept * m.has_passes)
 
 
 def _shared_room(target: Target) -> int:
