@@ -54,7 +54,7 @@ class Tuned:
         """The fewest kernels, unless one of them could then use only part of the device."""
 
         if self.columns and (stages := self.columns.cut(fusion, problem)):
-            return without_welford(stages[0]), *self._cut(stages[1], problem)
+            return stages[0], *self._cut(stages[1], problem)
 
         def some_kernel(test: Callable[[Fusion, Problem], bool]) -> bool:
             return any(test(x, problem) for x in segments(fusion) if _rereads_rows(x))

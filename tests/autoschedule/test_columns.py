@@ -73,9 +73,10 @@ def test_where_a_walk_would_not_pay():
     assert not walks("return x - x.mean(0) - x.mean(1)[:, None]", 4096, 512)
 
 
-def test_an_early_gpu_copies_nothing_ahead():
-    fusion = fusion_of(program(BOTH), np.empty((4096, 512), np.float32))
+@pytest.mark.parametrize("line", [BOTH, "return x + 1, x.sum(0)"])
+def test_an_early_gpu_copies_nothing_ahead(line):
+    fusion = fusion_of(program(line), np.empty((4096, 512), np.float32))
     problem = Problem({}, {}, replace(H100, capability=(7, 5), max_shared_bytes=64 << 10))
     chooser = scheduler("auto", problem.target)
-    first, _ = chooser.segments(fusion, problem)
-    assert "async" not in str(chooser.schedule(first, chooser.parameters(first, problem)))
+    for part in chooser.segments(fusion, problem):
+        assert "async" not in str(chooser.schedule(part, chooser.parameters(part, problem)))

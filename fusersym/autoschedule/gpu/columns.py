@@ -5,9 +5,10 @@ from itertools import product
 from math import prod
 
 from fusersym.autoschedule.anchors import readers
-from fusersym.autoschedule.cutting.columns import Table, first_stage, in_two_stages, walk_of
+from fusersym.autoschedule.cutting.columns import Table, Walk, first_stage, in_two_stages, walk_of
 from fusersym.autoschedule.cutting.reshapes import is_reshape
 from fusersym.autoschedule.cutting.rows import rows_of
+from fusersym.autoschedule.cutting.two_pass import without_welford
 from fusersym.autoschedule.gpu.column_loops import GpuWalk, loops, reduces_rows, stage_of
 from fusersym.autoschedule.memory_order import fastest_axes
 from fusersym.autoschedule.problem import Problem
@@ -60,7 +61,7 @@ def cut(fusion: Fusion, problem: Problem) -> tuple[Fusion, Fusion] | None:
     if given < LEAST_BYTES or not (walk := walk_of(fusion)):
         return None
     # All but one extent of the first kernel is the same for any number of blocks.
-    first, _ = in_two_stages(walk, BLOCKS * problem.target.multiprocessors)
+    first, _ = _stages(walk, BLOCKS * problem.target.multiprocessors)
     m, last = _measures(first, problem), walk.table.columns[-1]
     is_large = (
         m.columns * m.itemsize >= LEAST_ROW_BYTES and m.rows * m.columns * m.read >= LEAST_BYTES
@@ -70,7 +71,13 @@ def cut(fusion: Fusion, problem: Problem) -> tuple[Fusion, Fusion] | None:
     in_order = all(operands.get(x, last) == last for x in first.producers(part))
     if not (is_large and in_order and (found := _planned(first, problem, m))):
         return None
-    return in_two_stages(walk, found[1]) if m.rows >= LEAST_ROWS * found[1] else None
+    return _stages(walk, found[1]) if m.rows >= LEAST_ROWS * found[1] else None
+
+
+def _stages(walk: Walk, blocks: int) -> tuple[Fusion, Fusion]:
+    """A row is on chip, so a variance may as well go over it twice."""
+    first, rest = in_two_stages(walk, blocks)
+    return without_welford(first), rest
 
 
 def parameters(fusion: Fusion, problem: Problem) -> GpuWalk:
@@ -98,7 +105,7 @@ def _bounded(fusion: Fusion, p: GpuWalk, m: _Measures) -> GpuWalk:
 
 
 def _planned(fusion: Fusion, problem: Problem, m: _Measures) -> tuple[GpuWalk, int] | None:
-    """The parameters and the number of blocks, if registers can hold a row's partial results."""
+    """The parameters and the number of blocks, if a block has room for its rows."""
     target, dense = problem.target, _dense(fusion, problem)
     widest = VECTOR_BYTES // m.itemsize
     lanes = min(m.columns & -m.columns, widest)
@@ -113,6 +120,9 @@ def _planned(fusion: Fusion, problem: Problem, m: _Measures) -> tuple[GpuWalk, i
     room = _shared_room(target)
     if ahead := bool(dense) and 2 * step <= room:
         resident = min(resident, room // (2 * step))
+    # Blocks that meet at every row, and then wait for the next, are slower than two kernels.
+    if m.whole_rows and not (ahead and sum(x.dtype.itemsize for x in dense) >= m.read):
+        return None
     batch = 1
     while not m.has_passes and 0 < 2 * batch * step * resident <= FLIGHT_BYTES and batch < 4:
         batch *= 2

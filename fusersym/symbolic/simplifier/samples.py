@@ -48,10 +48,15 @@ class Samples:
         self._values: dict[Atom, Values] = {}
         self._defined = {e.pivot[0]: e.value for e in equations if e.defines_symbol}
         self._divisors: dict[Atom, list[Poly]] = {}
+        self._least: dict[Atom, int] = {}
         for exact in (e.quotient for e in equations if e.quotient):
             first, *others = walk(exact.args[0])
             inner = [a.args[1] for a in others if a.op in DIVISIONS]
             self._divisors.setdefault(first, []).append(math.prod(inner, start=exact.args[1]))
+            # Facts about a multiple are kept as facts about its quotient.
+            is_plain = exact.args[0] == first.poly and exact.args[1].is_constant
+            if is_plain and (low := bounds.of_atom(exact)[0]) is not None:
+                self._least[first] = low * exact.args[1].offset
         claims = [*facts, *(e.gap * sign for e in equations for sign in (1, -1))]
         for variable in sorted({*ranges, *self._defined, *self._divisors}, key=by_key):
             claims += distances(variable, ranges)
@@ -121,7 +126,8 @@ class Samples:
         for n, ((spread, place), drawn) in enumerate(
             zip(_POINTS, _random_numbers(symbol.key[1]), strict=True)
         ):
-            lows = [x for x in (first[n] if first else None, least) if x is not None]
+            known = first[n] if first else None, least, self._least.get(symbol)
+            lows = [x for x in known if x is not None]
             highs = [x for x in (last[n] if last else None, most) if x is not None]
             step = math.lcm(*(d[n] or 1 for d in divisors))
             reach = step * (drawn % (spread + 1))
