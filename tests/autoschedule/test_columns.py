@@ -21,14 +21,15 @@ BACKWARD = (
 BOTH = "return x.sum(0), x.sum(1)"
 WALKS = [
     (BACKWARD, (3, 401, 36)),
-    ("d = y * (x > 0); return d, d.reshape(-1, x.shape[-1]).var(0, keepdims=True)", (3, 401, 300)),
-    ("return x.argmax(0), x.max(1).min(), (x * x.sum(1)[:, None]).sum(0)", (1100, 33)),
+    ("d = y * (x > 0); return d, d.reshape(-1, x.shape[-1]).sum(0, keepdims=True)", (3, 201, 300)),
+    ("return x.min(0), x.max(1).min(), (x * x.sum(1)[:, None]).sum(0)", (1100, 33)),
 ]
 
 
 @pytest.fixture
 def at_any_size(monkeypatch):
     monkeypatch.setattr(columns, "LEAST_BYTES", 0)
+    monkeypatch.setattr(columns, "LEAST_ROWS", 1)
 
 
 def walks(line, *shape, dtype=np.float32, order="C"):

@@ -60,7 +60,7 @@ def cut(fusion: Fusion, problem: Problem) -> tuple[Fusion, Fusion] | None:
     given = sum(problem.elements(x) * x.dtype.itemsize for x in fusion.input_tensors)
     if given < LEAST_BYTES or not (walk := walk_of(fusion)):
         return None
-    # All but one extent of the first kernel is the same for any number of blocks.
+    # The first kernel is measured to choose its number of blocks, so any will do for now.
     first, _ = _stages(walk, BLOCKS * problem.target.multiprocessors)
     m, last = _measures(first, problem), walk.table.columns[-1]
     is_large = (
@@ -89,7 +89,13 @@ def parameters(fusion: Fusion, problem: Problem) -> GpuWalk:
 def covering(fusion: Fusion, problem: Problem, p: GpuWalk) -> GpuWalk:
     """If a block has whole rows, each thread takes as many vectors as that needs."""
     if (m := _measures(fusion, problem)).whole_rows:
-        p = replace(p, unroll=ceildiv(m.columns + p.skew, p.width))
+        if not p.ahead:
+            raise ScheduleError("A walk that reduces rows must copy them ahead. Use ahead=True.")
+        unroll, why = (
+            ceildiv(m.columns + p.skew, p.width),
+            "the fewest with which threads cover a row",
+        )
+        p = replace(p, unroll=unroll, reasons={**p.reasons, "unroll": why})
     if p.unroll * p.lanes > OWN_REGISTERS:
         raise ScheduleError(
             f"Each thread would keep {p.unroll * p.lanes:,} columns, and has at most "
