@@ -6,7 +6,7 @@ from typing import NamedTuple
 from sympy import S
 
 from fusersym.autoschedule.problem import Problem
-from fusersym.ir import Fusion, IterDomain, Merge, Operation, Reduction, Remap, Split, Tensor
+from fusersym.ir import Fusion, IterDomain, Merge, Operation, Put, Reduction, Remap, Split, Tensor
 from fusersym.ir.remap import coordinate
 from fusersym.symbolic import Condition, Expr, equal
 
@@ -88,10 +88,14 @@ def walks(fusion: Fusion, problem: Problem) -> Walks:
 
 
 def followed(fusion: Fusion, problem: Problem, given: Walks) -> Walks:
-    """Those of some tensors, and of all that come from them. Where they meet, the largest's."""
+    """Those of some tensors, and of all that come from them. Where they meet, the largest's.
+
+    A write into an argument has none, since it is no value that could be kept anywhere else.
+    """
     found = {x: (problem.elements(x), axes) for x, axes in given.items()}
     for operation in (x for x in fusion.operations if x.outputs[0] not in given):
-        if known := [p for p in operation.producers if p in found]:
+        known = [p for p in operation.producers if p in found]
+        if known and not isinstance(operation, Put):
             largest = max(known, key=lambda p: found[p][0])
             size, theirs = found[largest]
             found[operation.outputs[0]] = size, _walks(operation, largest, theirs, problem)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import fusersym as fs
+from tests.fuzz.devices import imitating_a_gpu
 from tests.support import run
 
 
@@ -41,6 +42,16 @@ def test_a_transposed_operand_is_read_along_memory(device):
     a, b = data(256, 256), np.asfortranarray(data(256, 256))
     kernel = agrees(lambda a, b, c: (a + b, c + 1), a, b, data(700), device=device)
     assert kernel.vector_width("a") == kernel.vector_width("b") == 8 and kernel.verify().ok
+
+
+def test_a_write_through_a_transpose_is_not_itself_a_tile():
+    def write(y, x):
+        y.T[...] = x.T
+
+    x, y = data(130, 120), np.zeros((130, 120), np.float16)
+    with imitating_a_gpu():
+        fs.fuse(write)(y, x)
+    np.testing.assert_array_equal(y, x)
 
 
 def joined(*parts):
