@@ -18,7 +18,7 @@ from fusersym.indexing.sites import Element, LoadedIndex, Site
 from fusersym.indexing.storage import Storage, storage_of
 from fusersym.ir import BLOCK_TYPES, THREAD_TYPES, MemoryType, ParallelType, Take, Tensor
 from fusersym.schedule import Schedule
-from fusersym.symbolic import Condition, Context, Expr, Max, all_of, equal, formula
+from fusersym.symbolic import Condition, Context, Expr, Max, all_of, equal, formula, less_equal
 
 
 class Indexer:
@@ -47,7 +47,8 @@ class Indexer:
         self.facts = tuple(dict.fromkeys((*schedule.facts, *facts)))
         strides = dict.fromkeys(sorted(self.fusion.stride_symbols, key=str), (None, None))
         self.sizes = Context(strides, self.facts + self.fusion._nonempty)
-        self.extents = {loop: self.sizes.simplify(n) for loop, n in self.loops.extents.items()}
+        self._single = dict.fromkeys(filter(self._is_one, {*self.loops.extents.values()}), S.One)
+        self.extents = {loop: self.size(n) for loop, n in self.loops.extents.items()}
 
         self.dimensions: dict[ParallelType, Expr] = {}
         self.hardware: dict[ParallelType, Symbol] = {}
@@ -78,6 +79,15 @@ class Indexer:
                 self.loaded |= recipe.indices
             self.sites |= dict.fromkeys(operation.outputs, site)
         self._lookups: dict[tuple[Site, Element], tuple[Expr, ...]] = {}
+
+    def size(self, size: Expr) -> Expr:
+        """A formula in the extents of loops, simplified. Registers hold only a constant one."""
+        return self.sizes.simplify(size.xreplace(self._single))
+
+    def _is_one(self, extent: Expr) -> bool:
+        """Bounds on the sizes may prove that of an extent which the simplifier leaves as it is."""
+        is_bounded = any(x.is_Relational and x.rel_op != "==" for x in self.facts)
+        return is_bounded and not extent.is_Atom and self.sizes.proves(less_equal(extent, 1))
 
     @cached_property
     def ranges(self) -> dict[Symbol, Expr]:

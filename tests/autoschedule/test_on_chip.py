@@ -88,11 +88,13 @@ def test_older_gpus_get_kernels_that_fit(capability, kind, monkeypatch):
 
 
 def test_a_small_axis_is_a_fact_of_its_kernel():
-    fused, points = fs.fuse(nearest), data(100, 3)
-    kernels = [fused.kernels(points, data(n, 3), device="cuda")[0] for n in (5, 6, 7)]
+    fused = fs.fuse(nearest)
+    kernels = [
+        fused.kernels(data(100, k), data(n, k), device="cuda")[0] for n, k in [(5, 9), (70, 11)]
+    ]
     assert len({kernel.source() for kernel in kernels}) == 1
-    with pytest.raises(fs.FusersymError, match="<= 8"):
-        kernels[0](points, data(9, 3))
+    with pytest.raises(fs.FusersymError, match="<= 16"):
+        kernels[0](data(100, 17), data(9, 17))
 
 
 def test_only_a_division_that_nothing_can_tell_is_rough(device):

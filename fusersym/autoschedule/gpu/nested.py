@@ -7,6 +7,7 @@ assumes a bound on each small axis, and unrolls it.
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from itertools import takewhile
 from math import prod
 
 from sympy import S
@@ -17,9 +18,11 @@ from fusersym.autoschedule.cutting.segments import has_reductions, segments
 from fusersym.autoschedule.problem import Problem, Reasons
 from fusersym.autoschedule.steps import (
     arrange,
+    ceildiv,
     fork_outputs,
     fresh_name,
     in_one_run,
+    merge_from_right,
     power_of_two,
     tile,
 )
@@ -30,8 +33,8 @@ from fusersym.symbolic import Expr, equal, less_equal
 from fusersym.target import VECTOR_BYTES
 
 THREADS = 128
-#: The longest axis that is unrolled, and the most iterations that are.
-SMALL, MOST_UNROLLED = 16, 256
+#: The longest axis that is unrolled, the longest with a kernel of its own, and the most iterations.
+SMALL, EXACT, MOST_UNROLLED = 16, 8, 256
 #: The most bytes that a row may have in memory, and those that a block should have in flight.
 ROW_BYTES, BLOCK_BYTES = 256, 8 << 10
 #: With more iterations than this in a row, there must be enough rows to fill the device.
@@ -59,6 +62,10 @@ class Nest:
     shape: tuple[Expr, ...]
     members: frozenset[Tensor]
 
+    def own(self, tensor: Tensor, shape: tuple[Expr, ...]) -> tuple[Expr, ...]:
+        """A tensor's shape, less the rows."""
+        return shape[len(self.shape) :] if tensor in self.members else shape
+
 
 def is_nested(fusion: Fusion) -> bool:
     """Whether a fusion that would otherwise be cut has rows that a thread could take."""
@@ -80,6 +87,12 @@ def nest_of(fusion: Fusion) -> Nest | None:
         }:
             return Nest(shape, members)
     return None
+
+
+def _nest(fusion: Fusion) -> Nest:
+    nest = nest_of(fusion)
+    assert nest is not None
+    return nest
 
 
 def _anchors(fusion: Fusion) -> list[Tensor]:
@@ -116,33 +129,38 @@ def pays(fusion: Fusion, problem: Problem) -> bool:
     """Whether rows are small in memory, and all that a thread must keep fits in its registers."""
     if not is_nested(fusion):
         return False
-    nest = nest_of(fusion)
-    assert nest is not None
-    rows, bounds = prod(map(problem.value, nest.shape)), dict(_bounds(fusion, nest, problem))
-    anchors = _anchors(fusion)
-    tables = readers(fusion, lambda tensor, _: tensor in anchors)
-    for tensor in anchors:
-        own = _shape(fusion, tensor)[len(nest.shape) * (tensor in nest.members) :]
-        work = prod(map(problem.value, own))
-        if work > LITTLE_WORK and rows < THREADS * problem.target.multiprocessors:
-            return False
-        if prod(bounds.get(size, 1) for size in own) > MOST_UNROLLED:
-            return False
-        kept = tensor.extents[len(nest.shape) * (tensor in nest.members) :]
-        is_inlined = tensor in nest.members and [*tables[tensor].values()] == [True]
-        if tables[tensor] and not (is_inlined or {*kept} <= {*bounds, S.One}):
-            return False
-    unstaged = (x for x in fusion.input_tensors if x not in nest.members and fusion.consumers(x))
-    return _row_bytes(fusion, nest, problem) <= ROW_BYTES and all(
-        problem.elements(x) * x.dtype.itemsize <= ROW_BYTES * rows for x in unstaged
+    nest = _nest(fusion)
+    rows, bounds = prod(map(problem.value, nest.shape)), dict(_bounds(fusion, problem))
+    loops = [nest.own(t, _shape(fusion, t)) for t in _anchors(fusion)]
+    work = max(prod(map(problem.value, own)) for own in loops)
+    tables = (x for x in fusion.input_tensors if x not in nest.members and fusion.consumers(x))
+    return (
+        (work <= LITTLE_WORK or rows >= THREADS * problem.target.multiprocessors)
+        and all(prod(bounds.get(size, 1) for size in own) <= MOST_UNROLLED for own in loops)
+        and _kept(fusion) <= {*bounds, S.One}
+        and _row_bytes(fusion, nest, problem) <= ROW_BYTES
+        and all(problem.elements(x) * x.dtype.itemsize <= ROW_BYTES * rows for x in tables)
     )
 
 
-def _bounds(fusion: Fusion, nest: Nest, problem: Problem) -> Iterable[tuple[Expr, int]]:
-    skipped = {t: len(nest.shape) * (t in nest.members) for t in _anchors(fusion)}
-    sizes = dict.fromkeys(n for t, count in skipped.items() for n in _shape(fusion, t)[count:])
-    for size, value in ((n, problem.value(n)) for n in sizes if problem.value(n) <= SMALL):
-        yield size, value if size.is_Integer or value < 4 else power_of_two(value)
+def _kept(fusion: Fusion) -> set[Expr]:
+    """The sizes of what a thread keeps, as it cannot be computed in the loops of one reader."""
+    nest, anchors = _nest(fusion), _anchors(fusion)
+    tables = readers(fusion, lambda tensor, _: tensor in anchors)
+    inlined = {t for t in anchors if t in nest.members and [*tables[t].values()] == [True]}
+    return {n for t in anchors if tables[t] and t not in inlined for n in nest.own(t, t.extents)}
+
+
+def _bounds(fusion: Fusion, problem: Problem) -> Iterable[tuple[Expr, int]]:
+    """What is kept is unrolled. So are the innermost axes, among which a row's inputs' count."""
+    nest = _nest(fusion)
+    loops = [nest.own(t, _shape(fusion, t)) for t in _anchors(fusion)]
+    innermost = {own[-1] for own in loops if own and len(own) == max(map(len, loops))}
+    innermost |= {n for x in nest.members & {*fusion.input_tensors} for n in nest.own(x, x.extents)}
+    for size in sorted(innermost | _kept(fusion), key=str):
+        if 1 < (value := problem.value(size)) <= SMALL:
+            is_exact = size.is_Integer or (size in innermost and value <= EXACT) or value < 4
+            yield size, value if is_exact else power_of_two(value)
 
 
 def _row_bytes(fusion: Fusion, nest: Nest, problem: Problem) -> int:
@@ -152,25 +170,23 @@ def _row_bytes(fusion: Fusion, nest: Nest, problem: Problem) -> int:
 
 
 def parameters(fusion: Fusion, problem: Problem) -> GpuNested:
-    nest = nest_of(fusion)
-    assert nest is not None
+    nest = _nest(fusion)
     size, rows = _row_bytes(fusion, nest, problem), prod(map(problem.value, nest.shape))
     fills = rows // (8 * THREADS * problem.target.multiprocessors)
-    batch = min(power_of_two(BLOCK_BYTES // THREADS // size), power_of_two(fills), 8)
+    batch = min(power_of_two(ceildiv(BLOCK_BYTES, THREADS * size)), power_of_two(fills), 8)
     reasons = {
         "threads": "each takes whole rows, so that nested reductions need no second kernel",
         "batch": f"a row has {size} bytes, and a block should move about {BLOCK_BYTES:,}",
         "bounds": f"an axis of at most {SMALL} is unrolled, up to a power of two",
     }
-    bounds = tuple(_bounds(fusion, nest, problem))
+    bounds = tuple(_bounds(fusion, problem))
     full = tuple(size for size, bound in bounds if problem.value(size) == bound)
     return GpuNested(THREADS, batch, bounds, full, reasons)
 
 
 def loops(fusion: Fusion, p: GpuNested) -> Schedule:
     """A block's rows come and go through shared memory, each tensor as one run of vectors."""
-    nest, s, bounds = nest_of(fusion), fork_outputs(Schedule(fusion)), dict(p.bounds)
-    assert nest is not None
+    nest, s, bounds = _nest(fusion), fork_outputs(Schedule(fusion)), dict(p.bounds)
     count, copies, staged = len(nest.shape), list[Tensor](), list[Tensor]()
     for x in (x for x in fusion.input_tensors if x in nest.members and fusion.consumers(x)):
         s = s.cache_after(x, name := fresh_name(s, x, "in"), "async")
@@ -185,6 +201,10 @@ def loops(fusion: Fusion, p: GpuNested) -> Schedule:
     for size, bound in (x for x in p.bounds if not x[0].is_Integer):
         s = s.assume((equal if size in p.full else less_equal)(size, bound))
 
+    def is_serial(size: Expr) -> bool:
+        return size != 1 and size not in bounds
+
+    has_serial = any(is_serial(n) for t in _anchors(fusion) for n in nest.own(t, _shape(fusion, t)))
     for tensor in (operation.outputs[0] for operation in s.fusion.operations):
         rank = len(s.extents(tensor))
         if tensor in copies:
@@ -192,15 +212,24 @@ def loops(fusion: Fusion, p: GpuNested) -> Schedule:
             s = in_one_run(s, tensor, p.batch * p.threads, [(p.threads, "TIDx")])
             continue
         has_rows = tensor in nest.members or tensor not in fusion.computed
+        serial = sum(1 for _ in takewhile(is_serial, s.extents(tensor)[count:]))
         for axis in reversed(range(count * has_rows, rank)):
             s = _unrolled(s, tensor, axis, bounds, is_last=axis == rank - 1)
-        for axis in reversed(range(count - 1) if has_rows else ()):
-            s = s.merge(tensor, axis)
         if has_rows:
-            s = tile(s, tensor, 0, "BIDx", [(p.batch, "Serial"), (p.threads, "TIDx")])
+            s = merge_from_right(s, tensor, range(count))
+            s = _by_threads(s, tensor, p, serial if has_serial and p.batch > 1 else None)
     for tensor in staged:
         s = s.memory(tensor, "shared").compact(tensor)
     return s.inline([t for t in s.fusion.computed if t not in staged])
+
+
+def _by_threads(s: Schedule, tensor: Tensor, p: GpuNested, serial: int | None) -> Schedule:
+    """A thread's rows go inside so many serial loops, so that they share the loads of a table."""
+    s = s.split(tensor, 0, p.threads).parallelize(tensor, 1, "TIDx").split(tensor, 0, p.batch)
+    if serial is not None:
+        s = s.parallelize(tensor, 1, "Unroll").reorder(tensor, {1: 2 + serial})
+        s = s.split(tensor, 0, 1).parallelize(tensor, 1, "Unswitch")
+    return s.parallelize(tensor, 0, "BIDx")
 
 
 def _unrolled(

@@ -24,6 +24,8 @@ NARROW_ROW, FLAT_ROW = 6144, 512
 SKEWED_ROW, SKEWED_RUN = 2048, 512
 #: What a block should keep of a row that several share, and the least that is worth a block.
 PART_BYTES, LEAST_BYTES = 56 << 10, 16 << 10
+#: How many elements of a row each thread of a strip folds, before threads combine theirs.
+STRIP_STEPS = 16
 #: The shared memory that is left for partial results, and that the tiles of short rows may take.
 SPARE_BYTES, TILE_BYTES = 8 << 10, 32 << 10
 
@@ -60,12 +62,11 @@ def in_registers(m: Measures, lanes: int) -> GpuReduction | None:
 
 def one_by_one(m: Measures, lanes: int, *, tile_bytes: int = 0) -> GpuReduction | None:
     """A row of narrow vectors in registers. If it has tiles, it takes so many bytes of them."""
-    is_tiny = m.columns * m.itemsize <= VECTOR_BYTES // 2
-    if (
-        not _is_narrow(m, lanes)
-        or m.columns > (FLAT_ROW if tile_bytes else NARROW_ROW)
-        or (tile_bytes and is_tiny)
-    ):
+    longest = (FLAT_ROW if tile_bytes else NARROW_ROW) if _is_narrow(m, lanes) else 0
+    if tile_bytes and lanes < m.widest:
+        # Tiles beat even half vectors where those use little of a sector, unless a row is one.
+        longest = max(longest, 2 * WARP) * (m.columns * m.itemsize > VECTOR_BYTES // 2)
+    if m.columns > longest:
         return None
     lanes, each = (1, 32) if tile_bytes else (lanes, 16)
     threads = min(power_of_two(ceildiv(m.columns, each)), THREADS)
@@ -92,15 +93,18 @@ def one_by_one(m: Measures, lanes: int, *, tile_bytes: int = 0) -> GpuReduction 
 def in_shared_memory(m: Measures, lanes: int, kept: int, target: Target) -> GpuReduction | None:
     """Each element takes ``kept`` bytes. Two blocks must fit on a multiprocessor."""
     room = target.max_shared_bytes // 2 - SPARE_BYTES
-    # A cooperative team has a block on each multiprocessor at most. Strips gain nothing from one.
-    most = power_of_two(target.multiprocessors + 1) // 2 if m.inner else target.max_cluster
-    p = _along_part(m, lanes) if m.inner else _strip(m, lanes, room * most // m.columns // kept)
+    most = power_of_two(target.multiprocessors + 1) // 2  # So many blocks can always run at once.
+    if not m.inner:  # Two kernels are quicker than a team, or than a cluster of narrow loads.
+        most = min(target.max_cluster, 2 if _is_narrow(m, lanes) else most)
+    p = _along_part(m, lanes) if m.inner else _strip(m, lanes)
     size = m.columns * kept * (1 if m.inner else p.rows * p.lanes)
     size += size * 2 * p.skew // m.run
     blocks, why = 1, f"one has room for {size:,} bytes"
     if size > room:
-        blocks = power_of_two(ceildiv(size, min(room, PART_BYTES)))
-        blocks = min(blocks, target.max_cluster if size <= room * target.max_cluster else most)
+        blocks = power_of_two(ceildiv(size, min(room, PART_BYTES << (not m.inner))))
+        blocks = min(
+            blocks, most, target.max_cluster if size <= room * target.max_cluster else most
+        )
         why = f"{size:,} bytes are kept by a cluster, up to {room:,} in each block"
     if size > room * blocks:
         return None
@@ -113,7 +117,9 @@ def in_shared_memory(m: Measures, lanes: int, kept: int, target: Target) -> GpuR
         threads = min(power_of_two(ceildiv(part, 12 * p.lanes)), THREADS << is_large)
         p = replace(p, threads=threads, rows=1 if blocks > 1 else max(THREADS // 2 // threads, 1))
     else:
-        threads = min(power_of_two(ceildiv(part, 16)), 2 * THREADS // p.rows)
+        threads = min(
+            power_of_two(ceildiv(part, STRIP_STEPS)), (THREADS << (p.lanes < 4)) // p.rows
+        )
         p = replace(p, threads=max(threads, min(THREADS // 2 // p.rows, power_of_two(part))))
     bound = HALF_RUN // 2 * blocks * p.threads
     is_bounded = m.itemsize == 2 and m.columns <= bound
@@ -135,20 +141,17 @@ def _along_part(m: Measures, lanes: int) -> GpuReduction:
     )
 
 
-def _strip(m: Measures, lanes: int, widest: int) -> GpuReduction:
-    """Rows side by side: two sectors of them, if ``widest`` allows, or more if they are short."""
-    lanes = min(lanes, 4)
-    sectors = 4 if lanes == 1 else 2  # Rows that are not aligned share their outer sectors.
-    width = max(
-        sectors * SECTOR_BYTES // m.itemsize, lanes * 16 * THREADS // 2 // power_of_two(m.columns)
-    )
-    width = min(width, max(power_of_two(widest + 1) // 2, SECTOR_BYTES // m.itemsize))
-    rows = min(width // lanes, THREADS // 2, power_of_two(ceildiv(m.rows, lanes)))
+def _strip(m: Measures, lanes: int) -> GpuReduction:
+    """Rows side by side: four sectors of them, or more if they are short."""
+    threads = power_of_two(ceildiv(m.columns, STRIP_STEPS))
+    rows = max(4 * SECTOR_BYTES // (lanes * m.itemsize), THREADS // 2 // threads)
+    rows = min(rows, power_of_two(ceildiv(m.rows, lanes)))
+    unroll = min(VECTOR_BYTES // (lanes * m.itemsize), 8)
     return because(
-        GpuReduction(m.fastest, False, lanes, rows, 1, 2 if lanes * m.itemsize >= 4 else 8),
-        lanes=f"the widest vector, of up to 4, that divides a run of {m.run:,}",
-        rows=f"a strip is {sectors} sectors wide, or else what fills a block or fits on chip",
-        threads="each folds about 16 elements of a row, or more if the row is long",
+        GpuReduction(m.fastest, False, lanes, rows, 1, unroll),
+        rows="a strip is four sectors wide, or else wide enough to fill a block",
+        threads=f"each folds about {STRIP_STEPS} elements of a row, or more if the row is long",
+        unroll=f"a step takes {VECTOR_BYTES} bytes",
     )
 
 
@@ -168,14 +171,14 @@ def in_passes(m: Measures, lanes: int) -> GpuReduction:
 def across_rows(m: Measures, lanes: int) -> GpuReduction:
     """Threads share the folding only if it is long, or to fill a block where rows are few."""
     across, steps = power_of_two(ceildiv(m.rows, lanes)), power_of_two(m.columns)
-    unroll = min(steps, 8 if lanes < 8 else 4)
-    threads = max(min(steps // (64 * unroll), THREADS // WARP), THREADS // across)
+    unroll = min(steps, 4 if lanes >= 8 else 16 if lanes * m.itemsize < 4 else 8)
+    threads = max(min(steps // 512, THREADS // WARP), THREADS // across)
     threads = max(min(threads, steps // unroll), 1)
     return because(
         GpuReduction(m.fastest, False, lanes, min(THREADS // threads, across), threads, unroll),
         rows=f"the rest of {THREADS} threads, for {across:,} vectors of rows, rounded up",
         threads="threads share the folding only if it is long, or to fill a block",
-        unroll="a step loads up to 8 vectors, or 4 with many lanes, to hide the latency of memory",
+        unroll="a step loads 4 to 16 vectors, by their width, to hide the latency of memory",
     )
 
 

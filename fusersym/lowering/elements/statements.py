@@ -133,5 +133,5 @@ class Computation:
     def beside(self, name: str, dtype: DType) -> Place:
         """A new local buffer, with an element for each accumulator that is live at once."""
         storage = Storage(self.site, MemoryType.Local, self.site.fold_depth)
-        size, address = self.indexer.sizes.simplify(storage.size), storage.address(self.site.leaves)
+        size, address = self.indexer.size(storage.size), storage.address(self.site.leaves)
         return local(name, dtype, size), self.site.context.simplify(address)

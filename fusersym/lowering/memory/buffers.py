@@ -40,7 +40,7 @@ class Buffers:
     """
 
     def __init__(self, indexer: Indexer) -> None:
-        fusion, simplify = indexer.fusion, indexer.sizes.simplify
+        fusion, simplify = indexer.fusion, indexer.size
         self.names = dict(fusion.names)
         for operation in fusion.operations:
             self.names |= operation.names if isinstance(operation, Composite) else {}
