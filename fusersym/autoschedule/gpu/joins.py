@@ -48,7 +48,7 @@ def find(fusion: Fusion, problem: Problem, lanes: int) -> JoinTiles | None:
     joins = [x for x in fusion.operations if isinstance(x, Remap) and _is_join(x)]
     if not joins or problem.elements(output) < MIN_ELEMENTS:
         return None
-    awkward = {x.outputs[0]: x for x in joins if _is_awkward(x, problem, lanes)}
+    awkward = {x.outputs[0]: x for x in joins if _is_awkward(fusion, x, problem, lanes)}
     found = followed(fusion, problem, {y: _by_columns(x, problem) for y, x in awkward.items()})
 
     def has_columns(tensor: Tensor) -> bool:
@@ -69,8 +69,7 @@ def find(fusion: Fusion, problem: Problem, lanes: int) -> JoinTiles | None:
         abreast = min(_floor(most // columns), max(WARP, _floor(THREADS // columns)))
         width, store = 1, lanes
     else:
-        store = gcd(row, lanes)  # Narrow stores need longer rows.
-        abreast, width = 1, min(THREADS * (1 if store == lanes else 2), _floor(most)) * load
+        abreast, width, store = 1, min(THREADS, _floor(most)) * load, gcd(row, lanes)
     reasons = {
         "height": f"{abreast} threads go down each column",
         "width": f"a row of {row:,} is {'not ' * is_whole}cut into pieces",
@@ -115,11 +114,17 @@ def _lanes(join: Remap, problem: Problem, lanes: int) -> int:
     return gcd(lanes, *map(problem.value, _widths(join)))
 
 
-def _is_awkward(join: Remap, problem: Problem, lanes: int) -> bool:
-    """Where a short row has a known length, each lane of a vector knows its part."""
-    if (row := _row(join)).is_Integer and lanes % row == 0:
+def _is_awkward(fusion: Fusion, join: Remap, problem: Problem, lanes: int) -> bool:
+    """Whether to choose a part for each lane of a vector would cost more than tiles do.
+
+    Where a short row has a known length, each lane knows its part. Two parts cost little, and
+    tiles would hold up the loads of whatever they are combined with.
+    """
+    row, parts, is_output = _row(join), len(join.operands), fusion.is_output(join.outputs[0])
+    if (row.is_Integer and lanes % row == 0) or (parts <= 2 and not is_output):
         return False
-    return len(join.operands) > FEW_PARTS or _lanes(join, problem, lanes) < lanes
+    is_narrow = is_output and problem.value(row) < WARP * lanes
+    return parts > FEW_PARTS or is_narrow or _lanes(join, problem, lanes) < lanes
 
 
 def _by_columns(join: Remap, problem: Problem) -> tuple[Walk, ...]:

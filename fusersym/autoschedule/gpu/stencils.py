@@ -7,14 +7,15 @@ from dataclasses import dataclass, field
 from math import gcd
 
 from fusersym.autoschedule.problem import Problem, Reasons
-from fusersym.autoschedule.steps import arrange, ceildiv, real_axes, tile
+from fusersym.autoschedule.steps import arrange, ceildiv, power_of_two, real_axes, tile
 from fusersym.caches import cached_on_argument
 from fusersym.ir import Fusion, Remap, Tensor
 from fusersym.schedule import Schedule
 from fusersym.symbolic import Expr
 
-#: The cache keeps up with a stencil of fewer rows, and an output needs so many to fill columns.
-TALL, MIN_ROWS = 5, 32
+#: The cache keeps up with a stencil of fewer rows, or of fewer still if it has vectors of so many
+#: lanes, which its rows do not align.
+TALL, TALL_IF_UNALIGNED, NARROW_LANES = 5, 3, 8
 #: A thread has so many elements, in at most so many rows.
 SHARE, MOST_DEPTH = 16, 8
 
@@ -39,20 +40,25 @@ class Columns:
 
 
 def find(fusion: Fusion, problem: Problem, lanes: int) -> Columns | None:
-    """Those for the largest output, if it has many rows."""
+    """Those for the largest output, if each of its rows needs several of an input."""
     output = max(fusion.outputs, key=problem.elements)
-    if len(axes := real_axes(output)) < 2 or (span := _rows_read(fusion, output)) < TALL:
+    if (
+        len(axes := real_axes(output)) < 2
+        or (span := _rows_read(fusion, output)) < TALL_IF_UNALIGNED
+    ):
         return None
     rows, row = (problem.value(output.extents[axis]) for axis in axes[-2:])
-    if rows < MIN_ROWS:
-        return None
     inputs = (x for x in fusion.input_tensors if len(real_axes(x)) > 1)
     breadth = gcd(lanes, row, *(problem.value(fusion.strides(x)[real_axes(x)[-2]]) for x in inputs))
+    if span < TALL and (breadth == lanes or lanes < NARROW_LANES):
+        return None
+    # A last, partial column is slow, so it must be a small part of the rows.
+    depth = min(MOST_DEPTH, ceildiv(SHARE, breadth), max(power_of_two(rows // 4), 2))
     reasons = {
         "depth": f"each row needs {span} of an input, and shares most with the next",
         "breadth": f"the widest vector, of up to {lanes}, that divides every row",
     }
-    return Columns(output.extents, min(MOST_DEPTH, ceildiv(SHARE, breadth)), breadth, reasons)
+    return Columns(output.extents, depth, breadth, reasons)
 
 
 @cached_on_argument
