@@ -63,9 +63,8 @@ def cut(fusion: Fusion, problem: Problem) -> tuple[Fusion, Fusion] | None:
     # The first kernel is measured to choose its number of blocks, so any will do for now.
     first, _ = _stages(walk, BLOCKS * problem.target.multiprocessors)
     m, last = _measures(first, problem), walk.table.columns[-1]
-    is_large = (
-        m.columns * m.itemsize >= LEAST_ROW_BYTES and m.rows * m.columns * m.read >= LEAST_BYTES
-    )
+    least = LEAST_BYTES * (1 if m.whole_rows else 4)  # Strips must pay for one more launch.
+    is_large = m.columns * m.itemsize >= LEAST_ROW_BYTES and m.rows * m.columns * m.read >= least
     part, _, _ = stage_of(first)
     operands = fastest_axes(first, problem)
     in_order = all(operands.get(x, last) == last for x in first.producers(part))
@@ -91,11 +90,8 @@ def covering(fusion: Fusion, problem: Problem, p: GpuWalk) -> GpuWalk:
     if (m := _measures(fusion, problem)).whole_rows:
         if not p.ahead:
             raise ScheduleError("A walk that reduces rows must copy them ahead. Use ahead=True.")
-        unroll, why = (
-            ceildiv(m.columns + p.skew, p.width),
-            "the fewest with which threads cover a row",
-        )
-        p = replace(p, unroll=unroll, reasons={**p.reasons, "unroll": why})
+        reasons = {**p.reasons, "unroll": "the fewest with which threads cover a row"}
+        p = replace(p, unroll=ceildiv(m.columns + p.skew, p.width), reasons=reasons)
     if p.unroll * p.lanes > OWN_REGISTERS:
         raise ScheduleError(
             f"Each thread would keep {p.unroll * p.lanes:,} columns, and has at most "
@@ -138,7 +134,7 @@ def _planned(fusion: Fusion, problem: Problem, m: _Measures) -> tuple[GpuWalk, i
     # A block's rows are then a whole number of vectors apart.
     blocks = max(blocks - blocks % lanes, lanes) if skewed else blocks
     reasons = {
-        "lanes": f"the widest vector, of up to {widest}, that divides a row of {m.columns:,}",
+        "lanes": f"the widest vector, of up to {widest}, that a row of {m.columns:,} can align",
         "rows": f"enough for a block to have {THREADS} threads",
         "batch": f"a multiprocessor should have {FLIGHT_BYTES:,} bytes in flight",
         "ahead": "it takes asynchronous copies, dense operands, and shared memory for two steps",
