@@ -42,6 +42,9 @@ def find(fusion: Fusion, problem: Problem, lanes: int) -> Tiles | None:
     if not across:
         return None
     axes, source = unfolded(found[across[0]], problem)
+    reshaped = (x for x in found if x.ndim == output.ndim and x.domain.frozen and axes.splits)
+    if any(unfolded(found[x], problem)[0].splits != axes.splits for x in reshaped):
+        return None  # To undo one reshape would bury the other under divisions.
     operands = tuple(x for x in across if unfolded(found[x], problem)[0] == axes)[:MAX_OPERANDS]
     sizes = source.sizes
     target = Strided(sizes, [prod(sizes[k + 1 :]) for k in range(len(sizes))])
