@@ -37,7 +37,8 @@ KINDS = {
     "narrow": (layernorm, {"lanes": 1, "persistent": True}, (3, 1721), (1721,)),
     "strips": (lambda x: softmax(x.T).T, {"shared": True}, (1030, 72)),
     "odd strips": (lambda x: softmax_along(x, 1), {"shared": True}, (3, 21, 131)),
-    "batch norm": (batchnorm, {"shared": True}, (90, 3, 49)),
+    "batch norm": (batchnorm, {"shared": True}, (130, 3, 49)),
+    "skewed runs": (batchnorm, {"skewed": True}, (21, 2, 301)),
     "two operands": (lambda x, y: softmax(x + y[:, 1:]), {"shared": True}, (2, 20000), (2, 20001)),
     "nested": (lambda p, c: (p[:, None] * c).sum(2).max(1), {"batch": 1}, (301, 4), (6, 4)),
     "long nested": (nearest, {"batch": 1}, (301, 3), (50, 3)),
@@ -54,7 +55,8 @@ def test_each_element_is_read_once(kind, device):
     np.testing.assert_allclose(got.astype(float), want, rtol=2**-8, atol=1e-5)
     assert got.tobytes() == run(kernel, *arrays, device=device)[0].tobytes()
     read = kernel.accesses(kernel.inputs[0], **bindings(kernel, arrays))["offset"]
-    assert np.array_equal(np.sort(read), np.arange(arrays[0].size))
+    shared_ends = 2 * 7 * arrays[0][..., 0].size * kernel.parameters.get("skewed", 0)
+    assert len(set(read)) == arrays[0].size >= len(read) - shared_ends
 
 
 @pytest.mark.parametrize("kind", ["skewed cluster", "nested"])
@@ -85,6 +87,14 @@ def test_older_gpus_get_kernels_that_fit(capability, kind, monkeypatch):
     assert launch.cluster == (1, 1, 1) and launch.cooperative == (kind != "flat")
     assert f".target sm_{capability[0]}{capability[1]}" in kernel.ptx()
     np.testing.assert_allclose(run(kernel, *arrays)[0], function(*arrays), 1e-4)
+
+
+def test_no_thread_repeats_a_long_reduction():
+    def standardised(x):
+        return ((x - x.mean(1, keepdims=True)) / x.std(1, keepdims=True)).T
+
+    kernels = fs.fuse(standardised).kernels(np.empty((3, 20000), np.float32), device="cuda")
+    assert len(kernels) == 2
 
 
 def test_a_small_axis_is_a_fact_of_its_kernel():

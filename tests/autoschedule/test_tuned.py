@@ -143,8 +143,9 @@ def test_an_iterated_stencil_is_stored_every_few_steps(device):
 
 
 def test_few_long_rows_are_shared_between_blocks(device):
-    kernels = agrees(softmax, data(2, 300_001), device=device)
-    assert len(kernels) == 2 and kernels[0]._program.grid[1] != 1
+    [kernel] = agrees(softmax, data(2, 300_001), device=device)
+    too_long = fs.fuse(softmax).kernels(np.empty((2, 10**7), np.float32), device="cuda")
+    assert len(too_long) == 2 and 1 not in (kernel._program.grid[1], too_long[0]._program.grid[1])
 
 
 def test_a_long_float32_sum_stays_accurate(device):

@@ -129,8 +129,9 @@ def test_narrow_elements_are_cut_out_of_aligned_vectors(dtype, device):
 
 
 def test_refusals():
+    in_turn = rows(biased()).parallelize("y", 0, "Serial").parallelize("a", 0, "Serial")
     with pytest.raises(fs.FusersymError, match=r"axis 3 of y.*changes along axis 0.*Inline"):
-        fs.lower(rows(biased()).parallelize("y", 0, "Serial").parallelize("a", 0, "Serial"))
+        fs.lower(in_turn.split("a", 0, 2))
     with pytest.raises(fs.FusersymError, match="not have stride 1"):
         fs.lower(biased().split("y", 0, 4).reorder("y", {1: 2}).parallelize("y", 2, LANES))
     x = tensor("x", M, 4, contiguous=(False, True))

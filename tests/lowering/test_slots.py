@@ -1,6 +1,7 @@
 """Automatic schedules fit the shared memory of every GPU, since exchanges reuse their slots."""
 
 from dataclasses import replace
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -41,12 +42,20 @@ def column_sum(x):
 
 
 def fitting(f, *arrays):
-    kernels = fs.fuse(f).kernels(*arrays, device="cuda")
+    """The kernels for the GPU with the least shared memory, which they must fit."""
+    gpu = replace(H100, max_shared_bytes=min(SHARED_BYTES.values()))
+    with patch("fusersym.backends.gpu_target", lambda *_: gpu):
+        kernels = fs.fuse(f).kernels(*arrays, device="cuda")
     for k in kernels:
-        for limit in SHARED_BYTES.values():
-            gpu = replace(H100, max_shared_bytes=limit)
-            check_block([int(n) for n in k._program.block], shared_arena(k._program).size, gpu)
+        size = fs.evaluate(
+            shared_arena(k._program).size, **dict(zip("MN", arrays[0].shape, strict=True))
+        )
+        check_block([int(n) for n in k._program.block], size, gpu)
     return kernels
+
+
+def slots(kernel):
+    return sum(x.size * x.dtype.itemsize for x in kernel._lowered.buffers.slots)
 
 
 def agrees(kernel, f, x, device):
@@ -58,7 +67,7 @@ def agrees(kernel, f, x, device):
 def test_six_rounds_take_no_more_slots_than_one(device):
     x = data(1000, 64, dtype="u2")
     [one], kernels = fitting(lambda x: clipping(x, 1), x), fitting(clipping, x)
-    assert max(shared_arena(k._program).size for k in kernels) <= shared_arena(one._program).size
+    assert max(map(slots, kernels)) <= slots(one)
     if device == "cuda":
         np.testing.assert_allclose(fs.fuse(clipping)(x, device=device), clipping(x), rtol=1e-12)
 

@@ -134,8 +134,12 @@ def pays(fusion: Fusion, problem: Problem) -> bool:
     loops = [nest.own(t, _shape(fusion, t)) for t in _anchors(fusion)]
     work = max(prod(map(problem.value, own)) for own in loops)
     tables = (x for x in fusion.input_tensors if x not in nest.members and fusion.consumers(x))
+    # Every thread computes all of a reduction that lacks the rows.
+    repeated = [_shape(fusion, t) for t in _anchors(fusion) if t not in nest.members]
     return (
-        (work <= LITTLE_WORK or rows >= THREADS * problem.target.multiprocessors)
+        any(_folds(fusion, t) for t in nest.members)
+        and sum(prod(map(problem.value, shape)) for shape in repeated) <= MOST_UNROLLED
+        and (work <= LITTLE_WORK or rows >= THREADS * problem.target.multiprocessors)
         and all(prod(bounds.get(size, 1) for size in own) <= MOST_UNROLLED for own in loops)
         and _kept(fusion) <= {*bounds, S.One}
         and _row_bytes(fusion, nest, problem) <= ROW_BYTES

@@ -173,11 +173,12 @@ def across_rows(m: Measures, lanes: int) -> GpuReduction:
     across, steps = power_of_two(ceildiv(m.rows, lanes)), power_of_two(m.columns)
     unroll = min(steps, 4 if lanes >= 8 else 16 if lanes * m.itemsize < 4 else 8)
     threads = max(min(steps // 512, THREADS // WARP), THREADS // across)
+    threads = max(threads, WARP) if steps <= 512 and across <= 4096 else threads
     threads = max(min(threads, steps // unroll), 1)
     return because(
         GpuReduction(m.fastest, False, lanes, min(THREADS // threads, across), threads, unroll),
         rows=f"the rest of {THREADS} threads, for {across:,} vectors of rows, rounded up",
-        threads="threads share the folding only if it is long, or to fill a block",
+        threads="threads share the folding only if it is long, or rows are few",
         unroll="a step loads 4 to 16 vectors, by their width, to hide the latency of memory",
     )
 
