@@ -12,6 +12,7 @@ from fusersym.autoschedule.cpu import reduction as cpu_reduction
 from fusersym.autoschedule.cutting.fan_out import limit_recomputation
 from fusersym.autoschedule.cutting.one_pass import in_one_pass
 from fusersym.autoschedule.cutting.positions import with_keys
+from fusersym.autoschedule.cutting.repeats import without_repeated_views
 from fusersym.autoschedule.cutting.rows import rows_of
 from fusersym.autoschedule.cutting.segments import has_reductions, segments
 from fusersym.autoschedule.cutting.two_pass import without_welford
@@ -41,12 +42,12 @@ class Tuned:
 
     def segments(self, fusion: Fusion, problem: Problem) -> tuple[Fusion, ...]:
         fusion = fusion if problem.target.is_gpu else with_keys(fusion, problem)
-        return tuple(x for part in limit_recomputation(fusion) for x in self._cut(part, problem))
+        return tuple(x for part in _parts(fusion) for x in self._cut(part, problem))
 
     def cuts(self, fusion: Fusion, problem: Problem) -> Iterator[tuple[Fusion, ...]]:
         """Its own cut, and then those that it would make at other sizes."""
         yield self.segments(fusion, problem)
-        parts = limit_recomputation(fusion)
+        parts = _parts(fusion)
         for cut, rescale in product((_fewest_kernels, _single_passes), (False, True)):
             yield tuple(x for part in parts for x in cut(_rescaled(part) if rescale else part))
 
@@ -96,6 +97,11 @@ class Tuned:
 
 ON_GPU = Tuned(gpu_pointwise, gpu_reduction, gpu_columns)
 ON_CPU = Tuned(cpu_pointwise, cpu_reduction, None)
+
+
+def _parts(fusion: Fusion) -> list[Fusion]:
+    parts = limit_recomputation(fusion)
+    return [without_repeated_views(x) if has_reductions(x) else x for x in parts]
 
 
 def _rescaled(fusion: Fusion) -> Fusion:

@@ -153,7 +153,7 @@ class Indexer:
         return global_address(self.fusion, place or site.element(site.domain.shown), site)
 
     def write_address(self, tensor: Tensor) -> Expr:
-        return self.storage[tensor].address(self.sites[tensor].leaves)
+        return self.storage[tensor].address(self.sites[tensor].leaves).xreplace(self._single)
 
     def read_address(self, site: Site, element: Element) -> Expr:
         if self.fusion.is_input(element.tensor):
@@ -162,7 +162,7 @@ class Indexer:
         for position in storage.private:
             if not self._same_owner(site, element, position):
                 raise self._foreign(site, element, position)
-        return storage.address(leaves)
+        return storage.address(leaves).xreplace(self._single)
 
     def in_range(self, site: Site) -> Condition:
         return all_of(*guards.in_range(site))

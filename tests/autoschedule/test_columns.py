@@ -43,15 +43,15 @@ def test_values(line, shape, device, at_any_size):
     def arguments():
         return tuple(np.random.default_rng(k).normal(size=shape).astype(np.float32) for k in (0, 1))
 
-    with imitating_a_gpu():
+    with imitating_a_gpu(device):
         fused = holds(line, arguments, device, rtol=1e-4)
-        assert "ahead" in fused.kernels(*arguments())[0].parameters
+        assert "ahead" in fused.kernels(*arguments(), device=device)[0].parameters
 
 
 def test_parts_are_not_rounded_and_infinities_stay_in_their_columns(device, at_any_size):
     x = np.zeros((1100, 64), bfloat16)
     x[0], x[1], x[264], x[5, 3], x[7, 4] = 1024, -1024, 1, np.inf, np.nan
-    with imitating_a_gpu():
+    with imitating_a_gpu(device):
         got, _ = fs.fuse(program(BOTH))(x, device=device)
     np.testing.assert_array_equal(got.astype(float), x.astype(float).sum(0))
 

@@ -36,6 +36,7 @@ KINDS = {
     "flat sum": (lambda x, y: (x * y).sum(1), {"flat": True}, (301, 21), (301, 21)),
     "narrow": (layernorm, {"lanes": 1, "persistent": True}, (3, 1721), (1721,)),
     "strips": (lambda x: softmax(x.T).T, {"shared": True}, (1030, 72)),
+    "a view twice": (lambda x: (x.T - x.T.mean(1, keepdims=True)).T, {"shared": True}, (99, 72)),
     "odd strips": (lambda x: softmax_along(x, 1), {"shared": True}, (3, 21, 131)),
     "batch norm": (batchnorm, {"shared": True}, (130, 3, 49)),
     "skewed runs": (batchnorm, {"skewed": True}, (21, 2, 301)),
@@ -64,6 +65,13 @@ def test_they_are_proved_and_stay_in_registers(kind):
     function, _, *shapes = KINDS[kind]
     [kernel] = fs.fuse(function).kernels(*(data(*n, dtype=bfloat16) for n in shapes), device="cuda")
     assert kernel.verify().ok and ".local" not in kernel.ptx()
+
+
+@pytest.mark.parametrize("columns", [4, 8])
+def test_rows_of_one_vector_stay_in_registers(columns):
+    [kernel] = fs.fuse(softmax).kernels(np.empty((10**6, columns), bfloat16), device="cuda")
+    assert not kernel.launch(np.empty((10**6, columns), bfloat16)).workspace
+    assert ".local" not in kernel.ptx()
 
 
 def test_a_packed_row_stays_in_registers(device):

@@ -39,7 +39,7 @@ def arguments():
 
 @pytest.mark.parametrize("line", ONE_KERNEL + CUT)
 def test_values_and_cuts(line, device):
-    with imitating_a_gpu():
+    with imitating_a_gpu(device):
         fused = holds(line, arguments, device, rtol=1e-5)
     assert fused.compilations == 1 or line in CUT
 

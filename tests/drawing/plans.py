@@ -141,8 +141,8 @@ def staged(rng, fusion):
         elif rng.random() < 0.3:
             s = rfactor(rng, s, other)
     leaves = s.domain(t).parallel.items()
-    for kind in [kind for leaf, kind in leaves if leaf.is_reduction and kind.is_block][:1]:
-        s = s.cluster(kind) if rng.random() < 0.5 else s
+    blocks = [kind for leaf, kind in leaves if leaf.is_reduction and kind.is_block]
+    s = s.cluster(*blocks) if len(blocks) == 1 and rng.random() < 0.5 else s
     return with_shared(rng, s, rng.choice([0, 0, 0.5, 1]), True).inline()
 
 

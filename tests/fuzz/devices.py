@@ -31,8 +31,11 @@ class Mirror:
 
 
 @contextmanager
-def imitating_a_gpu():
+def imitating_a_gpu(device="cpu"):
     """``fs.fuse`` schedules as it would for a GPU, and runs the kernels in checked mode."""
+    if device == "cuda":
+        yield
+        return
     with (
         patch("fusersym.autoschedule.ON_CPU", ON_GPU),
         patch("fusersym.fused.Plan", partial(Plan, checked=True)),

@@ -31,6 +31,8 @@ SEEDS = range(12)
 MOST_REFUSED = {
     "uniform reductions": 7,
     "tiled stencils": 4,
+    "subtiled stencils": 3,
+    "wild stencils": 3,
     "one block": 0,
     "uniform pointwise": 0,
 }

@@ -32,7 +32,7 @@ def rewritten(
         if is_free and (replacement := replace(operation, operations)):
             body, results = replacement
             renewed |= zip(operation.outputs, results, strict=True)
-            names |= {renewed[y]: names[y] for y in operation.outputs}
+            names |= {renewed[y]: names[y] for y in operation.outputs if body}
         names |= {y: next(fresh) for op in body for y in op.outputs if y not in names}
         operations += body
     if not renewed:

@@ -95,13 +95,15 @@ def in_shared_memory(m: Measures, lanes: int, kept: int, target: Target) -> GpuR
     room = target.max_shared_bytes // 2 - SPARE_BYTES
     most = power_of_two(target.multiprocessors + 1) // 2  # So many blocks can always run at once.
     if not m.inner:  # Two kernels are quicker than a team, or than a cluster of narrow loads.
-        most = min(target.max_cluster, 2 if _is_narrow(m, lanes) else most)
+        most = min(target.max_cluster, 4 if _is_narrow(m, lanes) else most)
     p = _along_part(m, lanes) if m.inner else _strip(m, lanes)
     size = m.columns * kept * (1 if m.inner else p.rows * p.lanes)
     size += size * 2 * p.skew // m.run
     blocks, why = 1, f"one has room for {size:,} bytes"
     if size > room:
-        blocks = power_of_two(ceildiv(size, min(room, PART_BYTES << (not m.inner))))
+        blocks = power_of_two(
+            ceildiv(size, min(room, PART_BYTES << (not m.inner and lanes == m.widest)))
+        )
         blocks = min(
             blocks, most, target.max_cluster if size <= room * target.max_cluster else most
         )
@@ -115,19 +117,28 @@ def in_shared_memory(m: Measures, lanes: int, kept: int, target: Target) -> GpuR
     if m.inner:
         is_large = size // blocks > PART_BYTES and blocks <= target.max_cluster
         threads = min(power_of_two(ceildiv(part, 12 * p.lanes)), THREADS << is_large)
+        p = replace(p, unroll=2) if p.skewed and threads > THREADS else p
         p = replace(p, threads=threads, rows=1 if blocks > 1 else max(THREADS // 2 // threads, 1))
     else:
-        threads = min(
-            power_of_two(ceildiv(part, STRIP_STEPS)), (THREADS << (p.lanes < 4)) // p.rows
-        )
+        threads = min(power_of_two(ceildiv(part, STRIP_STEPS)), THREADS // p.rows)
         p = replace(p, threads=max(threads, min(THREADS // 2 // p.rows, power_of_two(part))))
+    p = replace(p, blocks_per_row=blocks)
+    # A buffer holds whole steps, which must not cost the second block its room.
+    while p.unroll > 1 and size * _rounded(m.columns, p) > (room + SPARE_BYTES * 7 // 8) * blocks:
+        p = replace(p, unroll=p.unroll // 2)
     bound = HALF_RUN // 2 * blocks * p.threads
     is_bounded = m.itemsize == 2 and m.columns <= bound
     return because(
-        replace(p, shared=True, blocks_per_row=blocks, most=bound * is_bounded),
+        replace(p, shared=True, most=bound * is_bounded),
         shared="a row is too long for registers, so each pass finds its inputs in shared memory",
         blocks_per_row=why,
     )
+
+
+def _rounded(columns: int, p: GpuReduction) -> float:
+    """How many times longer a row is, once rounded up to whole steps."""
+    step = p.unroll * p.width
+    return ceildiv(columns + p.skew, step) * step / columns
 
 
 def _along_part(m: Measures, lanes: int) -> GpuReduction:
@@ -142,16 +153,17 @@ def _along_part(m: Measures, lanes: int) -> GpuReduction:
 
 
 def _strip(m: Measures, lanes: int) -> GpuReduction:
-    """Rows side by side: four sectors of them, or more if they are short."""
+    """Rows side by side: some sectors of them, or more if they are short."""
     threads = power_of_two(ceildiv(m.columns, STRIP_STEPS))
-    rows = max(4 * SECTOR_BYTES // (lanes * m.itemsize), THREADS // 2 // threads)
-    rows = min(rows, power_of_two(ceildiv(m.rows, lanes)))
-    unroll = min(VECTOR_BYTES // (lanes * m.itemsize), 8)
+    sectors = 4 if lanes == m.widest else 8  # Unaligned strips share their outer sectors.
+    rows = max(sectors * SECTOR_BYTES // (lanes * m.itemsize), THREADS // 2 // threads)
+    rows = min(rows, THREADS // 2, power_of_two(ceildiv(m.rows, lanes)))
+    unroll = 1 if lanes == m.widest else 2 * VECTOR_BYTES // max(lanes * m.itemsize, 2)
     return because(
         GpuReduction(m.fastest, False, lanes, rows, 1, unroll),
-        rows="a strip is four sectors wide, or else wide enough to fill a block",
+        rows=f"a strip is {sectors} sectors wide, or else wide enough to fill a block",
         threads=f"each folds about {STRIP_STEPS} elements of a row, or more if the row is long",
-        unroll=f"a step takes {VECTOR_BYTES} bytes",
+        unroll="narrow loads go several at a time",
     )
 
 
