@@ -16,10 +16,10 @@ from fusersym.autoschedule.gpu.row_sizes import (
     along_rows,
     in_passes,
     in_registers,
-    in_shared_memory,
     one_by_one,
     row_blocks,
 )
+from fusersym.autoschedule.gpu.shared_rows import in_shared_memory
 from fusersym.autoschedule.problem import Problem
 from fusersym.autoschedule.row_loops import Measures
 from fusersym.autoschedule.steps import ceildiv, power_of_two

@@ -14,6 +14,7 @@ from fusersym.autoschedule.cutting.rows import rows_of
 from fusersym.autoschedule.problem import Reasons
 from fusersym.autoschedule.row_loops import Anchor, anchors, trailing_run
 from fusersym.autoschedule.steps import arrange, in_one_run, tile
+from fusersym.errors import ScheduleError
 from fusersym.ir import Fusion
 from fusersym.schedule import Schedule
 from fusersym.symbolic import less, less_equal
@@ -70,6 +71,10 @@ def because(p: GpuReduction, **reasons: str) -> GpuReduction:
 
 def loops(fusion: Fusion, p: GpuReduction) -> Schedule:
     rows = rows_of(fusion)
+    if p.flat and not (p.inner and rows.kept and rows.folded and p.blocks_per_row == 1):
+        raise ScheduleError(
+            "Only several whole rows that lie along memory can move as one run. Use flat=False."
+        )
     copied = [*row_operands(fusion)] if p.flat else reread(fusion) if p.shared else []
     s, found = anchors(
         fusion,
