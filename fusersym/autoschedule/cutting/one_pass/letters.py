@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from sympy import Abs, Dummy, Expr, Float, Integer, Mul, S, Symbol, log, sqrt
 
-from fusersym.autoschedule.cutting.one_pass.values import Values
 from fusersym.autoschedule.cutting.rewriting import is_whole
+from fusersym.autoschedule.cutting.values import Values
 from fusersym.frontend.ops.reductions import identity
 from fusersym.ir import (
     Broadcast,

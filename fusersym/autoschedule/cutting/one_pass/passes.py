@@ -10,9 +10,9 @@ from fusersym.autoschedule.cutting.one_pass.numbers import Numbers
 from fusersym.autoschedule.cutting.one_pass.products import Product
 from fusersym.autoschedule.cutting.one_pass.summands import products_of
 from fusersym.autoschedule.cutting.one_pass.totals import totals
-from fusersym.autoschedule.cutting.one_pass.values import Values
 from fusersym.autoschedule.cutting.rewriting import computing
 from fusersym.autoschedule.cutting.segments import Segment, cut_reason, memories, reading
+from fusersym.autoschedule.cutting.values import Values
 from fusersym.caches import cached_on_argument
 from fusersym.ir import Fusion, Operation, Reduction, Tensor, compute_type
 from fusersym.symbolic.names import unused_names
