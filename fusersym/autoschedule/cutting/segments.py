@@ -10,7 +10,16 @@ from functools import cached_property
 from fusersym.autoschedule.cutting.reshapes import reshape, reshapes_last
 from fusersym.autoschedule.cutting.rows import Rows
 from fusersym.caches import cached_on_argument
-from fusersym.ir import Elementwise, Fusion, Operation, Reduction, Tensor, Unpack, compute_type
+from fusersym.ir import (
+    Elementwise,
+    Fusion,
+    Operation,
+    Reduction,
+    Scalar,
+    Tensor,
+    Unpack,
+    compute_type,
+)
 from fusersym.ir.fusion import like
 from fusersym.symbolic import Context
 from fusersym.symbolic.names import unused_names
@@ -24,6 +33,8 @@ class Segment(Fusion):
     """
 
     reason: str
+    #: The inputs of the fusion that was first cut. What earlier kernels stored follows them.
+    arguments: tuple[Tensor | Scalar, ...]
     fills: Mapping[Tensor, Tensor] = {}
     is_part = True
 
@@ -43,9 +54,10 @@ class Segment(Fusion):
                 kept.append(operation)
                 needed |= dict.fromkeys(operation.producers)
         made = {y for operation in kept for y in operation.outputs}
-        given = set(whole.input_tensors)
+        self.arguments = whole.arguments if isinstance(whole, Segment) else whole.inputs
+        given = {x for x in self.arguments if isinstance(x, Tensor)}
         earlier = (x for x in needed if x not in made and x not in given)
-        self.inputs, self.facts, self.reason = (*whole.inputs, *earlier), whole.facts, reason
+        self.inputs, self.facts, self.reason = (*self.arguments, *earlier), whole.facts, reason
         self.operations, self.outputs = tuple(reversed(kept)), tuple(outputs)
         self.names = {tensor: names[tensor] for tensor in self.tensors}
         before = _fills(whole)

@@ -10,12 +10,12 @@ from llvmlite import ir
 from numba import types
 from numba.extending import lower_builtin, models, register_model
 
-from fusersym.backends.language.builtin import builtin
+from fusersym.backends.language.builtin import builtin, literal
 from fusersym.backends.language.number import BOOL, Number, select
 from fusersym.backends.language.types import IndexType, index_dtype, index_type, unwrap
 from fusersym.backends.numba_internals.extending import alloca_once_value, make_anonymous_struct
 
-_UNROLL_MARK = "unrolled.counter"
+_UNROLL_MARK = "unrolled_steps"
 _MOST_UNROLLED = 256
 
 
@@ -43,7 +43,7 @@ def _define_loop(name: str) -> None:
         first, stop = (bound.cast(index_dtype()).value for bound in operands[:2])
         position = alloca_once_value(builder, first)
         if name == "unrolled":
-            builder.load(position, name=_UNROLL_MARK)
+            builder.load(position, name=f"{_UNROLL_MARK}.{literal(operands[1])}")
         backwards = operands[2].value if name == "ordered" else ir.IntType(1)(0)
         return make_anonymous_struct(builder, [position, first, stop, backwards])
 
@@ -71,8 +71,6 @@ def request_unrolling(function: ir.Function) -> None:
     every such jump is sent through one new block, whose own jump carries the hint.
     """
     module = function.module
-    # NVVM ignores llvm.loop.unroll.full. A count above a loop's own has that effect.
-    hint = module.add_metadata(["llvm.loop.unroll.count", ir.IntType(32)(_MOST_UNROLLED)])
     blocks = list(function.blocks)
     sources: dict[ir.Block, list[ir.Block]] = {}
     for block in blocks:
@@ -80,8 +78,12 @@ def request_unrolling(function: ir.Function) -> None:
             if isinstance(operand, ir.Block):
                 sources.setdefault(operand, []).append(block)
     for entry in blocks:
-        if not any(step.name.startswith(_UNROLL_MARK) for step in entry.instructions):
+        marks = [step.name for step in entry.instructions if step.name.startswith(_UNROLL_MARK)]
+        if not marks:
             continue
+        # NVVM ignores llvm.loop.unroll.full, but heeds a count.
+        count = min(int(marks[0].split(".")[1]), _MOST_UNROLLED)
+        hint = module.add_metadata(["llvm.loop.unroll.count", ir.IntType(32)(count)])
         [head] = entry.terminator.operands
         latch = function.append_basic_block("latch")
         for block in sources[head]:

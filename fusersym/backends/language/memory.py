@@ -72,8 +72,7 @@ def _is_packed(buffer: Pointer) -> bool:
 
 def load(buffer: Pointer, i: Number) -> Number:
     if _is_packed(buffer):
-        # Each use widens its half afresh. Otherwise NVVM would keep the wide value for the next.
-        word = instruction("mov.b32", np.uint32, load(pairs(buffer), i >> 1), is_volatile=True)
+        word = load(pairs(buffer), i >> 1)
         return _decode(buffer.dtype, (word >> _shift(i)).cast(np.uint16))
     stored = i.builder.load(address(buffer, i), align=buffer.alignment)
     return _decode(buffer.dtype, i.like(stored, _stored_as(buffer.dtype)))

@@ -204,10 +204,10 @@ def _assembly(text: str, operands: Sequence[Number], results: Sequence[Any], *re
     return prototype, text, ",".join([*constraints, *rest])
 
 
-def instruction(opcode: str, dtype: Any, *operands: Number, is_volatile: bool = False) -> Number:
-    """One PTX instruction, with a result of type ``dtype``. A volatile one is never reused."""
+def instruction(opcode: str, dtype: Any, *operands: Number) -> Number:
+    """One PTX instruction, with a result of type ``dtype``."""
     text = f"{opcode} {', '.join(f'${n}' for n in range(len(operands) + 1))};"
-    code = ir.InlineAsm(*_assembly(text, operands, [dtype]), side_effect=is_volatile)
+    code = ir.InlineAsm(*_assembly(text, operands, [dtype]))
     return operands[0].like(operands[0].builder.call(code, [x.value for x in operands]), dtype)
 
 

@@ -161,7 +161,11 @@ class VectorLoop:
     def _registers(self, access: VectorAccess, role: str, count: int) -> Buffer:
         """A copy leaves 16-bit floats as they are stored."""
         registers = self.buffers.registers(access.tensor, role, count)
-        if not only_moves(self.indexer.fusion.definition(self.site.tensor)):
+        fusion = self.indexer.fusion
+        sources = (self.buffers.read_from(x) for x in fusion.producers(self.site.tensor))
+        if not only_moves(fusion.definition(self.site.tensor)) or any(
+            x.dtype == registers.dtype for x in sources
+        ):
             return registers
         return local(registers.name, self.buffers.of(access.tensor).dtype, count)
 
