@@ -327,18 +327,18 @@ shows what they cover, and is not a held-out test.
 
 *Kernels.* Fusions of this kind are limited by memory, so we compare each with a copy of as many bytes
 on the same GPU, an NVIDIA H100. A speed of 1 is the copy's. @workloads has NumPy functions that are
-scheduled automatically, @shapes the same functions at other shapes, and @examples five schedules
+scheduled automatically, @shapes these and 17 more at other shapes, and @examples five schedules
 written with the public primitives. Our kernels take their sizes as arguments, as those of
 `torch.compile` do in its dynamic mode; its static mode compiles each shape in. "Classic" is our
 rebuild of nvFuser's pointwise scheduler. nvFuser itself was not measured. The slowest of the other
-shapes are normalisations, whose rows are very long, unaligned or very short.
+shapes are normalisations, down columns or over rows that are very long, unaligned or very short.
 
 #figure(
   caption: [Automatic schedules; more is better. From `docs/speed.md`.],
   results("workloads"),
 ) <workloads>
 
-#figure(caption: [The same, at other shapes. From `docs/speed.md`.], results("shapes")) <shapes>
+#figure(caption: [These and more, at other shapes. From `docs/speed.md`.], results("shapes")) <shapes>
 
 #figure(caption: [Explicit schedules. From `docs/examples.md`.], results("examples")) <examples>
 
