@@ -4,7 +4,6 @@ The cheap means come first: the simplifier, then evaluation at the least sizes, 
 proof by cases and z3. Only evaluation can refute a claim, so whatever a solver suggests is tried.
 """
 
-import importlib.util
 import time
 from collections.abc import Iterator
 from functools import partial
@@ -15,7 +14,7 @@ import sympy
 from fusersym.errors import FusersymError
 from fusersym.proving.cases import by_cases
 from fusersym.proving.domain import Domain, Point
-from fusersym.proving.encoding import BitVectors, Encoding
+from fusersym.proving.encoding import BitVectors, Encoding, has_z3
 from fusersym.proving.report import Status
 from fusersym.symbolic import Condition, Context, all_of, negate
 from fusersym.symbolic.bridge import read
@@ -45,7 +44,7 @@ def decide(
     claim: Condition, context: Context, assumed: Condition = sympy.true, seconds: float = SECONDS
 ) -> Verdict:
     """The claim must have a value everywhere. A counterexample also meets what is `assumed`."""
-    length, has_z3 = read(claim).size, importlib.util.find_spec("z3")
+    length = read(claim).size
     domain, failure = Domain(context, claim, assumed), all_of(negate(claim), assumed)
     if length <= _SHORT and domain.parameters and context.proves(claim):
         return Verdict("proved")
@@ -54,7 +53,7 @@ def decide(
         return found
     if point := next((x for x in domain.samples(SAMPLES) if domain.holds(failure, x)), None):
         point = domain.shrunk(failure, point)
-        if has_z3 and _size(domain, point) > _SMALL:  # Some names may shrink only together.
+        if has_z3() and _size(domain, point) > _SMALL:  # Some names may shrink only together.
             other = (_solved(domain, failure, seconds) or found).point
             point = min(point, other or point, key=partial(_size, domain))
         return Verdict("refuted", point)
@@ -64,7 +63,7 @@ def decide(
         or by_cases(claim, context, time.monotonic() + seconds)
     ):
         return Verdict("proved")
-    if has_z3 and (solved := _solved(domain, failure, 1.5 * seconds)):
+    if has_z3() and (solved := _solved(domain, failure, 1.5 * seconds)):
         return solved
     more = _evaluated(domain, failure, MOST_POINTS, seconds)
     return found if more.status == "unknown" else more

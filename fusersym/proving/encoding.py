@@ -1,5 +1,6 @@
 """Our integer formulas in z3's language."""
 
+import importlib.util
 import operator
 from functools import reduce
 from typing import Any
@@ -17,6 +18,10 @@ _RELATIONS = {sign: function for function, sign in RELATIONS.items()}
 _BITS = 7
 #: A power of two is defined up to this exponent. Of higher ones, only their order is known.
 _EXPONENTS = 32
+
+
+def has_z3() -> bool:
+    return importlib.util.find_spec("z3") is not None
 
 
 class Encoding:

@@ -52,7 +52,7 @@ class Claim:
     bound: str = ""
     counterexample: Counterexample | dict[str, int] | None = None
     fault: str = ""
-    """Why it is unknown, or what goes wrong at a counterexample that is only each name's value."""
+    """Why it has no proof, or what goes wrong at a counterexample that is only names' values."""
     kind: str = ""
     buffer: str = ""
     lines: tuple[int, ...] = ()
@@ -65,7 +65,7 @@ class Claim:
             found = f"with {values}, " * bool(values) + self.fault
         detail = {
             "proved": "",
-            "checked": f"only for {self.bound}; no proof for all sizes was found",
+            "checked": f"only for {self.bound}; {self.fault or 'no proof for all sizes was found'}",
             "refuted": found,
             "unknown": self.fault or "neither a proof nor a counterexample was found",
         }[self.status]

@@ -165,7 +165,7 @@ def equal_in_a_tile(
     common = sorted(a.free_symbols & b.free_symbols, key=str)
     tables = []
     for side, (address, own) in enumerate([(a, [*pairs]), (b, [*pairs.values()])]):
-        if (box := prover.box(space, address.free_symbols, a, b)) is None:
+        if (box := prover.tables(space).box(address.free_symbols, a, b)) is None:
             return None
         try:
             rows = box.at({})

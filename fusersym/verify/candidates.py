@@ -14,7 +14,7 @@ from sympy import Symbol, false, true
 
 from fusersym.ir import MemoryType
 from fusersym.kernel_ir import Allocate, Buffer, IterationSpace, statements
-from fusersym.symbolic import Condition, Expr, all_of, conjuncts, equal, less, negate
+from fusersym.symbolic import Condition, Expr, all_of, conjuncts, less, less_equal, negate
 from fusersym.verify.addresses import ADDRESS, inverse
 from fusersym.verify.goals import Binding, Goal, bound, runs
 from fusersym.verify.order import precedes, shared_steps, steps
@@ -86,7 +86,11 @@ class Candidates:
     def of(self, view: View, buffer: Buffer, address: Expr) -> Iterator[Candidate | Condition]:
         """The latest first. After the step before, of a loop, comes the test for its first step."""
         loops, scope = steps(view.place), self.scope.get(buffer, ())
-        found = [(x, shared_steps(x.space, view.place)) for x in reversed(self.writes[buffer])]
+        near = self.writes[buffer]
+        if buffer.memory is MemoryType.Shared:
+            span = self.prover.span(view.space, address)
+            near = [x for x in near if span.meets(self.prover.span(x.space, x.index))]
+        found = [(x, shared_steps(x.space, view.place)) for x in reversed(near)]
 
         def candidate(write: Write, kept: list[Symbol], loop: Symbol | None = None) -> Candidate:
             own = (*self.sharers(buffer), *steps(write.space)[len(kept) :])
@@ -94,11 +98,13 @@ class Candidates:
             binding = {i: view.of_loop(i) - int(i == loop) for i in shared}
             return Candidate(write, binding, own, loop)
 
-        def is_of_this_step(anywhen: Candidate, loop: Symbol) -> bool:
-            """Whether the address belongs to the reader's own step, so that no other writes it."""
+        def is_of_no_earlier_step(anywhen: Candidate, loop: Symbol) -> bool:
+            """Whether the address tells a step, and that is not one before the reader's own."""
             step = (self.solved(view.space, anywhen, address, patient=False) or {}).get(loop)
-            is_own = false if step is None else equal(step, view.of_loop(loop))
-            return step is not None and self.prover.proves(Goal(view.space, is_own))
+            ways = () if step is None else (less_equal(view.of_loop(loop), step), less(step, 0))
+            return any(self.prover.shows(view.space, x) for x in ways) or any(
+                self.prover.proves(Goal(view.space, x)) for x in ways
+            )
 
         for depth in range(len(loops), -1, -1):
             kept = loops[:depth]
@@ -106,7 +112,7 @@ class Candidates:
             yield from (candidate(write, kept) for write in earlier)
             if depth and (loop := kept[-1]) not in (*scope, LANE):
                 inside = [write for write, at in found if loop in at]
-                if not all(is_of_this_step(candidate(x, kept[:-1]), loop) for x in inside):
+                if not all(is_of_no_earlier_step(candidate(x, kept[:-1]), loop) for x in inside):
                     yield from (candidate(write, kept, loop) for write in inside)
                     yield less(view.of_loop(loop), 1)
 

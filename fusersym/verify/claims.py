@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 
+from fusersym.caches import cached_on_argument
 from fusersym.ir import Put, Tensor
 from fusersym.kernel_ir import Buffer
 from fusersym.lowering import Lowered
 from fusersym.lowering.memory.vectors import uses_tensor_cores
+from fusersym.proving.encoding import has_z3
 from fusersym.proving.report import Claim, Verification
 from fusersym.symbolic import formula
 from fusersym.verify import widths
@@ -34,6 +36,12 @@ _SCATTERS = "that writes at equal loaded indices are atomic, equal, or all maske
 
 def verify(lowered: Lowered) -> Verification:
     """Judge a program. Its indexer supplies the definitions, the launch's facts, and guesses."""
+    return _report(lowered, has_z3())
+
+
+@cached_on_argument
+def _report(lowered: Lowered, with_z3: bool) -> Verification:
+    """One that was made without z3 may say to install it, and must not outlast that."""
     indexer, external = lowered.indexer, lowered.buffers.external
     tickets = Tickets(indexer, lowered.program)
     prover = _prover(lowered, tickets)

@@ -1,37 +1,45 @@
 """Whether a condition holds in every iteration of a space, for all sizes."""
 
-import importlib.util
 from collections.abc import Hashable, Iterable, Iterator
-from contextlib import suppress
-from math import lcm, prod
+from math import inf
+from typing import NamedTuple
 
-from sympy import Basic, S, Symbol, false
+from sympy import Basic, Eq, S, Symbol, false
 
 from fusersym.caches import Bounded
-from fusersym.errors import FusersymError
 from fusersym.kernel_ir import IterationSpace, Program
 from fusersym.proving.decide import Verdict, decide
-from fusersym.proving.encoding import Encoding
+from fusersym.proving.encoding import Encoding, has_z3
+from fusersym.proving.relaxation import fails_at_a_sample, follows
 from fusersym.symbolic import (
     Condition,
     Context,
     Expr,
     Min,
-    Mod,
     conjuncts,
     less,
     less_equal,
     negate,
 )
+from fusersym.symbolic.bridge import expand, read, write_condition
 from fusersym.symbolic.functions import Bitwise
-from fusersym.verify.goals import Binding, Goal, within
-from fusersym.verify.restating import by_guards, by_parity
+from fusersym.verify.goals import Binding, Goal, bound, within
+from fusersym.verify.restating import by_branches, by_digits, by_dividends, by_guards, by_parity
+from fusersym.verify.tables import Tables
 
 #: What z3 may spend on one query: in its own steps and, should it not count some, in time.
 SOLVER_STEPS = 400_000
 SOLVER_MILLISECONDS = 5000
-#: A condition on so few points is tried at each.
-MOST_POINTS = 1 << 19
+#: The length of a long formula, as `Poly.size` measures it.
+_LONG = 120
+
+
+class Span(NamedTuple):
+    first: float
+    last: float
+
+    def meets(self, other: "Span") -> bool:
+        return self.first <= other.last and other.first <= self.last
 
 
 class GoalProver:
@@ -51,8 +59,13 @@ class GoalProver:
     ) -> None:
         self.program, self.facts, self.signed = program, tuple(facts), signed
         self.tickets, self.limits = dict(tickets or {}), tuple(limits)
-        self.has_z3 = importlib.util.find_spec("z3") is not None
+        self.has_z3 = has_z3()
         self._encodings: Bounded[Hashable, Encoding] = Bounded(4)
+        sides = (x.args[::k] for x in self.facts if isinstance(x, Eq) for k in (1, -1))
+        #: The formulas whose values the facts give.
+        self._numbers = {x: n for x, n in sides if n.is_Integer and not x.is_Integer}
+        self._shown: dict[Hashable, bool] = {}
+        self._spans: dict[Hashable, Span] = {}
         self._solved: dict[Hashable, bool | None] = {}
 
     def verdict(self, goal: Goal) -> Verdict:
@@ -64,7 +77,7 @@ class GoalProver:
         return decide(goal.condition, self.context(goal.space).assuming(*self.limits))
 
     def proves(self, goal: Goal) -> bool:
-        """By the simplifier where it can, and else by z3. False only means no proof was found."""
+        """By the simplifier where it can, and else by a solver. False means only no proof."""
         space, condition = goal.space, goal.condition
         if self.shows(space, condition):
             return True
@@ -80,20 +93,46 @@ class GoalProver:
             general[1]
         ):
             return True
+        if (digits := by_digits(space, condition)) and all(map(self.proves, digits)):
+            return True
+        dividends = by_dividends(self.context(space, branches=False), condition)
+        if dividends is not None and self.proves(Goal(space, dividends)):
+            return True
         return bool(self.solves(space, condition))
 
     def shows(self, space: IterationSpace, condition: Condition) -> bool:
         """Whether the quick means find a proof."""
+        if (key := (self._key(space), condition)) not in self._shown:
+            self._shown[key] = self._shows(space, condition)
+        return self._shown[key]
+
+    def _shows(self, space: IterationSpace, condition: Condition) -> bool:
         known = {part for test in space.conditions for part in conjuncts(test)}
         parts = [part for part in conjuncts(condition) if part not in known]
         if not parts or false in known:
             return True
-        return self._is_closed(space, condition) and all(
-            self.context(space, branches=False).shows(part)
-            or self._holds_at_each_point(space, part)
-            or self.context(space).shows(part)
-            for part in parts
+        return self._is_closed(space, condition) and all(self._is_clear(space, x) for x in parts)
+
+    def _is_clear(self, space: IterationSpace, test: Condition) -> bool:
+        """A long formula is sooner evaluated than simplified."""
+        plain, is_long = self.context(space, branches=False), read(test).size > _LONG
+        if not is_long and plain.shows(test):
+            return True
+        return (
+            self.tables(space).show(bound(test, self._numbers))
+            or (is_long and plain.shows(test))
+            or self.context(space).shows(test)
         )
+
+    def span(self, space: IterationSpace, index: Expr) -> Span:
+        """Numbers between which an index stays."""
+        if (key := (self._key(space), index)) not in self._spans:
+            low = high = None
+            if self._is_closed(space, index):
+                intervals = self.context(space).simplifier.prover.intervals
+                low, high = intervals.of(read(index))
+            self._spans[key] = Span(-inf if low is None else low, inf if high is None else high)
+        return self._spans[key]
 
     def simplified(self, space: IterationSpace, formula: Expr) -> Expr:
         if formula.is_Atom or not self._is_closed(space, formula):
@@ -112,48 +151,54 @@ class GoalProver:
             conditions += [less(variable, end) for end in ends if end not in fixed]
         return Context(ranges, (*self.facts, *(conditions if branches else ())))
 
-    def _holds_at_each_point(self, space: IterationSpace, condition: Condition) -> bool:
-        """For a condition that is only about variables with few values, as in a tile."""
-        box = self.box(space, condition.free_symbols, condition)
-        with suppress(FusersymError):
-            return (
-                box is not None and bool(box.loops) and not len(box.where(negate(condition)).at({}))
-            )
-        return False
-
-    def box(
-        self, space: IterationSpace, names: Iterable[Symbol], *formulas: Basic
-    ) -> IterationSpace | None:
-        """Few points of these names, at which the formulas take all the values that they can."""
-        ranges, extents = self.context(space).ranges, dict[Symbol, Expr]()
-        for name in sorted(names, key=str):
-            end = ranges.get(name, (None, None))[1]
-            extents[name] = end if end is not None and end.is_Integer else _period(formulas, name)
-        if not all(n > 0 for n in extents.values()) or prod(extents.values()) > MOST_POINTS:
-            return None
-        whole = {name for name, n in extents.items() if ranges.get(name) == (0, n)}
-        tests = (x for test in space.conditions for x in conjuncts(test))
-        return IterationSpace(
-            extents, tuple(x for x in tests if x.free_symbols and x.free_symbols <= whole)
+    def tables(self, space: IterationSpace) -> Tables:
+        ends = ((i, end) for i, (_, end) in self.context(space).ranges.items())
+        return Tables(
+            {i: end for i, end in ends if end is not None and end.is_Integer},
+            tuple(bound(x, self._numbers) for test in space.conditions for x in conjuncts(test)),
         )
 
     def solves(self, space: IterationSpace, condition: Condition) -> bool | None:
-        """Whether z3 finds a proof, or else a point at which it fails. None for neither."""
-        if not (self.has_z3 and self._is_closed(space, condition)):
+        """Whether a solver finds a proof, or else a point at which it fails. None for neither."""
+        if not self._is_closed(space, condition):
             return None
-        key = (*self._extents(space).items(), *space.conditions)
+        key = self._key(space)
         if (key, condition) not in self._solved:
-            encoding = self._encodings.get(key) or self._encodings.add(key, Encoding())
-            terms = [encoding.read(x) for x in (*self._premises(space), negate(condition))]
-            solver = encoding.solver(SOLVER_STEPS)
-            solver.set(timeout=SOLVER_MILLISECONDS)
-            solver.add(*terms)
-            answer = solver.check()
-            is_exact = answer == encoding.z3.sat and not condition.has(Bitwise)
-            self._solved[key, condition] = answer == encoding.z3.unsat or (
-                False if is_exact else None
-            )
+            found = self._without_z3(space, condition)
+            if found is None and self.has_z3:
+                found = self._by_z3(key, space, condition)
+            self._solved[key, condition] = found
         return self._solved[key, condition]
+
+    def _without_z3(self, space: IterationSpace, condition: Condition) -> bool | None:
+        context, tables = self.context(space), self.tables(space)
+        if fails_at_a_sample(context, condition):
+            return False
+        # In a normal form, the sizes that multiply both sides of a comparison are gone.
+        normal = self.context(space, branches=False).simplifier.normaliser.normal
+
+        def holds(test: Condition) -> bool:
+            if tables.show_with_guards(test := bound(test, self._numbers)):
+                return True
+            test = tables.flattened(test)
+            return (
+                tables.show(write_condition(normal(expand(read(test)))))
+                or any(all(self.shows(x, test) for x in cases) for cases in by_branches(space))
+                or follows(context, test)
+            )
+
+        return all(self.shows(space, x) or holds(x) for x in conjuncts(condition)) or None
+
+    def _by_z3(self, key: Hashable, space: IterationSpace, condition: Condition) -> bool | None:
+        encoding = self._encodings.get(key) or self._encodings.add(key, Encoding())
+        terms = [encoding.read(x) for x in (*self._premises(space), negate(condition))]
+        solver = encoding.solver(SOLVER_STEPS)
+        solver.set(timeout=SOLVER_MILLISECONDS)
+        solver.add(*terms)
+        answer = solver.check()
+        if answer == encoding.z3.sat and not condition.has(Bitwise):
+            return False
+        return True if answer == encoding.z3.unsat else None
 
     def _premises(self, space: IterationSpace) -> Iterator[Condition]:
         yield from self.facts
@@ -161,6 +206,10 @@ class GoalProver:
         for variable, extent in self._extents(space).items():
             yield from within(variable, extent)
         yield from space.conditions
+
+    def _key(self, space: IterationSpace) -> Hashable:
+        """All that a proof can use of a space."""
+        return tuple(self._extents(space).items()), space.conditions
 
     def _extents(self, space: IterationSpace) -> dict[Symbol, Expr]:
         tickets = {ticket: self.tickets[ticket] for ticket in space.tickets}
@@ -171,17 +220,3 @@ class GoalProver:
         extents = self._extents(space)
         names = {*self.program.sizes, *extents}
         return all(x.free_symbols <= names for x in (formula, *space.conditions, *extents.values()))
-
-
-def _period(formulas: Iterable[Basic], name: Symbol) -> Expr:
-    """After how many values of a name the formulas repeat, if they have only ``(name + c) % d``."""
-    period, pending = 1, list(formulas)
-    while pending:
-        node = pending.pop()
-        if isinstance(node, Mod) and (node.args[0] - name).is_Integer and node.args[1].is_Integer:
-            period = lcm(period, int(node.args[1]))
-        elif node == name:
-            return S.Zero
-        else:
-            pending += node.args
-    return S(period)

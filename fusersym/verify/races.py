@@ -27,12 +27,16 @@ class Races:
     def __init__(self, prover: GoalProver) -> None:
         self.prover, self.stops = prover, Stops(prover.program)
         self.blocks, self.threads = prover.program.hardware[:3], prover.program.hardware[3:]
+        self._plain: dict[tuple[object, ...], bool] = {}
         self._safe: set[tuple[object, ...]] = set()
 
     def goals(self, visits: Sequence[Visit]) -> Iterator[Goal]:
         """For all the accesses to one buffer, in the order of the program."""
-        for a, b in combinations_with_replacement([x.by_element() for x in visits], 2):
-            if (a.touch.writes or b.touch.writes) and not (a.is_atomic and b.is_atomic):
+        elements = (x.by_element() for x in visits)
+        spans = [(x, self.prover.span(x.space, x.touch.index)) for x in elements]
+        for (a, ours), (b, theirs) in combinations_with_replacement(spans, 2):
+            conflict = (a.touch.writes or b.touch.writes) and not (a.is_atomic and b.is_atomic)
+            if conflict and ours.meets(theirs):
                 if a.touch.buffer.memory is MemoryType.Global:
                     yield from self._across_blocks(a, b)
                 if isinstance(a.statement, AsyncCopy) or not self.stops.part(a.space, b.space):
@@ -99,12 +103,20 @@ class Races:
         key = (agree, *pair.addresses, *space.conditions, *space.loops.items())
         if agree is true or key in self._safe:
             return
-        if pair.implies(space, agree):
+        if self._is_plain(pair, agree) or pair.implies(space, agree):
             self._safe.add(key)
             return
         is_certain = space.is_certain and self.stops.are_certain
         space = replace(space.where(equal(*pair.addresses)), is_certain=is_certain)
         yield Goal(space, agree, pair.fault(), lines=pair.first.lines + pair.second.lines)
+
+    def _is_plain(self, pair: "Pair", agree: Condition) -> bool:
+        """Whether the digits tell it with no help from branches. Many pairs then share a proof."""
+        anywhere = replace(pair.space, conditions=())
+        if (key := (agree, *pair.addresses, *anywhere.loops.items())) not in self._plain:
+            digits = equal_digits(self.prover, anywhere, *pair.addresses)
+            self._plain[key] = self.prover.shows(anywhere.where(*digits), agree)
+        return self._plain[key]
 
     @cached_property
     def _arrivals(self) -> list[tuple[Arrival, IterationSpace]]:

@@ -172,17 +172,18 @@ class Reads:
         return operand_values(step.operation, wanted)
 
     def match(self, task: Task, view: View, value: Value, wanted: Any) -> Iterator[Goal]:
-        pending, seen = [(view, value, wanted)], set()
+        pending, seen = [(task, view, value, wanted)], set()
         for symbol, index in self.indexer.recipes[task.site].indices.items():
             if symbol in view.space.loaded:  # It was loaded for this very iteration.
                 position = bound(index.position, task.iteration)
                 yield Goal(view.space, equal(view.space.loaded[symbol][1], position))
         while pending:
-            view, value, wanted = pending.pop()
+            task, view, value, wanted = pending.pop()
             key = (
                 value,
                 wanted,
                 view.place.time,
+                tuple(task.iteration.items()),
                 *view.binding.items(),
                 *view.space.loops,
                 *view.space.conditions,
@@ -195,7 +196,8 @@ class Reads:
                     if isinstance(source, Goal) or source.write.value is None:
                         yield source if isinstance(source, Goal) else Goal(source.view.space, false)
                     else:
-                        pending.append((source.view, source.write.value, wanted))
+                        there = self._with_indices(task, source.view)
+                        pending.append((there, source.view, source.write.value, wanted))
             elif not isinstance(wanted, Wanted):
                 parts = _parts(value, wanted)
                 yield from [Goal(view.space, false)] if parts is None else ()
@@ -203,11 +205,21 @@ class Reads:
                     if isinstance(ours, Basic):
                         yield from self._same(view, view(ours), bound(theirs, task.iteration))
                     else:
-                        pending.append((view, ours, theirs))
+                        pending.append((task, view, ours, theirs))
             elif (defined := self._definition(task.site, wanted.element, value)) is not None:
-                pending.append((view, value, defined))
+                pending.append((task, view, value, defined))
             else:
                 yield from self._read(task, view, value, wanted.element)
+
+    def _with_indices(self, task: Task, view: View) -> Task:
+        """The task with the view's name for each index that was loaded from the wanted element."""
+        iteration = dict(task.iteration)
+        for symbol, index in self.indexer.recipes[task.site].indices.items():
+            if symbol in view.place.loaded:
+                ours, wanted = view(view.place.loaded[symbol][1]), bound(index.position, iteration)
+                if self.flow.prover.proves(Goal(view.space, equal(ours, wanted))):
+                    iteration[symbol] = view.of_loop(symbol)
+        return task._replace(iteration=iteration)
 
     def _definition(self, site: Site, element: Element, value: Value) -> Value | None:
         """How the site computes an element. None if it is to read it, or does."""

@@ -1,20 +1,65 @@
 """Other ways to put a condition, for when its own form hides the proof."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
-from sympy import Dummy, S
+from sympy import Add, Dummy, Eq, Or, S, Symbol, default_sort_key
 
-from fusersym.symbolic import Condition, Context, Mod, conjuncts, less_equal
+from fusersym.kernel_ir import IterationSpace
+from fusersym.symbolic import (
+    Condition,
+    Context,
+    Div,
+    Mod,
+    all_of,
+    conjuncts,
+    equal,
+    less,
+    less_equal,
+)
 from fusersym.symbolic.bridge import read, write
 from fusersym.symbolic.conditions import rebuilt
 from fusersym.symbolic.terms import ONE, Atom, Poly, substitute
-from fusersym.verify.goals import bound
+from fusersym.verify.goals import Goal, bound, primed, within
 
 
 def by_parity(condition: Condition) -> list[Condition]:
     """The condition with 0, and with 1, for some ``x % 2``. That makes a zigzag linear."""
     parities = sorted((x for x in condition.atoms(Mod) if x.args[1] == 2), key=str)
     return [bound(condition, {x: value}) for x in parities[:1] for value in (S.Zero, S.One)]
+
+
+def by_branches(space: IterationSpace) -> Iterator[list[IterationSpace]]:
+    """For each guard ``a or b``, the space with ``a`` in its place, and that with ``b``."""
+    guards = [part for test in space.conditions for part in conjuncts(test)]
+    for guard in (x for x in guards if isinstance(x, Or)):
+        others = replace(space, conditions=tuple(x for x in guards if x is not guard))
+        yield [others.where(case) for case in guard.args]
+
+
+def by_digits(space: IterationSpace, condition: Condition) -> tuple[Goal, Goal] | None:
+    """A transposed index ``N*(u % M) + u // M`` has two digits, which can be any in their ranges.
+
+    The first goal is that they are in those, and the second has a new loop for each.
+    """
+    for number in sorted((x for x in condition.atoms(Add) if x.has(Mod)), key=default_sort_key):
+        for low in (x for x in number.args if isinstance(x, Div) and not x.args[1].is_Integer):
+            high, extent = Mod(*low.args), low.args[1]
+            radix = number.coeff(high)
+            if radix != 0 and not (radix * extent).has(*space.loops, *space.loaded):
+                i = primed(Symbol("digit"), space.loops)
+                j = primed(i, [*space.loops, i])
+                # A variable that `u` has once is then known from the digits and the others.
+                u, names = low.args[0], {high: i, low: j}
+                once = [x for x in space.loops if not (u - x).has(x)]
+                names |= {x: extent * j + i - (u - x) for x in once[:1]}
+                guards = tuple(bound(x, names) for x in space.conditions)
+                loops = {**space.loops, i: extent, j: radix}
+                return (
+                    Goal(space, all_of(less(0, extent), *within(low, radix))),
+                    Goal(replace(space, loops=loops, conditions=guards), bound(condition, names)),
+                )
+    return None
 
 
 def by_guards(
@@ -47,3 +92,13 @@ def _with(condition: Condition, atom: Atom, value: Poly) -> Condition:
         return rebuilt(condition, tuple(_with(x, atom, value) for x in condition.args))
     sides = (substitute(read(x), lambda a: value if a == atom else a.poly) for x in condition.args)
     return rebuilt(condition, tuple(map(write, sides)))
+
+
+def by_dividends(context: Context, condition: Condition) -> Condition | None:
+    """Two remainders by one divisor are equal if their dividends are."""
+    if not (isinstance(condition, Eq) and all(x.has(Mod) for x in condition.args)):
+        return None
+    a, b = map(context.simplify, condition.args)
+    if isinstance(a, Mod) and isinstance(b, Mod) and a.args[1] == b.args[1]:
+        return equal(a.args[0], b.args[0])
+    return None

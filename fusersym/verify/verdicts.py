@@ -44,16 +44,16 @@ def judge(
     if not doubts:
         return claim
     bounds = {verdict.bound for _, verdict in doubts}
+    advice = "" if prover.has_z3 else _NO_Z3
     if (
         len(doubts) < PATIENCE
         and not any(goal.is_premise for goal, _ in doubts)
         and all(x.status == "checked" for _, x in doubts)
         and len(bounds) == 1
     ):
-        return replace(claim, status="checked", bound=bounds.pop())
+        return replace(claim, status="checked", bound=bounds.pop(), fault=advice)
     is_unsure = any(x.point is not None and not goal.space.is_certain for goal, x in doubts)
-    why = _UNSURE if is_unsure else "" if prover.has_z3 else _NO_Z3
-    return replace(claim, status="unknown", fault=why)
+    return replace(claim, status="unknown", fault=_UNSURE if is_unsure else advice)
 
 
 def _counterexample(prover: GoalProver, goal: Goal, point: Point) -> Counterexample | None:

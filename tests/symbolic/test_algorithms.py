@@ -121,6 +121,11 @@ def test_bounds_that_are_formulas_hold_whatever_the_signs():
     assert checked > 10_000
 
 
+def test_samples_meet_facts_on_the_multiples_of_sums():
+    context = Context({}, ["N*(2*K + 3) % 16 == 0", "K*N % 16 == 0"])
+    assert context.simplifier.prover.samples.refute(read(symbol("K")) - read(symbol("N")) - 1)
+
+
 def test_context_grows_without_changing():
     i, j, m, n, s = map(symbol, "ijMNs")
     outer = Context({i: (0, m), s: (None, None)})

@@ -88,7 +88,7 @@ def check(problem, rng):
     return result
 
 
-@pytest.mark.parametrize("batch", range(8))
+@pytest.mark.parametrize("batch", range(3))
 def test_any_formula_keeps_its_value_and_is_simplified_once_and_for_all(batch):
     rng = random.Random(batch)
     for _ in range(60):

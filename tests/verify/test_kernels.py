@@ -163,13 +163,14 @@ def test_a_bounded_check_is_not_called_a_proof(monkeypatch):
     for means in "shows", "proves":
         monkeypatch.setattr(Context, means, lambda *_: False)
     monkeypatch.setattr(Solver, "contradictory", lambda *_: False)
+    monkeypatch.setattr(GoalProver, "solves", lambda *_: None)
     monkeypatch.setitem(sys.modules, "z3", None)
     monkeypatch.setattr(decide, "by_cases", lambda *_: False)
     monkeypatch.setattr(decide, "MOST_POINTS", 100)
     report = fs.lower(bias()).verify()
     assert not report.ok and report.counterexample is None
     assert "checked" in {claim.status for claim in report.claims}
-    assert "only for 1 <= " in str(report)
+    assert "only for 1 <= " in str(report) and "pip install z3-solver" in str(report)
 
 
 def test_a_guard_that_may_divide_by_zero_is_not_proved():

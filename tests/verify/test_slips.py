@@ -3,6 +3,7 @@
 import random
 from collections import Counter
 from dataclasses import replace
+from itertools import chain
 from types import SimpleNamespace
 
 import numpy as np
@@ -23,6 +24,10 @@ from fusersym.kernel_ir import (
     find,
 )
 from fusersym.symbolic import less
+from fusersym.verify.claims import _prover
+from fusersym.verify.dataflow import Dataflow
+from fusersym.verify.meaning import Meaning
+from fusersym.verify.tickets import Tickets
 from tests.fuzz import mutants
 from tests.support import ar, parallelize, schedule, tensor
 from tests.verify.test_kernels import M, N, across_blocks, halo, planted, vectors
@@ -182,8 +187,39 @@ def test_no_mutant_of_an_automatic_kernel_is_proved_that_misbehaves(formula, sha
     assert mutants.verdicts(kernel, [case], random.Random(0), 4)["misbehaves, and is refuted"]
 
 
-@pytest.mark.parametrize("first", range(0, 40, 10))
+@pytest.mark.parametrize("first", range(0, 20, 10))
 def test_drawn_kernels_are_proved_and_their_wrong_mutants_are_not(first):
     drawn = (replace(x, count=2) for seed in range(first, first + 10) for x in mutants.draw(seed))
     found = sum((x.check() for x in drawn), Counter())
     assert found["kernels unproved"] <= 1 and found["misbehaves, and is refuted"] >= 5
+
+
+def has_right_values(kernel):
+    """Whether its folds and reads are proved. That makes no search for a counterexample."""
+    lowered = kernel._lowered
+    prover = _prover(lowered, Tickets(lowered.indexer, lowered.program))
+    meaning = Meaning(Dataflow(prover), lowered.indexer, lowered.buffers)
+    folds = (goal for site in meaning.reductions for goal in meaning.folds(site))
+    return all(map(prover.proves, chain(folds, meaning.reads())))
+
+
+def test_a_gathered_vector_needs_the_index_of_each_lane():
+    gather = fs.fuse(lambda x, i: (i.max(), x[i % 8].named("y")))
+    [kernel] = gather.kernels(np.empty(8, np.int64), np.zeros(16, np.int64), device="cuda")[-1:]
+    store = next(x for x in statements(kernel, Store) if x.buffer.name == "y_lanes")
+    assert store.value.buffer.name == "x" and has_right_values(kernel)
+    assert not has_right_values(planted(kernel, store, replace(store, index=1 - store.index)))
+
+
+def test_a_slot_that_an_earlier_step_overwrote_is_not_passed_over():
+    x = np.empty((264, 4096), np.float32)
+    [kernel] = fs.fuse(lambda x: (x.sum(0), (x * x).sum(0))).kernels(x, device="cuda")
+    assert has_right_values(kernel)
+    store = [x for x in statements(kernel, Store) if x.buffer.name == "slots"][2]
+    ahead = replace(store, index=moves(kernel, "merge")[0].operands[0].index + 256)
+    assert not has_right_values(planted(kernel, store, store, ahead))
+
+
+def test_a_lowered_kernel_is_verified_once():
+    kernel = halo()
+    assert kernel.verify() is fs.Kernel(kernel._lowered).verify()

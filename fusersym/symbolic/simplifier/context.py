@@ -15,7 +15,7 @@ from fusersym.symbolic.convert import to_condition, to_expr, to_formula
 from fusersym.symbolic.functions import Expr, Mod, as_sympy
 from fusersym.symbolic.intervals import Ranges, SymbolicIntervals, distances
 from fusersym.symbolic.loops import Loops
-from fusersym.symbolic.simplifier.equations import Equation, solve, solve_multiple
+from fusersym.symbolic.simplifier.equations import Equation, as_a_root, solve, solve_multiple
 from fusersym.symbolic.simplifier.normal import Normaliser
 from fusersym.symbolic.simplifier.passes import Simplifier
 from fusersym.symbolic.simplifier.prover import Prover
@@ -200,4 +200,6 @@ def _solved(equality: Atom, normaliser: Normaliser) -> Equation | None:
             if other.is_constant and prover.nonnegative(d - 1):
                 return solve_multiple(x - other, d, prover.loops, equality.poly)
     left, right = map(normal, equality.args)
+    gap = as_a_root(left - right, prover.nonnegative)
+    left, right = (left, right) if gap is None else (gap, ZERO)
     return solve(left, right, prover.loops, equality.poly)

@@ -99,14 +99,13 @@ def _bearing_on(name: Atom, conditions: list[Poly], budget: Budget) -> list[Poly
     return [x for x, used in names.items() if used & reached]
 
 
-def _search(
-    pending: list[Poly],
-    zero: list[Poly],
-    nonnegative: list[Poly],
-    described: frozenset[Poly],
+def cases(
+    pending: Sequence[Poly],
     budget: Budget,
-) -> bool:
-    """Whether the `pending` conditions can join the linear ones, in some case of each ``or``."""
+    zero: Sequence[Poly] = (),
+    nonnegative: Sequence[Poly] = (),
+) -> Iterator[tuple[list[Poly], list[Poly]]]:
+    """The linear system with the `pending` conditions, in each solvable case of their ``or``."""
     zero, nonnegative, choices = list(zero), list(nonnegative), []
     for condition in (pending := list(pending)):
         atom = condition.atom
@@ -122,12 +121,29 @@ def _search(
             (zero if atom.op == "==" else nonnegative).append(atom.args[1])
     budget.spend(len(pending))
     if not solvable(zero, nonnegative, budget):
-        return False
-    if choices:
-        first, *rest = choices
-        cases = first.atoms[0].args
-        return any(_search([x, *rest], zero, nonnegative, described, budget) for x in cases)
+        return
+    if not choices:
+        yield zero, nonnegative
+    for x in choices[0].atoms[0].args if choices else ():
+        yield from cases([x, *choices[1:]], budget, zero, nonnegative)
 
+
+def _search(
+    pending: list[Poly],
+    zero: list[Poly],
+    nonnegative: list[Poly],
+    described: frozenset[Poly],
+    budget: Budget,
+) -> bool:
+    """Whether the `pending` conditions can join the linear ones."""
+    found = cases(pending, budget, zero, nonnegative)
+    return any(_with_products(*case, described, budget) for case in found)
+
+
+def _with_products(
+    zero: list[Poly], nonnegative: list[Poly], described: frozenset[Poly], budget: Budget
+) -> bool:
+    """Whether a system stays solvable as more is said of its products."""
     zero, nonnegative = _substituted(zero, nonnegative, budget)
     products = sorted({m for x in zero + nonnegative for m in x.terms if m[1:]}, key=monomial_key)
     if not products:
@@ -171,13 +187,13 @@ def _with_meanings(conditions: list[Poly]) -> list[Poly]:
     found, latest = list(conditions), conditions
     while fresh := [atom for atom in walk(*latest) if atom not in atoms]:
         atoms |= dict.fromkeys(fresh)
-        found += (latest := [x for atom in fresh for x in _meaning(atom)])
+        found += (latest := [x for atom in fresh for x in meaning(atom)])
     quotients = [atom for atom in atoms if atom.op == "//" and not atom.args[1].is_constant]
     alike = ((p, q) for p, q in itertools.combinations(quotients, 2) if p.args[1] == q.args[1])
     return found + [_product(p.args[1], p.poly - q.poly) for p, q in itertools.islice(alike, 6)]
 
 
-def _meaning(atom: Atom) -> Iterator[Poly]:
+def meaning(atom: Atom) -> Iterator[Poly]:
     """Conditions that tie an atom to its operands. They rule out a division by zero."""
     it = atom.poly
     match atom.op, atom.args:

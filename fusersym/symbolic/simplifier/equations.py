@@ -6,7 +6,7 @@ quotient is a new unknown, after which divisibility is plain to see in the coeff
 
 import functools
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from fusersym.symbolic.algebra import divide, gcd, ratio, split_offset
@@ -56,6 +56,15 @@ def solve(left: Poly, right: Poly, loops: Loops, fact: Poly) -> Equation | None:
         if not set(m) & set(walk(value)):
             return Equation(m, value, None, len(m) == 1, fact)
     return None
+
+
+def as_a_root(gap: Poly, nonnegative: Callable[[Poly], bool]) -> Poly | None:
+    """``N - 16`` for ``N*N - 256``, since the one is 0 just if the other is."""
+    if len(gap.atoms) != 1 or len(square := gap - gap.offset) != 1:
+        return None
+    [(m, c)], x = square.terms.items(), gap.atoms[0].poly
+    root = math.isqrt(abs(gap.offset // c))
+    return x - root if len(m) == 2 and c * root**2 == -gap.offset and nonnegative(x) else None
 
 
 def solve_multiple(x: Poly, d: Poly, loops: Loops, fact: Poly) -> Equation | None:

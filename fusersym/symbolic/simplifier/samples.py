@@ -58,10 +58,23 @@ class Samples:
             if is_plain and (low := bounds.of_atom(exact)[0]) is not None:
                 self._least[first] = low * exact.args[1].offset
         claims = [*facts, *(e.gap * sign for e in equations for sign in (1, -1))]
-        for variable in sorted({*ranges, *self._defined, *self._divisors}, key=by_key):
-            claims += distances(variable, ranges)
+        self._valid = self._drawn(claims)
+        if not self._valid:
+            # Facts on the multiples of sums are seldom met by chance, so every size becomes one.
+            quotients = (a.args for a in walk(*claims) if a.op in DIVISIONS)
+            for x, d in (pair for pair in quotients if pair[1].is_constant):
+                for size in (a for a in walk(x) if a.op == "symbol" and a not in ranges):
+                    self._divisors.setdefault(size, []).append(d)
+            self._values = {}
+            self._valid = self._drawn(claims)
+
+    def _drawn(self, claims: Sequence[Poly]) -> list[int]:
+        """Gives each variable its values, and finds the points at which all is as claimed."""
+        claims = list(claims)
+        for variable in sorted({*self._ranges, *self._defined, *self._divisors}, key=by_key):
+            claims += distances(variable, self._ranges)
             self._of_atom(variable)
-        self._valid = self._satisfying(range(len(_POINTS)), claims)
+        return self._satisfying(range(len(_POINTS)), claims)
 
     def where(self, facts: Iterable[Poly]) -> Samples:
         """The points at which each of `facts` is at least zero too."""
