@@ -8,7 +8,7 @@ import numpy as np
 from sympy import Symbol
 
 from fusersym.autoschedule.cutting.empties import empty_extents
-from fusersym.autoschedule.cutting.segments import as_returned
+from fusersym.autoschedule.cutting.segments import as_called
 from fusersym.backends.exclusion import PREPARING
 from fusersym.caches import Bounded
 from fusersym.compile import Compiler, Stage
@@ -36,7 +36,8 @@ class Caller:
     def __init__(self, lowered: Lowered, premises: Premises | None) -> None:
         self._lowered, self._premises, self._program = lowered, premises, lowered.program
         self._schedule = schedule = lowered.schedule
-        self._fusion = as_returned(schedule._first_fusion) or schedule.fusion
+        self._first = as_called(schedule._first_fusion)
+        self._fusion = self._first or schedule.fusion
         self._plans: Bounded[Hashable, Plan] = Bounded()
 
     def run(
@@ -73,7 +74,9 @@ class Caller:
         require(self._program.sizes, bound | dict.fromkeys(DIMENSIONS.values(), 0))
         with PREPARING:
             self._check_guards()
-            return describe(lowered, lowered.checked(bound), layouts, arguments.numbers)
+            return describe(
+                lowered, self._fusion, lowered.checked(bound), layouts, arguments.numbers
+            )
 
     def _given(
         self, arrays: Sequence[Any], arguments: Arguments, sizes: Mapping[Any, int] | None
@@ -154,7 +157,7 @@ class Caller:
     @cached_property
     def _checker(self) -> Compiler:
         """For the tests of loaded indices, from the operations as they were before any schedule."""
-        return Compiler(self._schedule._first_fusion, "auto")
+        return Compiler(self._first or self._schedule._first_fusion, "auto")
 
     def _checked_sizes(self, given: Sizes) -> Sizes:
         """The given sizes, under the kernel's own symbols of those names."""

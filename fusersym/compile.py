@@ -12,6 +12,8 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from fusersym.autoschedule import Choice, Problem, Request, scheduler
+from fusersym.autoschedule.custom import offered
+from fusersym.autoschedule.cutting.allocations import in_memory_order
 from fusersym.autoschedule.cutting.checks import with_checks
 from fusersym.autoschedule.cutting.empties import check_operations, empty_extents, without_empties
 from fusersym.autoschedule.cutting.segments import cut_reason, memories
@@ -80,6 +82,9 @@ class Compiler:
         fusion, originals = self._nonempty(sizes)
         if fusion is None:
             return []
+        if only_checks or not self._is_taken_whole(fusion):
+            fusion, others = in_memory_order(fusion, sizes)
+            originals = originals | {x: originals.get(old, old) for x, old in others.items()}
         # A user's scheduler gets the fusion that they wrote, so its checks are apart.
         plain, is_own = fusion, callable(self._scheduler) and not needs_steps(fusion)
         fusion, checks = with_checks(fusion, alone=only_checks or is_own)
@@ -102,6 +107,13 @@ class Compiler:
             lengths = [size_value(check.size, sizes) for check in checks]
             found.insert(last + 1, Checks(results, lengths, [check.error for check in checks]))
         return found
+
+    def _is_taken_whole(self, fusion: Fusion) -> bool:
+        """Whether a user's scheduler has one kernel for it, as it was written."""
+        request = self._scheduler
+        return (
+            callable(request) and not needs_steps(fusion) and offered(fusion, request) is not None
+        )
 
     def _segments(self, fusion: Fusion, problem: Problem, request: Request = "") -> Iterator[Stage]:
         request = request or self._scheduler

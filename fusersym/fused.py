@@ -10,7 +10,7 @@ that no watch can vouch for is traced on every call, and has only the last cache
 
 import functools
 import sys
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import ExitStack
 from types import FunctionType, MethodType
 from typing import Any, NamedTuple, overload
@@ -25,15 +25,16 @@ from fusersym.frontend.ops.trace import is_tracing
 from fusersym.frontend.outlines import Symbolic
 from fusersym.frontend.state.search import Search, Wrapper
 from fusersym.frontend.state.watch import Watch
+from fusersym.frontend.tracing.orders import checked_option
 from fusersym.frontend.tracing.premises import Premises
 from fusersym.frontend.tracing.run import Result, Traced
 from fusersym.ir.layout import Layout
 from fusersym.ir.sizes import Sizes
-from fusersym.kernel import Kernel
+from fusersym.kernel import Kernel, kernel_of
 from fusersym.runtime.arguments import Arguments
 from fusersym.runtime.binding import alignments, bind
 from fusersym.runtime.libraries import layout_of
-from fusersym.runtime.libraries.torch_tensors import is_compiling, uncompiled
+from fusersym.runtime.libraries.torch_tensors import is_compiling
 from fusersym.runtime.placement import Placement, checked_device, place
 from fusersym.runtime.plan import Plan
 from fusersym.runtime.traces import VARIANTS, Traces, Version
@@ -45,21 +46,35 @@ _RECEIVED = Compilers(256)
 
 @overload
 def fuse(
-    function: Callable[..., Any], /, *, scheduler: Request = "auto", device: str | None = None
+    function: Callable[..., Any],
+    /,
+    *,
+    scheduler: Request = "auto",
+    device: str | None = None,
+    order: str | Sequence[int] = "C",
 ) -> "Fused": ...
 @overload
 def fuse(
-    *, scheduler: Request = "auto", device: str | None = None
+    *, scheduler: Request = "auto", device: str | None = None, order: str | Sequence[int] = "C"
 ) -> Callable[[Callable[..., Any]], "Fused"]: ...
-def fuse(function: Any = None, /, *, scheduler: Request = "auto", device: str | None = None) -> Any:
+def fuse(
+    function: Any = None,
+    /,
+    *,
+    scheduler: Request = "auto",
+    device: str | None = None,
+    order: str | Sequence[int] = "C",
+) -> Any:
     """Run a NumPy function as fused, size-generic kernels, on the device of its arguments.
 
     ``scheduler`` is ``"auto"``, ``"classic"``, or a function from a fusion to its schedule. With
-    ``device="cuda"``, NumPy arrays are copied to the GPU and back.
+    ``device="cuda"``, NumPy arrays are copied to the GPU and back. ``order`` is that of the outputs
+    in memory: ``"C"``, ``"F"``, ``"K"`` for that of the largest argument of the same rank, or axes
+    from the slowest to the fastest.
     """
     if function is None:
-        return functools.partial(fuse, scheduler=scheduler, device=device)
-    return Fused(function, scheduler, device)
+        return functools.partial(fuse, scheduler=scheduler, device=device, order=order)
+    return Fused(function, scheduler, device, order)
 
 
 Test = Callable[[Arguments], bool]
@@ -79,14 +94,15 @@ class Fused(Wrapper):
     """A fused function. A call also takes ``device=`` and ``stream=``, if the function does not."""
 
     def __init__(
-        self, function: Callable[..., Any], scheduler: Request, device: str | None
+        self, function: Callable[..., Any], scheduler: Request, device: str | None, order: Any
     ) -> None:
         if not callable(function):
             raise DefinitionError(f"fuse takes a function, not {function!r}.")
         checked_device(device)
         autoschedule.scheduler(scheduler)  # checks the name
         functools.update_wrapper(self, function, updated=())
-        self._function, self._device, self._traces = function, device, Traces(function, scheduler)
+        self._function, self._device = function, device
+        self._traces = Traces(function, scheduler, checked_option(order))
         self._parameters = self._traces.parameters
         self._plans: Bounded[Hashable, tuple[_Ready, ...]] = self._traces.plans
         self._sources: set[int] = set()
@@ -105,7 +121,9 @@ class Fused(Wrapper):
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if "torch._dynamo" in sys.modules and is_compiling():
-            return uncompiled(self.__call__)(*args, **kwargs)
+            from fusersym.torch_operator import recorded  # which imports torch
+
+            return recorded(self, args, kwargs)
         if kwargs or len(args) not in self._parameters.enough:
             device, stream = self._options(kwargs)
             values, keywords = self._parameters.complete(args, kwargs)
@@ -147,7 +165,12 @@ class Fused(Wrapper):
 
     def kernels(self, /, *args: Any, **kwargs: Any) -> list[Kernel]:
         """The kernels that this call would run, in order. ``device="cuda"`` needs no GPU."""
-        device, _ = self._options(kwargs)
+        return self._kernels_on(None, args, kwargs)
+
+    def _kernels_on(self, device: str | None, args: Any, kwargs: dict[str, Any]) -> list[Kernel]:
+        """A device that is given wins over the call's own."""
+        own, _ = self._options(kwargs)
+        device = checked_device(device) or own
         values, keywords = self._parameters.complete(args, kwargs)
         arguments = Arguments(values)
         layouts = [layout_of(reading) for reading in arguments.readings]
@@ -156,6 +179,18 @@ class Fused(Wrapper):
             choice = self._choose(arguments, keywords, layouts, placement, no_launch)
         stages = (x for x in choice.actions if isinstance(x, Stage))
         return [_kernel(stage, choice.version.traced.premises, placement) for stage in stages]
+
+    def _values(self, args: Any, kwargs: dict[str, Any]) -> tuple[tuple[Any, ...], tuple[str, ...]]:
+        """The function's own arguments, with its defaults, and the keywords of the last ones."""
+        self._options(kwargs)
+        return self._parameters.complete(args, kwargs)
+
+    def _traced(self, arguments: Arguments, keywords: tuple[str, ...]) -> Traced:
+        """The trace that a call would run."""
+        layouts = [layout_of(reading) for reading in arguments.readings]
+        place(layouts, None)
+        with PREPARING, ExitStack() as no_launch:
+            return self._traces.find(arguments, keywords, layouts, no_launch)[0].traced
 
     def _is_inside_a_fusion(self, arguments: Arguments) -> bool:
         """Whether the function would meet the symbolic values of a larger one."""
@@ -218,6 +253,8 @@ class Fused(Wrapper):
         return plan
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        if instance is not None and "torch._dynamo" in sys.modules and is_compiling():
+            return functools.partial(self, instance)  # which, unlike a method, torch can follow
         return self if instance is None else MethodType(self, instance)
 
     def __reduce_ex__(self, protocol: Any) -> str | tuple[Any, ...]:
@@ -232,7 +269,7 @@ class Fused(Wrapper):
             if self.__module__ != "__main__" or not dotted:
                 return name
             function.__qualname__ = name + _WRAPPED
-        return _restored, (function, self._traces.scheduler, self._device)
+        return _restored, (function, self._traces.scheduler, self._device, self._traces.order)
 
     def __repr__(self) -> str:
         path = self._traces.doubt and f", traced on every call because it {self._traces.doubt}"
@@ -240,17 +277,14 @@ class Fused(Wrapper):
 
 
 def _kernel(stage: Stage, premises: Premises, placement: Placement) -> Kernel:
-    """A stage as a user sees it. If its call needs wide indices on a GPU, it always has them."""
-    lowered = stage.lowered
-    if placement.gpu is not None and lowered.index_bits(stage.sizes) == 64:
-        lowered = lowered.wide
-    inputs = tuple(x.name for x in lowered.schedule.fusion.inputs)
+    """One that takes the function's own arguments checks what the trace asked of them."""
+    inputs = tuple(x.name for x in stage.lowered.schedule.fusion.inputs)
     checks = (
         premises.guards
         and stage.scalars is None
         and inputs[: len(premises.inputs)] == premises.inputs
     )
-    return Kernel(lowered, stage.reason, stage.choice, premises if checks else None, stage.sizes)
+    return kernel_of(stage, placement, premises if checks else None)
 
 
 def _test(
@@ -279,13 +313,15 @@ def _named(module: str, path: str) -> Any:
     return found
 
 
-def _restored(function: Callable[..., Any], scheduler: Request, device: str | None) -> Fused:
+def _restored(
+    function: Callable[..., Any], scheduler: Request, device: str | None, order: Any
+) -> Fused:
     """A function that came by name is fused here already, and keeps its kernels."""
     name = getattr(function, "__qualname__", "")
     if name.endswith(_WRAPPED):
         known = _named("__main__", name.removesuffix(_WRAPPED))
         if isinstance(known, Fused) and known._function is function:
             return known
-    fused = Fused(function, scheduler, device)
+    fused = Fused(function, scheduler, device, order)
     fused._traces.compilers = _RECEIVED
     return fused

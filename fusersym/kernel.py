@@ -14,6 +14,7 @@ from fusersym.autoschedule.problem import check_changes, decisions, settings
 from fusersym.backends.exclusion import PREPARING
 from fusersym.calling import Caller
 from fusersym.code import Code
+from fusersym.compile import Stage
 from fusersym.errors import ScheduleError
 from fusersym.explain import Picture, Report, recomputed
 from fusersym.explain.defaults import with_defaults
@@ -39,7 +40,7 @@ from fusersym.lowering.questions import Question
 from fusersym.maps import IndexMap
 from fusersym.maps.kernels import access_map
 from fusersym.runtime.libraries.torch_tensors import is_compiling, uncompiled
-from fusersym.runtime.placement import checked_device
+from fusersym.runtime.placement import Placement, checked_device
 from fusersym.schedule import Schedule
 from fusersym.symbolic import Condition, Expr, formula
 from fusersym.verify import Verification, verify
@@ -60,6 +61,14 @@ def lower(schedule: Schedule) -> "Kernel":
     return Kernel(lowered)
 
 
+def kernel_of(stage: Stage, placement: Placement, premises: Premises | None = None) -> "Kernel":
+    """A stage as a user sees it. If its call needs wide indices on a GPU, it always has them."""
+    lowered = stage.lowered
+    if placement.gpu is not None and lowered.index_bits(stage.sizes) == 64:
+        lowered = lowered.wide
+    return Kernel(lowered, stage.reason, stage.choice, premises, stage.sizes)
+
+
 def _lowered(
     schedule: Schedule, guards: Mapping[Tensor, Condition] | None = None, bits: int = 32
 ) -> Lowered:
@@ -76,8 +85,11 @@ class Kernel:
     """One size-generic kernel. It is compiled for a device when it first runs there.
 
     It holds the stages that made it, which answer all its questions. Indices count elements. If it
-    is one of several that a fusion was cut into, ``reason`` says why.
+    is one of several that a fusion was cut into, ``reason`` says why. One from a torch model has
+    the modules and lines that it came from in its ``name``.
     """
+
+    name = ""
 
     def __init__(
         self,
@@ -310,7 +322,8 @@ class Kernel:
 
     def __reduce__(self) -> tuple[Any, ...]:
         parts = self.schedule, self._lowered.indexer.own_guards, self._program.index_bits
-        return _restored, (parts, self.reason, self._choice, self._premises, self._call_sizes)
+        rest = self.reason, self._choice, self._premises, self._call_sizes
+        return _restored, (parts, *rest), {"name": self.name}
 
     def __repr__(self) -> str:
         fusion = self.schedule.fusion
@@ -322,4 +335,5 @@ class Kernel:
             ", ".join(map(formula, d)) for d in (self._program.grid, self._program.block)
         )
         cut = self.reason and f"; {self.reason}"
-        return f"<Kernel ({inputs}) -> {outputs}: grid ({grid}), block ({block}){cut}>"
+        name = self.name and f"{self.name}: "
+        return f"<Kernel {name}({inputs}) -> {outputs}: grid ({grid}), block ({block}){cut}>"

@@ -67,9 +67,11 @@ def assert_written_once(kernel, arrays, **sizes):
     sizes = bindings(kernel, arrays) | sizes
     for output in kernel.outputs:
         shape = [fs.evaluate(extent, **sizes) for extent in output.extents]
-        valid = ar(*shape, dtype=int)[reference.valid(declared_margins(output))]
+        order = output.domain.allocation or range(len(shape))
+        offsets = ar(*(shape[k] for k in order), dtype=int).transpose(np.argsort(order))
+        valid = offsets[reference.valid(declared_margins(output))]
         written = kernel.accesses(output, **sizes)
-        assert sorted(written["offset"][written["write"]]) == list(valid.flat)
+        assert sorted(written["offset"][written["write"]]) == sorted(valid.flat)
 
 
 def bindings(kernel, arrays):

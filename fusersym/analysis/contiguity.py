@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from fusersym.ir import Axes, IterDomain, Merge, TensorDomain
+from fusersym.ir.orders import permuted
 
 
 class ContigIDs:
@@ -33,6 +34,9 @@ class ContigIDs:
             for axis, flag in zip(domain.logical if axes is None else axes, flags, strict=True)
             if axis is None or not (axis.is_broadcast or (axes is None and axis.is_reduction))
         ]
+        if axes is None and domain.allocation is not None:
+            places: Sequence[IterDomain | None] = permuted(domain.shown, domain.allocation)
+            stored.sort(key=lambda pair: places.index(pair[0]))
         neighbours = pairwise(stored)
         adjacent = {(axis, following) for (axis, flag), (following, _) in neighbours if flag}
 

@@ -37,7 +37,7 @@ def scheduler(request: Request, target: Target = H100) -> Scheduler:
     """The classic scheduler is the same on every device. The others build on the device's own."""
     default = ON_GPU if target.is_gpu else ON_CPU
     if isinstance(request, Preferences):
-        return Preferring(default.pointwise, default.reduction, default.columns, request)
+        return Preferring(**vars(default), preferences=request)
     if callable(request):
         return ByFunction(request, default)
     if not (isinstance(request, str) and request in ("auto", "classic")):

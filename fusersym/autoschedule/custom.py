@@ -26,14 +26,14 @@ class ByFunction:
     default: Tuned
 
     def segments(self, fusion: Fusion, problem: Problem) -> tuple[Fusion, ...]:
-        if _offered(fusion, self.function) is not None:
+        if offered(fusion, self.function) is not None:
             return (fusion,)
         cuts = self.default.cuts(fusion, problem)
-        taken = (cut for cut in cuts if any(_offered(x, self.function) is not None for x in cut))
+        taken = (cut for cut in cuts if any(offered(x, self.function) is not None for x in cut))
         return next(taken, None) or self.default.segments(fusion, problem)
 
     def parameters(self, fusion: Fusion, problem: Problem) -> Parameters:
-        if _offered(fusion, self.function) is None:
+        if offered(fusion, self.function) is None:
             return self.default.parameters(fusion, problem)
         aligned = VectorFacts.of(_needs(fusion, self.function), problem)
         return None, replace(aligned, facts=(), reasons={})
@@ -44,13 +44,14 @@ class ByFunction:
         return self.default.changed(fusion, problem, old, changes)
 
     def schedule(self, fusion: Fusion, parameters: Parameters) -> Schedule:
-        if (own := _offered(fusion, self.function)) is None:
+        if (own := offered(fusion, self.function)) is None:
             return self.default.schedule(fusion, parameters)
         return parameters[1].assumed_in(own)
 
 
 @cached_on_argument
-def _offered(fusion: Fusion, function: Function) -> Schedule | None:
+def offered(fusion: Fusion, function: Function) -> Schedule | None:
+    """What a user's function makes of a fusion."""
     result = function(fusion)
     if result is None or (isinstance(result, Schedule) and result._first_fusion is fusion):
         return result
@@ -62,7 +63,7 @@ def _offered(fusion: Fusion, function: Function) -> Schedule | None:
 
 @cached_on_argument
 def _needs(fusion: Fusion, function: Function) -> Any:
-    schedule = _offered(fusion, function)
+    schedule = offered(fusion, function)
     return [] if schedule is None else access_needs(schedule)
 
 

@@ -98,6 +98,8 @@ def followed(fusion: Fusion, problem: Problem, given: Walks) -> Walks:
         if known and not isinstance(operation, Put):
             largest = max(known, key=lambda p: found[p][0])
             size, theirs = found[largest]
+            axes = zip(largest.domain.logical, theirs, strict=True)
+            theirs = tuple(walk for axis, walk in axes if axis in largest.domain.shown)
             found[operation.outputs[0]] = size, _walks(operation, largest, theirs, problem)
     return {tensor: axes for tensor, (_, axes) in found.items()}
 

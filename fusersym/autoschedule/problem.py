@@ -4,7 +4,7 @@ from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass, fields, replace
 from math import prod
 from numbers import Integral
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, TypeVar, cast
 
 from sympy import Basic, Symbol
 
@@ -17,6 +17,7 @@ from fusersym.target import H100, VECTOR_BYTES, Target
 
 #: Why each field of some parameters has its value. It takes no part in their equality.
 Reasons = Mapping[str, str]
+_Reasoned = TypeVar("_Reasoned")
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,7 @@ def decisions(parameters: Any) -> Iterator[Decision]:
 
 
 #: These fields say how the arrays lie. They are no choice.
-_GIVEN = {"fastest", "inner", "axis", "on_gpu", "least", "most"}
+_GIVEN = {"fastest", "inner", "axis", "on_gpu", "least", "most", "fetched"}
 #: Larger values would only make long code, or use up memory. The others stop at 65,536.
 _MOST = {"lanes": 16, "unroll": 256, "vectors": 256, "ahead": 256, "factor": 256, "piece": 1 << 30}
 _POWERS_OF_TWO = {"lanes", "load", "store", "height", "share", "breadth"}
@@ -100,6 +101,12 @@ def with_settings(own: Any, changes: Mapping[str, Any], reason: str = "it was as
         k: with_settings(x, changes, reason) for k, x in values.items() if hasattr(x, "reasons")
     }
     return replace(own, **new, **nested, reasons={**own.reasons, **dict.fromkeys(new, reason)})
+
+
+def because(parameters: _Reasoned, **reasons: str) -> _Reasoned:
+    """One dataclass of parameters, with more reasons."""
+    own: Any = parameters
+    return cast(_Reasoned, replace(own, reasons={**own.reasons, **reasons}))
 
 
 def _words(value: Any) -> tuple[str | Basic, ...]:

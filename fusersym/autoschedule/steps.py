@@ -95,6 +95,11 @@ def ceildiv(a: int, b: int) -> int:
     return -(-a // b)
 
 
+def power_of_two_within(n: int) -> int:
+    """The greatest power of two that is at most ``n``, or else 0."""
+    return 1 << n.bit_length() >> 1
+
+
 def power_of_two(n: int) -> int:
     """The least power of two that is at least ``n``."""
     return 1 << max(n - 1, 0).bit_length()

@@ -17,7 +17,7 @@ from fusersym.autoschedule.cutting.rows import rows_of
 from fusersym.autoschedule.cutting.segments import has_reductions, segments
 from fusersym.autoschedule.cutting.two_pass import without_welford
 from fusersym.autoschedule.gpu import columns as gpu_columns
-from fusersym.autoschedule.gpu import nested
+from fusersym.autoschedule.gpu import nested as gpu_nested
 from fusersym.autoschedule.gpu import pointwise as gpu_pointwise
 from fusersym.autoschedule.gpu import reduction as gpu_reduction
 from fusersym.autoschedule.problem import Problem, with_settings
@@ -39,6 +39,7 @@ class Tuned:
     pointwise: ModuleType
     reduction: ModuleType
     columns: ModuleType | None
+    nested: ModuleType | None
 
     def segments(self, fusion: Fusion, problem: Problem) -> tuple[Fusion, ...]:
         fusion = fusion if problem.target.is_gpu else with_keys(fusion, problem)
@@ -60,7 +61,7 @@ class Tuned:
         def some_kernel(test: Callable[[Fusion, Problem], bool]) -> bool:
             return any(test(x, problem) for x in segments(fusion) if _rereads_rows(x))
 
-        if self.reduction is gpu_reduction and nested.pays(fusion, problem):
+        if self.nested and self.nested.pays(fusion, problem):
             return (fusion,)
         if some_kernel(self.reduction.reloads):
             fusion = _rescaled(fusion)
@@ -90,13 +91,13 @@ class Tuned:
             return scans
         if self.columns and self.columns.first_stage(fusion) is not None:
             return self.columns
-        if nested.is_nested(fusion):
-            return nested
+        if self.nested and self.nested.is_nested(fusion):
+            return self.nested
         return self.reduction if has_reductions(fusion) else self.pointwise
 
 
-ON_GPU = Tuned(gpu_pointwise, gpu_reduction, gpu_columns)
-ON_CPU = Tuned(cpu_pointwise, cpu_reduction, None)
+ON_GPU = Tuned(gpu_pointwise, gpu_reduction, gpu_columns, gpu_nested)
+ON_CPU = Tuned(cpu_pointwise, cpu_reduction, None, None)
 
 
 def _parts(fusion: Fusion) -> list[Fusion]:

@@ -5,7 +5,10 @@ In ``x + b``, a vector of 4 elements of ``b`` needs ``N % 4 == 0``, and one of 2
 """
 
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import NamedTuple
+
+from sympy import Mul, Symbol, factor_terms
 
 from fusersym.autoschedule.problem import Problem, Reasons
 from fusersym.indexing import Indexer
@@ -14,7 +17,7 @@ from fusersym.ir import Tensor
 from fusersym.lowering.memory.vectors import VectorAccess, vector_accesses
 from fusersym.schedule import Schedule
 from fusersym.schedule.printing import known_sizes
-from fusersym.symbolic import Condition
+from fusersym.symbolic import Condition, Mod, equal
 from fusersym.target import VECTOR_BYTES
 
 Needs = tuple[Condition, ...]
@@ -72,7 +75,7 @@ class VectorFacts:
         reasons = reasons if facts else {}
         if alignments:
             reasons["alignments"] = f"these arrays are aligned to fewer than {VECTOR_BYTES} bytes"
-        return cls(tuple(facts), tuple(alignments.items()), reasons)
+        return cls(_fewer(tuple(facts), problem), tuple(alignments.items()), reasons)
 
     def assumed_in(self, schedule: Schedule) -> Schedule:
         for fact in self.facts:
@@ -82,3 +85,25 @@ class VectorFacts:
         for tensor, size in self.alignments:
             schedule = schedule.assume_alignment(tensor, size)
         return schedule
+
+
+def _fewer(facts: Needs, problem: Problem) -> Needs:
+    """``N % 4 == 0`` in the place of that for both ``K*N`` and ``N*(K + 3)``, where it holds.
+
+    Such facts imply much together that is slow to prove from them.
+    """
+    for size in dict.fromkeys(x for fact in facts for x in _factors(fact)):
+        own = (x for x in facts if size in _factors(x))
+        implied = {x: int(x.lhs.args[1]) for x in own if problem.value(size) % x.lhs.args[1] == 0}
+        if len(implied) > 1:
+            simple = equal(Mod(size, max(implied.values())), 0)
+            facts = (simple, *(x for x in facts if x not in implied))
+    return facts
+
+
+@lru_cache(maxsize=1024)
+def _factors(fact: Condition) -> tuple[Symbol, ...]:
+    """The sizes that divide a formula which a fact says is a multiple of a width."""
+    if not (fact.is_Equality and isinstance(fact.lhs, Mod) and fact.rhs == 0):
+        return ()
+    return tuple(x for x in Mul.make_args(factor_terms(fact.lhs.args[0])) if x.is_Symbol)

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from fusersym.backends.ahead import QUEUE
 from fusersym.backends.cpu.checked import CheckedExecutable
 from fusersym.backends.cpu.launch import CpuExecutable
 from fusersym.backends.cuda import compiler
@@ -16,7 +17,7 @@ from fusersym.caches import cached_on_argument
 from fusersym.errors import LaunchError
 from fusersym.kernel_ir import Program
 from fusersym.lowering.elements.folds import with_arithmetic
-from fusersym.target import Target
+from fusersym.target import CPU, Target
 
 
 def source(
@@ -41,15 +42,27 @@ def signature(program: Program) -> Signature:
 def load(program: Program, device: str, checked: bool = False, ordinal: int = 0) -> Executable:
     """Compiles a program, unless the same source was compiled lately. ``ordinal`` picks a GPU."""
     program = _in_full(program)
-    listing = _listing(program, device, checked, gpu_target(ordinal) if ordinal else None)
+    listing = _listing_on(program, device, checked, ordinal)
+    QUEUE.claim(listing.text)
     if device == "cuda":
         return CudaExecutable(program, listing, ordinal)
     return (CheckedExecutable if checked else CpuExecutable)(program, listing)
 
 
 @cached_on_argument
+def expect(program: Program, device: str, ordinal: int = 0) -> None:
+    """Lets another process compile a program that will soon be loaded."""
+    listing = _listing_on(_in_full(program), device, False, ordinal)
+    QUEUE.add(listing.text, gpu_target(ordinal) if device == "cuda" else CPU)
+
+
+@cached_on_argument
 def _in_full(program: Program) -> Program:
     return replace(program, body=with_arithmetic(program.body))
+
+
+def _listing_on(program: Program, device: str, checked: bool, ordinal: int) -> Listing:
+    return _listing(program, device, checked, gpu_target(ordinal) if ordinal else None)
 
 
 @cached_on_argument

@@ -14,7 +14,7 @@ from fusersym.backends.printing.scope import Passing
 from fusersym.compile import Stage
 from fusersym.errors import LaunchError
 from fusersym.explain.report import Report, Table
-from fusersym.ir import Scalar
+from fusersym.ir import Fusion, Scalar
 from fusersym.ir.layout import Layout, dense_strides
 from fusersym.ir.sizes import Sizes, shape_of
 from fusersym.kernel_ir import launch_space
@@ -91,9 +91,12 @@ def _in_words(x: Parameter) -> str:
 
 
 def describe(
-    lowered: Lowered, sizes: Sizes, layouts: Sequence[Layout], numbers: list[Any]
+    lowered: Lowered, fusion: Fusion, sizes: Sizes, layouts: Sequence[Layout], numbers: list[Any]
 ) -> LaunchDescription:
-    """The launch of this program, with its own index width, at sizes that have been checked."""
+    """The launch of this program, with its own index width, at sizes that have been checked.
+
+    Its arrays are those of the ``fusion``, which is the kernel's as it is called.
+    """
     if lowered.index_bits(sizes) > lowered.program.index_bits:
         raise LaunchError(
             "These arrays need 64-bit indices, but this kernel's PTX has 32-bit ones. Take the "
@@ -109,7 +112,7 @@ def describe(
     check_grid(shape.grid)
     check_parameters(signature.gpu_parameters.size)
     arguments = (
-        *_arrays(lowered, sizes, layouts),
+        *_arrays(lowered, fusion, sizes, layouts),
         *_scalars(lowered, sizes, numbers),
         *_workspaces(signature, shape),
         *_sizes(signature, shape),
@@ -118,8 +121,10 @@ def describe(
     return LaunchDescription(KERNEL_NAME, *launch, arguments, listing.cluster, listing.cooperative)
 
 
-def _arrays(lowered: Lowered, sizes: Sizes, layouts: Sequence[Layout]) -> Iterator[Parameter]:
-    fusion, buffers = lowered.schedule.fusion, iter(lowered.program.buffers)
+def _arrays(
+    lowered: Lowered, fusion: Fusion, sizes: Sizes, layouts: Sequence[Layout]
+) -> Iterator[Parameter]:
+    buffers = iter(lowered.program.buffers)
     written = {fusion.memory_of(y) for y in fusion.outputs}
     for x, layout, buffer in zip(fusion.input_tensors, layouts, buffers, strict=False):
         yield Parameter(
@@ -140,7 +145,7 @@ def _arrays(lowered: Lowered, sizes: Sizes, layouts: Sequence[Layout]) -> Iterat
             y.dtype.name,
             position=[*map(id, fusion.outputs)].index(id(y)),
             shape=shape,
-            strides=dense_strides(shape),
+            strides=dense_strides(shape, y.domain.allocation),
             alignment=buffer.alignment,
             zeroed_bytes=prod(shape) * y.itemsize if has_unwritten else 0,
         )

@@ -94,6 +94,11 @@ class Call:
         return [value for outline, value in self._walk() if type(outline) in (tuple, Listed)]
 
     @property
+    def scalars(self) -> list[Any]:
+        """What was passed for each of the numbers."""
+        return [value for outline, value in self._walk() if isinstance(outline, type)]
+
+    @property
     def lists(self) -> list[list[Any]]:
         return [value for outline, value in self._walk() if type(outline) is Listed]
 

@@ -25,7 +25,8 @@ def global_address(fusion: Fusion, element: Element, site: Site) -> Expr:
 def contiguous_runs(fusion: Fusion, element: Element, site: Site) -> dict[IterDomain, list[int]]:
     """Each merge of the site that walks the element's memory, with the axes that it covers."""
     tensor = element.tensor
-    stored = [k for k, stride in enumerate(fusion.strides(tensor)) if stride != 0]
+    strides = fusion.strides(tensor)
+    stored = [k for k in tensor.domain.allocation or range(tensor.ndim) if strides[k] != 0]
     flags = [not fusion.is_input(tensor) or tensor.domain.contiguity[k] for k in stored]
     axes = [axis if element.axes.count(axis) == 1 else None for axis in element.axes]
     runs = ContigIDs(site.domain, [axes[k] for k in stored], flags).runs

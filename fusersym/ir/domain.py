@@ -11,6 +11,7 @@ from sympy import S
 
 from fusersym.ir import limits
 from fusersym.ir.axis import IterDomain, ParallelType
+from fusersym.ir.orders import Order
 from fusersym.ir.swizzle import Swizzle
 from fusersym.ir.transforms import Axes, Transform
 from fusersym.symbolic import Expr
@@ -24,6 +25,9 @@ class TensorDomain:
     the loop nest, outermost first. ``contiguity`` has one flag for each logical axis: its stride
     is stride times extent of the next stored axis, or 1 for the last. The first ``position``
     loops are also the consumers' loops. Siblings, the outputs of one operation, share one domain.
+
+    ``allocation`` lists the places of the ``shown`` axes as they lie in global memory, from the
+    slowest to the fastest. Without one, they are in C's order.
     """
 
     root: Axes
@@ -34,6 +38,7 @@ class TensorDomain:
     parallel: Mapping[IterDomain, ParallelType] = field(default_factory=dict)
     position: int = 0
     keepdims: bool = False
+    allocation: Order | None = None
 
     def __post_init__(self) -> None:
         limits.LOOPS.check(len(self.leaves))

@@ -172,15 +172,13 @@ class Fusion:
         """
         tensor = self[tensor]
         flags = tensor.domain.contiguity if self.is_input(tensor) else None
-        strides, dense = [], S.One
-        for position, size in reversed(list(enumerate(tensor.extents))):
-            if size == 1:
-                strides.append(S.Zero)
-                continue
-            free = flags is not None and not flags[position]
-            strides.append(self._stride_symbol(tensor, position) if free else dense)
-            dense = strides[-1] * size
-        return tuple(reversed(strides))
+        strides, dense = [S.Zero] * tensor.ndim, S.One
+        for position in reversed(tensor.domain.allocation or range(tensor.ndim)):
+            if (size := tensor.extents[position]) != 1:
+                free = flags is not None and not flags[position]
+                strides[position] = self._stride_symbol(tensor, position) if free else dense
+                dense = strides[position] * size
+        return tuple(strides)
 
     @cached_property
     def size_symbols(self) -> frozenset[Symbol]:
@@ -255,8 +253,15 @@ def like(tensor: Tensor, name: str | None = None) -> Tensor:
     return Tensor(domain, tensor.dtype, name, tensor._witness)
 
 
+def in_place_of(output: Tensor, name: str | None = None) -> Tensor:
+    """A fresh tensor like an output, whose axes lie in memory in the same order."""
+    other = like(output, name)
+    other.domain = replace(other.domain, allocation=output.domain.allocation)
+    return other
+
+
 def _copy(tensor: Tensor) -> Tensor:
-    return define(copy_into(like(tensor), tensor)).outputs[0]
+    return define(copy_into(in_place_of(tensor), tensor)).outputs[0]
 
 
 def _operations(

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from fusersym.ir import DType
+from fusersym.ir.orders import Order
 
 #: The widest access, in bytes. No kernel can use a better alignment.
 MAX_ALIGNMENT = 16
@@ -69,13 +70,13 @@ class Layout:
         return range(low * self.dtype.itemsize, (high + 1) * self.dtype.itemsize)
 
 
-def dense_strides(shape: tuple[int, ...]) -> tuple[int, ...]:
-    """The strides of a C-contiguous array."""
-    strides, step = [], 1
-    for size in reversed(shape):
-        strides.append(step)
-        step *= max(size, 1)
-    return tuple(reversed(strides))
+def dense_strides(shape: tuple[int, ...], order: Order | None = None) -> tuple[int, ...]:
+    """The strides of an array with no gaps, whose axes lie in this order, or else in C's."""
+    strides, step = [0] * len(shape), 1
+    for axis in reversed(order or range(len(shape))):
+        strides[axis] = step
+        step *= max(shape[axis], 1)
+    return tuple(strides)
 
 
 def array_at(address: int, layout: Layout) -> np.ndarray[Any, Any]:

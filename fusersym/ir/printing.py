@@ -46,6 +46,14 @@ def statement(fusion: Fusion, operation: Operation) -> str:
 
 
 def _call(operation: Operation, names: Mapping[Tensor, str]) -> str:
+    if (order := operation.outputs[0].domain.allocation) is None:
+        return _value(operation, names)
+    is_copy = isinstance(operation, Elementwise) and operation.function == "copy"
+    value = _operand(operation.operands[0], names) if is_copy else _value(operation, names)
+    return f"with_order({value}, {order})"
+
+
+def _value(operation: Operation, names: Mapping[Tensor, str]) -> str:
     output, operands = operation.outputs[0], [_operand(x, names) for x in operation.operands]
     match operation:
         case Elementwise(function="astype"):

@@ -92,8 +92,9 @@ class Apply:
     """A ufunc, ``where`` or ``clip``, on operands whose types are those of one of its loops.
 
     ``quotient`` is a float32 division that may be an ulp off, ``rough_quotient`` one that may be
-    two, and ``short_exp`` an ``exp`` whose result needs no more than 16 bits. ``larger`` and
-    ``smaller`` are ``maximum`` and ``minimum`` with no care for the sign of zero.
+    two, and ``odd_quotient`` an exact one by a small odd constant. ``short_exp`` is an ``exp``
+    whose result needs no more than 16 bits. ``larger`` and ``smaller`` are ``maximum`` and
+    ``minimum`` with no care for the sign of zero.
 
     ``philox`` gives one uint32 of a Philox4x32-10 block. Its operands are the key, the low and the
     high half of the counter, all uint64, and the number of the word, a uint32.

@@ -6,6 +6,7 @@ import math
 import sys
 from collections.abc import Callable, Collection, Sequence
 from contextlib import nullcontext
+from functools import partial
 from operator import add, itemgetter
 from typing import Any, NamedTuple
 
@@ -18,6 +19,7 @@ from fusersym.errors import LaunchError
 from fusersym.frontend.ops.host import Calculator
 from fusersym.ir import Fusion, Scalar, Tensor
 from fusersym.ir.layout import BYTE, Layout
+from fusersym.ir.orders import Order, permutes
 from fusersym.ir.sizes import Sizes, shape_of
 from fusersym.kernel_ir import Argument
 from fusersym.runtime import checks, gpu
@@ -63,21 +65,22 @@ class Plan:
         constants: Sequence[Constant] = (),
         checked: bool = False,
         also_written: Collection[int] = (),
+        home: Library | None = None,
+        checker: type[checks.Checker] = checks.Checker,
     ) -> None:
         if placement.gpu is not None:
             backends.require_gpu(placement.gpu)
         self._gpu, self._staged, self._checked = placement.gpu, placement.staged, checked
         self._libraries = libraries = [library for library, _ in sources]
-        self._home = libraries[0] if sources else NUMPY
+        self._home = home or (libraries[0] if sources else NUMPY)
         self._worker = NUMBA if self._staged else self._home
         self._constants = list(constants)  # to keep them alive
         self._fixed = [constant.address(self._gpu) for constant in constants]
-        self._shapes = [(shape_of(y, sizes), y.dtype) for y in fusion.new_outputs]
-        make = self._worker.temporary if self._staged else self._worker.allocator
-        self._outputs = [self._allocator(y, sizes, make) for y in fusion.new_outputs]
+        self._shapes = [(shape_of(y, sizes), y.dtype, _order(y)) for y in fusion.new_outputs]
+        self._outputs = [self._output(y, sizes) for y in fusion.new_outputs]
         self._count = len(fusion.new_outputs)
         stages = [x for x in actions if isinstance(x, Stage)]
-        self._steps = self._arranged(fusion, actions, sizes, placement)
+        self._steps = self._arranged(fusion, actions, sizes, placement, checker)
 
         inputs = [x for x in fusion.inputs if isinstance(x, Scalar)]
         self._scalars = [scalar_values(stage, inputs, sizes) for stage in stages]
@@ -103,6 +106,10 @@ class Plan:
             if stages and [*map(id, stages[0].tensors)] == in_order and not any(stages[0].offsets):
                 self._simplest = self._outputs[0], self._steps[0].launch
 
+    def _output(self, tensor: Tensor, sizes: Sizes) -> Allocator:
+        own = partial(self._worker.allocator, order=_order(tensor))
+        return self._allocator(tensor, sizes, self._worker.temporary if self._staged else own)
+
     def _allocator(self, tensor: Tensor, sizes: Sizes, make: Callable[..., Allocator]) -> Allocator:
         """No kernel writes a tensor's invalid positions, so they are zeroed beforehand."""
         shape, device = shape_of(tensor, sizes), self._gpu
@@ -110,14 +117,14 @@ class Plan:
         if count > sys.maxsize:
             raise OutOfMemoryError(f"No memory can hold an array of shape {shape}.")
         allocate = make(shape, tensor.dtype, device)
-        partial = any(axis.start or axis.stop for axis in tensor.domain.shown)
-        if not (count and (partial or self._checked)):
+        has_margins = any(axis.start or axis.stop for axis in tensor.domain.shown)
+        if not (count and (has_margins or self._checked)):
             return allocate
 
         def filled(stream: int) -> tuple[Any, int]:
             array, address = allocate(stream)
             if device is None:
-                ctypes.memset(address, 0 if partial else _POISON, count)
+                ctypes.memset(address, 0 if has_margins else _POISON, count)
             else:
                 gpu.zero(address, count, device, stream)
             return array, address
@@ -137,16 +144,19 @@ class Plan:
         return kept
 
     def _arranged(
-        self, fusion: Fusion, actions: Sequence[Action], sizes: Sizes, placement: Placement
+        self,
+        fusion: Fusion,
+        actions: Sequence[Action],
+        sizes: Sizes,
+        placement: Placement,
+        kind: type[checks.Checker],
     ) -> list[_Step]:
         """Give each tensor its slot in the table, and each temporary one its lifetime."""
         lasting = fusion.input_tensors + fusion.new_outputs
         slots: dict[Any, int] = {tensor: k for k, tensor in enumerate(lasting)}
         last_use = {tensor: n for n, action in enumerate(actions) for tensor in action.tensors}
         make, numbers, steps = self._worker.temporary, itertools.count(), list[_Step]()
-        checker = next(
-            (checks.Checker(x, self._gpu) for x in actions if isinstance(x, Checks)), None
-        )
+        checker = next((kind(x, self._gpu) for x in actions if isinstance(x, Checks)), None)
         results = {t: k for x in actions if isinstance(x, Checks) for k, t in enumerate(x.tensors)}
         first_write = next((n for n, x in enumerate(actions) if _writes(x, fusion)), len(actions))
         for n, action in enumerate(actions):
@@ -201,8 +211,7 @@ class Plan:
                 results = self._move_and_launch(arguments, numbers, stream)
                 if self._writes:
                     self._writes.finish(arguments)
-                self._home.check_results(results)
-                return results
+                return self._checked_results(results) if self._home.checks_results else results
             if self._simplest is None:
                 return self._launch(given, numbers, self._only_stream())
             allocate, launch = self._simplest
@@ -213,6 +222,15 @@ class Plan:
             if self._home.ran_out(error):
                 raise out_of_memory(error) from None
             raise
+
+    def launch(self, addresses: list[int], numbers: list[Any], stream: int) -> list[Any]:
+        """The outputs, for a caller that vouches for its arrays and has them on this stream."""
+        return self._launch(addresses, self._same_numbers or self._numbers(numbers), stream)
+
+    def _checked_results(self, results: list[Any]) -> list[Any]:
+        self._home.check_results(results)
+        pairs = zip(results, self._shapes, strict=True)
+        return [self._home.in_shape(y, order) if order else y for y, (_, _, order) in pairs]
 
     def _move_and_launch(
         self, arguments: Arguments, numbers: Sequence[Sequence[Any]], stream: Any
@@ -263,12 +281,16 @@ class Plan:
     def _fetch(self, sources: list[int], stream: int) -> list[Any]:
         """Copies of the outputs, in the host library that the arguments came from."""
         results = []
-        for source, (shape, dtype) in zip(sources, self._shapes, strict=False):
-            result, target = self._home.allocator(shape, dtype, None)(0)
+        for source, (shape, dtype, order) in zip(sources, self._shapes, strict=False):
+            result, target = self._home.allocator(shape, dtype, None, order)(0)
             if count := math.prod(shape) * dtype.itemsize:
                 gpu.download(target, source, count, self._gpu or 0, stream)
             results.append(result)
         return results
+
+
+def _order(output: Tensor) -> Order | None:
+    return order if permutes(order := output.domain.allocation) else None
 
 
 def _checker(sources: Sequence[tuple[Library, Layout]]) -> Checker | None:

@@ -11,10 +11,12 @@ from fusersym.compile import Compiler, Compilers
 from fusersym.frontend.outlines import Group, Listed
 from fusersym.frontend.state.search import Search
 from fusersym.frontend.state.watch import Watch
+from fusersym.frontend.tracing.orders import orders_for
 from fusersym.frontend.tracing.parameters import Parameters
 from fusersym.frontend.tracing.premises import Match
 from fusersym.frontend.tracing.run import Traced
 from fusersym.ir.layout import Layout
+from fusersym.ir.orders import Order
 from fusersym.runtime.arguments import Arguments
 from fusersym.runtime.libraries import layout_of
 from fusersym.runtime.placement import Constant
@@ -43,7 +45,10 @@ class Traces:
     ``plans`` has what was made from the traces. Each of its entries begins with a watch.
     """
 
-    def __init__(self, function: Callable[..., Any], scheduler: Request) -> None:
+    def __init__(
+        self, function: Callable[..., Any], scheduler: Request, order: str | Order
+    ) -> None:
+        self.order = order
         self.function, self.parameters, self.scheduler = function, Parameters(function), scheduler
         self.compilers, self.doubt, self.writes = Compilers(VARIANTS), "", False
         self.plans: Bounded[Hashable, tuple[Any, ...]] = Bounded()
@@ -60,7 +65,8 @@ class Traces:
 
         ``no_launch`` is told how to take back what the function stores as it is traced.
         """
-        key = tuple(map(_trace_key, call.outlines)), keywords
+        orders = orders_for(self.order, layouts)
+        key = tuple(map(_trace_key, call.outlines)), keywords, orders
         varies = False
         for version in self._versions.get(key, ()):
             is_alike = version.watch and version.traced.overlaps_alike(layouts, call)
@@ -76,7 +82,8 @@ class Traces:
         search = Search(
             self.function, [(labels.get(id(x), "an argument"), x) for x in call.objects]
         )
-        traced = Traced(partial(self.parameters.call, keywords), names, call, layouts, search)
+        run = partial(self.parameters.call, keywords)
+        traced = Traced(run, names, call, layouts, search, orders)
         no_launch.callback(traced.undo)
 
         self.doubt, self.writes = traced.doubt, bool(traced.written)

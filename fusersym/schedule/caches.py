@@ -6,7 +6,7 @@ from dataclasses import replace
 from fusersym.analysis import replay_consumer_as_producer
 from fusersym.errors import ScheduleError
 from fusersym.ir import LoadStore, Operation, Tensor
-from fusersym.ir.fusion import like
+from fusersym.ir.fusion import in_place_of, like
 from fusersym.ir.operations import copy_into
 from fusersym.ir.substitution import substitute
 from fusersym.schedule.state import AnyState, State, check_new_names, locked, with_domains
@@ -56,12 +56,13 @@ def cache_before(state: AnyState, tensor: Tensor, name: str) -> AnyState:
         )
     # The cache takes over the operation, and so the axes. The copy gets a replay of the loops.
     cache, domain = _new_tensor(state, tensor, name), state.domains[tensor]
+    domain = replace(domain, allocation=None)
     cache.domain = substitute(domain, {axis: replace(axis) for axis in domain.axes})
     operation = fusion.definition(tensor)
     stages = [replace(operation, outputs=(cache,)), copy_into(tensor, cache)]
     operations = [new for op in fusion.operations for new in (stages if op is operation else [op])]
     state = _rewired(state, operations, fusion.outputs, cache)
-    state = with_domains(state, {tensor: like(tensor).domain})
+    state = with_domains(state, {tensor: in_place_of(tensor).domain})
     copy = replay_consumer_as_producer(state, tensor, cache)
     kinds = {copy.images[a]: kind for a, kind in cache.domain.parallel.items() if a in copy.images}
     return with_domains(state, {tensor: replace(copy.domain, parallel=kinds)})
@@ -76,7 +77,8 @@ def cache_fork(state: AnyState, tensor: Tensor, name: str) -> AnyState:
             "forked. Use cache_after() or cache_before()."
         )
     _check_not_inlined(state, tensor, state.domains[tensor].position)
-    fork = _new_tensor(state, tensor, name)
+    check_new_names(state, tensor, [name])
+    fork = in_place_of(tensor, name)
     outputs = [fork if y is tensor else y for y in fusion.outputs]
     state = _rewired(state, [*fusion.operations, copy_into(fork, tensor)], outputs, fork)
     return with_domains(state, {fork: replay_consumer_as_producer(state, fork, tensor).domain})

@@ -3,6 +3,7 @@
 import statistics
 import time
 from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from importlib import import_module
 from typing import Any
 
@@ -33,10 +34,12 @@ def tune(
     """
     if not (isinstance(seconds, int | float) and 0 < seconds < float("inf")):
         raise ScheduleError(f"Tuning needs a positive number of seconds, not {seconds!r}.")
+    order: Any = "C"
     if isinstance(function, Fused):
-        device, function = device or function._device, function.__wrapped__
+        device, order = device or function._device, function._traces.order
+        function = function.__wrapped__
     start = time.perf_counter()
-    search = _Search(function, arrays, device)
+    search = _Search(function, arrays, device, order)
     style = "Tuning {bar} {n:.0f} of {total:.0f} s{postfix}"
     with import_module("tqdm.auto").tqdm(
         total=seconds, bar_format=style, leave=False, disable=None
@@ -50,9 +53,11 @@ def tune(
 
 
 class _Search:
-    def __init__(self, function: Any, arrays: tuple[Any, ...], device: str | None) -> None:
-        self._function, self._arrays, self._device = function, arrays, device
-        default = fuse(function, device=device)
+    def __init__(
+        self, function: Any, arrays: tuple[Any, ...], device: str | None, order: Any
+    ) -> None:
+        self._fuse, self._arrays = partial(fuse, function, device=device, order=order), arrays
+        default = self._fuse()
         self._trials = Trials(default, arrays, device)
         #: The default settings of each distinct kernel.
         self._defaults: dict[Situation, dict[str, Any]] = {
@@ -78,7 +83,7 @@ class _Search:
             return False
         self._seen.add(changes)
         preferences = Preferences(tuple(zip(self._defaults, changes, strict=True)))
-        candidate = fuse(self._function, scheduler=preferences, device=self._device)
+        candidate = self._fuse(scheduler=preferences)
         try:
             candidate.kernels(*self._arrays)
             if (sources := frozenset(candidate._sources)) in self._sources:

@@ -12,7 +12,7 @@ from fusersym.autoschedule.gpu import columns
 from fusersym.target import H100
 from tests.fuzz.devices import imitating_a_gpu
 from tests.runtime.programs import holds, program
-from tests.support import fusion_of
+from tests.support import fusion_of, run
 
 BACKWARD = (
     "h = (x - x.mean(-1, keepdims=True)) / x.std(-1, keepdims=True); "
@@ -22,14 +22,15 @@ BOTH = "return x.sum(0), x.sum(1)"
 WALKS = [
     (BACKWARD, (3, 401, 36)),
     ("d = y * (x > 0); return d, d.reshape(-1, x.shape[-1]).sum(0, keepdims=True)", (3, 201, 300)),
-    ("return x.min(0), x.max(1).min(), (x * x.sum(1)[:, None]).sum(0)", (1100, 33)),
+    ("return x.min(0), x.max(1).min(), (x * x.sum(1)[:, None]).sum(0)", (830, 99)),
+    ("return y - x * (x * y).sum(1)[:, None], y.sum(0)", (204_000, 2)),
 ]
 
 
 @pytest.fixture
 def at_any_size(monkeypatch):
-    monkeypatch.setattr(columns, "LEAST_BYTES", 0)
-    monkeypatch.setattr(columns, "LEAST_ROWS", 1)
+    monkeypatch.setattr(columns, "WORTH_WALKING", 0)
+    monkeypatch.setattr(columns, "LEAST_TURNS", 1)
 
 
 def walks(line, *shape, dtype=np.float32, order="C"):
@@ -68,7 +69,7 @@ def test_each_element_is_read_once_and_it_is_proved():
 
 def test_where_a_walk_would_not_pay():
     assert not walks(BOTH, 100, 1 << 14)
-    assert not walks(BOTH, 1 << 19, 4)
+    assert not walks(BOTH, 1 << 19, 5)
     assert not walks(BOTH, 2048, 1 << 17, dtype=np.int8)
     assert not walks(BOTH, 4096, 512, order="F")
     assert not walks("return x - x.mean(0) - x.mean(1)[:, None]", 4096, 512)
@@ -81,3 +82,11 @@ def test_an_early_gpu_copies_nothing_ahead(line):
     chooser = scheduler("auto", problem.target)
     for part in chooser.segments(fusion, problem):
         assert "async" not in str(chooser.schedule(part, chooser.parameters(part, problem)))
+
+
+def test_a_few_long_columns_leave_few_threads_idle(device):
+    x = np.random.default_rng(0).integers(-9, 9, (1 << 18, 5), np.int32)
+    [kernel] = fs.fuse(lambda x: x.sum(0)).kernels(x, device="cuda")
+    assert kernel.parameters["rows"] == 6
+    kernel = kernel.with_parameters(blocks_per_row=3)
+    np.testing.assert_array_equal(run(kernel, x[:9001], device=device)[0], x[:9001].sum(0))

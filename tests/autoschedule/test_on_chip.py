@@ -7,6 +7,7 @@ import pytest
 
 import fusersym as fs
 from fusersym import backends
+from fusersym.bench.formulas import cross_entropy
 from fusersym.ir.dtypes import bfloat16
 from fusersym.target import H100
 from tests.autoschedule.test_tuned import data, layernorm, softmax, softmax_along
@@ -137,3 +138,23 @@ def test_short_arithmetic_on_every_16_bit_float(dtype, device):
     for got, want in zip(fs.fuse(function)(x, y, device=device), wanted, strict=True):
         apart = abs(got.view(np.int16).astype(int) - want.view(np.int16))
         assert np.all((apart <= 1) | (np.isnan(got) & np.isnan(want)))
+
+
+def test_a_vector_within_one_channel_loads_its_weight_once(device):
+    def scaled(x, w):
+        rows = x.reshape(len(x), -1)
+        return (rows - rows.max(1, keepdims=True)).reshape(x.shape) * w[:, None]
+
+    x, w = (np.random.default_rng(0).integers(0, 40, n).astype(np.float16) for n in [(2, 8, 21), 8])
+    [kernel] = fs.fuse(scaled).kernels(x, w, device="cuda")
+    np.testing.assert_array_equal(
+        run(kernel, x, w, device=device)[0].reshape(x.shape), scaled(x, w)
+    )
+    assert kernel.verify().ok
+    assert "w_lanes" in kernel.source()
+
+
+def test_the_check_of_indices_comes_before_a_sum_in_one_pass():
+    x, labels = np.empty((512, 1 << 16), bfloat16), np.zeros(512, np.int64)
+    check, _ = fs.fuse(cross_entropy).kernels(x, labels, device="cuda")
+    assert [y.dtype for y in check.outputs] == [np.uint64]

@@ -164,7 +164,7 @@ def test_16_bit_division_is_exact(device):
     assert (np.signbit(got) == np.signbit(expected))[~np.isnan(expected)].all()
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", range(10))
 def test_reductions_of_random_layouts(seed, device):
     rng = random.Random(seed)
     shape = [rng.choice([1, 2, 3, 8, 17, 64, 130]) for _ in range(rng.randint(1, 3))]

@@ -65,6 +65,18 @@ def assert_same(got, want, close):
     assert close or np.array_equal(np.signbit(got[want == 0]), np.signbit(want[want == 0]))
 
 
+def assert_in_order(got, order):
+    if order == "F" or (isinstance(order, tuple) and len(order) == got.ndim):
+        assert got.transpose(None if order == "F" else order).flags.c_contiguous
+
+
+def draw_order(seed, ranks):
+    """Most are C's. It has dice of its own."""
+    rng = random.Random(f"order {seed}")
+    rank = rng.choice(ranks)
+    return rng.choice(["C"] * 6 + ["F", "K", *[tuple(rng.sample(range(rank), rank))] * 2])
+
+
 @dataclass(frozen=True)
 class Function:
     """``body`` gives the line of each value. Those that are ``close`` need not be exact."""
@@ -75,6 +87,7 @@ class Function:
     calls: tuple
     scheduler: str = "auto"
     device: str = "cpu"
+    order: object = "C"
 
     def needed(self):
         names = set(self.outputs)
@@ -89,7 +102,7 @@ class Function:
 
     def check(self):
         exec(self.source(), names := dict(lines.NAMES))
-        fused, counts = fs.fuse(names["f"], scheduler=self.scheduler), Counter()
+        fused, counts = fs.fuse(names["f"], scheduler=self.scheduler, order=self.order), Counter()
         for call in self.calls:
             expected = numpy_value(names["f"], *call.arguments())
             try:
@@ -100,11 +113,13 @@ class Function:
             assert expected is not None, "NumPy refuses this call"
             for name, got, want in zip(self.outputs, results, expected, strict=True):
                 assert_same(got, want, name in self.close)
+                assert_in_order(got, self.order)
             counts["calls right"] += 1
             counts["kernels"] = fused.compilations
         return counts
 
     def smaller(self):
+        yield from [replace(self, order="C")] * (self.order != "C")
         for field in ("calls", "outputs"):
             items = getattr(self, field)
             for k in range(len(items)) if items[1:] else ():
@@ -122,7 +137,8 @@ class Function:
 
     def __str__(self):
         calls = "".join(f"\n{call}" for call in self.calls)
-        return f"On {self.device}:\n@fs.fuse(scheduler={self.scheduler!r})\n{self.source()}{calls}"
+        options = f"scheduler={self.scheduler!r}, order={self.order!r}"
+        return f"On {self.device}:\n@fs.fuse({options})\n{self.source()}{calls}"
 
 
 def refusal(error):
@@ -198,7 +214,9 @@ def draw(seed, device):
                 k[name] = value
     outputs = [values[-1], *rng.choices(values, k=rng.choice([0, 0, 0, 1, 2]))]
     outputs = [*close, *outputs[rng.randint(0, 1) :]] if close and rng.random() < 0.3 else outputs
-    example = Function(body, tuple(outputs), frozenset(close), calls, device=device)
+    ranks = [np.ndim(known[0][name]) for name in outputs if name in known[0]] or [0]
+    order = draw_order(seed, ranks) if max(ranks) > 1 else "C"
+    example = Function(body, tuple(outputs), frozenset(close), calls, device=device, order=order)
     pointwise = not re.search(r"keepdims|tame", example.source())
     return [replace(example, scheduler="classic") if pointwise and rng.random() < 0.3 else example]
 

@@ -14,7 +14,7 @@ import numpy as np
 import fusersym as fs
 from fusersym.errors import DefinitionError, LaunchError, OutOfRangeError
 from tests.fuzz.devices import imitating_a_gpu
-from tests.fuzz.functions import assert_same, numpy_value, quietly, refusal
+from tests.fuzz.functions import assert_same, draw_order, numpy_value, quietly, refusal
 
 DTYPES = "int64", "int32", "int8", "uint8", "float64", "float32"
 LENGTHS = (2, 3, 4, 5, 8), (1, 2, 3, 6, 9, 16), (0, 1, 4, 7, 33), (12, 40, 130, 160)
@@ -115,6 +115,7 @@ class Program:
     layouts: tuple
     dtype: str
     device: str = "cpu"
+    order: object = "C"
 
     def arguments(self, shape):
         """Those of a call, and the memory behind them."""
@@ -136,7 +137,7 @@ class Program:
 
     def check(self):
         exec(self.source(), names := dict(NAMES))
-        fused, counts = fs.fuse(names["f"]), Counter()
+        fused, counts = fs.fuse(names["f"], order=self.order), Counter()
         for shape in self.shapes:
             (theirs, wanted), (ours, memory) = self.arguments(shape), self.arguments(shape)
             expected = numpy_value(names["f"], *theirs)
@@ -164,6 +165,7 @@ class Program:
         return counts + Counter(kernels=fused.compilations)
 
     def smaller(self):
+        yield from [replace(self, order="C")] * (self.order != "C")
         for field in ("shapes", "outputs", "lines"):
             items = getattr(self, field)
             for k in range(len(items)):
@@ -173,7 +175,8 @@ class Program:
         )
 
     def __str__(self):
-        return f"On {self.device}, {self.dtype}, {self.layouts}, at {self.shapes}:\n{self.source()}"
+        how = f"On {self.device}, {self.dtype}, {self.layouts}, order {self.order}"
+        return f"{how}, at {self.shapes}:\n{self.source()}"
 
 
 def verdicts(kernels):
@@ -207,4 +210,6 @@ def draw(seed, device):
         if len(program.lines) == length:
             break
     outputs = [*known][2:][-1:] + rng.choices([*known], k=rng.choice([0, 0, 1, 2]))
-    return [replace(program, outputs=tuple(outputs))]
+    order = draw_order(seed, [2])
+    order = order if isinstance(order, str) else "F"  # A written argument is no result to order.
+    return [replace(program, outputs=tuple(outputs), order=order)]

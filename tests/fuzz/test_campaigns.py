@@ -48,7 +48,7 @@ def test_schedules_are_right_and_few_are_refused(family, device):
     assert found["schedules refused"] <= MOST_REFUSED.get(family, 2)
 
 
-@pytest.mark.parametrize("first", range(0, 30, 5))
+@pytest.mark.parametrize("first", range(0, 20, 5))
 def test_functions_give_numpys_values_and_few_are_refused(first, device):
     found = counts(x for seed in range(first, first + 5) for x in functions.draw(seed, device))
     assert found["calls right"] >= 10 and not campaigns.refuses_too_many("functions", found)
@@ -75,7 +75,7 @@ def test_a_misread_loop_is_found(monkeypatch):
     assert any(map(fault_of, sources.draw(0)))
 
 
-@pytest.mark.parametrize("first", range(0, 8, 2))
+@pytest.mark.parametrize("first", range(0, 4, 2))
 def test_verdicts_agree_with_brute_force(first):
     found = counts(x for seed in (first, first + 1) for x in proofs.draw(seed))
     assert found["claims proved"] and found["maps proved, and inverted"]

@@ -77,9 +77,9 @@ def test_a_function_of_several_kernels_says_why(agrees):
 def test_a_tensor_between_kernels_lives_only_while_it_is_needed(monkeypatch):
     made, alive, allocator = [], [], NUMPY.allocator
 
-    def watched(*arguments):
+    def watched(*arguments, **options):
         def allocate(stream):
-            array, address = allocator(*arguments)(stream)
+            array, address = allocator(*arguments, **options)(stream)
             made.append(weakref.ref(array))
             alive.append(sum(ref() is not None for ref in made))
             return array, address

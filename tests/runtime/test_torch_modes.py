@@ -111,9 +111,9 @@ def test_a_custom_operator_lets_torch_record_the_call():
     assert graph(torch.full((3,), 10.0)).tolist() == [21] * 3
 
 
-def test_torch_compile_leaves_a_call_out_of_its_graphs():
+def test_torch_compile_leaves_a_kernel_out_of_its_graphs():
     graphs = []
-    f = fs.fuse(lambda x: np.tanh(x) * 0 + x * 2)
+    [f] = double.kernels(torch.ones(1))
     compiled = torch.compile(lambda x: f(x - 1) + 1, backend=lambda g, _: graphs.append(g) or g)
     assert [compiled(torch.tensor([x])).item() for x in (2.0, 11.0)] == [3, 21]
     assert len(graphs) == 2

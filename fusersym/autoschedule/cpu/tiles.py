@@ -7,10 +7,10 @@ no vector code of a loop whose stride is unknown, so a square tile is first copi
 from dataclasses import dataclass, field
 
 from fusersym.autoschedule.anchors import anchor
-from fusersym.autoschedule.memory_order import Strided, Unfolding, unfolded, walks
+from fusersym.autoschedule.memory_order import Strided, Unfolding, walks
 from fusersym.autoschedule.problem import Problem, Reasons
-from fusersym.autoschedule.steps import arrange, cache_outputs, fresh_name
-from fusersym.autoschedule.transposes import operands_across
+from fusersym.autoschedule.steps import arrange
+from fusersym.autoschedule.transposes import operands_across, unfold, with_tiles
 from fusersym.ir import Fusion, Tensor
 from fusersym.schedule import Schedule
 from fusersym.symbolic import Expr
@@ -37,18 +37,12 @@ class CpuTiles:
 
     def anchored(self, fusion: Fusion) -> tuple[Schedule, set[Tensor]]:
         """The anchors, and the copies among them. A reshape is recomputed even as an output."""
-        s, copies = cache_outputs(Schedule(fusion)), set[Tensor]()
-        for x in self.operands if self.copied else ():
-            x = s.fusion.producers(x)[0] if s.fusion.is_output(x) else x
-            s = s.cache_after(x, name := fresh_name(s, x, "tile"))
-            copies.add(s.fusion[name])
+        s, copies = with_tiles(fusion, self.operands if self.copied else ())
         return anchor(s, copies, lambda site: None if site in copies else site.extents)[0], copies
 
     def loops(self, s: Schedule, tensor: Tensor, *, is_copy: bool) -> Schedule:
         """``[BIDx, height, width]``. A copy, and a narrow tile, have the height inside."""
-        for axis, factor in self.axes.splits:
-            s = s.split(tensor, axis, factor)
-        s = arrange(s, tensor, self.axes.groups)
+        s = unfold(s, tensor, self.axes)
         count = len(s.extents(tensor))
         down, sides = count - len(self.axes.groups) + self.axes.order[-1], [[count]]
         s = s.split(tensor, -1, self.width)
@@ -64,14 +58,12 @@ def find(fusion: Fusion, problem: Problem) -> CpuTiles | None:
     output = max(fusion.outputs, key=problem.elements)
     found = walks(fusion, problem) if problem.elements(output) > 1 else {}
 
-    def is_out_of_order(tensor: Tensor) -> bool:
-        axes, array = unfolded(found.get(tensor, ()), problem)
+    def is_out_of_order(_: Tensor, axes: Unfolding, array: Strided) -> bool:
         return bool(axes.splits) or _lies_across(array)
 
-    if not (across := operands_across(fusion, output, is_out_of_order)):
+    if not (across := operands_across(fusion, problem, output, found, is_out_of_order)):
         return None
-    axes, array = unfolded(found[across[0]], problem)
-    operands = tuple(x for x in across if unfolded(found[x], problem)[0] == axes)
+    operands, axes, array = across
     down, along = array.sizes[axes.order[-1]], array.sizes[-1]
     # A write to an argument is one operation, with no value of its own to copy.
     is_written = any(fusion.is_output(x) and x not in fusion.new_outputs for x in operands)

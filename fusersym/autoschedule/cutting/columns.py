@@ -7,11 +7,17 @@ block, and a small second kernel merges it. So the input is read once.
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from fusersym.autoschedule.anchors import loop_shape
 from fusersym.autoschedule.cutting.reshapes import Shape, is_reshape, reshape
-from fusersym.autoschedule.cutting.rewriting import Replacement, computing, is_whole, rewritten
+from fusersym.autoschedule.cutting.rewriting import (
+    Folding,
+    Replacement,
+    computing,
+    is_whole,
+    rewritten,
+)
 from fusersym.autoschedule.cutting.rows import Places, Rows
 from fusersym.autoschedule.cutting.segments import (
     Segment,
@@ -24,7 +30,7 @@ from fusersym.autoschedule.cutting.segments import (
 from fusersym.autoschedule.steps import merge_from_right
 from fusersym.caches import cached_on_argument
 from fusersym.frontend.ops.reductions import fold
-from fusersym.ir import Fusion, Operation, Reduction, Tensor, compute_type
+from fusersym.ir import Fusion, Operation, Reduction, Split, Tensor, compute_type
 from fusersym.ir.fusion import like
 from fusersym.ir.substitution import substitute
 from fusersym.schedule import Schedule
@@ -43,10 +49,9 @@ class Table:
     @staticmethod
     def of(reduction: Operation) -> "Table":
         """The one whose columns a reduction keeps."""
-        roots = reduction.outputs[0].domain.root
-        real = [k for k, axis in enumerate(roots) if axis.extent != 1]
-        rows = tuple(k for k in real if roots[k].is_reduction)
-        shape = tuple(axis.extent for axis in roots)
+        shape, folded = Folding.of(reduction.outputs[0])
+        real = [k for k, size in enumerate(shape) if size != 1]
+        rows = tuple(k for k in real if k in folded)
         return Table(shape, rows, tuple(k for k in real if k not in rows))
 
     @property
@@ -58,8 +63,26 @@ class Table:
         return Table(self.shape, self.columns, self.rows)
 
 
+class Turns(NamedTuple):
+    """So many blocks take so many adjacent rows each, in turn."""
+
+    blocks: int
+    rows: int = 1
+
+    @staticmethod
+    def of(part: Tensor) -> "Turns":
+        """Those that a first stage was made for."""
+        splits = [int(x.inner.extent) for x in part.domain.frozen if isinstance(x, Split)]
+        return Turns(*reversed(splits))
+
+    def taken(self, s: Schedule, tensor: Tensor, axes: int) -> Schedule:
+        """The first axes become ``[turn, block]``, and ``[row]`` if a turn has several."""
+        s = merge_from_right(s, tensor, range(axes))
+        return (s.split(tensor, 0, self.rows) if self.rows > 1 else s).split(tensor, 0, self.blocks)
+
+
 @dataclass(frozen=True, eq=False)
-class Walk:
+class RowWalk:
     """What one walk over the rows of a table can compute.
 
     Attributes:
@@ -76,7 +99,7 @@ class Walk:
 
 
 @cached_on_argument
-def walk_of(fusion: Fusion) -> Walk | None:
+def walk_of(fusion: Fusion) -> RowWalk | None:
     """There is none unless it does more than reduce columns, or if a second walk needs those."""
     if not any(Table.of(x).is_in_order for x in _reductions(fusion)):
         return None
@@ -106,7 +129,7 @@ def _after(fusion: Fusion, operations: Iterable[Operation]) -> set[Tensor]:
     return set(fusion.downstream(*(y for x in operations for y in x.outputs)))
 
 
-def _walk(fusion: Fusion, table: Table) -> Walk | None:
+def _walk(fusion: Fusion, table: Table) -> RowWalk | None:
     late = _after(fusion, (x for x in _reductions(fusion) if Table.of(x) != table.transposed))
     operations = sorted(fusion.operations, key=lambda x: x.outputs[0] in late)
     rows_first = Segment(fusion, operations, fusion.outputs, fusion.names, cut_reason(fusion))
@@ -121,11 +144,11 @@ def _walk(fusion: Fusion, table: Table) -> Walk | None:
     if rows.first not in late:
         down = [x for x in down if all(_is_at_hand(rows, p) for p in x.producers)]
         outputs = list(filter(rows.takes, fusion.outputs))
-        return Walk(fusion, table, down, outputs, rows.per_row) if down else None
+        return RowWalk(fusion, table, down, outputs, rows.per_row) if down else None
     waiting = {*rows.places, *rows.refused}
     down = [x for x in down if waiting.isdisjoint(x.producers)]
     outputs = [y for y in fusion.outputs if y not in waiting and y.extents == table.shape]
-    return Walk(fusion, table, down, outputs, ()) if down and outputs else None
+    return RowWalk(fusion, table, down, outputs, ()) if down and outputs else None
 
 
 def _is_at_hand(rows: Rows, tensor: Tensor) -> bool:
@@ -151,17 +174,17 @@ def _over_leading_axes(total: Operation, earlier: list[Operation]) -> Replacemen
 
 
 @cached_on_argument
-def in_two_stages(walk: Walk, blocks: int) -> tuple[Fusion, Fusion]:
-    """The kernel in which so many blocks walk the rows, and all that is left for later."""
+def in_two_stages(walk: RowWalk, turns: Turns) -> tuple[Fusion, Fusion]:
+    """The kernel in which blocks walk the rows, and all that is left for later."""
     fusion, names = walk.fusion, dict(walk.fusion.names)
-    first = _first_stage(walk, blocks)
+    first = _first_stage(walk, turns)
     models = [(x.outputs[k], end) for x in walk.down for k, end in x.partials()]
     for partial, (y, end) in zip(first.outputs, models, strict=True):
         names[partial] = next(unused_names(f"{names[y]}_part{end}", names.values()))
     # A reduction stores its results one at a time, and a copy stores them in vectors.
     copies = [unrounded(partial, names) for partial in first.outputs]
     parts = [copy.outputs[0] for copy in copies]
-    merges, results = _second_stage(walk, parts, blocks)
+    merges, results = _second_stage(walk, parts, turns.blocks)
 
     rest = [x for x in fusion.operations if x not in walk.down]
     for old, new in results.items():
@@ -178,8 +201,8 @@ def in_two_stages(walk: Walk, blocks: int) -> tuple[Fusion, Fusion]:
     return cut(whole, walk.outputs, walk.per_row, why, parts)
 
 
-def _first_stage(walk: Walk, blocks: int) -> Reduction:
-    """All the reductions as one, in which row ``i`` goes to part ``i % blocks``."""
+def _first_stage(walk: RowWalk, turns: Turns) -> Reduction:
+    """All the reductions as one, with a part for each block."""
     rows, folds = walk.table.rows, [f for x in walk.down for f in x.folds]
     operands = [p for x in walk.down for p in x.operands if isinstance(p, Tensor)]
     stand_ins = {p: like(p) for p in operands}
@@ -187,14 +210,14 @@ def _first_stage(walk: Walk, blocks: int) -> Reduction:
     y, *_ = totals = fold([stand_ins[p] for p in operands], folds, types, rows, False)
     s = Schedule(Fusion(list(stand_ins.values()), totals))
     s = s.reorder(y, {axis: k for k, axis in enumerate(rows)})
-    s = merge_from_right(s, y, range(len(rows))).split(y, 0, blocks).rfactor(y, 0, "parts")
+    s = turns.taken(s, y, len(rows)).rfactor(y, [0, 2] if turns.rows > 1 else 0, "parts")
     stage = substitute(s.fusion.definition("parts"), {x: p for p, x in stand_ins.items()})
     assert isinstance(stage, Reduction)
     return stage
 
 
 def _second_stage(
-    walk: Walk, parts: list[Tensor], blocks: int
+    walk: RowWalk, parts: list[Tensor], blocks: int
 ) -> tuple[list[Operation], dict[Tensor, Tensor]]:
     """Operations that merge the parts, and the tensor of theirs for each old result."""
     olds = [y for x in walk.down for y in x.outputs]

@@ -1,15 +1,34 @@
 """A fusion in which some operations have given way to others."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from fusersym.autoschedule.cutting.segments import Segment, cut_reason
-from fusersym.ir import Fusion, Operation, Tensor
+from fusersym.autoschedule.steps import real_axes
+from fusersym.ir import Fusion, Operation, Scalar, Tensor
 from fusersym.ir.substitution import substitute
+from fusersym.symbolic import Expr
 from fusersym.symbolic.names import unused_names
 
 #: Operations, and the tensors of theirs that stand for the old outputs.
 Replacement = tuple[list[Operation], list[Tensor]]
+
+
+class Folding(NamedTuple):
+    """The shape of a reduction's loops, and the axes that it folds."""
+
+    shape: tuple[Expr, ...]
+    axes: tuple[int, ...]
+
+    @classmethod
+    def of(cls, result: Tensor) -> "Folding":
+        roots = result.domain.root
+        axes = (k for k, axis in enumerate(roots) if axis.is_reduction)
+        return cls(tuple(axis.extent for axis in roots), tuple(axes))
+
+    def spanned(self, tensor: Tensor) -> set[int]:
+        """The axes along which an operand of these loops changes."""
+        return {k + len(self.shape) - tensor.ndim for k in real_axes(tensor)}
 
 
 def rewritten(
@@ -46,6 +65,14 @@ def computing(results: Sequence[Any], stand_ins: Mapping[Tensor, Tensor]) -> Rep
     """The operations that made the results from new tensors, on those that they stand for."""
     body = Fusion(list(stand_ins), results).operations
     return [substitute(operation, stand_ins) for operation in body], list(results)
+
+
+def size_of(number: Any) -> Expr | None:
+    """The size that a number is, if it is one."""
+    if not (type(number) is Scalar and number.is_size):
+        return None
+    [source] = number.operands
+    return size_of(source) if type(source) is Scalar else source
 
 
 def is_whole(reduction: Operation) -> bool:

@@ -5,6 +5,7 @@ cheaper to recompute from the inputs than to store and load again.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 
 from fusersym.autoschedule.cutting.reshapes import reshape, reshapes_last
@@ -14,14 +15,17 @@ from fusersym.ir import (
     Elementwise,
     Fusion,
     Operation,
+    Rearrange,
     Reduction,
     Scalar,
     Tensor,
+    TensorDomain,
     Unpack,
     compute_type,
 )
 from fusersym.ir.fusion import like
-from fusersym.symbolic import Context
+from fusersym.ir.orders import Order, c_order, inverse, of_real_axes, permuted, permutes
+from fusersym.symbolic import Context, Expr
 from fusersym.symbolic.names import unused_names
 
 
@@ -29,13 +33,15 @@ class Segment(Fusion):
     """The part of a fusion that one kernel computes, and why it is a kernel of its own.
 
     ``fills`` has for an output that was rewritten, or whose reshapes were put off, the one whose
-    memory it fills.
+    memory it fills. For an argument that was transposed, it has the array that is passed.
     """
 
     reason: str
     #: The inputs of the fusion that was first cut. What earlier kernels stored follows them.
     arguments: tuple[Tensor | Scalar, ...]
     fills: Mapping[Tensor, Tensor] = {}
+    #: Whether the axes of the whole were put in the order of memory.
+    follows_memory = False
     is_part = True
 
     def __init__(
@@ -62,35 +68,68 @@ class Segment(Fusion):
         self.names = {tensor: names[tensor] for tensor in self.tensors}
         before = _fills(whole)
         known = {**before, **{new: before.get(y, y) for new, y in (fills or {}).items()}}
-        self.fills = {y: known[y] for y in self.outputs if y in known}
+        self.fills = {y: known[y] for y in (*given, *self.outputs) if y in known}
+        self.follows_memory = isinstance(whole, Segment) and whole.follows_memory
 
     @cached_property
     def outline(self) -> str:
-        return super().outline + ", less its last reshapes" * bool(_reshaped(self))
+        outline = super().outline + ", in the order of memory" * self.follows_memory
+        reshaped = (y for y, own in self.fills.items() if y.extents != _in_memory(own))
+        return outline + ", less its last reshapes" * any(map(self.is_output, reshaped))
 
 
 def _fills(fusion: Fusion) -> Mapping[Tensor, Tensor]:
     return fusion.fills if isinstance(fusion, Segment) else {}
 
 
-def _reshaped(fusion: Fusion) -> Mapping[Tensor, Tensor]:
-    return {y: own for y, own in _fills(fusion).items() if y.extents != own.extents}
+def _order(tensor: Tensor) -> Order:
+    return of_real_axes(tensor.domain.allocation or c_order(tensor.ndim), tensor.extents)
+
+
+def _in_memory(tensor: Tensor) -> tuple[Expr, ...]:
+    """The shape of the array in C's order that has the same bytes."""
+    return permuted(tensor.extents, _order(tensor))
 
 
 def memories(fusion: Fusion) -> list[Tensor]:
     """The tensors of the whole whose memory a kernel's inputs and new outputs have."""
-    return [*fusion.input_tensors, *(_fills(fusion).get(y, y) for y in fusion.new_outputs)]
+    return [_fills(fusion).get(x, x) for x in (*fusion.input_tensors, *fusion.new_outputs)]
 
 
-def as_returned(fusion: Fusion) -> Fusion | None:
-    """The fusion with each output back in its own shape, if its reshapes were put off."""
-    if not (fills := _reshaped(fusion)):
+def as_called(fusion: Fusion) -> Fusion | None:
+    """The fusion with its arguments and outputs back in their own shapes and orders, if need be."""
+    fills = {
+        x: own
+        for x, own in _fills(fusion).items()
+        if x.extents != own.extents or permutes(own.domain.allocation)
+    }
+    if not fills:
         return None
-    context, fresh = Context({}, fusion.facts), unused_names("result", set(fusion.names.values()))
-    last = {y: reshape(y, own.extents, context) for y, own in fills.items()}
-    outputs = [last[y].outputs[0] if y in last else y for y in fusion.outputs]
-    names = {**fusion.names, **{x.outputs[0]: next(fresh) for x in last.values()}}
-    return fusion._rewired([*fusion.operations, *last.values()], outputs, names)
+    context, names = Context({}, fusion.facts), dict(fusion.names)
+    first, last, results = list[Operation](), list[Operation](), dict[Tensor, Tensor]()
+    for x, own in fills.items():
+        if fusion.is_input(x):
+            first.append(replace(transpose(own, _order(own)), outputs=(x,)))
+            names[own] = names.pop(x)
+            continue
+        if x.extents != _in_memory(own):
+            last.append(reshape(x, _in_memory(own), context))
+        if permutes(order := own.domain.allocation):
+            source = x if x.extents == _in_memory(own) else last[-1].outputs[0]
+            last.append(transpose(source, inverse(_order(own)), order))
+        [results[x]] = last[-1].outputs
+    fresh = unused_names("result", set(fusion.names.values()))
+    names |= {x.outputs[0]: next(fresh) for x in (*first, *last)}
+    outputs = [results.get(y, y) for y in fusion.outputs]
+    called = fusion._rewired([*first, *fusion.operations, *last], outputs, names)
+    called.inputs = tuple(fills.get(x, x) if isinstance(x, Tensor) else x for x in fusion.inputs)
+    return called
+
+
+def transpose(x: Tensor, order: Order, allocation: Order | None = None) -> Rearrange:
+    """Axis ``k`` of the result is axis ``order[k]`` of the operand, with its invalid positions."""
+    domain = replace(TensorDomain.of(permuted(like(x).domain.root, order)), allocation=allocation)
+    return Rearrange((Tensor(domain, x.dtype),), (x,), "transpose", inverse(order))
 
 
 def cut_reason(fusion: Fusion) -> str:

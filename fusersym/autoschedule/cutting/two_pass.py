@@ -8,11 +8,17 @@ from typing import Any
 import numpy as np
 from sympy import Mul
 
-from fusersym.autoschedule.cutting.rewriting import Replacement, computing, is_whole, rewritten
+from fusersym.autoschedule.cutting.rewriting import (
+    Replacement,
+    computing,
+    is_whole,
+    rewritten,
+    size_of,
+)
 from fusersym.autoschedule.cutting.segments import reading
 from fusersym.caches import cached_on_argument
 from fusersym.frontend.ops.statistics import about
-from fusersym.ir import Elementwise, Fusion, Operation, Reduction, Scalar, Tensor, compute_type
+from fusersym.ir import Elementwise, Fusion, Operation, Reduction, Tensor, compute_type
 from fusersym.ir.folds import ufunc_fold, welford_fold
 from fusersym.ir.fusion import like
 from fusersym.schedule.grouping import outline
@@ -91,15 +97,7 @@ def _is_mean(operation: Operation, total: Tensor, model: Tensor) -> bool:
         return False
     dividend, count = operation.operands
     size = model._origin.operands[1]
-    is_alike = _formula(count) is not None and _formula(count) == _formula(size)
+    is_alike = size_of(count) is not None and size_of(count) == size_of(size)
     return (
         dividend is total and compute_type(operation.outputs[0].dtype) == model.dtype and is_alike
     )
-
-
-def _formula(number: Any) -> Any:
-    """The size that a number is, if it is one."""
-    if not (type(number) is Scalar and number.is_size):
-        return None
-    [source] = number.operands
-    return _formula(source) if type(source) is Scalar else source

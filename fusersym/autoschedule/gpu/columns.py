@@ -5,18 +5,27 @@ from itertools import product
 from math import prod
 
 from fusersym.autoschedule.anchors import readers
-from fusersym.autoschedule.cutting.columns import Table, Walk, first_stage, in_two_stages, walk_of
+from fusersym.autoschedule.cutting.columns import (
+    RowWalk,
+    Table,
+    Turns,
+    first_stage,
+    in_two_stages,
+    walk_of,
+)
 from fusersym.autoschedule.cutting.reshapes import is_reshape
 from fusersym.autoschedule.cutting.rows import rows_of
 from fusersym.autoschedule.cutting.two_pass import without_welford
 from fusersym.autoschedule.gpu.column_loops import GpuWalk, loops, reduces_rows, stage_of
+from fusersym.autoschedule.gpu.row_sizes import is_narrow
 from fusersym.autoschedule.memory_order import fastest_axes
-from fusersym.autoschedule.problem import Problem
+from fusersym.autoschedule.problem import Problem, because
 from fusersym.autoschedule.steps import ceildiv, power_of_two
 from fusersym.caches import cached_on_argument
 from fusersym.errors import ScheduleError
 from fusersym.ir import Fusion, Reduction, Tensor, compute_type
 from fusersym.ir.dtypes import HALVES
+from fusersym.lowering.loops.nests import MAX_PEELED
 from fusersym.lowering.memory.precision import HALF_RUN
 from fusersym.target import DEFAULT_SHARED_BYTES, VECTOR_BYTES, WARP, Target
 
@@ -30,10 +39,16 @@ SHARERS = 8, 16, 32, 64, 128, 256, 384, 512, 768, 1024
 REGISTERS, OWN_REGISTERS, OVERHEAD = 1 << 16, 255, 40
 #: The most elements of a row that a thread has. The more, the fewer exchanges there are for each.
 ELEMENTS = 40
+#: Of a skewed row it has a multiple of so many, since each number is a kernel of its own.
+GRAIN = 4
 #: What a multiprocessor should have in flight, to hide the latency of memory.
 FLIGHT_BYTES = 32 << 10
-#: A walk pays from so many bytes in all, in a row, and from so many rows for each block.
-LEAST_BYTES, LEAST_ROW_BYTES, LEAST_ROWS = 1 << 22, 128, 4
+#: A walk pays from so many bytes in all, and from so many turns for each block.
+WORTH_WALKING, LEAST_TURNS = 1 << 22, 4
+#: A row of so many bytes uses most of what is fetched for it.
+LINE_BYTES = 128
+#: A row that is written lane by lane must have so many times that, or two kernels are quicker.
+SKEWED_LINES = 3
 
 
 @dataclass(frozen=True)
@@ -54,28 +69,33 @@ class _Measures:
     whole_rows: bool
     has_passes: bool
 
+    @property
+    def is_short(self) -> bool:
+        """Whether a row is so short that a block must take adjacent ones."""
+        return self.columns * self.itemsize < LINE_BYTES
+
 
 def cut(fusion: Fusion, problem: Problem) -> tuple[Fusion, Fusion] | None:
     """The kernel of a walk and the rest of the fusion, if there is one that pays."""
     given = sum(problem.elements(x) * x.dtype.itemsize for x in fusion.input_tensors)
-    if given < LEAST_BYTES or not (walk := walk_of(fusion)):
+    if given < WORTH_WALKING or not (walk := walk_of(fusion)):
         return None
     # The first kernel is measured to choose its number of blocks, so any will do for now.
-    first, _ = _stages(walk, BLOCKS * problem.target.multiprocessors)
+    first, _ = _stages(walk, Turns(BLOCKS * problem.target.multiprocessors))
     m, last = _measures(first, problem), walk.table.columns[-1]
-    least = LEAST_BYTES * (1 if m.whole_rows else 4)  # Strips must pay for one more launch.
-    is_large = m.columns * m.itemsize >= LEAST_ROW_BYTES and m.rows * m.columns * m.read >= least
+    least = WORTH_WALKING * (1 if m.whole_rows else 4)  # Strips must pay for one more launch.
+    is_large = m.rows * m.columns * m.read >= least
     part, _, _ = stage_of(first)
     operands = fastest_axes(first, problem)
     in_order = all(operands.get(x, last) == last for x in first.producers(part))
     if not (is_large and in_order and (found := _planned(first, problem, m))):
         return None
-    return _stages(walk, found[1]) if m.rows >= LEAST_ROWS * found[1] else None
+    return _stages(walk, found[1]) if m.rows >= LEAST_TURNS * prod(found[1]) else None
 
 
-def _stages(walk: Walk, blocks: int) -> tuple[Fusion, Fusion]:
+def _stages(walk: RowWalk, turns: Turns) -> tuple[Fusion, Fusion]:
     """A row is on chip, so a variance may as well go over it twice."""
-    first, rest = in_two_stages(walk, blocks)
+    first, rest = in_two_stages(walk, turns)
     return without_welford(first), rest
 
 
@@ -88,10 +108,8 @@ def parameters(fusion: Fusion, problem: Problem) -> GpuWalk:
 def covering(fusion: Fusion, problem: Problem, p: GpuWalk) -> GpuWalk:
     """If a block has whole rows, each thread takes as many vectors as that needs."""
     if (m := _measures(fusion, problem)).whole_rows:
-        if not p.ahead:
-            raise ScheduleError("A walk that reduces rows must copy them ahead. Use ahead=True.")
-        reasons = {**p.reasons, "unroll": "the fewest with which threads cover a row"}
-        p = replace(p, unroll=ceildiv(m.columns + p.skew, p.width), reasons=reasons)
+        p = replace(p, unroll=ceildiv(m.columns + p.skew, p.width))
+        p = because(p, unroll="the fewest with which threads cover a row")
     if p.unroll * p.lanes > OWN_REGISTERS:
         raise ScheduleError(
             f"Each thread would keep {p.unroll * p.lanes:,} columns, and has at most "
@@ -101,19 +119,25 @@ def covering(fusion: Fusion, problem: Problem, p: GpuWalk) -> GpuWalk:
 
 
 def _bounded(fusion: Fusion, p: GpuWalk, m: _Measures) -> GpuWalk:
-    most = HALF_RUN // 2 * stage_of(fusion)[2] * p.rows
-    least = (m.columns - 1) // p.width * p.width if m.whole_rows else 0
+    most = HALF_RUN // 2 * stage_of(fusion)[2].blocks * p.rows
+    grain = p.threads * _in_grains(1, p.lanes, p.skew)
+    least = min(m.columns - 1, p.unroll * p.width - 1) // grain * grain if m.whole_rows else 0
     return replace(p, least=least, most=most if m.rows <= most else 0)
 
 
-def _planned(fusion: Fusion, problem: Problem, m: _Measures) -> tuple[GpuWalk, int] | None:
-    """The parameters and the number of blocks, if a block has room for its rows."""
+def _planned(fusion: Fusion, problem: Problem, m: _Measures) -> tuple[GpuWalk, Turns] | None:
+    """The parameters and how blocks share the rows, if a block has room for its rows."""
     target, dense = problem.target, _dense(fusion, problem)
     widest = VECTOR_BYTES // m.itemsize
     lanes = min(m.columns & -m.columns, widest)
-    skewed = lanes * m.itemsize < VECTOR_BYTES // 2 and bool(dense)
-    lanes = widest if skewed else lanes
-    if not (p := (_whole_rows if m.whole_rows else _strips)(m, lanes, (lanes - 1) * skewed)):
+    skewed = is_narrow(lanes, m.itemsize) and bool(dense)
+    # The two ends of a skewed row would hold up every pass, so there only the copies are skewed.
+    lanes = widest if skewed and not m.has_passes else lanes
+    if m.is_short and (skewed or not m.whole_rows):
+        return None
+    if skewed and m.has_passes and m.columns * m.itemsize < SKEWED_LINES * LINE_BYTES:
+        return None
+    if not (p := (_whole_rows if m.whole_rows else _strips)(m, lanes, (widest - 1) * skewed)):
         return None
     step = p.rows * p.unroll * p.width * sum(x.dtype.itemsize for x in dense)
     registers = min(_registers(m, p.unroll * lanes, 3 * p.persistent), OWN_REGISTERS)
@@ -125,33 +149,36 @@ def _planned(fusion: Fusion, problem: Problem, m: _Measures) -> tuple[GpuWalk, i
     # Blocks that meet at every row, and then wait for the next, are slower than two kernels.
     if m.whole_rows and not (ahead and sum(x.dtype.itemsize for x in dense) >= m.read):
         return None
-    batch = 1
-    while not m.has_passes and 0 < 2 * batch * step * resident <= FLIGHT_BYTES and batch < 4:
+    batch, most_batch = 1, 4 if m.is_short or not m.has_passes else 1
+    while batch < most_batch and 0 < 2 * batch * step * resident <= FLIGHT_BYTES:
         batch *= 2
     blocks = resident * target.multiprocessors
     if not m.whole_rows:
         blocks = max(blocks // ceildiv(m.columns, p.unroll * p.width), 2)
     # A block's rows are then a whole number of vectors apart.
-    blocks = max(blocks - blocks % lanes, lanes) if skewed else blocks
+    blocks = max(blocks - blocks % widest, widest) if skewed else blocks
+    turns = Turns(blocks, p.rows * batch if m.is_short else 1)
     reasons = {
         "lanes": f"the widest vector, of up to {widest}, that a row of {m.columns:,} can align",
-        "rows": f"enough for a block to have {THREADS} threads",
+        "rows": f"enough for a block to have {THREADS} threads, or twice that if rows are short",
         "batch": f"a multiprocessor should have {FLIGHT_BYTES:,} bytes in flight",
         "ahead": "it takes asynchronous copies, dense operands, and shared memory for two steps",
         "skewed": "only narrow vectors divide a row" if skewed else "a row has whole vectors",
     }
-    p = replace(p, batch=batch, ahead=ahead, skewed=skewed, dense=dense)
-    return replace(p, reasons={**reasons, **p.reasons}), blocks
+    p = replace(p, batch=batch, ahead=ahead, skewed=skewed, fetched=widest, dense=dense)
+    return because(p, **reasons), turns
 
 
 def _whole_rows(m: _Measures, lanes: int, skew: int) -> GpuWalk | None:
     """As few threads as have the registers for a row."""
-    vectors = ceildiv(m.columns + skew, lanes)
+    vectors, most = ceildiv(m.columns + skew, lanes), min(ELEMENTS, MAX_PEELED * lanes)
+    block = THREADS * (1 + m.is_short)
     for persistent, threads in product((True, False), SHARERS):
-        elements = ceildiv(vectors, threads) * lanes
+        threads = min(threads, power_of_two(vectors))
+        elements = _in_grains(ceildiv(vectors, threads) * lanes, lanes, skew)
         room = min(OWN_REGISTERS, REGISTERS // threads)
-        if elements <= ELEMENTS and _registers(m, elements, 2 * persistent) <= room:
-            p = GpuWalk(lanes, max(THREADS // threads, 1), threads, elements // lanes)
+        if elements <= most and _registers(m, elements, 2 * persistent) <= room:
+            p = GpuWalk(lanes, max(block // threads, 1), threads, elements // lanes)
             reasons = {
                 "threads": f"as few as have the registers for a row's {vectors:,} vectors",
                 "unroll": "the fewest vectors with which those threads cover a row",
@@ -160,6 +187,11 @@ def _whole_rows(m: _Measures, lanes: int, skew: int) -> GpuWalk | None:
             }
             return replace(p, persistent=persistent, reasons=reasons)
     return None
+
+
+def _in_grains(elements: int, lanes: int, skew: int) -> int:
+    """Rounded up to a number that a thread can have."""
+    return elements + -elements % max(lanes, GRAIN if skew else 1)
 
 
 def _strips(m: _Measures, lanes: int, skew: int) -> GpuWalk | None:

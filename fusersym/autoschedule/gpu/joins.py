@@ -10,9 +10,9 @@ from math import gcd, prod
 from sympy import Mul
 
 from fusersym.autoschedule.gpu.tiles import MAX_OPERANDS, Tiles, most_elements
-from fusersym.autoschedule.memory_order import Run, Walk, followed, unfolded
+from fusersym.autoschedule.memory_order import Run, Strided, Unfolding, Walk, followed
 from fusersym.autoschedule.problem import Problem
-from fusersym.autoschedule.steps import arrange, power_of_two, tile
+from fusersym.autoschedule.steps import arrange, power_of_two_within, tile
 from fusersym.autoschedule.transposes import operands_across
 from fusersym.ir import Fusion, Remap, Tensor
 from fusersym.ir.remap import coordinate
@@ -51,25 +51,23 @@ def find(fusion: Fusion, problem: Problem, lanes: int) -> JoinTiles | None:
     awkward = {x.outputs[0]: x for x in joins if _is_awkward(fusion, x, problem, lanes)}
     found = followed(fusion, problem, {y: _by_columns(x, problem) for y, x in awkward.items()})
 
-    def has_columns(tensor: Tensor) -> bool:
-        is_moved = tensor in found and isinstance(fusion.definition(tensor), Remap)
-        if tensor not in found or (is_moved and tensor not in awkward):
-            return False
-        axes, array = unfolded(found[tensor], problem)
-        return axes.order == (1, 0) and array.sizes[0] >= MIN_ROWS
+    def has_columns(tensor: Tensor, axes: Unfolding, array: Strided) -> bool:
+        is_moved = isinstance(fusion.definition(tensor), Remap) and tensor not in awkward
+        return not is_moved and axes.order == (1, 0) and array.sizes[0] >= MIN_ROWS
 
-    if not (joined := operands_across(fusion, output, has_columns)):
+    if not (joined := operands_across(fusion, problem, output, found, has_columns)):
         return None
-    axes, array = unfolded(found[joined[0]], problem)
-    operands = tuple(x for x in joined if unfolded(found[x], problem)[0] == axes)[:MAX_OPERANDS]
+    operands, axes, array = joined.operands[:MAX_OPERANDS], joined.axes, joined.array
     row, share = array.sizes[1], 2 * lanes
     load = gcd(row, *(_lanes(x, problem, lanes) for x in awkward.values()))
     most, columns = min(MOST_THREADS, most_elements(operands) // share), row // load
     if is_whole := columns <= most:
-        abreast = min(_floor(most // columns), max(WARP, _floor(THREADS // columns)))
+        abreast = min(
+            power_of_two_within(most // columns), max(WARP, power_of_two_within(THREADS // columns))
+        )
         width, store = 1, lanes
     else:
-        abreast, width, store = 1, min(THREADS, _floor(most)) * load, gcd(row, lanes)
+        abreast, width, store = 1, min(THREADS, power_of_two_within(most)) * load, gcd(row, lanes)
     reasons = {
         "height": f"{abreast} threads go down each column",
         "width": f"a row of {row:,} is {'not ' * is_whole}cut into pieces",
@@ -133,8 +131,3 @@ def _by_columns(join: Remap, problem: Problem) -> tuple[Walk, ...]:
     order = [*range(axis, len(shape)), *range(axis)]
     sizes = [problem.value(shape[k]) for k in order]
     return tuple(Run(n, prod(sizes[order.index(k) + 1 :])) for k, n in enumerate(shape))
-
-
-def _floor(n: int) -> int:
-    """The greatest power of two that is at most ``n``, or else 0."""
-    return power_of_two(n + 1) // 2

@@ -2,21 +2,23 @@
 
 All the axes of an output are merged, and each thread takes whole vectors of it. A vector crosses
 rows, so an odd row length costs the contiguous tensors nothing. Any other operand is read as
-widely as the sizes allow, at worst lane by lane from the cache. Three things need more. An
+widely as the sizes allow, at worst lane by lane from the cache. Some things need more. An
 operand that lies in memory across the output goes through tiles in shared memory, and so does a
-join of awkward widths. In a stencil of many rows, each thread goes down a column.
+join of awkward widths. In a stencil of many rows, each thread goes down a column. So it does
+where rows share tables that are costly to load.
 """
 
 from dataclasses import dataclass, field
 
 from fusersym.autoschedule import transposes
 from fusersym.autoschedule.anchors import anchor
-from fusersym.autoschedule.gpu import joins, stencils, transposed
+from fusersym.autoschedule.gpu import joins, stencils, tables, transposed
 from fusersym.autoschedule.gpu.stencils import Columns
+from fusersym.autoschedule.gpu.tables import Periods
 from fusersym.autoschedule.gpu.tiles import Tiles
 from fusersym.autoschedule.problem import Problem, Reasons
-from fusersym.autoschedule.steps import arrange, cache_outputs, fresh_name, real_axes, tile
-from fusersym.ir import Fusion, Tensor
+from fusersym.autoschedule.steps import arrange, real_axes, tile
+from fusersym.ir import Fusion
 from fusersym.schedule import Schedule
 from fusersym.symbolic import Condition
 from fusersym.target import VECTOR_BYTES, WARP
@@ -37,7 +39,7 @@ class GpuPointwise:
     threads: int
     vectors: int
     tiles: Tiles | None
-    columns: Columns | None
+    columns: Columns | Periods | None
     facts: tuple[Condition, ...]
     reasons: Reasons = field(default_factory=dict, compare=False)
 
@@ -51,7 +53,8 @@ def parameters(fusion: Fusion, problem: Problem) -> GpuPointwise:
     lanes = VECTOR_BYTES // itemsize
     across = transposed.find(fusion, problem, lanes)
     joined = None if across else joins.find(fusion, problem, lanes)
-    columns = None if across or joined else stencils.find(fusion, problem, lanes)
+    stencil = None if across or joined else stencils.find(fusion, problem, lanes)
+    columns = stencil or (None if across or joined else tables.find(fusion, problem, lanes))
     reasons = {
         "lanes": f"the largest tensors have elements of up to {itemsize} bytes, and an access "
         f"has {VECTOR_BYTES}",
@@ -61,19 +64,17 @@ def parameters(fusion: Fusion, problem: Problem) -> GpuPointwise:
         if joined
         else transposes.reason(fusion, across.operands if across else ()),
     }
-    reasons |= {"columns": "a stencil reads each row for several of its own"} if columns else {}
+    if columns:
+        shared = "a stencil reads each row for several" if stencil else "rows share their tables"
+        reasons["columns"] = shared
     facts = joins.whole_rows(fusion, problem, lanes)
     return GpuPointwise(lanes, THREADS, VECTORS, across or joined, columns, facts, reasons)
 
 
 def loops(fusion: Fusion, p: GpuPointwise) -> Schedule:
     # Each output is computed in registers first, so that a thread's loads precede its stores.
-    s, tiles, staged = cache_outputs(Schedule(fusion)), p.tiles, set[Tensor]()
-    for tensor in tiles.operands if tiles else ():
-        # A view that is itself an output is now a copy of its value.
-        tensor = s.fusion.producers(tensor)[0] if s.fusion.is_output(tensor) else tensor
-        s = s.cache_after(tensor, name := fresh_name(s, tensor, "tile"))
-        staged.add(s.fusion[name])
+    tiles = p.tiles
+    s, staged = transposes.with_tiles(fusion, tiles.operands if tiles else ())
     values = [s.fusion.producers(y)[0] for y in s.fusion.new_outputs]
     # Threads load a tile in another order than they do all else, so it shares nothing.
     s, _ = anchor(s, {*values, *staged}, lambda site: None if site in staged else site.extents)

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from fusersym.autoschedule.cutting.operands import reread, row_operands
 from fusersym.autoschedule.cutting.rows import rows_of
-from fusersym.autoschedule.gpu.reduction_loops import GpuReduction, because, loops
+from fusersym.autoschedule.gpu.reduction_loops import GpuReduction, loops
 from fusersym.autoschedule.gpu.row_sizes import (
     PERSISTENT_VECTORS,
     THREADS,
@@ -18,11 +18,12 @@ from fusersym.autoschedule.gpu.row_sizes import (
     in_registers,
     one_by_one,
     row_blocks,
+    with_few_rows,
 )
 from fusersym.autoschedule.gpu.shared_rows import in_shared_memory
-from fusersym.autoschedule.problem import Problem
+from fusersym.autoschedule.problem import Problem, because
 from fusersym.autoschedule.row_loops import Measures
-from fusersym.autoschedule.steps import ceildiv, power_of_two
+from fusersym.autoschedule.steps import ceildiv, power_of_two, power_of_two_within
 from fusersym.errors import ScheduleError
 from fusersym.ir import Fusion
 from fusersym.target import VECTOR_BYTES
@@ -31,10 +32,14 @@ __all__ = ["covering", "has_few_rows", "loops", "parameters", "reloads"]
 
 #: The most elements that a thread can be asked to keep.
 MAX_KEPT = 256
-#: Blocks for each multiprocessor: enough to fill it, and the fewest that keep it busy.
-FULL, BUSY = 8, 2
+#: Blocks for each multiprocessor: all that it holds, enough, and the fewest that keep it busy.
+FULL, ENOUGH, BUSY = 8, 3, 2
 #: Below this many bytes, one more launch costs more than idle multiprocessors do.
 WORTH_SPREADING = 1 << 21
+#: The bytes of a row across memory that is too short to gain by rescaling.
+SHORT_COLUMN = 1 << 11
+#: Each step of a merge waits for memory, so a strip is narrowed to so many bytes to save them.
+MERGE_STEPS, STRIP_BYTES = 8, 128
 
 
 def parameters(fusion: Fusion, problem: Problem) -> GpuReduction:
@@ -61,7 +66,10 @@ def _one_pass(fusion: Fusion, problem: Problem, m: Measures, lanes: int) -> GpuR
     if m.traffic < WORTH_SPREADING // 8:
         return because(p, blocks_per_row=f"{m.traffic:,} bytes are too few to share among blocks")
     multiprocessors = problem.target.multiprocessors
-    wanted = power_of_two(FULL * multiprocessors // row_blocks(m, p) + 1) // 2
+    if m.inner:
+        wanted = power_of_two_within(FULL * multiprocessors // row_blocks(m, p))
+    else:  # The last block merges a part of each of many rows, so fewer parts are better.
+        p, wanted = _in_strips(m, with_few_rows(m, p), ENOUGH * multiprocessors)
     steps = power_of_two(m.columns) // (p.width * p.unroll)
     why = (
         f"{wanted} to a row would fill {multiprocessors} multiprocessors, and each "
@@ -70,13 +78,26 @@ def _one_pass(fusion: Fusion, problem: Problem, m: Measures, lanes: int) -> GpuR
     return because(replace(p, blocks_per_row=max(min(wanted, steps // 2), 1)), blocks_per_row=why)
 
 
+def _in_strips(m: Measures, p: GpuReduction, blocks: int) -> tuple[GpuReduction, int]:
+    """Narrower strips of rows have fewer parts each, and more threads to merge them."""
+    while True:
+        wanted = power_of_two(ceildiv(blocks, row_blocks(m, p)))
+        parts = min(wanted, power_of_two(m.columns) // (2 * p.width * p.unroll))
+        if parts <= MERGE_STEPS * p.threads or p.rows * p.lanes * m.itemsize < 2 * STRIP_BYTES:
+            return p, wanted
+        why = "a narrow strip leaves the last block few parts to merge"
+        p = because(replace(p, rows=p.rows // 2, threads=2 * p.threads), rows=why, threads=why)
+
+
 def _several_passes(fusion: Fusion, problem: Problem, m: Measures, lanes: int) -> GpuReduction:
     kept = sum(x.dtype.itemsize for x in reread(fusion))
     p = None
     if m.inner and not (kept and 2 * m.columns > PERSISTENT_VECTORS * m.widest):
         p = _flat(fusion, problem, m, lanes) or in_registers(m, lanes) or one_by_one(m, lanes)
     if kept and not p:
-        p = in_shared_memory(m, lanes, kept, problem.target)
+        used = filter(fusion.consumers, fusion.input_tensors)
+        has_tables = m.rows > 1 and m.columns in map(problem.elements, used)
+        p = in_shared_memory(m, lanes, kept, problem.target, has_tables=has_tables)
     p = p or (in_passes if m.inner else across_rows)(m, lanes)
     return p if p.shared else because(p, blocks_per_row="a later pass needs the whole row's result")
 
@@ -110,7 +131,7 @@ def reloads(fusion: Fusion, problem: Problem) -> bool:
     A row that fits on chip stays there if a last pass needs it, or if its passes are cheap.
     """
     m, rows = Measures.of(fusion, problem), rows_of(fusion)
-    if m.columns * m.itemsize <= PERSISTENT_VECTORS * VECTOR_BYTES:
+    if m.columns * m.itemsize <= (PERSISTENT_VECTORS * VECTOR_BYTES if m.inner else SHORT_COLUMN):
         return False
     has_last_pass = any(y not in rows.per_row for y in fusion.outputs)
     is_cheap = not any(getattr(x, "function", "") in ("exp", "exp2") for x in fusion.operations)

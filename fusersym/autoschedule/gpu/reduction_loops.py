@@ -5,7 +5,7 @@ share a row, and y counts rows; otherwise they have a row each, and y shares the
 along y share a row too. If it has several passes, they are a cluster, and each keeps its part.
 """
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from sympy import Mul
 
@@ -63,10 +63,6 @@ class GpuReduction:
     def skew(self) -> int:
         """By how many columns a row may start early."""
         return self.lanes - 1 if self.skewed and self.inner else 0
-
-
-def because(p: GpuReduction, **reasons: str) -> GpuReduction:
-    return replace(p, reasons={**p.reasons, **reasons})
 
 
 def loops(fusion: Fusion, p: GpuReduction) -> Schedule:

@@ -2,9 +2,10 @@
 
 from dataclasses import replace
 
-from fusersym.autoschedule.gpu.reduction_loops import GpuReduction, because
+from fusersym.autoschedule.gpu.reduction_loops import GpuReduction
+from fusersym.autoschedule.problem import because
 from fusersym.autoschedule.row_loops import Measures
-from fusersym.autoschedule.steps import ceildiv, power_of_two
+from fusersym.autoschedule.steps import ceildiv, power_of_two, power_of_two_within
 from fusersym.target import MAX_THREADS, VECTOR_BYTES, WARP
 
 THREADS = 256
@@ -26,7 +27,7 @@ TILE_BYTES = 32 << 10
 
 def along_rows(m: Measures, lanes: int) -> GpuReduction:
     """One pass: as few threads to a row as leave each a whole step."""
-    if is_narrow(m, lanes) and m.run * m.itemsize >= SKEWED_ROW:
+    if is_narrow(lanes, m.itemsize) and m.run * m.itemsize >= SKEWED_ROW:
         return skewed(along_rows(m, m.widest))
     vectors = power_of_two(ceildiv(m.columns, lanes))
     unroll = min(STEP_BYTES // (lanes * m.itemsize), 16)
@@ -42,7 +43,7 @@ def along_rows(m: Measures, lanes: int) -> GpuReduction:
 
 def in_registers(m: Measures, lanes: int) -> GpuReduction | None:
     """A row of wide vectors, four or six to a thread."""
-    if is_narrow(m, lanes) or (vectors := ceildiv(m.columns, lanes)) > PERSISTENT_VECTORS:
+    if is_narrow(lanes, m.itemsize) or (vectors := ceildiv(m.columns, lanes)) > PERSISTENT_VECTORS:
         return None
     threads = max(power_of_two(ceildiv(vectors, 6)), _whole_sectors(m, lanes))
     unroll = next(n for n in (1, 2, 4, 6) if n * threads >= vectors)
@@ -56,7 +57,7 @@ def in_registers(m: Measures, lanes: int) -> GpuReduction | None:
 
 def one_by_one(m: Measures, lanes: int, *, tile_bytes: int = 0) -> GpuReduction | None:
     """A row of narrow vectors in registers. If it has tiles, it takes so many bytes of them."""
-    longest = (FLAT_ROW if tile_bytes else NARROW_ROW) if is_narrow(m, lanes) else 0
+    longest = (FLAT_ROW if tile_bytes else NARROW_ROW) if is_narrow(lanes, m.itemsize) else 0
     if tile_bytes and lanes < m.widest:
         # Tiles beat even half vectors where those use little of a sector, unless a row is one.
         longest = max(longest, 2 * WARP) * (m.columns * m.itemsize > VECTOR_BYTES // 2)
@@ -112,6 +113,18 @@ def across_rows(m: Measures, lanes: int) -> GpuReduction:
     )
 
 
+def with_few_rows(m: Measures, p: GpuReduction) -> GpuReduction:
+    """If a few long rows lie across memory, hardly any thread should be left without one."""
+    if p.lanes > 1 or m.rows > WARP or m.columns < MAX_THREADS * THREADS:
+        return p
+    rows = next(n for n in LEVELS if n >= m.rows)
+    return because(
+        replace(p, rows=rows, threads=power_of_two_within(2 * THREADS // rows)),
+        rows=f"the fewest of {LEVELS[1:]} that take all {m.rows} rows",
+        threads=f"the rest of at most {2 * THREADS}, so that few blocks share the rows",
+    )
+
+
 def row_blocks(m: Measures, p: GpuReduction) -> int:
     """How many blocks have different rows."""
     return ceildiv(m.rows, p.batch * p.rows * (1 if p.inner else p.lanes))
@@ -139,8 +152,8 @@ def skewed(p: GpuReduction) -> GpuReduction:
     )
 
 
-def is_narrow(m: Measures, lanes: int) -> bool:
-    return lanes * m.itemsize < VECTOR_BYTES // 2
+def is_narrow(lanes: int, itemsize: int) -> bool:
+    return lanes * itemsize < VECTOR_BYTES // 2
 
 
 def _whole_sectors(m: Measures, lanes: int) -> int:

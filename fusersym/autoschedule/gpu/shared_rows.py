@@ -5,25 +5,33 @@ Two blocks must fit on a multiprocessor, so that one can load while the other co
 
 from dataclasses import replace
 
-from fusersym.autoschedule.gpu.reduction_loops import GpuReduction, because
+from fusersym.autoschedule.gpu.reduction_loops import GpuReduction
 from fusersym.autoschedule.gpu.row_sizes import THREADS, is_narrow, row_blocks, skewed
+from fusersym.autoschedule.problem import because
 from fusersym.autoschedule.row_loops import Measures
-from fusersym.autoschedule.steps import ceildiv, power_of_two
+from fusersym.autoschedule.steps import ceildiv, power_of_two, power_of_two_within
 from fusersym.lowering.memory.precision import HALF_RUN
 from fusersym.target import SECTOR_BYTES, VECTOR_BYTES, Target
 
 #: From so many bytes on, the two ends of a skewed run cost less than narrow elements do.
 SKEWED_RUN = 512
 #: What a block should keep of a row that several share, and the least that is worth a block.
-PART_BYTES, LEAST_BYTES = 56 << 10, 16 << 10
+PART_BYTES, LEAST_PART_BYTES = 56 << 10, 16 << 10
 #: How many elements of a row each thread of a strip folds, before threads combine theirs.
 STRIP_STEPS = 16
 #: What is left of a block's half of the shared memory, for partial results and rounding.
 SPARE_BYTES = 8 << 10
+#: Up to so many blocks on a multiprocessor, each is worth more than longer steps are.
+ENOUGH_BLOCKS = 3
 
 
-def in_shared_memory(m: Measures, lanes: int, kept: int, target: Target) -> GpuReduction | None:
-    """Each element takes ``kept`` bytes. None if the blocks that can run together lack the room."""
+def in_shared_memory(
+    m: Measures, lanes: int, kept: int, target: Target, *, has_tables: bool
+) -> GpuReduction | None:
+    """Each element takes ``kept`` bytes. None if the blocks that can run together lack the room.
+
+    If the rows share tables, a thread takes two vectors at once, and so waits for those less often.
+    """
     p = _along_part(m, lanes) if m.inner else _strip(m, lanes)
     size = m.columns * kept * (1 if m.inner else p.rows * p.lanes)
     size += size * 2 * p.skew // m.run
@@ -33,7 +41,15 @@ def in_shared_memory(m: Measures, lanes: int, kept: int, target: Target) -> GpuR
         return None
     part = size // p.blocks_per_row
     p = _with_threads(m, p, is_large=part > PART_BYTES and p.blocks_per_row <= target.max_cluster)
-    while p.unroll > 1 and part * _rounding(m.columns, p) > room + SPARE_BYTES * 7 // 8:
+    p = replace(p, unroll=max(p.unroll, 2)) if has_tables and m.inner else p
+
+    def resident(unroll: int) -> int:
+        """How many blocks fit on a multiprocessor, with buffers of whole steps."""
+        size = part * _rounding(m.columns, replace(p, unroll=unroll)) + SPARE_BYTES // 8
+        return int(target.max_shared_bytes // size)
+
+    wanted = min(resident(1), ENOUGH_BLOCKS) if m.inner and p.lanes == m.widest else 2
+    while p.unroll > 1 and resident(p.unroll) < max(wanted, 2):
         p = replace(p, unroll=p.unroll // 2)
     bound = HALF_RUN // 2 * p.blocks_per_row * p.threads
     return because(
@@ -46,9 +62,9 @@ def _with_blocks(
     m: Measures, p: GpuReduction, size: int, room: int, target: Target
 ) -> GpuReduction:
     """One block if it has the room, or else a hardware cluster, or else a cooperative team."""
-    most = power_of_two(target.multiprocessors + 1) // 2  # So many blocks can always run at once.
+    most = power_of_two_within(target.multiprocessors)  # So many blocks can always run at once.
     if not m.inner:  # Two kernels are quicker than a team, or than a large cluster of narrow loads.
-        most = min(target.max_cluster, 4 if is_narrow(m, p.lanes) else most)
+        most = min(target.max_cluster, 4 if is_narrow(p.lanes, m.itemsize) else most)
     blocks, why = 1, f"one has room for {size:,} bytes"
     if size > room:
         # A strip exchanges a result for each of its rows, so it is split less readily.
@@ -57,7 +73,7 @@ def _with_blocks(
         blocks = min(power_of_two(ceildiv(size, wanted)), limit)
         why = f"{size:,} bytes are kept by a cluster, up to {room:,} in each block"
     few = power_of_two(ceildiv(2 * target.multiprocessors, row_blocks(m, p)))
-    if (spread := min(few, power_of_two(size // LEAST_BYTES + 1) // 2, most)) > blocks:
+    if (spread := min(few, power_of_two_within(size // LEAST_PART_BYTES), most)) > blocks:
         blocks, why = spread, f"the rows are too few for {target.multiprocessors} multiprocessors"
     return because(replace(p, blocks_per_row=blocks), blocks_per_row=why)
 

@@ -18,6 +18,8 @@ from fusersym.symbolic import Expr
 TALL, TALL_IF_UNALIGNED, NARROW_LANES = 5, 3, 8
 #: A thread has so many elements, in at most so many rows.
 SHARE, MOST_DEPTH = 16, 8
+#: A row so long has few warps with a last, partial vector, which is slow.
+LONG_ROW = 2048
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,9 @@ def find(fusion: Fusion, problem: Problem, lanes: int) -> Columns | None:
         "depth": f"each row needs {span} of an input, and shares most with the next",
         "breadth": f"the widest vector, of up to {lanes}, that divides every row",
     }
+    wanted = min(SHARE // depth, lanes)
+    if row >= LONG_ROW and lanes < NARROW_LANES and breadth < wanted:
+        breadth, reasons["breadth"] = wanted, "neighbours share loads, even if they go one by one"
     return Columns(output.extents, depth, breadth, reasons)
 
 

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from fusersym.autoschedule.memory_order import Unfolding
 from fusersym.autoschedule.problem import Reasons
 from fusersym.autoschedule.steps import arrange, tile
+from fusersym.autoschedule.transposes import unfold
 from fusersym.ir import Tensor, compute_type
 from fusersym.schedule import Schedule
 from fusersym.symbolic import Condition, Expr
@@ -60,9 +61,7 @@ class Tiles:
 
     def _boxed(self, s: Schedule, tensor: Tensor, runs: Sequence[Sequence[int]]) -> Schedule:
         """A block for each tile, and then a loop for each run of axes that the tile has any of."""
-        for axis, factor in self.axes.splits:
-            s = s.split(tensor, axis, factor)
-        s = arrange(s, tensor, self.axes.groups)
+        s = unfold(s, tensor, self.axes)
         cut = sides(self.axes.order, self.whole, self.height, self.width)
         position = len(s.extents(tensor)) - len(self.axes.groups)
         outside, inside = [*range(position)], {}

@@ -9,6 +9,7 @@ from sympy import S
 from fusersym.autoschedule.gpu.tiles import MAX_OPERANDS, Tiles, most_elements, sides
 from fusersym.autoschedule.memory_order import (
     Strided,
+    Unfolding,
     Walk,
     dense_strides,
     runs_of,
@@ -37,15 +38,18 @@ def find(fusion: Fusion, problem: Problem, lanes: int) -> Tiles | None:
         return None
     found = walks(fusion, problem)
     across = operands_across(
-        fusion, output, lambda x: x in found and _is_across(found[x], problem, lanes)
+        fusion,
+        problem,
+        output,
+        found,
+        lambda x, axes, source: _is_across(found[x], axes, source, lanes),
     )
     if not across:
         return None
-    axes, source = unfolded(found[across[0]], problem)
+    operands, axes, source = across.operands[:MAX_OPERANDS], across.axes, across.array
     reshaped = (x for x in found if x.ndim == output.ndim and x.domain.frozen and axes.splits)
     if any(unfolded(found[x], problem)[0].splits != axes.splits for x in reshaped):
         return None  # To undo one reshape would bury the other under divisions.
-    operands = tuple(x for x in across if unfolded(found[x], problem)[0] == axes)[:MAX_OPERANDS]
     sizes = source.sizes
     target = Strided(sizes, [prod(sizes[k + 1 :]) for k in range(len(sizes))])
     most, itemsize = most_elements(operands), VECTOR_BYTES // lanes
@@ -60,7 +64,7 @@ def find(fusion: Fusion, problem: Problem, lanes: int) -> Tiles | None:
         load = lanes  # Single bytes are too slow, so they are cut out of aligned vectors.
     short = prod(sizes[axis] for axis in whole)
     reasons = {
-        "height": f"so many positions of the axis along which {fusion.names[across[0]]} lies",
+        "height": f"so many positions of the axis along which {fusion.names[operands[0]]} lies",
         "width": f"a tile then has {short * height * width:,} elements, in long runs both ways",
         "share": "so many to a thread keep enough loads in flight",
         "load": f"the widest vector, of up to {lanes}, that the operands' rows allow",
@@ -73,12 +77,11 @@ def find(fusion: Fusion, problem: Problem, lanes: int) -> Tiles | None:
     return Tiles(*box, share, load, store, padded, facts, reasons)
 
 
-def _is_across(theirs: Sequence[Walk], problem: Problem, lanes: int) -> bool:
+def _is_across(theirs: Sequence[Walk], axes: Unfolding, source: Strided, lanes: int) -> bool:
     """Whether the output's order leaves an operand's after a short run.
 
     A few streams of known number are no matter, as each lane of a vector keeps to its own.
     """
-    axes, source = unfolded(theirs, problem)
     order = [axis for axis in axes.order if source.strides[axis]]
     ours, run = sorted(order), VECTOR_BYTES // lanes
     while ours and ours[-1] == order[-1]:

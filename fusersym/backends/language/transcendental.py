@@ -195,7 +195,19 @@ def quotient(x: Number, d: Number) -> Number:
     if not target().is_gpu:
         return x / d
     scale, reciprocal = _scaled_reciprocal(d)
-    x, d = x * scale, d * scale
+    return _corrected(x * scale, d * scale, reciprocal)
+
+
+@ufunc
+def odd_quotient(x: Number, d: Number) -> Number:
+    """``x / d`` for a small odd constant, with no branch and the usual bits.
+
+    The residual of such a division is exact, and no quotient lies near half-way between two floats.
+    """
+    return _corrected(x, d, d.constant(1) / d) if target().is_gpu else x / d
+
+
+def _corrected(x: Number, d: Number, reciprocal: Number) -> Number:
     estimate = x * reciprocal
     corrected = multiply_add(multiply_add(-estimate, d, x), reciprocal, estimate)
     return select(abs(corrected) > 0, corrected, estimate)

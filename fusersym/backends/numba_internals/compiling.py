@@ -5,7 +5,8 @@ type. So it needs only to be read, typed and lowered.
 """
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from importlib import import_module
 from typing import Any
 
@@ -13,13 +14,16 @@ import numpy as np
 from numba import types
 from numba.core import compiler, config
 from numba.core.compiler_lock import global_compiler_lock
+from numba.core.errors import TypingError
 from numba.core.registry import cpu_target
+from numba.core.types.functions import BaseFunction
 
 #: A reentrant lock and a decorator. ``is_locked()`` says whether the calling thread holds it.
 compiler_lock = global_compiler_lock
 
 #: Numba's settings of threads and caches, and of the parts of numba.cuda that kernels do not use.
 _NOT_CODE = re.compile("THREAD|CACHE|CUDA")
+_PLAIN = types.Number, types.Boolean, types.Omitted
 _NEEDED = {
     "translate_bytecode",
     "cuda_translate_bytecode",
@@ -50,6 +54,38 @@ def shortened(pipeline: Any, replacements: Mapping[Any, Any] = {}) -> Any:
     return Shortened
 
 
+_SIGNATURES: dict[tuple[Any, ...], Any] = {}
+
+
+@contextmanager
+def _remembering_operators() -> Iterator[None]:
+    """Numba searches all of an operator's overloads at each use, which is half of its time.
+
+    Here each answer for numbers is kept. No other thread compiles meanwhile, as it needs the lock.
+    """
+    owner: Any = BaseFunction
+    search = owner.get_call_type
+
+    def remembered(function: Any, context: Any, args: Any, keywords: Any) -> Any:
+        is_operator = getattr(function.typing_key, "__module__", "") in ("_operator", "builtins")
+        if keywords or not (is_operator and all(isinstance(x, _PLAIN) for x in args)):
+            return search(function, context, args, keywords)
+        if (key := (function, context, *args)) not in _SIGNATURES:
+            try:
+                _SIGNATURES[key] = search(function, context, args, keywords)
+            except TypingError:
+                _SIGNATURES[key] = None
+        if (signature := _SIGNATURES[key]) is None:
+            raise TypingError(f"{function.typing_key} does not take {args}.")
+        return signature
+
+    owner.get_call_type = remembered
+    try:
+        yield
+    finally:
+        owner.get_call_type = search
+
+
 def bare_function(
     compile_extra: Any, device: Any, flags: Any, function: Any, parameters: Any, **options: Any
 ) -> Any:
@@ -57,7 +93,8 @@ def bare_function(
     flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
     flags.error_model = "numpy"
     contexts = device.typing_context, device.target_context
-    result = compile_extra(*contexts, function, parameters, types.none, flags, {}, **options)
+    with _remembering_operators():
+        result = compile_extra(*contexts, function, parameters, types.none, flags, {}, **options)
     result.library.finalize()
     return result
 

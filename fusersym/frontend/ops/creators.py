@@ -11,7 +11,7 @@ import numpy as np
 from fusersym.errors import DefinitionError
 from fusersym.frontend.ops.arrays import leaf_types
 from fusersym.frontend.ops.composed.ranges import linspace
-from fusersym.frontend.ops.elementwise import as_tensor, astype, may_be_copied
+from fusersym.frontend.ops.elementwise import as_ordered, as_tensor, astype
 from fusersym.frontend.ops.generators import arange, counting, eye, filled, stepping
 from fusersym.frontend.ops.registry import FUNCTIONS
 from fusersym.frontend.ops.scalars import plain
@@ -40,11 +40,13 @@ def array(
         source = np.stack(rows) if is_nested else as_tensor(np.array(source, dtype), trace).copy()
     elif source is not object or not isinstance(source, Tensor):
         source = as_tensor(source, trace).copy()
-    elif order in ("C", "F") and not copy and (order == "F" or not trace.memory.is_dense(source)):
-        source = may_be_copied(source)
     elif copy:
         source = np.copy(source, order) if source.ndim else np.copy(source)[...]
-    return with_rank(astype(source, source.dtype if dtype is None else dtype, copy=False), ndmin)
+    else:
+        source = as_ordered(source, order)
+    source = with_rank(astype(source, source.dtype if dtype is None else dtype, copy=False), ndmin)
+    is_lost = order == "F" and source.ndim > 1 and source.domain.allocation is None
+    return as_ordered(source, order) if is_lost else source
 
 
 def _asarray(

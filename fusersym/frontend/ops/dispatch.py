@@ -9,7 +9,7 @@ import numpy as np
 
 from fusersym.errors import DefinitionError
 from fusersym.frontend.ops.blame import label
-from fusersym.frontend.ops.elementwise import apply_ufunc
+from fusersym.frontend.ops.elementwise import apply_ufunc, ordered_like
 from fusersym.frontend.ops.generators import CREATORS
 from fusersym.frontend.ops.made import Call, Made
 from fusersym.frontend.ops.masks import Masked
@@ -71,6 +71,8 @@ def call_ufunc(ufunc: np.ufunc, method: str, args: Sequence[Any], kwargs: Mappin
     if "signature" in options or (out is None and mask is not True):
         raise unsupported(f"np.{name} with signature=, or with where= but no out=,")
     result = apply_ufunc(ufunc, *args, **options)
+    if out is None and kwargs.get("order") in ("C", "F"):
+        return ordered_like(result, None, kwargs["order"])
     return result if out is None else store(result, out, mask, options.get("casting", "same_kind"))
 
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from fusersym.frontend.ops.kinds import (
     kind_of,
     loop_types,
     supported,
-    with_order,
+    with_byte_order,
 )
 from fusersym.frontend.ops.operands import broadcast_axes, operand_of, operands_of
 from fusersym.frontend.ops.registry import implements
@@ -22,6 +23,7 @@ from fusersym.frontend.ops.trace import trace_of
 from fusersym.ir import DType, Elementwise, Operand, Scalar, Tensor, TensorDomain, compute_type
 from fusersym.ir.dtypes import HALVES
 from fusersym.ir.operations import define
+from fusersym.ir.orders import Order, c_order, of_real_axes, permutes
 from fusersym.symbolic.limits import brief
 
 _COMPARISONS = (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal)
@@ -173,34 +175,74 @@ def _in_range(bound: Any, ufunc: np.ufunc, dtype: DType) -> Any:
 
 @implements(np.astype)
 def astype(
-    x: Any, dtype: Any, *, copy: bool = True, casting: Any = "unsafe", **layout: Any
+    x: Any,
+    dtype: Any,
+    *,
+    copy: bool = True,
+    casting: Any = "unsafe",
+    order: Any = "K",
+    **layout: Any,
 ) -> Tensor:
-    [source], target = operands_of(x), with_order(dtype)
+    [source], target = operands_of(x), with_byte_order(dtype)
     own = _dtype(source)
     if is_number(source):
         target = supported(target)
     if not np.can_cast(own, target, casting):
         raise DefinitionError(f"Cannot cast {own} to {target} under the rule {casting!r}.")
     if not copy and own == target:
-        return x
-    return elementwise("astype", [source], [own], target)
+        return as_ordered(x, order) if isinstance(x, Tensor) else x
+    return ordered_like(elementwise("astype", [source], [own], target), x, order)
 
 
 @implements(np.copy)
 def copy(a: Any, order: str = "K", subok: bool = False) -> Tensor:
+    return ordered_like(plain_copy(a), a, order)
+
+
+def plain_copy(a: Any) -> Tensor:
+    """A copy that asks for no order."""
     [source] = operands_of(a)
-    result = elementwise("copy", [source], [_dtype(source)], _dtype(source))
-    if (trace := trace_of(result)) and order == "C":
-        trace.memory.in_order(result)
-    elif trace and order == "F":
-        trace.memory.unordered.add(result)
-    return result
+    return elementwise("copy", [source], [_dtype(source)], _dtype(source))
 
 
-def may_be_copied(a: Tensor) -> Tensor:
+def ordered_like(fresh: Tensor, model: Any, order: Any) -> Tensor:
+    """NumPy's ``order`` of a new array. With "K" or "A", it has any that its model was given."""
+    if fresh.ndim < 2:
+        return in_c_order(fresh) if order in ("C", "F") else fresh
+    if order in ("C", "F"):
+        return laid_out(fresh, c_order(fresh.ndim)[:: 1 if order == "C" else -1])
+    theirs = model.domain.allocation if isinstance(model, Tensor) else None
+    is_kept = theirs == c_order(fresh.ndim)[::-1] or order != "A"
+    return laid_out(fresh, theirs) if theirs and len(theirs) == fresh.ndim and is_kept else fresh
+
+
+def as_ordered(a: Tensor, order: Any) -> Tensor:
+    """``np.asarray(a, order=order)``."""
+    trace = trace_of(a)
+    is_dense = trace.memory.is_dense(a) and not trace.reorders if trace else True
+    if order == "C" and is_dense and not permutes(a.domain.allocation):
+        return a
+    return may_be_copied(a, order) if order in ("C", "F") else a
+
+
+def in_c_order(fresh: Tensor) -> Tensor:
+    """Note that NumPy has a new array in C's order. As an output, it may still be given another."""
+    return trace.memory.in_order(fresh) if (trace := trace_of(fresh)) else fresh
+
+
+def laid_out(fresh: Tensor, order: Order) -> Tensor:
+    """Give a tensor that nothing has read yet its order in memory."""
+    fresh.domain = replace(fresh.domain, allocation=order)
+    if (trace := trace_of(fresh)) and permutes(of_real_axes(order, fresh.extents)):
+        trace.memory.unordered.add(fresh)
+    return fresh if permutes(order) else in_c_order(fresh)
+
+
+def may_be_copied(a: Tensor, order: str = "K") -> Tensor:
     """What NumPy gives as the array itself if its layout is right, and else as a copy."""
-    result = copy(a, "F")
+    result = copy(a, order)
     if trace := trace_of(result):
+        trace.memory.unordered.add(result)
         trace.memory.doubtful.add(result)
     return result
 

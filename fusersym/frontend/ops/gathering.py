@@ -21,7 +21,7 @@ from fusersym.ir.indexed import loaded
 from fusersym.ir.operations import define
 from fusersym.symbolic import Expr, Size, less, less_equal
 
-_OUTSIDE = "Index {index} is out of bounds for axis {axis} with size {size}."
+OUTSIDE = "Index {index} is out of bounds for axis {axis} with size {size}."
 
 
 class Selection(NamedTuple):
@@ -87,7 +87,7 @@ def index_for(
     is_unused: bool = False,
     *,
     wraps: bool = True,
-    error: str = _OUTSIDE,
+    error: str = OUTSIDE,
 ) -> Index:
     """What a kernel must do with an index, and whether calls must check it."""
     sizing, size = Sizing(tensor, source), source.extents[axis]

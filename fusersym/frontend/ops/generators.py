@@ -8,8 +8,8 @@ import numpy as np
 import sympy
 
 from fusersym.errors import DefinitionError
-from fusersym.frontend.ops.elementwise import as_tensor, astype, number_as, on_host
-from fusersym.frontend.ops.kinds import BOOL, common_type, kind_of, supported, with_order
+from fusersym.frontend.ops.elementwise import as_tensor, astype, number_as, on_host, ordered_like
+from fusersym.frontend.ops.kinds import BOOL, common_type, kind_of, supported, with_byte_order
 from fusersym.frontend.ops.operands import fresh, operands_of
 from fusersym.frontend.ops.registry import implements
 from fusersym.frontend.ops.remap import Choice, coordinates, remap
@@ -33,7 +33,7 @@ def full(shape: Any, fill_value: Any, dtype: Any = None) -> Tensor:
 def filled(sizing: Sizing, shape: Any, fill_value: Any, dtype: Any) -> Tensor:
     [value] = operands_of(fill_value, trace=sizing.trace)
     own = value.dtype if isinstance(value, Tensor) else kind_of(value)
-    result = with_order(own if dtype is None else dtype)
+    result = with_byte_order(own if dtype is None else dtype)
     if isinstance(value, Tensor):
         return astype(broadcast_to(value, shape), result)
     output = fresh(sizing.shape(shape), result, [sizing.trace])
@@ -67,9 +67,9 @@ def _full_like(
 ) -> Tensor:
     shape, dtype = a.extents if shape is None else shape, a.dtype if dtype is None else dtype
     result = filled(sizing := Sizing(a, shape, fill_value), shape, fill_value, dtype)
-    if sizing.trace and order != "C" and (order == "F" or not sizing.trace.memory.is_ordered(a)):
+    if sizing.trace and order not in ("C", "F") and not sizing.trace.memory.is_ordered(a):
         sizing.trace.memory.unordered.add(result)
-    return result
+    return ordered_like(result, a, order)
 
 
 @implements(np.zeros_like, np.empty_like)
@@ -108,7 +108,7 @@ def stepping(sizing: Sizing, *given: Any, dtype: Any = None) -> Tensor:
     through = _INT64 if result.kind in "iu" else compute_type(result)
     stored = through if result.kind in "iu" else result
     first, second = number_as(first, stored), number_as(first + stride, stored)
-    ordered = result if dtype is None else with_order(dtype)
+    ordered = result if dtype is None else with_byte_order(dtype)
     output = fresh([sizing.extent(count)], ordered, [sizing.trace])
     define(ARange((output,), (first, second - first), through, facts=sizing.facts))
     return output
@@ -147,7 +147,7 @@ def eye(n: Any, m: Any = None, k: Any = 0, dtype: Any = float) -> Tensor:
     shape = sizing.shape((n, n if m is None else m))
     row, column = coordinates(shape)
     choices = [Choice(1, (), equal(column, row + sizing.integer(k))), Choice(0)]
-    return remap("eye", shape, with_order(dtype), choices, sizing)
+    return remap("eye", shape, with_byte_order(dtype), choices, sizing)
 
 
 @implements(np.eye)

@@ -10,7 +10,7 @@ from sympy import Add, Integer, S, true
 
 from fusersym.errors import DefinitionError
 from fusersym.frontend.ops.elementwise import as_tensor
-from fusersym.frontend.ops.kinds import common_type, kind_of, with_order
+from fusersym.frontend.ops.kinds import common_type, kind_of, with_byte_order
 from fusersym.frontend.ops.registry import implements
 from fusersym.frontend.ops.remap import Choice, coordinates, remap
 from fusersym.frontend.ops.reshape import ravel, reshape
@@ -100,7 +100,7 @@ def _check_shapes(parts: Sequence[Tensor], sizing: Sizing, but: int | None = Non
 
 def _type(parts: Sequence[Tensor], dtype: Any, casting: Any) -> DType:
     wanted = common_type([kind_of(part) for part in parts]) if dtype is None else dtype
-    result = with_order(wanted)
+    result = with_byte_order(wanted)
     for part in parts:
         if not np.can_cast(part.dtype, result, casting):
             raise DefinitionError(f"Cannot cast {part.dtype} to {result} under {casting!r}.")

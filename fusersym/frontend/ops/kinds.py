@@ -32,7 +32,7 @@ def supported(dtype: Any) -> DType:
     return DTYPES[DTYPES.index(native)]
 
 
-def with_order(dtype: Any) -> DType:
+def with_byte_order(dtype: Any) -> DType:
     """A supported dtype, in the byte order that was asked for."""
     native = supported(dtype)
     return native if np.dtype(dtype).isnative else native.newbyteorder()

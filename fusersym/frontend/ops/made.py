@@ -19,6 +19,7 @@ import numpy as np
 from fusersym.caches import cached_on_argument
 from fusersym.errors import DefinitionError
 from fusersym.frontend.ops.arrays import leaf_types
+from fusersym.frontend.ops.elementwise import laid_out
 from fusersym.frontend.ops.generators import filled
 from fusersym.frontend.ops.masks import Masked
 from fusersym.frontend.ops.registry import WRITERS
@@ -26,6 +27,7 @@ from fusersym.frontend.ops.scalars import value_of
 from fusersym.frontend.ops.sizing import Sizing
 from fusersym.frontend.ops.trace import Trace
 from fusersym.ir import Scalar, Tensor
+from fusersym.ir.orders import by_strides
 from fusersym.symbolic import Size
 from fusersym.symbolic.size import Operators
 
@@ -273,6 +275,7 @@ class Made(Operators):
             else:
                 root._tensor = trace.constant(array).copy()
             if not array.flags.c_contiguous:
+                laid_out(root._tensor, by_strides(array.shape, array.strides))
                 trace.memory.unordered.add(root._tensor)
         root._has_traced = True
 

@@ -106,7 +106,7 @@ class Masked(NDArrayOperatorsMixin):
 
     def _refuse(self, *_: Any, **options: Any) -> NoReturn:
         raise DefinitionError(
-            f"How many elements the mask {self.chooser!r} selects depends on its values. Such a "
+            "How many elements a mask selects depends on its values. Such a "
             "selection can meet numbers and others of the same mask, be assigned at that mask, "
             "or be summed or averaged. Use np.where(mask, a, b), or a reduction's where=."
         )

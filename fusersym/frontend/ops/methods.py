@@ -18,7 +18,7 @@ from fusersym.attaching import attach
 from fusersym.errors import DefinitionError
 from fusersym.frontend.ops.blame import label
 from fusersym.frontend.ops.dispatch import call_function, call_ufunc, unsupported
-from fusersym.frontend.ops.elementwise import apply_ufunc, astype, copy
+from fusersym.frontend.ops.elementwise import apply_ufunc, astype, copy, in_c_order, plain_copy
 from fusersym.frontend.ops.reshape import view
 from fusersym.frontend.ops.scalars import Number, arithmetic, value_of
 from fusersym.frontend.ops.shapes import shape
@@ -134,8 +134,8 @@ class _Array(Tensor):
     def astype(self, dtype: Any, **options: Any) -> Tensor:
         return astype(self, dtype, **options)
 
-    def copy(self, order: str = "C") -> Tensor:
-        return copy(self, order)
+    def copy(self, order: str | None = None) -> Tensor:
+        return copy(self, order) if order else in_c_order(plain_copy(self))
 
     def fill(self, value: Any) -> None:
         setitem(self, ..., value)

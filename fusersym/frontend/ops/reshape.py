@@ -8,7 +8,7 @@ from sympy import Integer, Mul
 
 from fusersym.errors import DefinitionError
 from fusersym.frontend.ops.elementwise import as_tensor, elementwise, is_number, may_be_copied
-from fusersym.frontend.ops.kinds import BOOL, supported, with_order
+from fusersym.frontend.ops.kinds import BOOL, supported, with_byte_order
 from fusersym.frontend.ops.operands import fresh
 from fusersym.frontend.ops.registry import implements
 from fusersym.frontend.ops.sizing import Shape, Sizing, as_fractions, listed
@@ -86,7 +86,7 @@ def ravel(a: Any, order: str = "C") -> Tensor:
 
 def view_as_scalar(x: Any, dtype: Any) -> Tensor:
     """View each element as a vector of ``dtype``, along a new last axis, in memory's order."""
-    source, target = as_tensor(x), with_order(dtype)
+    source, target = as_tensor(x), with_byte_order(dtype)
     if target.itemsize > source.itemsize or BOOL in (source.dtype, target):
         raise DefinitionError(
             f"Cannot view {source.dtype} as {target}: the new type may be no wider, and neither "
@@ -117,7 +117,7 @@ def _unsigned(dtype: DType) -> DType:
 
 def view(x: Tensor, dtype: Any = None) -> Tensor:
     """``ndarray.view``: the narrower elements lengthen the last axis."""
-    if dtype is None or with_order(dtype) == x.dtype:
+    if dtype is None or with_byte_order(dtype) == x.dtype:
         return transpose(x, range(x.ndim))
     parts = view_as_scalar(x, dtype)
     if parts.itemsize == x.itemsize:

@@ -53,6 +53,8 @@ class Trace:
 
     def __init__(self, *, plain_numbers: bool = False) -> None:
         self.plain_numbers = plain_numbers
+        #: Whether outputs that ask for no order of their own will get another than C's.
+        self.reorders = False
         #: The arguments, then the constants.
         self.inputs: list[Tensor | Scalar] = []
         self.sizes: dict[Symbol, int] = {}
@@ -209,7 +211,7 @@ def _caught_outside(error: Exception) -> str:
 
 
 def _clipped(value: Any) -> int:
-    return max(-2, min(int(value), 2))
+    return int(max(-2, min(2, value)))
 
 
 def running_trace() -> Trace | None:

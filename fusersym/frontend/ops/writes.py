@@ -104,6 +104,15 @@ def write(target: Tensor, value: Any, *, is_fresh: bool = False) -> None:
     memory.write(owner, _patched(memory.current(owner), shape, place, value, is_fresh))
 
 
+def patched(view: Tensor, value: Tensor) -> Tensor:
+    """The tensor that a slice was taken from, with the value in place of that. Nothing changes."""
+    assert view._origin is not None
+    [base], place = view._origin.producers, viewed(view._origin)
+    assert place is not None
+    value = fitted(value, view)
+    return base if 0 in view.extents else _patched(base, view.extents, place, value, True)
+
+
 def _with_certain_owner(target: Tensor, trace: Trace) -> Tensor:
     """The tensor as it is now, once it is known what a write to it would change."""
     memory = trace.memory

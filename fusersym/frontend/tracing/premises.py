@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 from sympy import Symbol
 
 from fusersym.errors import FusersymError, LaunchError
@@ -88,7 +89,8 @@ class Premises:
                     f"{value}. Call the fused function, or ask for the kernels of this call."
                 )
             if guard.size is not None:
-                sizes[guard.size] = abs(int(value))
-                guard = Guard(guard.scalar, int, int(value))
+                value = int(value) if isinstance(value, int | np.generic) else value  # or torch's
+                sizes[guard.size] = value if value > 0 else -value
+                guard = Guard(guard.scalar, int, value)
             tests.append((calculate, guard))
         return tests

@@ -1,42 +1,34 @@
 """Running a function on symbolic arguments, to get a fusion and the calls that it holds for."""
 
-import itertools
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from sympy import Symbol
 
 from fusersym.errors import DefinitionError, FusersymError
 from fusersym.frontend.ops.blame import located
 from fusersym.frontend.ops.elementwise import as_tensor
 from fusersym.frontend.ops.generators import full
 from fusersym.frontend.ops.kinds import in_order, make_native
+from fusersym.frontend.ops.ordering import with_order
 from fusersym.frontend.ops.scalars import plain
 from fusersym.frontend.ops.trace import Trace
 from fusersym.frontend.outlines import Call, Group, Symbolic, as_group
 from fusersym.frontend.state.search import Search
 from fusersym.frontend.state.snapshots import same
 from fusersym.frontend.tracing.escapes import Escapes
+from fusersym.frontend.tracing.finishing import finish, put
 from fusersym.frontend.tracing.namespace import creating
+from fusersym.frontend.tracing.orders import Orders, in_orders
 from fusersym.frontend.tracing.premises import Match, Premises
 from fusersym.frontend.tracing.sharing import Sharing, shared
 from fusersym.frontend.tracing.stand_ins import StandIns
 from fusersym.frontend.tracing.variables import name_after_variables
-from fusersym.ir import Fusion, Tensor
-from fusersym.ir.facts import strongest
-from fusersym.ir.fusion import like
-from fusersym.ir.indexed import Put
+from fusersym.ir import Tensor
 from fusersym.ir.layout import Layout
 from fusersym.ir.limits import NESTING
-from fusersym.ir.operations import define
-from fusersym.ir.remap import Source, coordinates
-from fusersym.ir.substitution import substitute_in_fusion
-from fusersym.symbolic import symbol
-
-_SIZE_NAMES = "MNKLPQRSTUVW"
 
 Result = Callable[[list[Any], Call], Any]
 
@@ -49,6 +41,8 @@ class _Argument(NamedTuple):
 
 class Traced:
     """One run of a function, on stand-ins for these arguments, which have these names.
+
+    Outputs that ask for no order of their own get ``orders``.
 
     Attributes:
         constants: the arrays for the inputs that follow the arguments.
@@ -65,8 +59,10 @@ class Traced:
         arguments: Call,
         layouts: Sequence[Layout],
         search: Search,
+        orders: Orders = "",
     ) -> None:
         trace = Trace(plain_numbers=search.types_numbers)
+        trace.reorders, self._orders = bool(orders), orders
         stand_ins = StandIns(trace, iter(layouts), search.places, search.identifies)
         given = list(map(stand_ins.make, names, arguments.outlines, arguments.values))
         escapes = Escapes(trace, search.holders.values(), stand_ins)
@@ -100,6 +96,7 @@ class Traced:
             structure = _structure(returned, trace, outputs, self._returned())
             writes = escapes.collect() or any(x.is_changed for x in stand_ins.lists)
             stored = {key: _position(t, trace, outputs) for key, t in escapes.tensors.items()}
+            outputs = in_orders(outputs, self._orders)
         self.shared = self._sharing.groups
         self.written = {*written, *(slot for group in self.shared for slot in group.slots)}
         if not (outputs or trace.memory.is_written):
@@ -115,12 +112,10 @@ class Traced:
         if not self.doubt:
             self.undo = _nothing  # so that a trace that is kept refers to no argument
 
-        outputs = outputs + [_put(x, trace.memory.current(x)) for x in written.values()]
+        outputs = outputs + [put(x, trace.memory.current(x)) for x in written.values()]
         make_native([*trace.inputs, *outputs])
-        facts = strongest(fact.xreplace(trace.aliases) for fact in trace.facts)
-        draft = Fusion(trace.inputs, outputs, facts=facts)
-        names = _short_names(draft, trace)
-        self.fusion, self.premises = _tidied(draft, trace, names), Premises(trace, facts, names)
+        self.fusion, facts, names = finish(trace, trace.inputs, outputs)
+        self.premises = Premises(trace, facts, names)
         self.constants = list(trace.constants.values())
         #: The numbers of each list that was used as one, by its place among the lists.
         self.lists = {n: x.seen for n, x in enumerate(stand_ins.lists) if x.seen is not None}
@@ -156,13 +151,6 @@ class Traced:
         """Whether the lists that the function read as lists have the numbers that they had."""
         given = arguments.lists if self.lists else []
         return all(same(given[n], numbers) for n, numbers in self.lists.items())
-
-
-def _put(argument: Tensor, value: Tensor) -> Tensor:
-    """The output that stands for an argument's getting its last value."""
-    here, output = tuple(coordinates(value.extents)), like(value)
-    define(Put((output,), (value,), "put", (Source(here),), target=argument, place=here))
-    return output
 
 
 def _nothing() -> None:
@@ -210,7 +198,9 @@ def _structure(
         return group._replace(items=tuple(items))
     if not isinstance(value, Symbolic | int | float | np.generic | np.ndarray):
         raise DefinitionError(f"A fused function must return arrays, not {value!r}.")
-    outputs.append(as_tensor(value, trace))
+    now = as_tensor(value, trace)
+    order = value.domain.allocation if isinstance(value, Tensor) and now is not value else None
+    outputs.append(now if order is None else with_order(now, order))  # A write keeps the order.
     return Tensor
 
 
@@ -220,22 +210,3 @@ def _filled(structure: Any, outputs: Iterator[Any], call: Call) -> Any:
     if isinstance(structure, Group):
         return structure.rebuild([_filled(item, outputs, call) for item in structure.items])
     return None if structure is None else next(outputs)
-
-
-def _short_names(draft: Fusion, trace: Trace) -> dict[Symbol, Symbol]:
-    """One name for each distinct size."""
-    distinct = [size for size in trace.sizes if size not in trace.aliases]
-    taken = {*draft.names.values(), *(x.name for x in draft.inputs)}
-    letters = "N" if len(distinct) == 1 else _SIZE_NAMES
-    names = itertools.chain(letters, (f"N{n}" for n in itertools.count(1)))
-    free = (symbol(name) for name in names if name not in taken)
-    return dict(zip(distinct, free, strict=False))
-
-
-def _tidied(draft: Fusion, trace: Trace, names: dict[Symbol, Symbol]) -> Fusion:
-    """The fusion under those names, with no more need of its trace."""
-    aliases = {size: alias.xreplace(names) for size, alias in trace.aliases.items()}
-    fusion = substitute_in_fusion(draft, {**names, **aliases, trace: None})
-    for tensor, name in fusion.names.items():
-        tensor.named(name)
-    return fusion

@@ -61,6 +61,8 @@ def evaluate(
     match operation:
         case Elementwise(function="astype") if dtype != output.dtype:
             return Convert(operands[0], dtype, rounding=output.dtype)
+        case Elementwise(function="divide") if _is_small_and_odd(operands[1]):
+            return Apply("odd_quotient", tuple(operands), dtype)
         case Elementwise(function="divide") if dtype != output.dtype:
             is_rough = output in rough_quotients(fusion)
             return Apply("rough_quotient" if is_rough else "quotient", tuple(operands), dtype)
@@ -91,6 +93,11 @@ def evaluate(
             part = converted(apply("right_shift", bits, shift), _unsigned(output.dtype))
             return Reinterpret(part, part.dtype, output.dtype)
     return converted(operands[0], dtype)
+
+
+def _is_small_and_odd(divisor: Value) -> bool:
+    value = divisor.value.item() if isinstance(divisor, Literal) else 0
+    return bool(1 < value < 4096 and value % 2 == 1)
 
 
 def apply(function: str, *operands: Value) -> Value:

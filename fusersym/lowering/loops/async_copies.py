@@ -9,7 +9,7 @@ from fusersym.lowering.elements.operands import Operands
 from fusersym.lowering.elements.statements import Computation
 from fusersym.lowering.memory.vectors import VectorAccess, only_moves
 
-LEAST_BYTES = 4
+LEAST_COPY_BYTES = 4
 
 
 def is_async(computation: Computation) -> bool:
@@ -47,7 +47,7 @@ def scalar_async(computation: Computation) -> Block:
 def is_too_narrow(accesses: Sequence[VectorAccess]) -> bool:
     """Whether vectors were asked for only where legal, and come out as too few bytes."""
     size = min(x.proved_width() for x in accesses) * accesses[0].tensor.dtype.itemsize
-    return size < LEAST_BYTES and not accesses[0].is_demanded
+    return size < LEAST_COPY_BYTES and not accesses[0].is_demanded
 
 
 def vector_async(computation: Computation, accesses: Sequence[VectorAccess]) -> Block:
@@ -64,9 +64,9 @@ def vector_async(computation: Computation, accesses: Sequence[VectorAccess]) -> 
 
 def _check_width(computation: Computation, width: int) -> None:
     tensor = computation.site.tensor
-    if (size := width * tensor.dtype.itemsize) < LEAST_BYTES:
+    if (size := width * tensor.dtype.itemsize) < LEAST_COPY_BYTES:
         raise ScheduleError(
             f"{computation.buffers.names[tensor]} is an asynchronous copy, which moves at least "
-            f"{LEAST_BYTES} aligned bytes, but its innermost axis gives {size}. "
+            f"{LEAST_COPY_BYTES} aligned bytes, but its innermost axis gives {size}. "
             "Vectorize an axis that is contiguous in both memories."
         )

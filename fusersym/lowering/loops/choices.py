@@ -17,7 +17,10 @@ from fusersym.kernel_ir import (
     values_in,
     with_children,
 )
-from fusersym.symbolic import Condition, Context, Expr, all_of, conjuncts, negate
+from fusersym.symbolic import Condition, Context, Expr, Mod, all_of, conjuncts, negate
+
+#: Fewer parts cost little to choose among in each lane, and more would make very long code.
+MANY_PARTS = range(4, 17)
 
 
 def by_choice(nest: Block, context: Context, finish: Callable[[Block], Block]) -> Block:
@@ -39,9 +42,17 @@ def by_choice(nest: Block, context: Context, finish: Callable[[Block], Block]) -
     return declarations + branches
 
 
+def has_many_parts(block: Block) -> bool:
+    """Whether a join chooses among so many that a branch pays, and seldom changes its choice."""
+    tests = max(map(_tests, values_in(block)), key=len, default=[])
+    return len(tests) + 1 in MANY_PARTS and not any(test.has(Mod) for test in tests)
+
+
 def _tests(value: object) -> list[Condition]:
-    """Those of a chain of choices, in order."""
-    return [value.condition, *_tests(value.operands[1])] if isinstance(value, Select) else []
+    """Those of a chain of choices, in order, as far as they are still open."""
+    if not isinstance(value, Select) or value.condition in (true, false):
+        return []
+    return [value.condition, *_tests(value.operands[1])]
 
 
 def _decided(known: Context, tests: list[Condition], formula: Expr) -> Expr:

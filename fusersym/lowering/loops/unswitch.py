@@ -4,7 +4,7 @@ from bisect import bisect
 from collections.abc import Collection, Iterator, Mapping
 from functools import partial
 
-from sympy import Mul, Pow, S, Symbol, false
+from sympy import Mul, Or, Pow, S, Symbol, false
 
 from fusersym.kernel_ir import (
     Block,
@@ -69,9 +69,10 @@ def unswitch(nest: Block, context: Context, stay: Collection[Condition] = ()) ->
 
 
 def peel(body: Block, variable: Symbol, steps: int, context: Context) -> Block:
-    """The body of an unrolled loop, without those guards that its first steps are known to pass.
+    """The body of an unrolled loop, whose first steps skip the guards that they are known to pass.
 
-    With ``24 < N`` assumed, ``4*i + tx < N`` needs no test while ``i < 6``.
+    With ``24 < N`` assumed, ``4*i + tx < N`` becomes ``i < 6 or 4*i + tx < N``. Once the loop is
+    unrolled, the compiler leaves a test only in the last steps.
     """
     guards = {x for s in find(body, If) for x in conjuncts(s.condition) if x.has(variable)}
     bounds = [x for x in guards if x.free_symbols.isdisjoint(symbols_defined(body))]
@@ -80,26 +81,18 @@ def peel(body: Block, variable: Symbol, steps: int, context: Context) -> Block:
         tests = ((x, throughout(x, {variable: S(count)}, context)) for x in bounds)
         return {x for x, test in tests if test is not None and context.proves(test)}
 
-    def without(block: Block) -> Block:
-        return tuple(
-            new
-            for s in block
-            for new in (
-                guarded({*conjuncts(s.condition)} - sure, without(s.body))
-                if isinstance(s, If) and not s.otherwise
-                else (with_children(s, without),)
-            )
-        )
+    def excused(statement: Statement) -> Statement:
+        statement = with_children(statement, lambda block: tuple(map(excused, block)))
+        if not isinstance(statement, If) or statement.otherwise:
+            return statement
+        tests = (Or(is_early, x) if x in sure else x for x in conjuncts(statement.condition))
+        return If(all_of(*tests), statement.body)
 
     if not (sure := passed(2)):
         return body
     count = bisect(range(1, steps), False, key=lambda n: passed(n) != sure and n > 2)
-    declarations, rest = split_declarations(body)
-    always: set[Condition] = set()
-    if len(rest) == 1 and isinstance(only := rest[0], If) and not only.otherwise:
-        always = {*conjuncts(only.condition)} - guards
-        rest = guarded({*conjuncts(only.condition)} - always, only.body)
-    return declarations + guarded(always, (If(less(variable, count), without(rest), rest),))
+    is_early = less(variable, count)
+    return tuple(map(excused, body))
 
 
 def _given_not(test: Condition, block: Block) -> Block:

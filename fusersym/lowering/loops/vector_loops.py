@@ -1,6 +1,6 @@
 """A vector loop: wide accesses, with the arithmetic unrolled between them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from sympy import Integer, S, Symbol, false
@@ -29,12 +29,14 @@ from fusersym.lowering.elements.operands import Operands
 from fusersym.lowering.elements.statements import Computation
 from fusersym.lowering.elements.values import number
 from fusersym.lowering.loops.async_copies import is_async, is_too_narrow, vector_async
+from fusersym.lowering.loops.choices import by_choice, has_many_parts
 from fusersym.lowering.loops.overlaps import borrowed, overlaps
 from fusersym.lowering.loops.unswitch import throughout
 from fusersym.lowering.memory.buffers import Place, load, local
 from fusersym.lowering.memory.vectors import VectorAccess, only_moves, vector_accesses
-from fusersym.symbolic import Condition, Expr, all_of, conjuncts, less
+from fusersym.symbolic import Condition, Expr, all_of, conjuncts, less, less_equal
 from fusersym.symbolic.conditions import replaced
+from fusersym.symbolic.functions import Division
 from fusersym.target import VECTOR_BYTES
 
 
@@ -64,6 +66,7 @@ class VectorLoop:
             body = guarded(uniform, tuple(self._moves(self.accesses[0], registers)))
         else:
             body = self._staged(uniform)
+            body = by_choice(body, self.site.context, tuple) if has_many_parts(body) else body
         ragged = [guard for guard in once if guard not in uniform]
         guards = [*computation.in_range, *ragged]
         if not body:
@@ -131,6 +134,8 @@ class VectorLoop:
         staged = {}
         reads = [x for x in self.accesses if not (x.is_write or self.reader.guard(x.element))]
         loans = overlaps(reads)
+        # A branch would hold up the wide loads from global memory that follow it.
+        streams = any(x.is_global and not x.is_write and _width(x) > 1 for x in self.accesses)
         for access in sorted(self.accesses, key=lambda x: x.element in loans):
             if access.element in loans:
                 lanes = self._registers(access, "_lanes", access.lanes)
@@ -152,6 +157,10 @@ class VectorLoop:
                 staged[access.element] = value, S.Zero
                 element = load(self.buffers.read_from(access.tensor), access.at_lane(0))
                 before += [Allocate(value), Store(value, S.Zero, element)]
+            elif access in reads and not streams and (test := access.seamless()) is not None:
+                lanes = self._registers(access, "_lanes", access.lanes)
+                staged[access.element] = lanes, self.lane
+                before += self._between_seams(access, lanes, test)
         if not staged:
             return ()
         indices, bound = self._indices((*before, *after))
@@ -196,9 +205,38 @@ class VectorLoop:
             return moves
         zeros = self._each_lane((Store(lanes, self.lane, number(0, lanes.dtype)),))
         one = Store(lanes, self.lane, load(*self.reader.place(access.element)))
-        return zeros + self._all_lanes(
-            list(guards), moves, self._each_lane(guarded(guards, (one,)))
+        one_by_one = self._each_lane(guarded(guards, (one,)))
+        if not self._may_load_whole(access, guards):
+            return zeros + self._all_lanes(list(guards), moves, one_by_one)
+        whole = self._registers(access, "_whole", access.lanes)
+        taken = guarded(guards, (Store(lanes, self.lane, load(whole, self.lane)),))
+        moves = Allocate(whole), *self._moves(access, whole), *self._each_lane(taken)
+        return zeros + self._all_lanes(self._in_memory(access), moves, one_by_one)
+
+    def _may_load_whole(self, access: VectorAccess, guards: Sequence[Condition]) -> bool:
+        """Whether guards come and go among the lanes, and those that fail may be loaded too."""
+        fusion = self.indexer.fusion
+        return (
+            any(x.has(self.lane) for guard in guards for x in guard.atoms(Division))
+            and access.is_global
+            and all(access.tensor.domain.contiguity)
+            and not (access.address - self.lane).has(self.lane)
+            and not self.indexer.recipes[self.site].indices
+            and all(fusion.memory_of(y) is not access.memory for y in fusion.outputs)
         )
+
+    def _in_memory(self, read: VectorAccess) -> list[Condition]:
+        address = read.at_lane(0) + self.lane
+        return [less_equal(0, address), less(address, self.buffers.of(read.tensor).size)]
+
+    def _between_seams(self, access: VectorAccess, lanes: Buffer, test: Condition) -> Block:
+        """One load for all the lanes where the test says that they share an element."""
+        memory = self.buffers.read_from(access.tensor)
+        first, own = (
+            self._each_lane((Store(lanes, self.lane, load(memory, at)),))
+            for at in (access.at_lane(0), access.address)
+        )
+        return Allocate(lanes), If(test, first, own)
 
     def _copied_registers(self) -> Buffer | None:
         """For a plain copy between memory and a local buffer of one vector, that buffer."""

@@ -39,9 +39,9 @@ def carry_of(indexer: Indexer, site: Site) -> Carry | None:
         for k in site.folded
         if not site.loops[k].parallel.is_hardware and site.variables[k] != 0
     }
-    if _is_for_halves(indexer.fusion, site.tensor) and indexer.sizes.proves(
-        less_equal(Mul(*steps.values()), HALF_RUN)
-    ):
+    results = indexer.fusion.definition(site.tensor).outputs
+    is_short = all(is_for_halves(indexer.fusion, y) for y in results)
+    if is_short and indexer.sizes.proves(less_equal(Mul(*steps.values()), HALF_RUN)):
         return None
     lanes = vector_position(indexer, site)
     terms = S.One if lanes is None else steps.pop(lanes, S.One)
@@ -54,11 +54,12 @@ def carry_of(indexer: Indexer, site: Site) -> Carry | None:
     return None
 
 
-def _is_for_halves(fusion: Fusion, tensor: Tensor) -> bool:
-    """Whether each result is a 16-bit float, or is only read for some, as a mean's total is."""
-    wide = [y for y in fusion.definition(tensor).outputs if y.dtype not in HALVES]
-    readers = (x for y in wide for x in fusion.consumers(y))
-    return not any(map(fusion.is_output, wide)) and all(x.dtype in HALVES for x in readers)
+def is_for_halves(fusion: Fusion, total: Tensor) -> bool:
+    """Whether it is a 16-bit float, or is only read for some, as a mean's total is."""
+    is_inside = not fusion.is_output(total)
+    return total.dtype in HALVES or (
+        is_inside and all(x.dtype in HALVES for x in fusion.consumers(total))
+    )
 
 
 def accumulator_type(fusion: Fusion, tensor: Tensor) -> DType:

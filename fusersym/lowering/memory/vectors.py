@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from sympy import Integer, Symbol
+from sympy import Dummy, Integer, Symbol
 
 from fusersym.errors import ScheduleError
 from fusersym.indexing import Indexer
@@ -26,7 +26,7 @@ from fusersym.ir import (
     compute_type,
 )
 from fusersym.ir.views import is_view
-from fusersym.symbolic import Condition, Expr, formula
+from fusersym.symbolic import Condition, Div, Expr, Mod, formula, less
 from fusersym.symbolic.bridge import symbols_in
 from fusersym.target import VECTOR_BYTES
 
@@ -166,6 +166,19 @@ class VectorAccess:
             and not (self.address - self.lane).has(self.lane)
             and self.proved_width() <= 2
         )
+
+    def seamless(self) -> Condition | None:
+        """When all the lanes read one element, as they mostly do at ``(i + lane) // N``."""
+        steps = [x for x in self.address.atoms(Div) if x.has(self.lane)]
+        if len(steps) != 1 or self.indexer.recipes[self.site].indices:
+            return None
+        [step], lane = steps, self.lane
+        first, length = step.args[0] - lane, step.args[1]
+        if any(x.has(lane) for x in (first, length, self.address.xreplace({step: Dummy()}))):
+            return None
+        if length.is_Integer or not self.site.context.proves(less(0, length)):
+            return None
+        return self.site.context.simplify(less(Mod(first, length) + self.lanes - 1, length))
 
     def requirements(self) -> tuple[Condition, ...]:
         """What a launch must check for the access to be as wide as the schedule demands."""

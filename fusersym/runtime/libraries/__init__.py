@@ -13,6 +13,7 @@ from fusersym.runtime.libraries.cupy_arrays import CuPy
 from fusersym.runtime.libraries.foreign import FOREIGN, NUMBA, may_be_on_a_gpu
 from fusersym.runtime.libraries.jax_arrays import Jax
 from fusersym.runtime.libraries.numpy_arrays import NUMPY, is_array_like
+from fusersym.runtime.libraries.sketches import SKETCHES, Sketch
 from fusersym.runtime.libraries.torch_tensors import PROXIES, torch_reader
 
 _cupy, _jax = functools.cache(CuPy), functools.cache(Jax)
@@ -28,6 +29,8 @@ def _library_of(kind: type) -> Reader | None:
         return _cupy()
     if (jax := sys.modules.get("jax")) and issubclass(kind, (jax.Array, jax.core.Tracer)):
         return _jax()
+    if kind is Sketch:
+        return SKETCHES
     if issubclass(kind, np.ndarray) and not hasattr(kind, "__cuda_array_interface__"):
         return NUMPY
     return FOREIGN if may_be_on_a_gpu(kind) else None

@@ -15,6 +15,7 @@ from fusersym.frontend.ops.kinds import supported
 from fusersym.ir import DType
 from fusersym.ir.dtypes import bfloat16
 from fusersym.ir.layout import MAX_ALIGNMENT, Layout, dense_strides
+from fusersym.ir.orders import Order
 from fusersym.runtime.gpu import Stream
 
 #: The library; then, in its own terms, device, dtype, shape and strides; then the address
@@ -40,7 +41,7 @@ class Library(Reader):
     knows_graphs = False
     #: Whether the stream of its arrays waits for a call that was sent to another with ``stream=``.
     waits_for_others = True
-    #: Whether it has a ``check_results`` that must be called.
+    #: Whether it has a ``check_results`` or an ``in_shape`` that must be called.
     checks_results = False
 
     def checker(self, layouts: Mapping[int, Layout]) -> Checker | None:
@@ -58,8 +59,14 @@ class Library(Reader):
         """Called when the kernels that write to that array have been queued."""
 
     @abstractmethod
-    def allocator(self, shape: tuple[int, ...], dtype: DType, device: int | None) -> Allocator:
-        """Makes C-contiguous arrays, aligned for the widest access."""
+    def allocator(
+        self, shape: tuple[int, ...], dtype: DType, device: int | None, order: Order | None = None
+    ) -> Allocator:
+        """Makes arrays with no gaps, aligned for the widest access, in this order or else C's."""
+
+    def in_shape(self, result: Any, order: Order) -> Any:
+        """What the caller gets for an output in this order, once it is filled."""
+        return result
 
     def temporary(self, shape: tuple[int, ...], dtype: DType, device: int | None) -> Allocator:
         """The same, for memory that the caller never sees, and that is dropped while in use."""
@@ -111,7 +118,7 @@ class Library(Reader):
                 "order. Pass a copy of it."
             )
         in_elements = tuple(stride // width for stride in strides)
-        return Layout(element, tuple(shape), in_elements, _alignment(offset), device)
+        return Layout(element, tuple(shape), in_elements, alignment_of(offset), device)
 
 
 def element_type(dtype: Any) -> DType:
@@ -121,6 +128,6 @@ def element_type(dtype: Any) -> DType:
         raise LaunchError(f"Cannot run on this array. {error}") from None
 
 
-def _alignment(offset: int) -> int:
+def alignment_of(offset: int) -> int:
     """The greatest power of two, up to the limit, that divides an address with this remainder."""
     return offset & -offset or MAX_ALIGNMENT

@@ -9,6 +9,7 @@ from typing import Any
 from fusersym.backends.cuda.driver import outside_capture
 from fusersym.ir import DType
 from fusersym.ir.layout import MAX_ALIGNMENT, Layout
+from fusersym.ir.orders import Order, inverse, permuted
 from fusersym.runtime.libraries.base import Allocator, Checker, Library, Reading
 
 
@@ -37,12 +38,16 @@ class CuPy(Library):
     def owns(self, array: Any) -> bool:
         return type(array.data.mem) is self._pooled
 
-    def allocator(self, shape: tuple[int, ...], dtype: DType, device: int | None) -> Allocator:
+    def allocator(
+        self, shape: tuple[int, ...], dtype: DType, device: int | None, order: Order | None = None
+    ) -> Allocator:
+        lengths, axes = (permuted(shape, order), inverse(order)) if order else (shape, None)
+
         def allocate(stream: int) -> tuple[Any, int]:
             # If its pool is empty, CuPy calls cudaMalloc, which a strict capture would refuse.
             with self.cupy.cuda.Device(device), outside_capture():
-                array = self.cupy.empty(shape, dtype)
-            return array, array.data.ptr
+                array = self.cupy.empty(lengths, dtype)
+            return array.transpose(axes) if axes else array, array.data.ptr
 
         return allocate
 

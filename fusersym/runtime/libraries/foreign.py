@@ -16,7 +16,8 @@ from fusersym.backends.out_of_memory import OutOfMemoryError, out_of_memory
 from fusersym.errors import FusersymError, LaunchError
 from fusersym.ir import DType
 from fusersym.ir.dtypes import bfloat16
-from fusersym.ir.layout import MAX_ALIGNMENT
+from fusersym.ir.layout import MAX_ALIGNMENT, dense_strides
+from fusersym.ir.orders import Order
 from fusersym.runtime import gpu, gpu_memory
 from fusersym.runtime.libraries import dlpack
 from fusersym.runtime.libraries.base import Allocator, Library, Reader, Reading
@@ -47,9 +48,13 @@ class Numba(Library):
         device = gpu.current_device() if 0 in shape else gpu.owner(address)
         return value, address, (self, device, dtype, shape, strides, address % MAX_ALIGNMENT)
 
-    def allocator(self, shape: tuple[int, ...], dtype: DType, device: int | None) -> Allocator:
+    def allocator(
+        self, shape: tuple[int, ...], dtype: DType, device: int | None, order: Order | None = None
+    ) -> Allocator:
         """Numba's arrays over memory of our own, as numba's frees would spoil a graph's capture."""
         cuda, bare = numba_cuda(), self.temporary(shape, dtype, device)
+        strides = order and tuple(dtype.itemsize * n for n in dense_strides(shape, order))
+        layout = {"shape": shape, "typestr": dtype, "strides": None if 0 in shape else strides}
 
         def allocate(stream: int) -> tuple[Any, int]:
             try:
@@ -57,7 +62,7 @@ class Numba(Library):
             except OutOfMemoryError as error:  # in the class that numba's users catch
                 code = driver().CUresult.CUDA_ERROR_OUT_OF_MEMORY
                 raise out_of_memory(cuda.cudadrv.driver.CudaAPIError(code, str(error))) from None
-            interface = {"shape": shape, "typestr": dtype, "data": (address, False), "version": 3}
+            interface = {**layout, "data": (address, False), "version": 3}
             with _NUMBA_LOCK, on_device(device or 0):
                 array = cuda.from_cuda_array_interface(interface, owner=memory)
                 array.stream = _numba_stream(stream)

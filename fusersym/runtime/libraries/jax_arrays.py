@@ -9,6 +9,7 @@ import numpy as np
 
 from fusersym.errors import LaunchError
 from fusersym.ir import DType
+from fusersym.ir.orders import Order, inverse, permuted
 from fusersym.runtime.libraries.base import Allocator, Reading
 from fusersym.runtime.libraries.foreign import FOREIGN, NUMBA, Borrowed
 from fusersym.runtime.libraries.numpy_arrays import NUMPY
@@ -35,8 +36,11 @@ class Jax(Borrowed):
         array, address, (_, *details) = FOREIGN.read(value)
         return array, address, (self, *details)  # type: ignore[return-value]
 
-    def allocator(self, shape: tuple[int, ...], dtype: DType, device: int | None) -> Allocator:
-        jax = self.jax
+    def allocator(
+        self, shape: tuple[int, ...], dtype: DType, device: int | None, order: Order | None = None
+    ) -> Allocator:
+        """Its arrays have no strides, so kernels fill the transpose that has the same bytes."""
+        jax, shape = self.jax, permuted(shape, order) if order else shape
         places = jax.local_devices(backend="cpu" if device is None else "cuda")
         place = next(p for p in places if device in (None, p.local_hardware_id))
         # An array that is committed to a device cannot meet one that is on another.
@@ -51,6 +55,10 @@ class Jax(Borrowed):
             return array, array.block_until_ready().unsafe_buffer_pointer()
 
         return allocate
+
+    def in_shape(self, result: Any, order: Order) -> Any:
+        with self._eagerly(result.dtype):
+            return result.transpose(inverse(order)).block_until_ready()
 
     def temporary(self, shape: tuple[int, ...], dtype: DType, device: int | None) -> Allocator:
         """JAX would hand its memory out again while our kernels are still queued."""

@@ -10,7 +10,8 @@ import numpy as np
 from fusersym.errors import DefinitionError, LaunchError
 from fusersym.frontend.ops.arrays import plain_array
 from fusersym.ir import DType
-from fusersym.ir.layout import MAX_ALIGNMENT, Layout
+from fusersym.ir.layout import MAX_ALIGNMENT, Layout, dense_strides
+from fusersym.ir.orders import Order
 from fusersym.runtime.libraries.base import Allocator, Library, Reading, element_type
 
 _BUFFERS = PythonArray, bytearray, memoryview, ctypes.Array
@@ -42,12 +43,22 @@ class NumPy(Library):
         if not np.may_share_memory(value, array):
             value[...] = array
 
-    def allocator(self, shape: tuple[int, ...], dtype: DType, device: int | None) -> Allocator:
+    def allocator(
+        self, shape: tuple[int, ...], dtype: DType, device: int | None, order: Order | None = None
+    ) -> Allocator:
         def allocate(stream: int) -> tuple[Any, int]:
             array = np.empty(shape, dtype)
             return array, array.ctypes.data
 
-        return allocate
+        if order is None or 0 in shape:
+            return allocate
+        strides = tuple(dtype.itemsize * stride for stride in dense_strides(shape, order))
+
+        def allocate_in_order(stream: int) -> tuple[Any, int]:
+            array = np.ndarray(shape, dtype, None, 0, strides)
+            return array, array.ctypes.data
+
+        return allocate_in_order
 
 
 NUMPY = NumPy()

@@ -11,6 +11,7 @@ from fusersym.errors import LaunchError
 from fusersym.ir import DType
 from fusersym.ir.dtypes import bfloat16
 from fusersym.ir.layout import MAX_ALIGNMENT, Layout, dense_strides
+from fusersym.ir.orders import Order
 from fusersym.runtime.gpu import Stream
 from fusersym.runtime.libraries.base import (
     Allocator,
@@ -23,7 +24,10 @@ from fusersym.runtime.libraries.base import (
 
 #: Torch's allocator, unless it is configured, never touches the stream that a block was made for.
 _CONFIGURED = "PYTORCH_ALLOC_CONF", "PYTORCH_CUDA_ALLOC_CONF"
-_GRADIENTS = "A tensor requires gradients, and a fused kernel records none. Pass .detach()."
+GRADIENTS = (
+    "A tensor requires gradients, and a fused kernel records none. Pass .detach() to do without "
+    "them, or call it in a torch.autograd.Function that has a backward of its own."
+)
 
 
 class Torch(Library):
@@ -35,7 +39,7 @@ class Torch(Library):
 
     def read(self, value: Any) -> tuple[Any, int, Reading]:
         if value.requires_grad and self.torch.is_grad_enabled():
-            raise LaunchError(_GRADIENTS)
+            raise LaunchError(GRADIENTS)
         try:
             address, strides = value.data_ptr(), value.stride()
         except RuntimeError as error:
@@ -67,7 +71,7 @@ class Torch(Library):
             if forward._current_level >= 0 and any(
                 forward.unpack_dual(tensors[slot]).tangent is not None for slot in layouts
             ):
-                raise LaunchError(_GRADIENTS)
+                raise LaunchError(GRADIENTS)
             owned = True
             for slot, width, reach in spans:
                 tensor = tensors[slot]
@@ -87,14 +91,15 @@ class Torch(Library):
         if not isinstance(device, int | None):
             raise LaunchError(f"A tensor is on the device {device}. Move it to cpu or cuda.")
         refuse_recording()
-        name = str(dtype).removeprefix("torch.")
-        element = element_type(bfloat16 if name == "bfloat16" else name)
+        element = element_of(dtype)
         in_bytes = [stride * element.itemsize for stride in strides]
         return super().layout(device, element, shape, in_bytes, offset)
 
-    def allocator(self, shape: tuple[int, ...], dtype: DType, device: int | None) -> Allocator:
+    def allocator(
+        self, shape: tuple[int, ...], dtype: DType, device: int | None, order: Order | None = None
+    ) -> Allocator:
         # With the strides given, torch takes a microsecond less.
-        empty, strides = self.torch.empty_strided, dense_strides(shape)
+        empty, strides = self.torch.empty_strided, dense_strides(shape, order)
         element = getattr(self.torch, dtype.name)
         place = self.torch.device("cpu" if device is None else f"cuda:{device}")
 
@@ -178,14 +183,19 @@ PROXIES = _Refusal(
     "torch.fx cannot record a kernel. Call the fused function from a function that torch.fx.wrap "
     "marks as a leaf."
 )
-_torch = functools.cache(Torch)
+torch_library = functools.cache(Torch)
+
+
+def element_of(dtype: Any) -> DType:
+    name = str(dtype).removeprefix("torch.")
+    return element_type(bfloat16 if name == "bfloat16" else name)
 
 
 def torch_reader(kind: type) -> Reader:
     """What reads this subclass of ``torch.Tensor``."""
     plain = sys.modules["torch"].nn.Parameter.__mro__
     own = {name for base in kind.__mro__ if base not in plain for name in vars(base)}
-    return _REDEFINED if own & {"__torch_function__", "__torch_dispatch__"} else _torch()
+    return _REDEFINED if own & {"__torch_function__", "__torch_dispatch__"} else torch_library()
 
 
 def refuse_recording() -> None:

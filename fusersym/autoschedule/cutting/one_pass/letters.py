@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from sympy import Abs, Dummy, Expr, Float, Integer, Mul, S, Symbol, log, sqrt
 
-from fusersym.autoschedule.cutting.rewriting import is_whole
+from fusersym.autoschedule.cutting.rewriting import Folding, is_whole, size_of
 from fusersym.autoschedule.cutting.values import Values
+from fusersym.autoschedule.steps import real_axes
 from fusersym.frontend.ops.reductions import identity
 from fusersym.ir import (
     Broadcast,
@@ -42,23 +43,6 @@ _FUNCTIONS: dict[str, Callable[..., Expr]] = {
 _DEPTH = 8
 
 
-class Rows(NamedTuple):
-    """The shape of a reduction's loops, and the axes that it folds."""
-
-    shape: tuple[Expr, ...]
-    axes: tuple[int, ...]
-
-    @classmethod
-    def of(cls, result: Tensor) -> "Rows":
-        roots = result.domain.root
-        axes = (k for k, axis in enumerate(roots) if axis.is_reduction)
-        return cls(tuple(axis.extent for axis in roots), tuple(axes))
-
-    def spanned(self, tensor: Tensor) -> set[int]:
-        """The axes along which an operand of these loops changes."""
-        return {k + len(self.shape) - tensor.ndim for k in _long_axes(tensor)}
-
-
 @dataclass(frozen=True)
 class Deviation:
     """``factor * (source - centre)``, where only the source changes along a row.
@@ -90,7 +74,7 @@ class Letters:
     """
 
     values: Values
-    rows: Rows
+    rows: Folding
     dtype: DType
     keepdims: bool
     is_late: Callable[[Tensor], bool]
@@ -180,7 +164,7 @@ class Letters:
             operands = [self._formula(x, depth - 1) for x in operation.operands]
             formula = _FUNCTIONS[operation.function](*operands)
             is_aligned = all(
-                len(_long_axes(x)) in (0, len(_long_axes(tensor))) for x in operation.producers
+                len(real_axes(x)) in (0, len(real_axes(tensor))) for x in operation.producers
             )
             # A value that SymPy cancels could have been infinite.
             is_all_there = all(x.free_symbols <= formula.free_symbols for x in operands)
@@ -199,18 +183,13 @@ class Letters:
             (folds_by(reduction, "add") or (is_mean and result is reduction.outputs[0]), "mean", 1),
         ]
         for holds, kind, sign in kinds:
-            if holds and Rows.of(result) == self.rows:
+            if holds and Folding.of(result) == self.rows:
                 self._statistics[symbol] = self.values.first[reduction.producers[0]], kind, sign
         return symbol
 
     def _is_count(self, scalar: Scalar) -> bool:
         """Whether it is the length of a row, which is never empty in a kernel."""
-        if not scalar.is_size:
-            return False
-        size: Any = scalar
-        while type(size) is Scalar:
-            size = size.operands[0]
-        return bool(size == Mul(*(self.rows.shape[k] for k in self.rows.axes)))
+        return bool(size_of(scalar) == Mul(*(self.rows.shape[k] for k in self.rows.axes)))
 
 
 def number(value: Any) -> Expr:
@@ -236,14 +215,10 @@ def _keeps_rows(operation: Operation) -> bool:
     if not operation.producers:
         return False
     [source], [result] = operation.producers, operation.outputs
-    before, after = _long_axes(source), _long_axes(result)
+    before, after = real_axes(source), real_axes(result)
     if [source.extents[k] for k in before] != [result.extents[k] for k in after]:
         return False
     if isinstance(operation, Rearrange) and operation.function == "reshape":
         return True
     placement, reach = operation.placement(source), operation.reach(source)
     return [placement[k] for k in before] == after and not any(any(reach[k]) for k in before)
-
-
-def _long_axes(tensor: Tensor) -> list[int]:
-    return [k for k, size in enumerate(tensor.extents) if size != 1]

@@ -2,15 +2,16 @@
 
 from collections.abc import Mapping, Sequence
 from functools import partial
-from graphlib import TopologicalSorter
 from typing import NamedTuple
 
-from fusersym.autoschedule.cutting.one_pass.letters import Letters, Rows, folds_by
+import networkx as nx
+
+from fusersym.autoschedule.cutting.one_pass.letters import Letters, folds_by
 from fusersym.autoschedule.cutting.one_pass.numbers import Numbers
 from fusersym.autoschedule.cutting.one_pass.products import Product
 from fusersym.autoschedule.cutting.one_pass.summands import products_of
 from fusersym.autoschedule.cutting.one_pass.totals import totals
-from fusersym.autoschedule.cutting.rewriting import computing
+from fusersym.autoschedule.cutting.rewriting import Folding, computing
 from fusersym.autoschedule.cutting.segments import Segment, cut_reason, memories, reading
 from fusersym.autoschedule.cutting.values import Values
 from fusersym.caches import cached_on_argument
@@ -27,7 +28,7 @@ class _Wait(NamedTuple):
     """So many passes come before a tensor. The last has reductions of these rows and keepdims."""
 
     passes: int = 0
-    last: Mapping[Rows, bool] = {}
+    last: Mapping[Folding, bool] = {}
 
 
 @cached_on_argument
@@ -41,10 +42,10 @@ def in_one_pass(fusion: Fusion) -> Fusion:
     return _rewritten(fusion, joining, values) if joining else fusion
 
 
-def _passes(fusion: Fusion, values: Values | None) -> tuple[dict[Rows, int], Joining]:
+def _passes(fusion: Fusion, values: Values | None) -> tuple[dict[Folding, int], Joining]:
     """The last pass over each set of rows. Given ``values``, sums go as early as they can."""
     waits = dict.fromkeys(fusion.input_tensors, _Wait())
-    lasts: dict[Rows, int] = {}
+    lasts: dict[Folding, int] = {}
     alphabets: dict[object, Letters] = {}
     joining: Joining = {}
     for operation in fusion.operations:
@@ -53,7 +54,7 @@ def _passes(fusion: Fusion, values: Values | None) -> tuple[dict[Rows, int], Joi
         wait = _Wait(passes, {rows: keeps for last in latest for rows, keeps in last.items()})
         if isinstance(operation, Reduction):
             total, products = operation.outputs[0], None
-            rows, dtype = Rows.of(total), compute_type(total.dtype)
+            rows, dtype = Folding.of(total), compute_type(total.dtype)
             if values and wait.last.keys() == {rows} and folds_by(operation, "add"):
                 if (key := (rows, dtype, passes)) not in alphabets:
                     is_late = partial(_is_late, waits, passes)
@@ -99,6 +100,10 @@ def _rewritten(fusion: Fusion, joining: Joining, values: Values) -> Fusion:
 
 
 def _in_order(operations: Sequence[Operation]) -> list[Operation]:
-    definitions = {y: operation for operation in operations for y in operation.outputs}
-    needs = {op: [definitions[x] for x in op.producers if x in definitions] for op in operations}
-    return list(TopologicalSorter(needs).static_order())
+    """As far as can be in the order given, so that a check of indices stays the first kernel."""
+    places = {y: k for k, operation in enumerate(operations) for y in operation.outputs}
+    graph: nx.DiGraph[int] = nx.DiGraph()
+    for k, operation in enumerate(operations):
+        graph.add_node(k)
+        graph.add_edges_from((places[x], k) for x in operation.producers if x in places)
+    return [operations[k] for k in nx.lexicographical_topological_sort(graph)]

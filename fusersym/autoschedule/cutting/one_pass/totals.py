@@ -18,6 +18,7 @@ from fusersym.ir import Tensor
 from fusersym.ir.dtypes import HALVES
 from fusersym.ir.pivoting import Key, Pivoting
 from fusersym.ir.separation import Derivation, Factors, Separation, rescaling, separated
+from fusersym.lowering.memory.precision import is_for_halves
 
 Summands = Mapping[Tensor, Sequence[Product]]
 #: A sum that could overflow where its total would not is also kept times this.
@@ -96,11 +97,10 @@ class _Family:
             self.parts["sum", g] = self.parts["sum", g] + self.parts["lost", g]
 
     def _is_short(self, total: Tensor) -> bool:
-        """Whether it has 16 bits, or is only divided to give a mean that has."""
+        """Whether it has 16 bits, or its terms have and so has all that is made from it."""
         fusion = self.letters.values.fusion
-        tensors = *fusion.producers(total), *fusion.consumers(total)
-        is_inside = not fusion.is_output(total) and all(x.dtype in HALVES for x in tensors)
-        return total.dtype in HALVES or is_inside
+        has_short_terms = all(x.dtype in HALVES for x in fusion.producers(total))
+        return total.dtype in HALVES or (has_short_terms and is_for_halves(fusion, total))
 
     def _derivation(self, rules: Mapping[Expr, Factors]) -> Derivation:
         written = {x: deviation.formula for x, deviation in self.letters.deviations.items()}
