@@ -12,7 +12,6 @@ from pathlib import Path
 import numpy as np
 
 import fusersym as fs
-from fusersym import examples
 
 
 def advice(call: Callable[[], object]) -> list[str]:
@@ -34,17 +33,19 @@ assert "fusersym/py.typed" in shipped
 assert shipped == wanted, shipped ^ wanted
 assert Path(fs.__file__).is_relative_to(sys.prefix)
 
+assert "torch" not in sys.modules
+
 x = fs.tensor("x", (fs.sizes("N"),), np.float32)
 y = x.copy()
 kernel = fs.lower(fs.Schedule(fs.Fusion([x], [y])).split(y, 0, 4))
 assert kernel.verify().ok and kernel.with_guard(y, True).verify().counterexample
 
-# The other extras are large, so only the solver is fetched. The proof of this example needs it.
+# The other extras are large, so only the solver is fetched. The proof of this guard needs it.
 for call in (kernel.ptx, lambda: fs.explore(str, object=[1])):
     print(advice(call))
-product = fs.lower(examples.matmul())
-[command] = set(re.findall(r"pip install .*", str(product.verify())))
+squares = kernel.with_guard(y, f"({kernel.index(y)}) * ({kernel.index(y)}) < N * N")
+[command] = set(re.findall(r"pip install .*", str(squares.verify())))
 subprocess.run(shlex.split(command), check=True)
 importlib.invalidate_caches()
-assert product.verify().ok
+assert squares.verify().ok
 print("The wheel works.")

@@ -24,12 +24,14 @@ from fusersym.frontend.ops import (
     tensor,
     view_as_scalar,
     welford,
+    with_order,
 )
 from fusersym.fused import fuse
 from fusersym.ir import Fusion, ParallelType, Tensor
 from fusersym.kernel import Kernel, lower
 from fusersym.maps import IndexMap, index_map
 from fusersym.proving import prove
+from fusersym.pytorch.listing import torch_kernels
 from fusersym.runtime.binding import classic_parameters
 from fusersym.schedule import Schedule, blockDim, gridDim
 from fusersym.symbolic import derive, evaluate, formula, simplify, sizes
@@ -83,7 +85,9 @@ __all__ = [
     "simplify",
     "sizes",
     "tensor",
+    "torch_kernels",
     "tune",
     "view_as_scalar",
     "welford",
+    "with_order",
 ]

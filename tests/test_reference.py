@@ -11,6 +11,7 @@ import pytest
 import fusersym as fs
 from fusersym import analysis
 from fusersym.cli import main
+from fusersym.pytorch.summary import TorchKernels
 from tests.foreign.support import cuda
 from tests.support import ar, copying
 
@@ -18,7 +19,7 @@ TEXT = (Path(__file__).parent.parent / "docs/reference.md").read_text()
 LISTED = defaultdict(dict)
 for owner, name, parameters in re.findall(r"`(\w+)\.(\w+)(\(.*?\))?`", TEXT):
     LISTED[owner][name] = parameters or LISTED[owner].get(name)
-del LISTED["fusersym"], LISTED["networkx"]
+del LISTED["fusersym"], LISTED["networkx"], LISTED["torch"]
 
 
 @pytest.fixture(scope="module")
@@ -34,6 +35,7 @@ def objects():
         **{"traffic": k.traffic(N=8), "layout": k.layout("y", N=8)},
         **{"analysis": analysis, "m": fs.index_map("i", {"i": (0, 4)})},
         **{"launch": (launch := k.launch(ar(8, 2))), "argument": launch.arguments[0]},
+        "kernels": TorchKernels(),
         "u": cuda("y[i] = 0;"),
         "p": fs.classic_parameters(s.fusion, ar(8, 2)),
     }

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from fusersym.bench.architectures import ARCHITECTURES, Architecture
 from fusersym.bench.measuring import WrongResult
 from fusersym.bench.workloads import WORKLOADS, Workload
 from fusersym.errors import FusersymError
@@ -23,6 +24,7 @@ class Options:
     workloads: Sequence[Workload] = WORKLOADS
     peers: Sequence[str] = ()
     device: str = "cuda"
+    architectures: Sequence[Architecture] = ARCHITECTURES
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,20 @@ from typing import Any
 
 from fusersym.backends import cuda_available
 from fusersym.bench import machine
+from fusersym.bench.architectures import ARCHITECTURES
 from fusersym.bench.contenders import OURS, PEERS, TUNED
 from fusersym.bench.plot import plot, require_matplotlib
 from fusersym.bench.results import Options, Results, progress
-from fusersym.bench.suites import counters, cpu, gpu, hand_schedules, host, simplifier, sweep
+from fusersym.bench.suites import (
+    counters,
+    cpu,
+    gpu,
+    hand_schedules,
+    host,
+    models,
+    simplifier,
+    sweep,
+)
 from fusersym.bench.workloads import APPLIED, REAL, WORKLOADS
 from fusersym.errors import FusersymError
 
@@ -21,6 +31,7 @@ SUITES: dict[str, Callable[[Options], Results]] = {
     "real": gpu.real,
     "real-tuned": lambda options: gpu.real(options, (OURS, TUNED)),
     "real-cpu": cpu.run,
+    "models": models.run,
     "examples": hand_schedules.run,
     "counters": counters.run,
     "sweep": sweep.run,
@@ -35,7 +46,8 @@ CHOICES = {"real": REAL, "real-tuned": REAL, "real-cpu": REAL, "sweep": WORKLOAD
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    names, peers = [workload.name for workload in WORKLOADS + REAL], [*PEERS, cpu.NUMEXPR]
+    names, peers = [x.name for x in WORKLOADS + REAL], [*PEERS, cpu.NUMEXPR]
+    names += (x.name for x in ARCHITECTURES)
     parser.add_argument(
         "suites",
         nargs="*",
@@ -79,7 +91,9 @@ def run(args: argparse.Namespace) -> int:
     for name in names:
         progress(f"Running the {name} suite")
         workloads = CHOICES.get(name, WORKLOADS)
-        options = Options([x for x in workloads if x.name in args.only], args.peers)
+        chosen = [x for x in workloads if x.name in args.only]
+        architectures = [x for x in ARCHITECTURES if x.name in args.only]
+        options = Options(chosen, args.peers, architectures=architectures)
         try:
             report = SUITES[name](options)
         except Exception as error:

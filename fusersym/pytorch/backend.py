@@ -1,0 +1,46 @@
+"""What ``torch.compile(model, backend="fusersym")`` calls, by the package's entry point."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+from torch._dynamo.backends.common import aot_autograd
+from torch._functorch.partitioners import min_cut_rematerialization_partition
+from torch.fx import GraphModule
+
+from fusersym.errors import FusersymError
+from fusersym.pytorch.decompositions import decompositions
+from fusersym.pytorch.graphs import FusedGraph
+from fusersym.pytorch.padding import PADDED
+
+
+def backend(
+    module: GraphModule, example_inputs: Sequence[Any], **options: Any
+) -> Callable[..., Any]:
+    """Torch derives the backward pass and chooses what to save for it. Both passes are fused."""
+    if options:
+        raise FusersymError(
+            f"The fusersym backend takes no {' or '.join(options)}, which is for Inductor."
+        )
+    sources = [_source(node) for node in module.graph.find_nodes(op="placeholder")]
+    compiler = partial(_compiled, sources)
+    return aot_autograd(
+        fw_compiler=compiler,
+        bw_compiler=compiler,
+        decompositions=decompositions() | PADDED,
+        partition_fn=min_cut_rematerialization_partition,
+        keep_inference_input_mutations=True,
+    )(module, example_inputs)
+
+
+def _source(placeholder: Any) -> str:
+    """The Python that reaches an input, such as ``L['self']._parameters['weight']``."""
+    source = getattr(placeholder, "_dynamo_source", None)
+    return "" if source is None else source.name
+
+
+def _compiled(sources: list[str], module: GraphModule, example_inputs: Any) -> FusedGraph:
+    for node in module.graph.find_nodes(op="placeholder"):
+        if (position := getattr(node.meta.get("desc"), "idx", None)) is not None:
+            node.meta["source"] = sources[position] if position < len(sources) else ""
+    return FusedGraph(module)

@@ -1,0 +1,111 @@
+"""A graph of ATen, with a call of a region in the place of each group of its nodes."""
+
+import operator
+from collections.abc import Callable
+from contextvars import ContextVar
+from typing import Any
+
+import torch
+from torch.fx import Graph, GraphModule, Node
+
+from fusersym.backends.exclusion import PREPARING
+from fusersym.pytorch.grouping import Group, groups
+from fusersym.pytorch.nodes import tensors, written
+from fusersym.pytorch.patterns import operands, pattern_of, traced_call
+from fusersym.pytorch.regions import region_of
+from fusersym.pytorch.support import why_left
+from fusersym.pytorch.tidying import tidy
+
+#: If it is set, it runs each graph in place of the kernels, and can note what those would be.
+OBSERVER: ContextVar[Callable[["FusedGraph", list[Any]], Any] | None]
+OBSERVER = ContextVar("observer", default=None)
+
+aten = torch.ops.aten
+#: The same operators by Python's own bindings, which take a microsecond or two less.
+_QUICKER = {
+    aten.mm.default: torch.mm,
+    aten.addmm.default: torch.addmm,
+    aten.bmm.default: torch.bmm,
+    aten.convolution.default: torch.convolution,
+}
+_METHODS = {aten.permute.default: "permute", aten.view.default: "view"}
+
+
+class FusedGraph:
+    """A call takes a list of inputs, and empties it, so that each is freed after its last use.
+
+    Attributes:
+        left: why each call that is not fused was left to ATen.
+        written: the places of the inputs that it changes.
+        module: the graph that runs. Each of its calls has its `Group` in ``meta``.
+    """
+
+    def __init__(self, source: GraphModule, example_inputs: Any = ()) -> None:
+        graph = _copy(source)
+        tidy(graph)
+        has_gpu = any(x.is_cuda for node in graph.nodes for x in tensors(node))
+        calls = (node for node in graph.nodes if node.op == "call_function")
+        reasons = {node: why_left(node, has_gpu=has_gpu) for node in calls}
+        self.left = {node: why for node, why in reasons.items() if why}
+        changed = {x for node in graph.nodes for x in written(node)}
+        self.written = [k for k, x in enumerate(graph.find_nodes(op="placeholder")) if x in changed]
+        parts = groups(graph, reasons.keys() - self.left.keys())
+        self.module = GraphModule(source, _assembled(parts))
+        self._forward, self._boxed_call = self._first_call, True
+
+    def __call__(self, inputs: list[Any]) -> Any:
+        """Autograd knows the graph as a whole, and must not see the views inside it."""
+        with torch._C._AutoDispatchBelowADInplaceOrView():
+            if (observer := OBSERVER.get()) is not None:
+                return observer(self, inputs)
+            return self._forward(inputs)
+
+    def _first_call(self, inputs: list[Any]) -> Any:
+        """All the kernels are scheduled before any is launched, so that they compile together."""
+        fused = (x.meta for x in self.module.graph.nodes if "region" in x.meta)
+        calls = dict.fromkeys((x["region"], (*traced_call(x["group"].nodes),)) for x in fused)
+        with PREPARING:
+            for region, call in calls:
+                region.expect(call)
+        self._forward = self.module.forward
+        return self._forward(inputs)
+
+
+def _copy(source: GraphModule) -> Graph:
+    """Torch may use its own graph again, as compiled autograd does."""
+    graph = Graph()
+    graph.output(graph.graph_copy(source.graph, {}))
+    return graph
+
+
+def _assembled(parts: list[Group]) -> Graph:
+    graph, new = Graph(), dict[Node, Node]()
+    given = graph.placeholder("inputs")
+    placeholders = (x for part in parts for x in part.nodes if x.op == "placeholder")
+    for k, node in enumerate(placeholders):
+        new[node] = graph.call_function(operator.getitem, (given, k))
+    graph.call_method("clear", (given,))
+    for part in parts:
+        if part.fused:
+            region = region_of(pattern_of(part.nodes, part.outputs))
+            call = graph.call_function(region.run, (*map(new.get, operands(part.nodes)),))
+            call.meta |= {"group": part, "region": region}
+            for k, node in enumerate(y for y in part.outputs if not written(y)):
+                new[node] = graph.call_function(operator.getitem, (call, k))
+        elif (node := part.nodes[0]) not in new and node.op != "output":
+            new[node] = graph.node_copy(node, new.__getitem__)
+            new[node].meta = {"group": part}
+            _quicken(new[node])
+    [output] = (x for part in parts for x in part.nodes if x.op == "output")
+    graph.node_copy(output, new.__getitem__).meta = {}
+    return graph
+
+
+def _quicken(call: Node) -> None:
+    if call.target is aten.permute.default and list(call.args[1]) == [1, 0]:
+        call.op, call.target, call.args = "call_method", "t", call.args[:1]
+    elif call.target in _METHODS and call.args[1]:
+        call.op, call.target = "call_method", _METHODS[call.target]
+        call.args = call.args[0], *call.args[1]
+    else:
+        call.target = _QUICKER.get(call.target, call.target)
