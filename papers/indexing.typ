@@ -331,7 +331,8 @@ scheduled automatically, @shapes these and 17 more at other shapes, and @example
 written with the public primitives. Our kernels take their sizes as arguments, as those of
 `torch.compile` do in its dynamic mode; its static mode compiles each shape in. "Classic" is our
 rebuild of nvFuser's pointwise scheduler. nvFuser itself was not measured. The slowest of the other
-shapes are normalisations, down columns or over rows that are very long, unaligned or very short.
+shapes are normalisations, down long columns or over very long rows. A row with † is from a separate,
+shorter run.
 
 #figure(
   caption: [Automatic schedules; more is better. From `docs/speed.md`.],
