@@ -121,6 +121,9 @@ only by one of the same kind, reduced or not.
   each leaf, and that iteration is a first visit to it.
 ]
 
+The proof also computes that visit. So once a read of a tile is known to be at its address, what the read
+gets is a question about the writer's first visits alone, whose addresses are linear (`verify/tiles.py`).
+
 An output is stored only on a first visit. Loops that its DAG does not reach, such as a broadcast
 leaf or a thread index that it does not use, are held to 0 in the same way. Outputs are row-major, so
 distinct elements have distinct addresses. Without virtual roots and halos, every valid iteration is a

@@ -1,6 +1,8 @@
 """The claims that are made of a lowered kernel. Together they say that it computes its fusion."""
 
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
 
 from fusersym.caches import cached_on_argument
 from fusersym.ir import Put, Tensor
@@ -21,6 +23,7 @@ from fusersym.verify.own_guards import SameWork
 from fusersym.verify.prover import GoalProver
 from fusersym.verify.safety import bounds, by_buffer, others, races
 from fusersym.verify.tickets import Tickets
+from fusersym.verify.tiles import in_its_tile
 from fusersym.verify.verdicts import judge
 from fusersym.verify.visits import Visit
 
@@ -133,7 +136,12 @@ def _bounds(
 ) -> Iterator[Claim]:
     tensors = {buffer: tensor for tensor, buffer in lowered.buffers.external.items()}
 
+    tiles = {buffer: tensor for tensor, buffer in lowered.buffers.on_chip.items()}
+
     def helped(visit: Visit, goal: Goal) -> Goal:
+        if not visit.touch.writes and (tile := tiles.get(visit.touch.buffer)) is not None:
+            reasons = partial(in_its_tile, prover, lowered.indexer, tile, visit.by_element())
+            return replace(goal, reasons=reasons)
         tensor = tensors.get(visit.touch.buffer)
         return goal if tensor is None else as_an_element(lowered.indexer, tensor, visit, goal)
 

@@ -6,9 +6,9 @@ it was given. That leaves reads of inputs, whose addresses must be those of the 
 definition names, and reads of other tensors, whose last writes must have been of those elements.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
-from functools import cache
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import sympy
@@ -42,6 +42,7 @@ from fusersym.verify.iterations import iteration_of
 from fusersym.verify.order import precedes, steps
 from fusersym.verify.prefixes import Prefixes
 from fusersym.verify.swizzles import Swizzles
+from fusersym.verify.tiles import any_owner
 from fusersym.verify.visits import LANE
 from fusersym.verify.writes import Write
 
@@ -316,11 +317,37 @@ class Reads:
                 )
             return
 
+        if not self._is_of_an_owner(task, view, value, element):
+            guess = self.swizzles.guess(task.site, task.iteration, element)
+            yield from self._gets(view, value, coordinates, guess, partial(fault, offset=address))
+
+    def _is_of_an_owner(self, task: Task, view: View, value: Load, element: Element) -> bool:
+        """Whether the read is proved by way of `tiles`. Where that fails, nothing is refuted."""
+        prover, tensor = self.flow.prover, element.tensor
+        if value.buffer is not self.buffers.on_chip.get(tensor):
+            return False
+        found = any_owner(
+            prover, self.indexer, view, view(value.index), task.site, task.iteration, element
+        )
+        if found is None or not all(map(prover.proves, found.premises)):
+            return False
+        every, value = replace(view, space=found.space), replace(value, index=found.address)
+        guess = self.swizzles.confirming(tensor, found.writer)
+        return all(map(prover.proves, self._gets(every, value, found.coordinates, guess)))
+
+    def _gets(
+        self,
+        view: View,
+        value: Load,
+        coordinates: Sequence[Expr],
+        guess: Guess | None,
+        fault: Callable[..., Fault | None] = lambda *_: None,
+    ) -> Iterator[Goal]:
+        """That the last write to the address of a read was of the element at some coordinates."""
+        tensor = self.tensors[value.buffer]
         site, last = self.indexer.sites[tensor], self.indexer.last_blocks.get(tensor)
-        made = site.element(site.domain.shown).coordinates
-        for source in self._sources(
-            view, value, tensor, self.swizzles.guess(task.site, task.iteration, element)
-        ):
+        made, name = site.element(site.domain.shown).coordinates, self.names[tensor]
+        for source in self._sources(view, value, tensor, guess):
             if isinstance(source, Goal):
                 yield source
                 continue
@@ -328,7 +355,7 @@ class Reads:
             got = [bound(bound(i, iteration), writer.binding) for i in made]
             axes = zip(tensor.domain.shown, tensor.extents, got, coordinates, strict=True)
             same = (equal(a, b) for axis, size, a, b in axes if size != 1 and not axis.is_broadcast)
-            yield Goal(writer.space, all_of(*same), fault(f"gets {name}", got, offset=address))
+            yield Goal(writer.space, all_of(*same), fault(f"gets {name}", got))
             if last:
                 yield Goal(
                     writer.space, last.is_last if last.ticket in writer.place.tickets else false

@@ -11,6 +11,7 @@ from functools import cache, partial
 
 from fusersym.indexing import Indexer
 from fusersym.indexing.sites import Element, Site
+from fusersym.indexing.storage import Storage
 from fusersym.ir import Tensor
 from fusersym.ir.offsets import OffsetSplit
 from fusersym.kernel_ir import IterationSpace
@@ -35,12 +36,9 @@ class Swizzles:
     def guess(self, reader: Site, iteration: Binding, element: Element) -> Guess | None:
         """For a read of an element, if its buffer is padded or compact, or has any swizzle."""
         storage = self.indexer.storage.get(element.tensor)
-        if storage is None or reader is storage.site:
+        if storage is None or reader is storage.site or _is_plain(storage):
             return None
         site = storage.site
-        is_plain = not (storage.swizzles or storage.padding or storage.is_compact)
-        if is_plain and site.leaves == site.variables:
-            return None
         leaves = [bound(i, iteration) for i in self.indexer.lookup(reader, element)]
         for (x, y), kind in self.indexer.loops.swizzles.items():
             if x in site.loops:  # Most swizzles undo themselves.
@@ -48,9 +46,13 @@ class Swizzles:
                 leaves[x.depth], leaves[y.depth] = kind.apply(
                     leaves[x.depth], leaves[y.depth], *tile
                 )
-        return partial(
-            self._confirmed, element.tensor, {site.variables[k]: leaves[k] for k in storage.spanned}
-        )
+        guess = {site.variables[k]: leaves[k] for k in storage.spanned}
+        return self.confirming(element.tensor, guess)
+
+    def confirming(self, tensor: Tensor, guess: Binding) -> Guess | None:
+        """For a read that is thought to get what one iteration of the tensor's site wrote."""
+        is_plain = _is_plain(self.indexer.storage[tensor])
+        return None if is_plain else partial(self._confirmed, tensor, guess)
 
     def _confirmed(
         self,
@@ -98,3 +100,8 @@ class Swizzles:
             if all(self.prover.proves(Goal(write.space, x)) for x in (laid_out, *tests))
             else None
         )
+
+
+def _is_plain(storage: Storage) -> bool:
+    is_laid_out = storage.swizzles or storage.padding or storage.is_compact
+    return not is_laid_out and storage.site.leaves == storage.site.variables
