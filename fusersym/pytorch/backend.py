@@ -10,6 +10,7 @@ from torch.fx import GraphModule
 
 from fusersym.errors import FusersymError
 from fusersym.pytorch.decompositions import decompositions
+from fusersym.pytorch.floats import without_a_restart
 from fusersym.pytorch.graphs import FusedGraph
 from fusersym.pytorch.padding import PADDED
 
@@ -24,13 +25,15 @@ def backend(
         )
     sources = [_source(node) for node in module.graph.find_nodes(op="placeholder")]
     compiler = partial(_compiled, sources)
-    return aot_autograd(
+    compile_both = aot_autograd(
         fw_compiler=compiler,
         bw_compiler=compiler,
         decompositions=decompositions() | PADDED,
         partition_fn=min_cut_rematerialization_partition,
         keep_inference_input_mutations=True,
-    )(module, example_inputs)
+    )
+    with without_a_restart(module):
+        return compile_both(module, example_inputs)
 
 
 def _source(placeholder: Any) -> str:
