@@ -72,7 +72,8 @@ def _read_in_place(
     anchors = readers(fusion, is_anchor)
     found = [t for t in anchors if lies_across(t) and all(anchors[t].values())]
     # What is computed from an output does not load that, but reads its tile again.
-    last = readers(fusion, lambda x, _: x in found or not fusion.consumers(x))
+    tiled = {*found}
+    last = readers(fusion, lambda x, _: x in tiled or not fusion.consumers(x))
     found = [t for t in found if all(last[t].values())]
     # A view of a view is staged once, where it is read.
     return tuple(t for t in found if set(found).isdisjoint(anchors[t]))

@@ -120,7 +120,7 @@ class Skewing:
 
     def _in_step(self, split: Split) -> dict[Tensor, Transform]:
         """The matching split of each tensor that shares a loop or a thread made from this one."""
-        nest = self.indexer.loops.nest
+        nest, graph = self.indexer.loops.nest, self.fusion.graph
         found: dict[Tensor, Transform] = {self.tensor: split}
         pending = [self.tensor]
         while pending:
@@ -128,8 +128,8 @@ class Skewing:
             domain, ours = self.schedule.domains[tensor], found[tensor]
             moved = domain.downstream(ours.outputs)
             reached = dict.fromkeys(self.fusion.siblings(tensor), ours)
-            for edge in self.fusion.graph.edges:
-                if tensor not in edge or self.fusion.is_input(edge[0]):
+            for edge in (*graph.in_edges(tensor), *graph.out_edges(tensor)):
+                if self.fusion.is_input(edge[0]):
                     continue
                 side = int(edge[1] is tensor)
                 pairs = nest.paired(*edge) + nest.on_like_hardware(*edge) * self._follows(*edge)

@@ -29,8 +29,8 @@ def cache_after(state: AnyState, tensor: Tensor, name: str, instruction: str | N
     load = LoadStore((cache,), (tensor,), instruction) if instruction else copy_into(cache, tensor)
     operations: list[Operation] = [load] if fusion.is_input(tensor) else []
     for op in fusion.operations:
-        op = op.reading(tensor, cache) if tensor in op.producers else op
-        operations += [op, load] if tensor in op.outputs else [op]
+        op = op.reading(tensor, cache) if tensor in {*op.producers} else op
+        operations += [op, load] if tensor in {*op.outputs} else [op]
     state = _rewired(state, operations, fusion.outputs, cache)
     return with_domains(state, {cache: replay_consumer_as_producer(state, cache, tensor).domain})
 

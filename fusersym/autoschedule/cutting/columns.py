@@ -5,7 +5,7 @@ them. That first stage of a column's reduction is an output of the kernel, with 
 block, and a small second kernel merges it. So the input is read once.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -95,7 +95,7 @@ class RowWalk:
     table: Table
     down: Sequence[Reduction]
     outputs: Sequence[Tensor]
-    per_row: Sequence[Tensor]
+    per_row: Collection[Tensor]
 
 
 @cached_on_argument

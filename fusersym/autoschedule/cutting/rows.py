@@ -5,6 +5,7 @@ any tensor that needs, in each of its own rows, only the results of that row. So
 ``x / x.sum(1, keepdims=True)`` is one kernel, but ``x.sum(1).max()`` is two.
 """
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -54,9 +55,9 @@ class Rows:
         return [tensor for tensor in found if tensor in self.places]
 
     @cached_property
-    def per_row(self) -> list[Tensor]:
+    def per_row(self) -> Collection[Tensor]:
         """The tensors taken that have one element for each row."""
-        return [t for t in self.places if self._folds(t) or not self.columns(t)]
+        return dict.fromkeys(t for t in self.places if self._folds(t) or not self.columns(t))
 
     @cached_property
     def is_single_pass(self) -> bool:

@@ -89,7 +89,7 @@ def loops(fusion: Fusion, p: GpuWalk) -> Schedule:
 
     # Where a block's rows are adjacent, so are those of a warp's threads.
     step = [(p.rows, "TIDy"), (p.batch, "Serial")][:: 1 if turns.rows == 1 else -1]
-    stored = [y for x in fusion.definition(part).outputs for y in fusion.consumers(x)]
+    stored = {y for x in fusion.definition(part).outputs for y in fusion.consumers(x)}
     for anchor in found:
         tensor = anchor.tensor
         if tensor is part or tensor in stored:

@@ -228,7 +228,8 @@ def _measures(fusion: Fusion, problem: Problem) -> _Measures:
     rows, columns = _sizes(table, problem)
     used = [x for x in fusion.input_tensors if fusion.consumers(x)]
     large = [x for x in (*used, *fusion.outputs) if problem.elements(x) >= rows * columns]
-    large = [x for x in large if part not in fusion.upstream(x)]
+    later = {*fusion.downstream(part)}
+    large = [x for x in large if x not in later]
     itemsize = max((x.dtype.itemsize for x in large), default=4)
     read = sum(x.dtype.itemsize for x in large if fusion.is_input(x))
     # A float sum has a total beside it, unless it is for a 16-bit result.

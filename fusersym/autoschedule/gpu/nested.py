@@ -83,7 +83,7 @@ def nest_of(fusion: Fusion) -> Nest | None:
         members = frozenset(t for t in alike if _stays(fusion, t, count))
         if 1 not in shape and members >= {
             *fusion.outputs,
-            *(t for t in alike if t in fusion.computed),
+            *(t for t in alike if not fusion.is_input(t)),
         }:
             return Nest(shape, members)
     return None
@@ -149,7 +149,7 @@ def pays(fusion: Fusion, problem: Problem) -> bool:
 
 def _kept(fusion: Fusion) -> set[Expr]:
     """The sizes of what a thread keeps, as it cannot be computed in the loops of one reader."""
-    nest, anchors = _nest(fusion), _anchors(fusion)
+    nest, anchors = _nest(fusion), {*_anchors(fusion)}
     tables = readers(fusion, lambda tensor, _: tensor in anchors)
     inlined = {t for t in anchors if t in nest.members and [*tables[t].values()] == [True]}
     return {n for t in anchors if tables[t] and t not in inlined for n in nest.own(t, t.extents)}

@@ -66,7 +66,7 @@ def accumulator_type(fusion: Fusion, tensor: Tensor) -> DType:
     """The type that an output of a reduction is computed in."""
     operation = fusion.definition(tensor)
     assert isinstance(operation.core, Reduction)
-    fold = next(f for f, _, kept in operation.core.parts() if tensor in operation.outputs[kept])
+    fold = next(f for f, _, kept in operation.core.parts() if tensor in {*operation.outputs[kept]})
     return fold.precision or compute_type(tensor.dtype)
 
 
