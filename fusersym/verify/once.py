@@ -63,7 +63,7 @@ def written_once(
         fault(f"writes {name}[", address, "] again"),
         Fault((f"no thread writes {name}[", address, "]"), name, address),
     )
-    yield from partition(owned.owners, regions, faults)
+    yield from partition(owned.owners, regions, faults, owned.implied)
 
 
 def region_of(store: Write, guess: Binding, tickets: Binding) -> tuple[IterationSpace, Expr]:

@@ -36,11 +36,16 @@ from fusersym.verify.goals import Fault, Goal, bound, within
 
 @dataclass(frozen=True)
 class Ownership:
-    """If the ``premises`` hold, the iterations of ``owners`` have each ``index`` once."""
+    """If the ``premises`` hold, the iterations of ``owners`` have each ``index`` once.
+
+    The ``implied`` conditions of those follow from the others: a split's tile is in range if its
+    source and the position in the tile are.
+    """
 
     owners: IterationSpace
     index: Indices
     premises: tuple[Goal, ...]
+    implied: frozenset[Condition]
 
 
 def ownership(
@@ -99,16 +104,17 @@ def ownership(
         if isinstance(step, Split):
             before = OffsetSplit.like(step).halo.before
             conditions += within(index[step.inner], before + step.stride, before)
+    tiles, needed = {step.outer for step in steps if isinstance(step, Split)}, {*conditions}
     for axis, i in index.items():
         first, end = span(axis)
-        conditions += within(i, end, first)
+        conditions += (tests := within(i, end, first))
+        needed.update(() if axis in tiles else tests)
     premises += _skew_premises(site, steps)
 
     everywhere = IterationSpace(loops)
     owners = everywhere.where(*(c for c in dict.fromkeys(conditions) if c is not S.true))
-    return Ownership(
-        owners, index, tuple(Goal(everywhere, premise, is_premise=True) for premise in premises)
-    )
+    goals = tuple(Goal(everywhere, premise, is_premise=True) for premise in premises)
+    return Ownership(owners, index, goals, frozenset(conditions) - needed)
 
 
 def _loop_premises(
@@ -183,20 +189,24 @@ class Faults(NamedTuple):
 
 
 def partition(
-    owners: IterationSpace, regions: Sequence[IterationSpace], faults: Faults
+    owners: IterationSpace,
+    regions: Sequence[IterationSpace],
+    faults: Faults,
+    implied: Collection[Condition] = (),
 ) -> Iterator[Goal]:
     """That each owner is in one region, and no other iteration is in any.
 
     A region outside one of the owners' loops counts as that loop's step 0.
     """
     regions = [replace(x, loops=dict.fromkeys(owners.loops, S.One) | {**x.loops}) for x in regions]
+    needed = [test for test in owners.conditions if test not in implied]
     for region in regions:
         ends = (
             less(i, owners.loops.get(i, S.One))
             for i, n in region.loops.items()
             if n != owners.loops.get(i)
         )
-        yield from (Goal(region, test, faults.extra) for test in (*ends, *owners.conditions))
+        yield from (Goal(region, test, faults.extra) for test in (*ends, *needed))
     # A loop that the owners lack was shown above to stay at step 0, so put 0 for it.
     extra = {i: S.Zero for region in regions for i in region.loops if i not in owners.loops}
     tests = [[bound(test, extra) for test in _tests(region, owners)] for region in regions]

@@ -24,7 +24,14 @@ from fusersym.symbolic import (
 from fusersym.symbolic.bridge import expand, read, write_condition
 from fusersym.symbolic.functions import Bitwise
 from fusersym.verify.goals import Binding, Goal, bound, within
-from fusersym.verify.restating import by_branches, by_digits, by_dividends, by_guards, by_parity
+from fusersym.verify.restating import (
+    by_branches,
+    by_digits,
+    by_dividends,
+    by_guards,
+    by_lanes,
+    by_parity,
+)
 from fusersym.verify.tables import Tables
 
 #: What z3 may spend on one query: in its own steps and, should it not count some, in time.
@@ -87,8 +94,9 @@ class GoalProver:
             if self.shows(first.space, first.condition) and all(map(self.proves, rest)):
                 return True
         context = self.context(space)
-        if (cases := by_parity(condition)) and all(map(context.proves, cases)):
-            return True
+        for cases in by_parity(condition), by_lanes(space, condition):
+            if cases and all(map(context.proves, cases)):
+                return True
         if (general := by_guards(context, space.conditions, condition)) and general[0].proves(
             general[1]
         ):

@@ -16,17 +16,33 @@ from fusersym.symbolic import (
     equal,
     less,
     less_equal,
+    negate,
 )
 from fusersym.symbolic.bridge import read, write
-from fusersym.symbolic.conditions import rebuilt
+from fusersym.symbolic.conditions import any_of, rebuilt
 from fusersym.symbolic.terms import ONE, Atom, Poly, substitute
 from fusersym.verify.goals import Goal, bound, primed, within
+
+#: The most that a vector has.
+LANES = 16
 
 
 def by_parity(condition: Condition) -> list[Condition]:
     """The condition with 0, and with 1, for some ``x % 2``. That makes a zigzag linear."""
     parities = sorted((x for x in condition.atoms(Mod) if x.args[1] == 2), key=str)
     return [bound(condition, {x: value}) for x in parities[:1] for value in (S.Zero, S.One)]
+
+
+def by_lanes(space: IterationSpace, condition: Condition) -> list[Condition]:
+    """That the guards' equations imply it, at each step of the last short loop that they divide.
+
+    A vector that is written lane by lane has such an equation for each of its statements.
+    """
+    equations = [x for test in space.conditions for x in conjuncts(test) if isinstance(x, Eq)]
+    divided = {i for x in equations for part in x.atoms(Div, Mod) for i in part.free_symbols}
+    short = [i for i, n in space.loops.items() if i in divided and n.is_Integer and n <= LANES]
+    claim = any_of(*map(negate, equations), condition)
+    return [bound(claim, {i: S(n)}) for i in short[-1:] for n in range(space.loops[i])]
 
 
 def by_branches(space: IterationSpace) -> Iterator[list[IterationSpace]]:

@@ -9,7 +9,7 @@ from fusersym.symbolic.conditions import any_of
 from fusersym.symbolic.convert import to_formula
 from fusersym.verify import GoalProver
 from fusersym.verify.goals import Goal
-from fusersym.verify.restating import by_branches, by_digits
+from fusersym.verify.restating import by_branches, by_digits, by_lanes
 from fusersym.verify.tables import Tables
 from tests.verify.test_kernels import flat
 
@@ -80,3 +80,15 @@ def test_remainders_are_equal_where_their_dividends_are():
     for lanes, holds in (8, True), (9, False):
         space = IterationSpace({u: 64 * n * n, i: S(lanes)}).where(less(Mod(8 * u, n), n - 7))
         assert GoalProver(program).proves(Goal(space, claim)) == holds
+
+
+def test_each_lane_is_tried_where_a_guard_picks_one():
+    program, lane, u = flat()._program, symbol("lane"), symbol("u")
+    n = program.sizes[0]
+    written = 4 * Div(4 * u + lane - 2, 4) + 2
+    space = IterationSpace({u: n, lane: S(4)}).where(equal(written, 4 * u + lane))
+    for own, holds in (2, True), (3, False):
+        cases = by_lanes(space, equal(Div(written, n * n), Div(4 * u + own, n * n)))
+        assert (
+            len(cases) == 4 and all(map(GoalProver(program).context(space).proves, cases)) == holds
+        )

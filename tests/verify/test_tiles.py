@@ -90,3 +90,9 @@ def test_an_owner_that_does_not_write_is_found():
     [store], ty = find(kernel._program.body, VectorStore), kernel._program.hardware[4]
     assert has_right_values(kernel)
     assert not has_right_values(planted(kernel, store, If(less(ty, 3), (store,))))
+
+
+def test_rows_that_share_a_table_need_no_test_of_their_tile():
+    x, w = np.empty((3001, 1307), np.float16), np.empty(1307, np.float32)
+    [kernel] = fs.fuse(lambda x, w: (x * w).astype(x.dtype)).kernels(x, w, device="cuda")
+    assert "span" in kernel.parameters and kernel.verify().ok
