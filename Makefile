@@ -26,7 +26,7 @@ check: .venv/all
 wheel: .venv/all
 	.ci/wheel $(BIN)/python
 
-fuzz: .venv/core
+fuzz: .venv/all
 	$(BIN)/python -m tests.fuzz $(ARGS)
 
 bench: .venv/all

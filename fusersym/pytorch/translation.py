@@ -183,8 +183,10 @@ class Translation:
         return y.named(self._unused(stem))
 
     def _output(self, value: Value, order: Order | None) -> Tensor:
+        """The order is torch's, whichever the tensor took from its operand."""
         y = self._values[value.number]
-        return with_order(y, order) if permutes(order) or y in self._inputs else y
+        is_plain = not (permutes(order) or permutes(y.domain.allocation) or y in self._inputs)
+        return y if is_plain or order is None else with_order(y, order)
 
     def _finish(self, outputs: list[Tensor]) -> None:
         trace = self._trace

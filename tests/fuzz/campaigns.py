@@ -31,6 +31,7 @@ CAMPAIGNS = {
     "statements": ("kernels", 5_000, 120),
     "schedules": ("kernels", 2_500, 120),
     "mutants": ("schedules", 500, 600),
+    "graphs": ("graphs", 1_500, 180),
 }
 #: A refusal is no fault, so a campaign could pass by refusing all. For each: how its refusals and
 #: its other verdicts begin, and the greatest share of them that may be refusals.
@@ -44,6 +45,7 @@ REFUSALS = {
     "statements": ("calls refused", "calls right", 0.08),
     "schedules": ("schedules refused", ("schedules right", "schedules repaired"), 0.12),
     "mutants": ("schedules refused", "kernels", 0.12),
+    "graphs": ("graphs that torch cannot", "calls right", 0.05),
 }
 
 
@@ -69,7 +71,7 @@ def run_seed(name, device, seed):
     """The counts of one seed's examples, and a report of each fault."""
     draw = importlib.import_module(f"tests.fuzz.{name}").draw
     counts, reports, (unit, _, patience) = Counter(), [], CAMPAIGNS[name]
-    for example in draw(seed, device) if unit == "kernels" else draw(seed):
+    for example in draw(seed, device) if unit in ("kernels", "graphs") else draw(seed):
         signal.setitimer(signal.ITIMER_PROF, patience, patience)
         try:
             counts += example.check()

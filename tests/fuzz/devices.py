@@ -31,14 +31,14 @@ class Mirror:
 
 
 @contextmanager
-def imitating_a_gpu(device="cpu"):
-    """``fs.fuse`` schedules as it would for a GPU, and runs the kernels in checked mode."""
+def imitating_a_gpu(device="cpu", caller="fusersym.fused"):
+    """The ``caller`` schedules as it would for a GPU, and runs the kernels in checked mode."""
     if device == "cuda":
         yield
         return
     with (
         patch("fusersym.autoschedule.ON_CPU", ON_GPU),
-        patch("fusersym.fused.Plan", partial(Plan, checked=True)),
+        patch(f"{caller}.Plan", partial(Plan, checked=True)),
     ):
         yield
 

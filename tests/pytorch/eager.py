@@ -94,7 +94,7 @@ def assert_agree(ours, eagers, truths, measure):
         if not isinstance(expected, torch.Tensor):
             assert y == expected, f"Result {k} is {y}, not {expected}."
             continue
-        assert _layout(y) == _layout(expected), f"Result {k}: {_layout(y)}, not {_layout(expected)}"
+        assert layout(y) == layout(expected), f"Result {k}: {layout(y)}, not {layout(expected)}"
         y, expected = y.detach(), expected.detach()
         try:
             if measure != "layout":
@@ -105,7 +105,7 @@ def assert_agree(ours, eagers, truths, measure):
                 raise AssertionError(f"Result {k}: {error}") from None
 
 
-def _layout(x):
+def layout(x):
     """The stride of an axis of size 1 means nothing, nor does any of an empty tensor."""
     strides = [
         step * (n > 1 and x.numel() > 0) for n, step in zip(x.shape, x.stride(), strict=True)

@@ -117,6 +117,15 @@ def test_a_copy_of_a_part_does_not_keep_the_whole(device):
     assert part.untyped_storage().nbytes() == part.nbytes
 
 
+def test_a_conversion_has_the_strides_of_the_copy_before_it(device):
+    x = torch.randn(5, 3, 4, device=device).permute(1, 2, 0)
+    eager.check(lambda x: (x.contiguous().double(), x.contiguous().half().sort(1)[0]), x)
+
+
+def test_an_empty_part_of_one_element(device):
+    eager.check(lambda x: (x + 1)[1:], torch.ones(1, 1, device=device))
+
+
 def test_a_write_follows_every_read_of_its_input(device):
     def function(x, y):
         old = x.clone()

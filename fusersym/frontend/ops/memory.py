@@ -178,8 +178,10 @@ def _keeps_dense(link: Operation) -> bool:
         return isinstance(link, Broadcast | Rearrange)
     read = [(link.sources[0].coordinates[k], source.extents[k]) for k in _real_axes(source)]
     own = [(coordinate(k), output.extents[k]) for k in _real_axes(output)]
+    if not 0 < len(own) <= len(read):
+        return not own
     tail = read[len(read) - len(own) :]
-    return not own or (tail[1:] == own[1:] and not (tail[0][0] - own[0][0]).has(own[0][0]))
+    return tail[1:] == own[1:] and not (tail[0][0] - own[0][0]).has(own[0][0])
 
 
 def is_scalar(tensor: Tensor) -> bool:
