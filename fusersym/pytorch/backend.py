@@ -13,6 +13,7 @@ from fusersym.pytorch.decompositions import decompositions
 from fusersym.pytorch.floats import without_a_restart
 from fusersym.pytorch.graphs import FusedGraph
 from fusersym.pytorch.padding import PADDED
+from fusersym.pytorch.sharing import Sharing
 
 
 def backend(
@@ -24,7 +25,8 @@ def backend(
             f"The fusersym backend takes no {' or '.join(options)}, which is for Inductor."
         )
     sources = [_source(node) for node in module.graph.find_nodes(op="placeholder")]
-    compiler = partial(_compiled, sources)
+    sharing = Sharing(example_inputs)
+    compiler = partial(_compiled, sources, sharing)
     compile_both = aot_autograd(
         fw_compiler=compiler,
         bw_compiler=compiler,
@@ -33,7 +35,8 @@ def backend(
         keep_inference_input_mutations=True,
     )
     with without_a_restart(module):
-        return compile_both(module, example_inputs)
+        compiled = compile_both(module, example_inputs)
+    return sharing.guarded(compiled, module)
 
 
 def _source(placeholder: Any) -> str:
@@ -42,7 +45,10 @@ def _source(placeholder: Any) -> str:
     return "" if source is None else source.name
 
 
-def _compiled(sources: list[str], module: GraphModule, example_inputs: Any) -> FusedGraph:
+def _compiled(
+    sources: list[str], sharing: Sharing, module: GraphModule, example_inputs: Any
+) -> FusedGraph:
+    sharing.note(module)
     for node in module.graph.find_nodes(op="placeholder"):
         if (position := getattr(node.meta.get("desc"), "idx", None)) is not None:
             node.meta["source"] = sources[position] if position < len(sources) else ""

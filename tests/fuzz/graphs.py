@@ -117,7 +117,10 @@ class Outcome(NamedTuple):
 
 @dataclass(frozen=True)
 class Graph:
-    """Each of ``shapes`` is one call. The arguments that are ``trained`` want gradients."""
+    """Each of ``shapes`` is one call. The arguments that are ``trained`` want gradients.
+
+    In the calls that are ``shared``, the first two arguments are in the same memory.
+    """
 
     lines: tuple
     outputs: tuple
@@ -126,6 +129,7 @@ class Graph:
     trained: str
     dynamic: bool
     device: str = "cpu"
+    shared: tuple = ()
 
     def source(self):
         body = "".join(f"    {line}\n" for line in self.lines)
@@ -144,6 +148,7 @@ class Graph:
             return torch.randint(6, sizes, generator=generator).to(device)
 
         memory = [drawn(side, side, side).double() for _ in self.layouts]
+        memory[1] = memory[0] if shape in self.shared else memory[1]
         sizes = dict(zip("BMN", shape, strict=True))
         x, y = (eval(s, {"m": m, **sizes}) for s, m in zip(self.layouts, memory, strict=True))
         floats = {"x": x, "y": y, "w": drawn(shape[-1]).double()}
@@ -198,7 +203,7 @@ class Graph:
     def is_beyond_torch(self):
         """Whether it also fails with no backend but ATen, and no decompositions."""
         try:
-            self.assert_eagers("aot_eager")
+            replace(self, shared=()).assert_eagers("aot_eager")
         except Exception:
             return True
         return False
@@ -214,7 +219,7 @@ class Graph:
 
     def __str__(self):
         how = f"On {self.device}, dynamic={self.dynamic}, training {self.trained or 'nothing'}"
-        return f"{how}, {self.layouts}, at {self.shapes}:\n{self.source()}"
+        return f"{how}, {self.layouts}, at {self.shapes}, shared at {self.shared}:\n{self.source()}"
 
 
 def _weights(y):
@@ -253,4 +258,5 @@ def draw(seed, device):
             break
     unread = [x for x in names[3:] if sum(bool(re.search(rf"\b{x}\b", s)) for s in graph.lines) < 2]
     outputs = unread + rng.choices(names, k=rng.choice([0, 1, 2]))
-    return [replace(graph, outputs=tuple(outputs), device=device)]
+    shared = tuple(x for x in shapes if not trained and rng.random() < 0.25)
+    return [replace(graph, outputs=tuple(outputs), device=device, shared=shared)]

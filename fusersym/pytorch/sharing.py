@@ -1,0 +1,78 @@
+"""Calls in which an input that is written shares memory with another.
+
+A functional graph reads all its inputs as they were, and writes them last. Torch allows for the
+overlaps of the call that it traces, but does not check that later calls have the same ones.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch.fx import GraphModule
+
+from fusersym.ir.layout import Layout, overlap
+from fusersym.pytorch.nodes import written
+
+
+class Sharing:
+    """What the passes of a user's graph take for granted about the memory of its inputs."""
+
+    def __init__(self, inputs: Sequence[Any]) -> None:
+        self._slots = [k for k, x in enumerate(inputs) if _has_memory(x)]
+        self._traced = _positions([inputs[k] for k in self._slots])
+        self._written: set[int | None] = set()
+        #: Whether torch has put one input in the place of several that overlap.
+        self._is_merged = False
+
+    def note(self, module: GraphModule) -> None:
+        """A pass writes some inputs itself, and gives torch new values for others."""
+        given = (x.meta.get("desc") for x in module.graph.find_nodes(op="placeholder"))
+        self._is_merged |= any(hasattr(x, "base_of") for x in given)
+        inside = (x.meta.get("desc") for node in module.graph.nodes for x in written(node))
+        outputs = module.graph.output_node().meta.get("desc") or ()
+        outside = (getattr(x, "mutated_input", None) for x in outputs)
+        self._written.update(getattr(x, "idx", None) for x in (*inside, *outside))
+
+    def guarded(self, compiled: Callable[..., Any], module: GraphModule) -> Callable[..., Any]:
+        """Any other call runs the user's own graph, which has each write in its turn."""
+        if not self._is_merged and self._written.isdisjoint(self._slots):
+            return compiled
+        return lambda *values: (compiled if self._holds(values) else module)(*values)
+
+    def _holds(self, values: Sequence[Any]) -> bool:
+        tensors = [values[k] for k in self._slots]
+        if self._is_merged:
+            return _positions(tensors) == self._traced
+        is_apart = len({x.untyped_storage() for x in tensors}) == len(tensors)
+        return is_apart or not meet(tensors, [k in self._written for k in self._slots])
+
+
+def _has_memory(x: Any) -> bool:
+    is_plain = type(x) in (torch.Tensor, torch.nn.Parameter)
+    return is_plain and x.layout == torch.strided and not x.is_nested and torch._C._has_storage(x)
+
+
+def _positions(tensors: Sequence[Any]) -> list[list[tuple[Any, ...]]]:
+    """For each storage that has several of them, which those are, and where they lie in it."""
+    groups = defaultdict(list)
+    for k, x in enumerate(tensors):
+        groups[x.untyped_storage()].append((k, x.storage_offset(), x.shape, x.stride()))
+    return [group for group in groups.values() if group[1:]]
+
+
+def meet(tensors: Sequence[Any], writes: Sequence[bool]) -> bool:
+    """Whether one that is written overlaps another. Only neighbours in memory are compared."""
+    places = sorted(zip(map(_place, tensors), writes, strict=True), key=lambda x: x[0][0])
+    reaching: list[tuple[tuple[int, Layout], bool]] = []
+    for place, is_written in places:
+        reaching = [x for x in reaching if x[0][0] + x[0][1].span.stop > place[0]]
+        if any((is_written or theirs) and overlap(place, other) for other, theirs in reaching):
+            return True
+        reaching.append((place, is_written))
+    return False
+
+
+def _place(x: Any) -> tuple[int, Layout]:
+    return x.data_ptr(), Layout(np.dtype(f"V{x.element_size()}"), tuple(x.shape), x.stride())

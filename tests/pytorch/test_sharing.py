@@ -1,0 +1,72 @@
+"""An input that is written may overlap another in any call, whichever call was traced."""
+
+import itertools
+
+import pytest
+import torch
+
+from fusersym.pytorch import graphs, sharing
+from fusersym.pytorch.backend import backend
+
+FUNCTIONS = {
+    "a write that reads the other": lambda a, b: a.copy_(b.flip(0) * 2).sum(),
+    "a read after the write": lambda a, b: (a.add_(1), b * 2)[1],
+    "two writes": lambda a, b: (a.add_(1).sum(), b.mul_(2).sum()),
+}
+#: From two arrays, the arguments of a call.
+CALLS = {
+    "apart": lambda x, y: (x[1:], y[1:]),
+    "ahead": lambda x, y: (x[1:], x[:-1]),
+    "behind": lambda x, y: (x[:-1], x[1:]),
+    "equal": lambda x, y: (x[1:], x[1:]),
+}
+
+
+@pytest.mark.parametrize("traced", ["apart", "ahead"])
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_each_call_has_eagers_results_and_writes(name, traced, device):
+    torch.compiler.reset()
+    compiled = torch.compile(FUNCTIONS[name], backend=backend)
+    for call in traced, *CALLS:
+        outcomes = []
+        for function in compiled, FUNCTIONS[name]:
+            x, y = (torch.arange(90.0, device=device).view(9, 10) * k for k in (1, 2))
+            outcomes.append((function(*CALLS[call](x, y)), x, y))
+        torch.testing.assert_close(*outcomes, atol=0, rtol=0)
+
+
+def test_a_write_that_autograd_follows_is_in_its_turn():
+    def outcome(function, call):
+        w = torch.arange(5.0, requires_grad=True)
+        y = function(*CALLS[call](w * 2, w * 3))
+        return y, torch.autograd.grad(y.square().sum(), w)
+
+    function = FUNCTIONS["a read after the write"]
+    torch.compiler.reset()
+    compiled = torch.compile(function, backend=backend)
+    for call in "apart", "ahead":
+        torch.testing.assert_close(outcome(compiled, call), outcome(function, call))
+
+
+def test_parts_of_one_buffer_that_do_not_meet_are_fused():
+    x, seen = torch.zeros(4, 8), []
+    torch.compiler.reset()
+    compiled = torch.compile(lambda a, b: a.add_(b + 1).sum(), backend=backend)
+    assert compiled(x[:, :4], x[:, 4:]) == 16
+    token = graphs.OBSERVER.set(lambda graph, inputs: seen.append(graph) or graph._forward(inputs))
+    try:
+        assert compiled(x[:, :4], x[:, 4:]) == 32 and seen
+    finally:
+        graphs.OBSERVER.reset(token)
+
+
+def test_overlaps_are_those_of_the_elements():
+    x = torch.arange(12)
+    parts = [x[a:b:step] for a in (0, 1, 6) for b in (1, 6, 12) for step in (1, 2)]
+    for some in itertools.combinations(parts, 3):
+        for writes in (True, False, False), (False, False, True):
+            own = {*some[writes.index(True)].tolist()}
+            others = {
+                n for part, k in zip(some, writes, strict=True) if not k for n in part.tolist()
+            }
+            assert sharing.meet(some, writes) == bool(own & others)
