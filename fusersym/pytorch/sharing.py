@@ -1,10 +1,11 @@
 """Calls in which an input that is written shares memory with another.
 
-A functional graph reads all its inputs as they were, and writes them last. Torch allows for the
-overlaps of the call that it traces, but does not check that later calls have the same ones.
+A functional graph reads all its inputs as they were, and writes them last. Torch looks for overlaps
+only in the call that it traces. If it finds some, it merges those inputs into one, and can then
+rebuild their views from the wrong offsets. So such calls run the user's own graph instead, which
+has each write in its turn.
 """
 
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -21,9 +22,7 @@ class Sharing:
 
     def __init__(self, inputs: Sequence[Any]) -> None:
         self._slots = [k for k, x in enumerate(inputs) if _has_memory(x)]
-        self._traced = _positions([inputs[k] for k in self._slots])
         self._written: set[int | None] = set()
-        #: Whether torch has put one input in the place of several that overlap.
         self._is_merged = False
 
     def note(self, module: GraphModule) -> None:
@@ -36,15 +35,14 @@ class Sharing:
         self._written.update(getattr(x, "idx", None) for x in (*inside, *outside))
 
     def guarded(self, compiled: Callable[..., Any], module: GraphModule) -> Callable[..., Any]:
-        """Any other call runs the user's own graph, which has each write in its turn."""
-        if not self._is_merged and self._written.isdisjoint(self._slots):
-            return compiled
-        return lambda *values: (compiled if self._holds(values) else module)(*values)
-
-    def _holds(self, values: Sequence[Any]) -> bool:
-        tensors = [values[k] for k in self._slots]
         if self._is_merged:
-            return _positions(tensors) == self._traced
+            return module.forward
+        if self._written.isdisjoint(self._slots):
+            return compiled
+        return lambda *values: (compiled if self._are_apart(values) else module)(*values)
+
+    def _are_apart(self, values: Sequence[Any]) -> bool:
+        tensors = [values[k] for k in self._slots]
         is_apart = len({x.untyped_storage() for x in tensors}) == len(tensors)
         return is_apart or not meet(tensors, [k in self._written for k in self._slots])
 
@@ -52,14 +50,6 @@ class Sharing:
 def _has_memory(x: Any) -> bool:
     is_plain = type(x) in (torch.Tensor, torch.nn.Parameter)
     return is_plain and x.layout == torch.strided and not x.is_nested and torch._C._has_storage(x)
-
-
-def _positions(tensors: Sequence[Any]) -> list[list[tuple[Any, ...]]]:
-    """For each storage that has several of them, which those are, and where they lie in it."""
-    groups = defaultdict(list)
-    for k, x in enumerate(tensors):
-        groups[x.untyped_storage()].append((k, x.storage_offset(), x.shape, x.stride()))
-    return [group for group in groups.values() if group[1:]]
 
 
 def meet(tensors: Sequence[Any], writes: Sequence[bool]) -> bool:

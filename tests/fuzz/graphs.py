@@ -16,6 +16,7 @@ from unittest.mock import patch
 
 import torch
 import torch.nn.functional as F
+from torch._dynamo.exc import BackendCompilerFailed
 
 from fusersym.caches import Bounded
 from fusersym.pytorch import regions
@@ -195,15 +196,16 @@ class Graph:
                 stack.enter_context(imitating_a_gpu(caller="fusersym.pytorch.regions"))
             try:
                 return Counter({"graphs": 1, "calls right": self.assert_eagers(backend)})
-            except Exception:
-                if self.is_beyond_torch():
+            except Exception as error:
+                if self.is_beyond_torch(error):
                     return Counter(["graphs", "graphs that torch cannot compile by itself"])
                 raise
 
-    def is_beyond_torch(self):
-        """Whether it also fails with no backend but ATen, and no decompositions."""
+    def is_beyond_torch(self, error):
+        """Whether it also fails with no backend but ATen. Shared memory excuses no wrong value."""
+        shared = self.shared if isinstance(error, BackendCompilerFailed) else ()
         try:
-            replace(self, shared=()).assert_eagers("aot_eager")
+            replace(self, shared=shared).assert_eagers("aot_eager")
         except Exception:
             return True
         return False

@@ -11,6 +11,7 @@ from fusersym.pytorch.backend import backend
 FUNCTIONS = {
     "a write that reads the other": lambda a, b: a.copy_(b.flip(0) * 2).sum(),
     "a read after the write": lambda a, b: (a.add_(1), b * 2)[1],
+    "a view of what is written": lambda a, b: b.copy_(a + 1).unflatten(1, (2, -1)),
     "two writes": lambda a, b: (a.add_(1).sum(), b.mul_(2).sum()),
 }
 #: From two arrays, the arguments of a call.
