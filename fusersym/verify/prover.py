@@ -26,7 +26,6 @@ from fusersym.symbolic.functions import Bitwise
 from fusersym.verify.goals import Binding, Goal, bound, within
 from fusersym.verify.restating import (
     by_branches,
-    by_digits,
     by_dividends,
     by_guards,
     by_lanes,
@@ -100,8 +99,6 @@ class GoalProver:
         if (general := by_guards(context, space.conditions, condition)) and general[0].proves(
             general[1]
         ):
-            return True
-        if (digits := by_digits(space, condition)) and all(map(self.proves, digits)):
             return True
         dividends = by_dividends(self.context(space, branches=False), condition)
         if dividends is not None and self.proves(Goal(space, dividends)):

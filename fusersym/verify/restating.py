@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from sympy import Add, Dummy, Eq, Or, S, Symbol, default_sort_key
+from sympy import Dummy, Eq, Or, S
 
 from fusersym.kernel_ir import IterationSpace
 from fusersym.symbolic import (
@@ -11,17 +11,15 @@ from fusersym.symbolic import (
     Context,
     Div,
     Mod,
-    all_of,
     conjuncts,
     equal,
-    less,
     less_equal,
     negate,
 )
 from fusersym.symbolic.bridge import read, write
 from fusersym.symbolic.conditions import any_of, rebuilt
 from fusersym.symbolic.terms import ONE, Atom, Poly, substitute
-from fusersym.verify.goals import Goal, bound, primed, within
+from fusersym.verify.goals import bound
 
 #: The most that a vector has.
 LANES = 16
@@ -51,31 +49,6 @@ def by_branches(space: IterationSpace) -> Iterator[list[IterationSpace]]:
     for guard in (x for x in guards if isinstance(x, Or)):
         others = replace(space, conditions=tuple(x for x in guards if x is not guard))
         yield [others.where(case) for case in guard.args]
-
-
-def by_digits(space: IterationSpace, condition: Condition) -> tuple[Goal, Goal] | None:
-    """A transposed index ``N*(u % M) + u // M`` has two digits, which can be any in their ranges.
-
-    The first goal is that they are in those, and the second has a new loop for each.
-    """
-    for number in sorted((x for x in condition.atoms(Add) if x.has(Mod)), key=default_sort_key):
-        for low in (x for x in number.args if isinstance(x, Div) and not x.args[1].is_Integer):
-            high, extent = Mod(*low.args), low.args[1]
-            radix = number.coeff(high)
-            if radix != 0 and not (radix * extent).has(*space.loops, *space.loaded):
-                i = primed(Symbol("digit"), space.loops)
-                j = primed(i, [*space.loops, i])
-                # A variable that `u` has once is then known from the digits and the others.
-                u, names = low.args[0], {high: i, low: j}
-                once = [x for x in space.loops if not (u - x).has(x)]
-                names |= {x: extent * j + i - (u - x) for x in once[:1]}
-                guards = tuple(bound(x, names) for x in space.conditions)
-                loops = {**space.loops, i: extent, j: radix}
-                return (
-                    Goal(space, all_of(less(0, extent), *within(low, radix))),
-                    Goal(replace(space, loops=loops, conditions=guards), bound(condition, names)),
-                )
-    return None
 
 
 def by_guards(

@@ -85,7 +85,7 @@ def test_a_packed_row_stays_in_registers(device):
 
 
 @pytest.mark.parametrize(
-    ("capability", "kind"), zip(OLDER, ["cluster", "flat", "team"], strict=True)
+    ("capability", "kind"), [*zip(OLDER, ["cluster", "flat", "team"], strict=True)]
 )
 def test_older_gpus_get_kernels_that_fit(capability, kind, monkeypatch):
     function, _, *shapes = KINDS[kind]

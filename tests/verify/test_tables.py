@@ -9,7 +9,7 @@ from fusersym.symbolic.conditions import any_of
 from fusersym.symbolic.convert import to_formula
 from fusersym.verify import GoalProver
 from fusersym.verify.goals import Goal
-from fusersym.verify.restating import by_branches, by_digits, by_lanes
+from fusersym.verify.restating import by_branches, by_lanes
 from fusersym.verify.tables import Tables
 from tests.verify.test_kernels import flat
 
@@ -56,15 +56,6 @@ def test_each_branch_of_a_guard_must_show_a_claim():
     for most, holds in (49, True), (50, False):
         space = IterationSpace({i: S(64)}).where(any_of(less(i, most), less(i, size + 48)))
         assert all(prover.shows(x, claim) for x in next(by_branches(space))) == holds
-
-
-def test_digits_are_named_only_if_they_are_in_range():
-    program, u = flat()._program, symbol("u")
-    m, n = program.sizes
-    claim = equal(Mod(n * Mod(u, m) + Div(u, m), n), Div(u, m))
-    for more, holds in (0, True), (1, False):
-        fit, general = by_digits(IterationSpace({u: m * n + more}), claim)
-        assert GoalProver(program).proves(general) and GoalProver(program).proves(fit) == holds
 
 
 def test_a_part_is_flattened_only_where_it_is_a_sum_at_every_point():
