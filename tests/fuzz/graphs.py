@@ -158,7 +158,8 @@ class Graph:
 
     def outcome(self, function, shape):
         arguments, memory = self.arguments(shape)
-        results, leaves = function(*arguments), [x for x in arguments[:3] if x.requires_grad]
+        leaves = [x for x in arguments[:3] if x.requires_grad]
+        results = function(*arguments)
         terms = [(y * _weights(y)).sum() for y in results if y.requires_grad]
         found = torch.autograd.grad(terms, leaves, materialize_grads=True) if terms else ()
         places = [x.untyped_storage().data_ptr() for x in (*arguments[:4], *results) if x.numel()]
