@@ -11,6 +11,11 @@ def c_order(rank: int) -> Order:
     return tuple(range(rank))
 
 
+def by_letter(letter: str, rank: int) -> Order:
+    """NumPy's "C" or "F"."""
+    return c_order(rank)[:: 1 if letter == "C" else -1]
+
+
 def permutes(order: Order | None) -> bool:
     """Whether it is an order other than C's."""
     return order is not None and order != c_order(len(order))

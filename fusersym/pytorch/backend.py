@@ -48,8 +48,9 @@ def _source(placeholder: Any) -> str:
 def _compiled(
     sources: list[str], sharing: Sharing, module: GraphModule, example_inputs: Any
 ) -> FusedGraph:
-    sharing.note(module)
     for node in module.graph.find_nodes(op="placeholder"):
         if (position := getattr(node.meta.get("desc"), "idx", None)) is not None:
             node.meta["source"] = sources[position] if position < len(sources) else ""
-    return FusedGraph(module)
+    graph = FusedGraph(module)
+    sharing.note(module, graph.written)
+    return graph

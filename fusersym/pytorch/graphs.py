@@ -40,7 +40,7 @@ class FusedGraph:
         module: the graph that runs. Each of its calls has its `Group` in ``meta``.
     """
 
-    def __init__(self, source: GraphModule, example_inputs: Any = ()) -> None:
+    def __init__(self, source: GraphModule) -> None:
         graph = _copy(source)
         tidy(graph)
         has_gpu = any(x.is_cuda for node in graph.nodes for x in tensors(node))

@@ -14,7 +14,6 @@ import torch
 from torch.fx import GraphModule
 
 from fusersym.ir.layout import Layout, overlap
-from fusersym.pytorch.nodes import written
 
 
 class Sharing:
@@ -25,11 +24,11 @@ class Sharing:
         self._written: set[int | None] = set()
         self._is_merged = False
 
-    def note(self, module: GraphModule) -> None:
-        """A pass writes some inputs itself, and gives torch new values for others."""
-        given = (x.meta.get("desc") for x in module.graph.find_nodes(op="placeholder"))
+    def note(self, module: GraphModule, written: Sequence[int]) -> None:
+        """A pass has ``written`` some inputs itself, and gives torch new values for others."""
+        given = [x.meta.get("desc") for x in module.graph.find_nodes(op="placeholder")]
         self._is_merged |= any(hasattr(x, "base_of") for x in given)
-        inside = (x.meta.get("desc") for node in module.graph.nodes for x in written(node))
+        inside = (given[k] for k in written)
         outputs = module.graph.output_node().meta.get("desc") or ()
         outside = (getattr(x, "mutated_input", None) for x in outputs)
         self._written.update(getattr(x, "idx", None) for x in (*inside, *outside))

@@ -1,7 +1,5 @@
 """Which nodes can be fused: those in the table whose entry takes their arguments."""
 
-from typing import Any
-
 import torch
 from torch.fx import Node
 
@@ -41,7 +39,11 @@ def why_left(node: Node, *, has_gpu: bool) -> str:
     if has_gpu and device.type == "cpu" and not any(x.ndim for x in results + given):
         return "It is arithmetic on the host's numbers."
     if node.target is torch.ops.aten.copy_.default:
-        if node.users or node.args[0].op != "placeholder" or not _is_nested(results[0]):
+        if (
+            node.users
+            or node.args[0].op != "placeholder"
+            or not traced_layout(results[0]).is_nested
+        ):
             return "It does not write to a plain input."
         if any(why_left(x, has_gpu=has_gpu) for x in [*aliases(node.args[0])][1:]):
             return "A kernel would not know that a view by ATen shares the memory that it writes."
@@ -69,7 +71,3 @@ def _tried(node: Node) -> str:
     except FusersymError as error:
         return _TRIED.add(key, str(error))
     return _TRIED.add(key, "")
-
-
-def _is_nested(tensor: Any) -> bool:
-    return traced_layout(tensor).is_nested

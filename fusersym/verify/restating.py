@@ -19,10 +19,8 @@ from fusersym.symbolic import (
 from fusersym.symbolic.bridge import read, write
 from fusersym.symbolic.conditions import any_of, rebuilt
 from fusersym.symbolic.terms import ONE, Atom, Poly, substitute
+from fusersym.target import VECTOR_BYTES
 from fusersym.verify.goals import bound
-
-#: The most that a vector has.
-LANES = 16
 
 
 def by_parity(condition: Condition) -> list[Condition]:
@@ -38,7 +36,9 @@ def by_lanes(space: IterationSpace, condition: Condition) -> list[Condition]:
     """
     equations = [x for test in space.conditions for x in conjuncts(test) if isinstance(x, Eq)]
     divided = {i for x in equations for part in x.atoms(Div, Mod) for i in part.free_symbols}
-    short = [i for i, n in space.loops.items() if i in divided and n.is_Integer and n <= LANES]
+    short = [
+        i for i, n in space.loops.items() if i in divided and n.is_Integer and n <= VECTOR_BYTES
+    ]
     claim = any_of(*map(negate, equations), condition)
     return [bound(claim, {i: S(n)}) for i in short[-1:] for n in range(space.loops[i])]
 

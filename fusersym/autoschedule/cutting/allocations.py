@@ -16,7 +16,7 @@ from typing import Any
 from sympy import S
 
 from fusersym.autoschedule.cutting.reshapes import is_reshape
-from fusersym.autoschedule.cutting.segments import Segment, transpose
+from fusersym.autoschedule.cutting.segments import Segment, order_of, transpose
 from fusersym.autoschedule.memory_order import Run, walks
 from fusersym.autoschedule.problem import Problem
 from fusersym.caches import cached_on_argument
@@ -39,7 +39,7 @@ from fusersym.ir import (
 from fusersym.ir.fusion import like
 from fusersym.ir.layout import dense_strides
 from fusersym.ir.operations import define
-from fusersym.ir.orders import Order, by_strides, c_order, completed, of_real_axes, permuted
+from fusersym.ir.orders import Order, by_strides, c_order, completed, permuted
 from fusersym.ir.remap import coordinate
 from fusersym.ir.sizes import Sizes
 from fusersym.ir.substitution import substitute
@@ -66,7 +66,7 @@ def _inputs(fusion: Fusion, problem: Problem) -> Iterator[tuple[Tensor, Order]]:
     written = set(map(fusion.memory_of, fusion.outputs))
     for x in (x for x in fusion.input_tensors if x not in written and fusion.consumers(x)):
         if x.domain.allocation is not None and all(x.domain.contiguity):
-            yield x, of_real_axes(x.domain.allocation, x.extents)
+            yield x, order_of(x)
         elif not all(x.domain.contiguity):
             shape, strides = (tuple(map(problem.value, n)) for n in (x.extents, fusion.strides(x)))
             dense = dense_strides(shape, order := by_strides(shape, strides))
@@ -111,10 +111,7 @@ class _Twins:
     def __init__(self, fusion: Fusion, given: Mapping[Tensor | Operation, Order]) -> None:
         self.fusion, self.given = fusion, given
         self.made: dict[tuple[Tensor, Order], Tensor] = {}
-        results = [
-            (y, of_real_axes(y.domain.allocation or c_order(y.ndim), y.extents))
-            for y in fusion.outputs
-        ]
+        results = [(y, order_of(y)) for y in fusion.outputs]
         for x in fusion.input_tensors:
             domain = _permuted(x.domain, self.own(x), self.own(x))
             self.made[x, self.own(x)] = Tensor(domain, x.dtype, x.name) if x in given else x

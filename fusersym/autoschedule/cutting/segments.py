@@ -82,13 +82,14 @@ def _fills(fusion: Fusion) -> Mapping[Tensor, Tensor]:
     return fusion.fills if isinstance(fusion, Segment) else {}
 
 
-def _order(tensor: Tensor) -> Order:
+def order_of(tensor: Tensor) -> Order:
+    """That of its memory, with each axis of size 1 left where it is."""
     return of_real_axes(tensor.domain.allocation or c_order(tensor.ndim), tensor.extents)
 
 
 def _in_memory(tensor: Tensor) -> tuple[Expr, ...]:
     """The shape of the array in C's order that has the same bytes."""
-    return permuted(tensor.extents, _order(tensor))
+    return permuted(tensor.extents, order_of(tensor))
 
 
 def memories(fusion: Fusion) -> list[Tensor]:
@@ -109,14 +110,14 @@ def as_called(fusion: Fusion) -> Fusion | None:
     first, last, results = list[Operation](), list[Operation](), dict[Tensor, Tensor]()
     for x, own in fills.items():
         if fusion.is_input(x):
-            first.append(replace(transpose(own, _order(own)), outputs=(x,)))
+            first.append(replace(transpose(own, order_of(own)), outputs=(x,)))
             names[own] = names.pop(x)
             continue
         if x.extents != _in_memory(own):
             last.append(reshape(x, _in_memory(own), context))
         if permutes(order := own.domain.allocation):
             source = x if x.extents == _in_memory(own) else last[-1].outputs[0]
-            last.append(transpose(source, inverse(_order(own)), order))
+            last.append(transpose(source, inverse(order_of(own)), order))
         [results[x]] = last[-1].outputs
     fresh = unused_names("result", set(fusion.names.values()))
     names |= {x.outputs[0]: next(fresh) for x in (*first, *last)}

@@ -23,7 +23,7 @@ from fusersym.frontend.ops.trace import trace_of
 from fusersym.ir import DType, Elementwise, Operand, Scalar, Tensor, TensorDomain, compute_type
 from fusersym.ir.dtypes import HALVES
 from fusersym.ir.operations import define
-from fusersym.ir.orders import Order, c_order, of_real_axes, permutes
+from fusersym.ir.orders import Order, by_letter, of_real_axes, permutes
 from fusersym.symbolic.limits import brief
 
 _COMPARISONS = (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal)
@@ -210,18 +210,18 @@ def ordered_like(fresh: Tensor, model: Any, order: Any) -> Tensor:
     if fresh.ndim < 2:
         return in_c_order(fresh) if order in ("C", "F") else fresh
     if order in ("C", "F"):
-        return laid_out(fresh, c_order(fresh.ndim)[:: 1 if order == "C" else -1])
+        return laid_out(fresh, by_letter(order, fresh.ndim))
     theirs = model.domain.allocation if isinstance(model, Tensor) else None
-    is_kept = theirs == c_order(fresh.ndim)[::-1] or order != "A"
+    is_kept = theirs == by_letter("F", fresh.ndim) or order != "A"
     return laid_out(fresh, theirs) if theirs and len(theirs) == fresh.ndim and is_kept else fresh
 
 
 def as_ordered(a: Tensor, order: Any) -> Tensor:
     """``np.asarray(a, order=order)``."""
-    trace = trace_of(a)
-    is_dense = trace.memory.is_dense(a) and not trace.reorders if trace else True
-    if order == "C" and is_dense and not permutes(a.domain.allocation):
-        return a
+    if order == "C" and not permutes(a.domain.allocation):
+        trace = trace_of(a)
+        if not trace or (trace.memory.is_dense(a) and not trace.reorders):
+            return a
     return may_be_copied(a, order) if order in ("C", "F") else a
 
 

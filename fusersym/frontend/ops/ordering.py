@@ -7,7 +7,7 @@ from typing import Any
 from fusersym.errors import DefinitionError
 from fusersym.frontend.ops.elementwise import as_tensor, laid_out, plain_copy
 from fusersym.ir import Tensor
-from fusersym.ir.orders import Order, c_order
+from fusersym.ir.orders import Order, by_letter, c_order
 
 
 def with_order(t: Any, order: Any) -> Tensor:
@@ -23,7 +23,7 @@ def with_order(t: Any, order: Any) -> Tensor:
 def checked_order(order: Any, rank: int | None = None) -> Order:
     """Without a rank, the axes must be all of some tensor's."""
     if isinstance(order, str) and order in ("C", "F") and rank is not None:
-        return c_order(rank)[:: 1 if order == "C" else -1]
+        return by_letter(order, rank)
     given = tuple(order) if isinstance(order, Iterable) else (None,)
     count = len(given) if rank is None else rank
     if all(isinstance(k, Integral) and not isinstance(k, bool) for k in given):

@@ -8,7 +8,7 @@ from fusersym.errors import DefinitionError
 from fusersym.frontend.ops.ordering import checked_order, with_order
 from fusersym.ir import Tensor
 from fusersym.ir.layout import Layout
-from fusersym.ir.orders import Order, by_strides, c_order, permutes
+from fusersym.ir.orders import Order, by_letter, by_strides, permutes
 
 #: "F", axes that some output must have, or the orders of some ranks. It is empty for C's.
 Orders = str | Order | frozenset[Order]
@@ -33,7 +33,7 @@ def _stored(layout: Layout) -> int:
 
 def in_orders(outputs: list[Tensor], orders: Orders) -> list[Tensor]:
     if isinstance(orders, str):
-        found = [c_order(y.ndim)[::-1] for y in outputs if orders]
+        found = [by_letter(orders, y.ndim) for y in outputs if orders]
     elif isinstance(orders, tuple):
         found = [orders]
         if outputs and all(y.ndim != len(orders) for y in outputs):
