@@ -1,27 +1,33 @@
 """Compiling many kernels at once, in other processes, ahead of their first launch.
 
-Numba holds the interpreter's lock, so threads could not. A worker only fills the disk cache, and a
-kernel that no worker has begun is compiled as usual. So a worker that fails costs only time.
+Numba holds the interpreter's lock, so threads could not. A process takes seconds to import numba
+and fill its tables, so one does that, and the other workers are forks of it. A worker only fills
+the disk cache, and a kernel that no worker has begun is compiled as usual. So a worker that fails
+costs only time.
 """
 
 import os
-import pickle
 import subprocess
 import sys
 import threading
+from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+from multiprocessing import Pipe
+from multiprocessing.connection import Connection
 
 from fusersym.backends.cpu.compiler import compile_for_cpu
 from fusersym.backends.cpu.workers import CORES
 from fusersym.backends.cuda.compiler import cubin
+from fusersym.backends.garbage import rare_collections
 from fusersym.target import Target
 
-#: A worker takes as long to start as so many lines take to compile.
-LINES_PER_WORKER = 600
-MOST_WORKERS = 8
+#: The workers take as long to start as so many lines take to compile.
+WORTH_STARTING = 600
+MOST_WORKERS = 8 if hasattr(os, "fork") else 0
 #: A worker ends after so many seconds with nothing to do.
-IDLE_SECONDS = 5
+IDLE_SECONDS = 20
+
+Job = tuple[str, Target]
 
 
 class _Queue:
@@ -31,16 +37,18 @@ class _Queue:
         self._changed = threading.Condition()
         self._waiting: dict[str, Target] = {}
         self._begun: set[str] = set()
-        self._workers = 0
+        self._has_workers = False
 
     def add(self, source: str, target: Target) -> None:
         with self._changed:
-            self._waiting[source] = target
+            if source not in self._begun:
+                self._waiting[source] = target
             self._changed.notify_all()
-            lines = sum(x.count("\n") for x in self._waiting)
-            if self._workers < min(CORES - 1, MOST_WORKERS, lines // LINES_PER_WORKER):
-                self._workers += 1
-                threading.Thread(target=self._serve, name="fusersym worker", daemon=True).start()
+            lines, count = sum(x.count("\n") for x in self._waiting), min(CORES - 1, MOST_WORKERS)
+            if count and lines >= WORTH_STARTING and not self._has_workers:
+                self._has_workers = True
+                shortest = min(self._waiting.items(), key=lambda job: len(job[0]))
+                _started(self._employ, count, shortest)
 
     def claim(self, source: str) -> None:
         """Returns once no worker has it, or ever will."""
@@ -48,30 +56,37 @@ class _Queue:
             self._waiting.pop(source, None)
             self._changed.wait_for(lambda: source not in self._begun)
 
-    def _serve(self) -> None:
-        command = [sys.executable, "-P", "-c", f"import {__name__} as x; x.work()"]
-        paths = {"PYTHONPATH": os.pathsep.join(sys.path)}
-        pipes: Any = {
-            "stdin": subprocess.PIPE,
-            "stdout": subprocess.PIPE,
-            "stderr": subprocess.DEVNULL,
-        }
-        with (
-            suppress(OSError),
-            subprocess.Popen(command, env=os.environ | paths, **pipes) as worker,
-        ):
-            is_alive = worker.stdout is not None and worker.stdout.readline()
-            while is_alive and (job := self._next()):
+    def _employ(self, count: int, first: Job) -> None:
+        with suppress(OSError):
+            ours, theirs = zip(*(Pipe() for _ in range(count)), strict=True)
+            handles, nowhere = [x.fileno() for x in theirs], subprocess.DEVNULL
+            command = [sys.executable, "-P", "-c", f"import {__name__} as x; x.work({handles})"]
+            own = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+            with subprocess.Popen(
+                command, env=own, pass_fds=handles, stdin=nowhere, stdout=nowhere, stderr=nowhere
+            ):
+                for end in theirs:
+                    end.close()
+                with suppress(OSError):
+                    ours[0].send(first)
+                for thread in [_started(self._serve, end) for end in ours]:
+                    thread.join()
+        with self._changed:
+            self._has_workers = False
+
+    def _serve(self, worker: Connection) -> None:
+        with worker, suppress(OSError, EOFError):
+            worker.recv()
+            while job := self._next():
                 try:
-                    is_alive = _asked(worker, job)
+                    worker.send(job)
+                    worker.recv()
                 finally:
                     with self._changed:
                         self._begun.remove(job[0])
                         self._changed.notify_all()
-        with self._changed:
-            self._workers -= 1
 
-    def _next(self) -> tuple[str, Target] | None:
+    def _next(self) -> Job | None:
         with self._changed:
             if not self._changed.wait_for(lambda: self._waiting, IDLE_SECONDS):
                 return None
@@ -79,22 +94,30 @@ class _Queue:
             return source, self._waiting.pop(source)
 
 
-def _asked(worker: Any, job: tuple[str, Target]) -> bytes:
-    pickle.dump(job, worker.stdin)
-    worker.stdin.flush()
-    return worker.stdout.readline()
+def _started(function: Callable[..., None], *arguments: object) -> threading.Thread:
+    thread = threading.Thread(target=function, args=arguments, name="fusersym worker", daemon=True)
+    thread.start()
+    return thread
 
 
-def work() -> None:
-    """A worker's life. It writes a line whenever it is ready for another source."""
+@rare_collections()
+def work(handles: list[int]) -> None:
+    """The workers' life. Each has one connection, on which it says when it is ready for a job."""
+    ends = [*map(Connection, handles)]
+    _compile(*ends[0].recv())
+    while len(ends) > 1:
+        ends = ends[1:] if os.fork() else ends[:1]  # A connection closes when it is dropped.
     with suppress(EOFError):
         while True:
-            print(flush=True)
-            source, target = pickle.load(sys.stdin.buffer)
-            if target.is_gpu:
-                cubin(source, target)
-            else:
-                compile_for_cpu(source, True)
+            ends[0].send(None)
+            _compile(*ends[0].recv())
+
+
+def _compile(source: str, target: Target) -> None:
+    if target.is_gpu:
+        cubin(source, target)
+    else:
+        compile_for_cpu(source, True)
 
 
 QUEUE = _Queue()

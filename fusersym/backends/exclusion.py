@@ -7,6 +7,7 @@ from collections.abc import Callable
 from queue import SimpleQueue
 from typing import Any, ParamSpec, TypeVar
 
+from fusersym.backends.garbage import rare_collections
 from fusersym.backends.numba_internals.compiling import compiler_lock
 
 P = ParamSpec("P")
@@ -30,7 +31,7 @@ def compiler_task(function: Callable[P, T]) -> Callable[P, T]:
     An exception in the wrong place leaves numba's tables half filled, or its locks held, for the
     life of the process. So an interrupt stops only the waiting, and the work goes on to its end.
     """
-    locked = compiler_lock(function)
+    locked = compiler_lock(rare_collections()(function))
 
     @functools.wraps(function)
     def run(*args: P.args, **kwargs: P.kwargs) -> T:

@@ -139,7 +139,7 @@ ARCHITECTURES = (
         _images,
         64,
         224,
-        {"num_labels": 1000},
+        {"num_labels": 1000, "problem_type": "single_label_classification"},
         _ENCODER | {"image_size": 64},
     ),
     Architecture("resnet", "timm", "resnet18", _images, 256, 224, small={"layers": (1, 1, 1, 1)}),

@@ -11,6 +11,7 @@ from fusersym.ir import BLOCK_TYPES, THREAD_TYPES
 from fusersym.ir.offsets import OffsetSplit
 from fusersym.kernel_ir import Allocate, Argument, Program, find, formulas_in, values_in
 from fusersym.lowering import arithmetic
+from fusersym.lowering.loops.last_block import ending_early
 from fusersym.lowering.loops.nests import Nests
 from fusersym.lowering.memory.buffers import Buffers
 from fusersym.lowering.memory.vectors import vector_accesses
@@ -75,7 +76,7 @@ def build(indexer: Indexer, buffers: Buffers) -> tuple[Program, tuple[Expr, ...]
         tuple(indexer.dimensions.get(kind, S.One) for kind in kinds)
         for kinds in (BLOCK_TYPES, THREAD_TYPES)
     )
-    body = Nests(indexer, buffers).body()
+    body = ending_early(indexer, Nests(indexer, buffers).body())
     varying = frozenset(indexer.variables)
     allocations = [s.buffer.size for s in find(body, Allocate)]
     allocations += [workspace.size for workspace in buffers.workspaces]

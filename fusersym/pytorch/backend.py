@@ -1,6 +1,6 @@
 """What ``torch.compile(model, backend="fusersym")`` calls, by the package's entry point."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -8,22 +8,22 @@ from torch._dynamo.backends.common import aot_autograd
 from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch.fx import GraphModule
 
+from fusersym.backends.garbage import rare_collections
 from fusersym.errors import FusersymError
 from fusersym.pytorch.decompositions import decompositions
-from fusersym.pytorch.floats import without_a_restart
+from fusersym.pytorch.floats import drop_constants, without_a_restart
 from fusersym.pytorch.graphs import FusedGraph
 from fusersym.pytorch.padding import PADDED
 from fusersym.pytorch.sharing import Sharing
 
 
-def backend(
-    module: GraphModule, example_inputs: Sequence[Any], **options: Any
-) -> Callable[..., Any]:
+def backend(module: GraphModule, example_inputs: list[Any], **options: Any) -> Callable[..., Any]:
     """Torch derives the backward pass and chooses what to save for it. Both passes are fused."""
     if options:
         raise FusersymError(
             f"The fusersym backend takes no {' or '.join(options)}, which is for Inductor."
         )
+    drop_constants(module, example_inputs)
     sources = [_source(node) for node in module.graph.find_nodes(op="placeholder")]
     sharing = Sharing(example_inputs)
     compiler = partial(_compiled, sources, sharing)
@@ -34,7 +34,7 @@ def backend(
         partition_fn=min_cut_rematerialization_partition,
         keep_inference_input_mutations=True,
     )
-    with without_a_restart(module):
+    with without_a_restart(module), rare_collections():
         compiled = compile_both(module, example_inputs)
     return sharing.guarded(compiled, module)
 
@@ -45,6 +45,7 @@ def _source(placeholder: Any) -> str:
     return "" if source is None else source.name
 
 
+@rare_collections()
 def _compiled(
     sources: list[str], sharing: Sharing, module: GraphModule, example_inputs: Any
 ) -> FusedGraph:

@@ -9,6 +9,7 @@ import torch
 from torch.fx import Graph, GraphModule, Node
 
 from fusersym.backends.exclusion import PREPARING
+from fusersym.backends.garbage import rare_collections
 from fusersym.pytorch.grouping import Group, groups
 from fusersym.pytorch.nodes import tensors, written
 from fusersym.pytorch.patterns import operands, pattern_of, traced_call
@@ -28,7 +29,11 @@ _QUICKER = {
     aten.bmm.default: torch.bmm,
     aten.convolution.default: torch.convolution,
 }
-_METHODS = {aten.permute.default: "permute", aten.view.default: "view"}
+_METHODS = {aten.squeeze.dim: "squeeze", aten.unsqueeze.default: "unsqueeze"}
+_METHODS |= {aten.squeeze.dims: "squeeze", aten.sym_numel.default: "numel"}
+#: These are quicker still with their list spelled out.
+_SPREAD = {aten.permute.default: "permute", aten.expand.default: "expand"}
+_SPREAD |= {aten.view.default: "view", aten._unsafe_view.default: "view"}
 
 
 class FusedGraph:
@@ -60,6 +65,7 @@ class FusedGraph:
                 return observer(self, inputs)
             return self._forward(inputs)
 
+    @rare_collections()
     def _first_call(self, inputs: list[Any]) -> Any:
         """All the kernels are scheduled before any is launched, so that they compile together."""
         fused = (x.meta for x in self.module.graph.nodes if "region" in x.meta)
@@ -104,8 +110,10 @@ def _assembled(parts: list[Group]) -> Graph:
 def _quicken(call: Node) -> None:
     if call.target is aten.permute.default and list(call.args[1]) == [1, 0]:
         call.op, call.target, call.args = "call_method", "t", call.args[:1]
-    elif call.target in _METHODS and call.args[1]:
-        call.op, call.target = "call_method", _METHODS[call.target]
+    elif call.target in _SPREAD and call.args[1]:
+        call.op, call.target = "call_method", _SPREAD[call.target]
         call.args = call.args[0], *call.args[1]
+    elif call.target in _METHODS:
+        call.op, call.target = "call_method", _METHODS[call.target]
     else:
         call.target = _QUICKER.get(call.target, call.target)

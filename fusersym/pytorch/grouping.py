@@ -7,12 +7,13 @@ Views, constants, widening conversions and masks, which are made from far smalle
 *free*: every group that reads one has its own copy.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Hashable, Iterator
 from dataclasses import dataclass, field
 from itertools import combinations, pairwise
 
 import networkx as nx
+import torch
 from torch.fx import Graph, Node
 
 from fusersym.pytorch.nodes import (
@@ -41,6 +42,8 @@ MOST_FREE = 24
 LARGE = 1 << 20
 #: So many conversions share a launch, if each has at most so many elements.
 BATCH, SMALL = 4, 1 << 22
+#: So do as many writes to inputs of at most so many elements.
+BUFFER = 1 << 16
 
 
 @dataclass(eq=False)
@@ -86,11 +89,21 @@ def _size(node: Node) -> int:
     return max(map(elements, tensors(node)), default=0)
 
 
+def _fastest(node: Node) -> list[int]:
+    """The axis along which it is closest together in memory, from the end, if it has one."""
+    x = tensors(node)[0]
+    return [k - x.ndim for k in memory_order(x) if hint(x.shape[k]) > 1 and hint(x.stride(k))][-1:]
+
+
 def _is_for_rows(node: Node, reader: Group) -> bool:
     """Whether it is the same along the fastest axis of what reads it, and so for a whole vector."""
-    own, largest = value(node), tensors(max(reader.nodes, key=_size))[0]
-    fastest = [k - largest.ndim for k in memory_order(largest) if hint(largest.shape[k]) > 1][-1:]
+    own, fastest = value(node), _fastest(max(reader.nodes, key=_size))
     return all(-k > own.ndim or hint(own.shape[k]) == 1 for k in fastest)
+
+
+def _transposes(node: Node) -> bool:
+    is_copy = node.target is torch.ops.aten.clone.default and _size(node) >= LARGE
+    return is_copy and _fastest(node) != _fastest(node.args[0])
 
 
 class _Grouping:
@@ -123,6 +136,7 @@ class _Grouping:
         for node in reversed(computed):  # Readers that were apart may be one group by now.
             self._join_readers(node)
         self._batch_conversions()
+        self._batch_updates()
 
     def _decide_if_free(self, node: Node) -> None:
         operands = [self._reach.get(x, (_size(x), 0)) for x in node.all_input_nodes]
@@ -198,6 +212,8 @@ class _Grouping:
                 self._merge(own, reader)
             return
         for reader in readers:
+            if node in self.stored and _transposes(node) and Kind.REDUCTION in reader.kinds:
+                continue  # Only pointwise kernels have tiles, so it had better read the copy.
             self._merge_alike(self.group[node], self.group[reader.nodes[0]])
 
     def _join_siblings(self, source: Node) -> None:
@@ -218,6 +234,22 @@ class _Grouping:
         for nodes in alike.values():
             for k, node in enumerate(nodes):
                 self._merge(self.group[node], self.group[nodes[k - k % BATCH]])
+
+    def _batch_updates(self) -> None:
+        """Writes to a layer's buffers, such as a batch norm's three, share a launch.
+
+        A batch ends where its operators begin to repeat, so that equal layers share a kernel.
+        """
+        batch: dict[Hashable, Node] = {}
+        for node in (x for x in self.group if x in self.fusible and written(x)):
+            group = self.group[node]
+            key = frozenset(Counter(x.target for x in group.nodes).items())
+            is_small = group.work <= BUFFER and group.kinds.isdisjoint([Kind.REDUCTION, Kind.STEP])
+            if not is_small or key in batch or len(batch) == BATCH:
+                batch.clear()
+            if is_small:
+                self._merge(group, self.group[next(reversed(batch.values()), node)])
+                batch[key] = node
 
     def _plain_readers(self, node: Node) -> Iterator[Node]:
         for user in node.users:

@@ -16,7 +16,7 @@ from fusersym.target import CPU
 @pytest.fixture
 def queue(monkeypatch, tmp_path):
     monkeypatch.setenv("FUSERSYM_CACHE_DIR", str(tmp_path))
-    for name, value in ("CORES", 2), ("LINES_PER_WORKER", 1), ("IDLE_SECONDS", 0):
+    for name, value in ("CORES", 4), ("WORTH_STARTING", 1), ("IDLE_SECONDS", 0):
         monkeypatch.setattr(ahead, name, value)
     monkeypatch.setattr(backends, "QUEUE", own := ahead._Queue())
     return own

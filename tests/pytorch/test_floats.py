@@ -41,10 +41,35 @@ def test_a_constant_costs_no_second_trace_and_a_factor_stays_dynamic():
     assert len(traces) == 2
 
 
+def test_a_constant_is_not_passed_to_the_graph():
+    def function(x, eps, rate):
+        return F.layer_norm(x, [8], eps=eps) * rate
+
+    compiled, traces = counting(function)
+    agree(compiled, function, 0.125, 0.5)
+    names = " ".join(x.name for x in traces[0].graph.find_nodes(op="placeholder"))
+    assert "rate" in names and "eps" not in names
+
+
+def test_a_copy_of_the_graph_takes_all_that_torch_passes():
+    def function(x, eps):
+        return F.layer_norm(x, [8], eps=eps) * eps
+
+    def on_a_copy(module, inputs):
+        graph = torch.fx.Graph()
+        graph.output(graph.graph_copy(module.graph, {}))
+        return backend(torch.fx.GraphModule(module, graph), inputs)
+
+    compiled = torch.compile(function, backend=on_a_copy, dynamic=True)
+    for eps in 0.125, 2.0:
+        agree(compiled, function, eps)
+
+
 @pytest.mark.parametrize(
     "function",
     [
         lambda x, a: x.clamp(max=a) * a,
+        lambda x, a: F.layer_norm(x * a, [8], eps=a) + x * (a + 1),
         lambda x, a: F.leaky_relu(x, a) + x.new_full((8,), a),
         lambda x, a: F.interpolate(x, scale_factor=a),
         lambda x, a: x[..., : int(a * x.shape[-1] / 4)] * 2,

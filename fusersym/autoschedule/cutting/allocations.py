@@ -39,7 +39,7 @@ from fusersym.ir import (
 from fusersym.ir.fusion import like
 from fusersym.ir.layout import dense_strides
 from fusersym.ir.operations import define
-from fusersym.ir.orders import Order, by_strides, c_order, completed, permuted
+from fusersym.ir.orders import Order, by_strides, c_order, completed, of_real_axes, permuted
 from fusersym.ir.remap import coordinate
 from fusersym.ir.sizes import Sizes
 from fusersym.ir.substitution import substitute
@@ -134,7 +134,7 @@ class _Twins:
         )
 
     def _wanted(self, results: list[tuple[Tensor, Order]]) -> dict[Operation, dict[Order, None]]:
-        """The orders in which each operation is done."""
+        """The orders in which each operation is done. None is repeated to move axes of size 1."""
         wanted, orders = defaultdict[Operation, dict[Order, None]](dict), defaultdict(list)
         for y, order in results:
             orders[y].append(order)
@@ -142,6 +142,9 @@ class _Twins:
             first = operation.outputs[0]
             for order in (order for y in operation.outputs for order in orders[y]):
                 wanted[operation][order if _commutes(operation, order) else self.own(first)] = None
+            if type(operation) in (Elementwise, Broadcast):
+                distinct = {of_real_axes(x, first.extents): x for x in wanted[operation]}
+                wanted[operation] = dict.fromkeys(distinct.values())
             for order in wanted[operation]:
                 for x, theirs in zip(
                     operation.operands, self._reads(operation, order), strict=True
@@ -213,7 +216,9 @@ class _Twins:
 
     def _twin(self, tensor: Tensor, order: Order) -> Tensor:
         if (tensor, order) not in self.made:
-            own = self.own(tensor)
+            real = of_real_axes(order, tensor.extents)
+            alike = (k for x, k in self.made if x is tensor and of_real_axes(k, x.extents) == real)
+            own = next(alike, self.own(tensor))
             view = transpose(self.made[tensor, own], tuple(map(own.index, order)))
             self.made[tensor, order] = define(view).outputs[0]
         return self.made[tensor, order]

@@ -36,6 +36,8 @@ MAX_KEPT = 256
 FULL, ENOUGH, BUSY = 8, 3, 2
 #: Below this many bytes, one more launch costs more than idle multiprocessors do.
 WORTH_SPREADING = 1 << 21
+#: That is unless one block would go over more than so many, which takes it as long as a launch.
+BLOCK_BYTES = 1 << 17
 #: The bytes of a row across memory that is too short to gain by rescaling.
 SHORT_COLUMN = 1 << 11
 #: Each step of a merge waits for memory, so a strip is narrowed to so many bytes to save them.
@@ -143,4 +145,5 @@ def has_few_rows(fusion: Fusion, problem: Problem) -> bool:
     m, p = Measures.of(fusion, problem), parameters(fusion, problem)
     full = BUSY * THREADS  # The threads that keep one multiprocessor busy.
     few = row_blocks(m, p) * min(p.rows * p.threads, full) < full * problem.target.multiprocessors
-    return few and m.traffic >= WORTH_SPREADING and not p.shared
+    is_long = m.traffic >= min(WORTH_SPREADING, BLOCK_BYTES * row_blocks(m, p))
+    return few and is_long and not p.shared

@@ -6,6 +6,7 @@ all i.
 """
 
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from copy import copy
 from dataclasses import fields, replace
 from itertools import count
 from typing import Any, NamedTuple
@@ -77,6 +78,12 @@ class Part:
             if not missing:
                 done[pending.pop()] = None
         self.operations = list(done)
+
+    def followed_by(self, other: "Part") -> "Part":
+        both = copy(self)
+        both.operations = [*dict.fromkeys(self.operations + other.operations)]
+        both.leaves = self.leaves | other.leaves
+        return both
 
     def step(self, whole: Fusion, sizes: Sizes, results: Mapping[Tensor, View], why: str) -> Step:
         """`results` has where each output goes. For a `Put`, that is the view of its target."""

@@ -10,10 +10,11 @@ from math import prod
 
 from fusersym.autoschedule.anchors import reads_in_place
 from fusersym.autoschedule.sequencing.parts import Part, Step
-from fusersym.autoschedule.sequencing.stored import last_values, stored
+from fusersym.autoschedule.sequencing.stored import is_a_loop, last_values, stored
 from fusersym.autoschedule.sequencing.views import View, new_buffer, whole
 from fusersym.ir import (
     Assign,
+    Elementwise,
     Expand,
     Fusion,
     IterDomain,
@@ -40,6 +41,8 @@ from fusersym.symbolic import Expr
 
 #: An assignment to most of a tensor this large is one pass into a new buffer, if not in place.
 LARGE = 1 << 14
+#: So many writes of at most so many elements share a kernel, since a launch would take longer.
+SHARED_WRITES, SMALL = 4, 1 << 16
 
 #: The last operations of one step.
 Task = tuple[Operation, ...]
@@ -62,6 +65,8 @@ class _Sequence:
         self.held = {x: x for x in self.last}
         self._views: dict[Tensor, View | None] = {}
         self._spare: dict[tuple[object, ...], list[Tensor]] = defaultdict(list)
+        #: The last step and its targets, if it only writes in place.
+        self._open: tuple[Part, dict[Tensor, View]] | None = None
         self._kept = {*fusion.new_outputs, *self.last.values()}
 
         #: For an output that is a stored tensor in another shape, that tensor.
@@ -201,6 +206,7 @@ class _Sequence:
             operands.append(view if view and view.suits_blas else self.homes[self._copied(tensor)])
         self.homes[product.outputs[0]] = result = self._allocate(product.outputs[0])
         self.steps.append(Step(None, [*operands, result], self.sizes))
+        self._open = None
 
     def _may_overwrite(self, operation: Operation, home: View) -> bool:
         """Whether an argument's last value can be computed straight into its place."""
@@ -252,7 +258,12 @@ class _Sequence:
             place=tuple(i.xreplace(moved) for i in place),
             combine=patch.combine,
         )
-        self._emit(self._part([put]), {output: view})
+        part, results = self._part([put]), {output: view}
+        if self._open and not is_a_loop(self.fusion) and _can_share(*self._open, part, view):
+            self.steps.pop()
+            part, results = self._open[0].followed_by(part), self._open[1] | results
+        self._emit(part, results)
+        self._open = part, results
 
     def _deliver(self) -> None:
         """Each output takes the buffer that it is in, and each argument gets its last value."""
@@ -338,6 +349,23 @@ class _Sequence:
 
     def _emit(self, part: Part, results: Mapping[Tensor, View]) -> None:
         self.steps.append(part.step(self.fusion, self.sizes, results, self.why))
+        self._open = None
+
+
+def _can_share(first: Part, targets: Mapping[Tensor, View], second: Part, target: View) -> bool:
+    """Whether two small writes can be one kernel. Neither may touch the other's target."""
+    written, operations = {x.buffer for x in targets.values()}, first.operations + second.operations
+    return (
+        len(targets) < SHARED_WRITES
+        and all(prod(x.shape) <= SMALL for x in (*targets.values(), target))
+        and all(type(x) is Elementwise or is_view(x) or _is_plain_put(x) for x in operations)
+        and written.isdisjoint(x.buffer for x in (*second.leaves.values(), target))
+        and all(x.buffer is not target.buffer for x in first.leaves.values())
+    )
+
+
+def _is_plain_put(operation: Operation) -> bool:
+    return isinstance(operation, Put) and not operation.indices
 
 
 def _tensor(shape: Sequence[Expr], model: Tensor) -> Tensor:

@@ -9,7 +9,7 @@ from sympy import Symbol
 from fusersym.indexing import Indexer, guards
 from fusersym.indexing.sites import Element, Site
 from fusersym.indexing.storage import Storage
-from fusersym.ir import DType, MemoryType, Reduction, Tensor, compute_type
+from fusersym.ir import DType, MemoryType, Put, Reduction, Tensor, compute_type
 from fusersym.kernel_ir import Atomic, Block, Store, Value, guarded
 from fusersym.lowering.elements.accumulators import Accumulator
 from fusersym.lowering.elements.operands import Operands
@@ -55,6 +55,8 @@ class Computation:
     ) -> Block:
         """One iteration, unguarded. `staged` and `bound` are as in `Operands`."""
         site, step = self.site, self.indexer.recipes[self.site].steps[-1]
+        if isinstance(step.operation, Put) and (once := tuple(once)) and not staged:
+            return guarded(once, self.element(staged, (), bound))  # No other may read the target.
         reader = Operands(self.indexer, self.buffers, site, staged, set(bound))
         operands = reader.of(step)
         if isinstance(step.operation, Reduction):
