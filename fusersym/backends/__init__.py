@@ -56,6 +56,11 @@ def expect(program: Program, device: str, ordinal: int = 0) -> None:
     QUEUE.add(listing.text, gpu_target(ordinal) if device == "cuda" else CPU)
 
 
+def expect_many(gpu: int | None) -> None:
+    """Lets those processes start while the programs are still to be made."""
+    QUEUE.start(CPU if gpu is None else gpu_target(gpu))
+
+
 @cached_on_argument
 def _in_full(program: Program) -> Program:
     return replace(program, body=with_arithmetic(program.body))

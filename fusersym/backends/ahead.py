@@ -15,9 +15,10 @@ from contextlib import suppress
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 
-from fusersym.backends.cpu.compiler import compile_for_cpu
+from fusersym.backends.cpu.compiler import build_library, compile_for_cpu
 from fusersym.backends.cpu.workers import CORES
-from fusersym.backends.cuda.compiler import cubin
+from fusersym.backends.cuda.compiler import build_ptx, cubin
+from fusersym.backends.cuda.toolchain import link
 from fusersym.backends.garbage import rare_collections
 from fusersym.target import Target
 
@@ -25,7 +26,17 @@ from fusersym.target import Target
 WORTH_STARTING = 600
 MOST_WORKERS = 8 if hasattr(os, "fork") else 0
 #: A worker ends after so many seconds with nothing to do.
-IDLE_SECONDS = 20
+IDLE_SECONDS = 60
+#: The first worker compiles this before it forks.
+_SAMPLE = """
+from fusersym.backends.language import Array, Divisor, float32, kernel, serial
+
+@kernel(index_bits=32)
+def fused(x: Array[float32], n: Divisor):
+    for i in serial(n):
+        if 0 < i and i <= n - 2:
+            x[i] = x[2*i // n + i % n] * x[i] / x[0] + x[1] - x[2]
+"""
 
 Job = tuple[str, Target]
 
@@ -44,11 +55,15 @@ class _Queue:
             if source not in self._begun:
                 self._waiting[source] = target
             self._changed.notify_all()
-            lines, count = sum(x.count("\n") for x in self._waiting), min(CORES - 1, MOST_WORKERS)
-            if count and lines >= WORTH_STARTING and not self._has_workers:
+            if sum(x.count("\n") for x in self._waiting) >= WORTH_STARTING:
+                self.start(target)
+
+    def start(self, target: Target) -> None:
+        """Unless there are workers already."""
+        with self._changed:
+            if (count := min(CORES - 1, MOST_WORKERS)) and not self._has_workers:
                 self._has_workers = True
-                shortest = min(self._waiting.items(), key=lambda job: len(job[0]))
-                _started(self._employ, count, shortest)
+                _started(self._employ, count, target)
 
     def claim(self, source: str) -> None:
         """Returns once no worker has it, or ever will."""
@@ -56,7 +71,7 @@ class _Queue:
             self._waiting.pop(source, None)
             self._changed.wait_for(lambda: source not in self._begun)
 
-    def _employ(self, count: int, first: Job) -> None:
+    def _employ(self, count: int, target: Target) -> None:
         with suppress(OSError):
             ours, theirs = zip(*(Pipe() for _ in range(count)), strict=True)
             handles, nowhere = [x.fileno() for x in theirs], subprocess.DEVNULL
@@ -68,11 +83,12 @@ class _Queue:
                 for end in theirs:
                     end.close()
                 with suppress(OSError):
-                    ours[0].send(first)
+                    ours[0].send(target)
                 for thread in [_started(self._serve, end) for end in ours]:
                     thread.join()
         with self._changed:
             self._has_workers = False
+            self._changed.notify_all()
 
     def _serve(self, worker: Connection) -> None:
         with worker, suppress(OSError, EOFError):
@@ -104,7 +120,10 @@ def _started(function: Callable[..., None], *arguments: object) -> threading.Thr
 def work(handles: list[int]) -> None:
     """The workers' life. Each has one connection, on which it says when it is ready for a job."""
     ends = [*map(Connection, handles)]
-    _compile(*ends[0].recv())
+    if (target := ends[0].recv()).is_gpu:
+        link(build_ptx(_SAMPLE, target), target.capability)
+    else:
+        build_library(_SAMPLE, True)
     while len(ends) > 1:
         ends = ends[1:] if os.fork() else ends[:1]  # A connection closes when it is dropped.
     with suppress(EOFError):

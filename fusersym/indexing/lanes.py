@@ -1,13 +1,15 @@
 """How an address changes from one vector lane to the next."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum
 from math import gcd
+from typing import Any
 
-from sympy import Add, Mul, Symbol
+from sympy import Add, Mul, S, Symbol
 
 from fusersym.symbolic import Condition, Context, Div, Expr, Mod, equal
+from fusersym.symbolic.conditions import rebuilt, replaced
 
 
 class Pattern(Enum):
@@ -55,6 +57,24 @@ class Lanes:
         if divides and self._multiple(index.args[1], self.width):
             return Pattern.UNIFORM if isinstance(index, Div) else Pattern.CONSECUTIVE
         return Pattern.SCATTERED
+
+    def shared(self, formula: Any) -> Any:
+        """The formula with lane 0 in each part that the known facts make the same in all lanes."""
+        if not any(x.has(self.lane) for x in formula.atoms(Div, Mod)):
+            return formula
+        own = replace(self, needs={})
+        if own._is_uniform(formula) and not own.needs:
+            return self.context.simplify(replaced(formula, {self.lane: S.Zero}))
+        parts = tuple(map(self.shared, formula.args))
+        return formula if parts == formula.args else rebuilt(formula, parts)
+
+    def _is_uniform(self, formula: Any) -> bool:
+        """An aligned group lies all below a multiple of the width, or none of it does."""
+        if formula.is_Relational and formula.rel_op in ("<", "<="):
+            index, bound = formula.args if formula.rel_op == "<" else formula.args[::-1]
+            if (self.pattern(index), self.pattern(bound)) == (Pattern.CONSECUTIVE, Pattern.UNIFORM):
+                return self._multiple(bound, self.width)
+        return self.pattern(formula) is Pattern.UNIFORM
 
     def _multiple(self, value: Expr, of: int) -> bool:
         """Whether some condition on sizes alone makes ``value`` a multiple. It is noted."""

@@ -8,13 +8,17 @@ from torch._dynamo.backends.common import aot_autograd
 from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch.fx import GraphModule
 
+from fusersym import backends
 from fusersym.backends.garbage import rare_collections
 from fusersym.errors import FusersymError
 from fusersym.pytorch.decompositions import decompositions
 from fusersym.pytorch.floats import drop_constants, without_a_restart
-from fusersym.pytorch.graphs import FusedGraph
+from fusersym.pytorch.graphs import OBSERVER, FusedGraph
 from fusersym.pytorch.padding import PADDED
 from fusersym.pytorch.sharing import Sharing
+
+#: A graph with so many nodes has enough kernels for other processes to share.
+MANY_NODES = 100
 
 
 def backend(module: GraphModule, example_inputs: list[Any], **options: Any) -> Callable[..., Any]:
@@ -24,6 +28,9 @@ def backend(module: GraphModule, example_inputs: list[Any], **options: Any) -> C
             f"The fusersym backend takes no {' or '.join(options)}, which is for Inductor."
         )
     drop_constants(module, example_inputs)
+    if len(module.graph.nodes) >= MANY_NODES and OBSERVER.get() is None:
+        gpus = (x.device.index for x in example_inputs if getattr(x, "is_cuda", False))
+        backends.expect_many(next(gpus, None))
     sources = [_source(node) for node in module.graph.find_nodes(op="placeholder")]
     sharing = Sharing(example_inputs)
     compiler = partial(_compiled, sources, sharing)

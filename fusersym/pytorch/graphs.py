@@ -11,7 +11,7 @@ from torch.fx import Graph, GraphModule, Node
 from fusersym.backends.exclusion import PREPARING
 from fusersym.backends.garbage import rare_collections
 from fusersym.pytorch.grouping import Group, groups
-from fusersym.pytorch.nodes import tensors, written
+from fusersym.pytorch.nodes import CONVERT, tensors, written
 from fusersym.pytorch.patterns import operands, pattern_of, traced_call
 from fusersym.pytorch.regions import region_of
 from fusersym.pytorch.support import why_left
@@ -67,11 +67,14 @@ class FusedGraph:
 
     @rare_collections()
     def _first_call(self, inputs: list[Any]) -> Any:
-        """All the kernels are scheduled before any is launched, so that they compile together."""
+        """All the kernels are scheduled before any is launched, so that they compile together.
+
+        The longest take longest to compile, and so come first.
+        """
         fused = (x.meta for x in self.module.graph.nodes if "region" in x.meta)
         calls = dict.fromkeys((x["region"], (*traced_call(x["group"].nodes),)) for x in fused)
         with PREPARING:
-            for region, call in calls:
+            for region, call in sorted(calls, key=lambda x: -len(x[0].pattern.steps)):
                 region.expect(call)
         self._forward = self.module.forward
         return self._forward(inputs)
@@ -113,6 +116,8 @@ def _quicken(call: Node) -> None:
     elif call.target in _SPREAD and call.args[1]:
         call.op, call.target = "call_method", _SPREAD[call.target]
         call.args = call.args[0], *call.args[1]
+    elif call.target is CONVERT:  # Torch's own is in Python, and takes as long as ten launches.
+        call.op, call.target, call.kwargs = "call_method", "to", {"copy": True}
     elif call.target in _METHODS:
         call.op, call.target = "call_method", _METHODS[call.target]
     else:

@@ -244,7 +244,8 @@ class _Grouping:
         for node in (x for x in self.group if x in self.fusible and written(x)):
             group = self.group[node]
             key = frozenset(Counter(x.target for x in group.nodes).items())
-            is_small = group.work <= BUFFER and group.kinds.isdisjoint([Kind.REDUCTION, Kind.STEP])
+            is_plain = all(written(x) or _kind(x) is Kind.POINTWISE for x in group.nodes)
+            is_small = is_plain and max(map(_size, group.nodes)) <= BUFFER
             if not is_small or key in batch or len(batch) == BATCH:
                 batch.clear()
             if is_small:

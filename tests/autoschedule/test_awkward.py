@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import fusersym as fs
+from fusersym.kernel_ir import Ticket
 from tests.fuzz.devices import called
 from tests.support import ar
 
@@ -72,3 +73,43 @@ def test_outputs_that_only_another_kernels_operations_join():
     x = ar(2, 2)
     for got, want in zip(fs.fuse(f, scheduler="classic")(x), f(x), strict=True):
         np.testing.assert_array_equal(got, want)
+
+
+def column_norm(x, g):
+    mean = x.mean(0, dtype=np.float32)
+    return [(g - mean * (g * x).sum(0, dtype=np.float32)) / x.shape[0], mean]
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+def test_a_megabyte_of_few_columns_is_not_left_to_one_block(dtype, device):
+    x, g = np.random.default_rng(0).integers(0, 4, (2, 9001, 24)).astype(dtype)
+    fused = fs.fuse(column_norm)
+    sums, _ = fused.kernels(x, g, device="cuda")
+    assert sums.parameters["blocks_per_row"] > 8 and sums.parameters["lanes"] == 4
+    assert sums.verify().status == "proved"
+    results = called(fused, (x, g), "checked" if device == "cpu" else device)
+    for got, want in zip(results, column_norm(x, g), strict=True):
+        np.testing.assert_allclose(got, want, rtol=1e-5)
+
+
+def test_only_the_last_block_goes_on_after_its_ticket(device):
+    kernel = agrees(lambda x: [np.sqrt(x.sum(0))], ar(40_000, 8) % 5, device=device)
+    *_, ticket, rest = kernel._program.body
+    assert isinstance(ticket, Ticket) and rest.condition.has(ticket.symbol)
+
+
+def test_an_exponentials_reciprocal_is_rounded_as_any_other(device):
+    """Every significand, at the exponents where results or operands stop being normal."""
+    step = 1 if device == "cuda" else 4099
+    exponents = np.array([0, 1, 2, 127, 128, 251, 252, 253, 254], np.int32)[:, None] << 23
+    d = (exponents + np.arange(0, 1 << 23, step, np.int32)).view(np.float32).ravel()
+    d = np.concatenate([d, -d[::1001], np.float32([np.inf, -np.inf, np.nan, -0.0])])
+    fused, zero = fs.fuse(lambda d, zero: [1 / (d * np.exp(zero))]), np.zeros(1, np.float32)
+    assert "quick_reciprocal" in fused.kernels(d, zero, device="cuda")[0].source()
+    [got] = called(fused, (d, zero), device)
+    with np.errstate(all="ignore"):
+        want = 1 / d
+    is_subnormal = (np.abs(want) < np.finfo(np.float32).tiny) & (want != 0)
+    np.testing.assert_array_equal(got[~is_subnormal], want[~is_subnormal])
+    np.testing.assert_array_equal(np.signbit(got[want == 0]), np.signbit(want[want == 0]))
+    np.testing.assert_array_max_ulp(got[is_subnormal], want[is_subnormal], 1)

@@ -1,5 +1,6 @@
 """An unsuitable GPU, driver or toolchain is named, with its fix. The driver here is a stand-in."""
 
+import ctypes
 import re
 import zipfile
 from pathlib import Path
@@ -17,6 +18,8 @@ from fusersym.backends.cuda.compiler import ptx
 from fusersym.backends.cuda.driver import driver as bindings
 from fusersym.target import H100
 from tests.runtime.scripts import run_script
+
+CONTEXT, FUNCTION = 1 << 40, 1 << 41
 
 
 @pytest.fixture
@@ -62,21 +65,34 @@ def test_a_suitable_gpu(machine):
 
 def test_a_kernel_is_loaded_once_and_launched_for_that_gpu(machine, monkeypatch):
     machine((7, 5))
-    seen = []
-    loading = "cuModuleLoadData", "cuModuleGetFunction", "cuFuncSetAttribute", "cuLaunchKernel"
-    contexts = "cuDevicePrimaryCtxRetain", "cuCtxPushCurrent", "cuCtxPopCurrent", "cuCtxGetCurrent"
-    for name in contexts:
-        monkeypatch.setattr(bindings(), name, lambda *arguments: (0, "context"))
-    for name in loading:
-        monkeypatch.setattr(bindings(), name, lambda *x, name=name: (seen.append(x), name))
+    seen, launches = [], []
+    for name in "cuDevicePrimaryCtxRetain", "cuCtxPushCurrent", "cuCtxPopCurrent":
+        monkeypatch.setattr(bindings(), name, lambda *arguments: (0, CONTEXT))
+    for name in "cuModuleLoadData", "cuModuleGetFunction", "cuFuncSetAttribute":
+        monkeypatch.setattr(bindings(), name, lambda *x: (seen.append(x), FUNCTION))
+
+    def current(place):
+        place[0] = CONTEXT
+
+    own = {"cuCtxGetCurrent": current, "cuLaunchKernelEx": lambda *x: launches.append(x)}
+    monkeypatch.setattr(launch, "direct", lambda name, *types: own.get(name))
     x = fs.tensor("x", fs.sizes("N"))
     s = fs.Schedule(fs.Fusion([x], [(x + 1).named("y")])).split("y", 0, 64)
     s = s.parallelize("y", 0, "BIDx").parallelize("y", 1, "TIDx")
     backends.load(fs.lower(s)._program, "cuda")
-    backends.load(fs.lower(s)._program, "cuda").bind({x.extents[0]: 130})([256, 512], [])
-    (image,), _, (_, _, shared_limit), (function, *configuration) = seen
+    backends.load(fs.lower(s)._program, "cuda").bind({x.extents[0]: 130})([256, 512], [], 9)
+    (image,), _, (_, _, shared_limit) = seen
     assert image.startswith(b"\x7fELF") and b"sm_75" in image and shared_limit == 100
-    assert function == "cuModuleGetFunction" and configuration[:7] == [3, 1, 1, 64, 1, 1, 0]
+    [(place, function, _, _)] = launches
+    how = bindings().CUlaunchConfig(_ptr=ctypes.addressof(place._obj))
+    assert function.value == FUNCTION and (how.gridDimX, how.gridDimY, how.blockDimX) == (3, 1, 64)
+    assert (how.sharedMemBytes, int(how.hStream), how.numAttrs) == (0, 9, 0)
+
+
+def test_the_attribute_of_a_cooperative_launch_is_as_the_bindings_have_it():
+    attribute = bindings().CUlaunchAttribute(_ptr=ctypes.addressof(launch._COOPERATIVE))
+    assert attribute.id.name == "CU_LAUNCH_ATTRIBUTE_COOPERATIVE"
+    assert attribute.value.cooperative == 1
 
 
 @pytest.mark.parametrize(

@@ -100,6 +100,34 @@ def test_long_columns_keep_their_variance_beside_a_large_mean(device, drift):
     assert variance[0].isnan() and not mean[0].isfinite()
 
 
+def test_the_buffers_of_each_batch_norm_take_one_launch():
+    layers = (x for n in (4, 6, 8) for x in (nn.Conv2d(n - 2, n, 1), nn.BatchNorm2d(n)))
+    kernels = fs.torch_kernels(nn.Sequential(*layers), torch.randn(3, 2, 5, 7), device="cuda")
+    updates = [k for k in kernels if "running_mean" in k.source()]
+    assert len(updates) == 3 and len({k.source() for k in updates}) == 1
+    assert all(name in updates[0].source() for name in ("running_var", "num_batches_tracked"))
+    assert updates[0].verify().status == "proved"
+
+
+def test_a_sum_reads_a_large_transpose_that_is_stored():
+    def function(x):
+        y = x.exp().transpose(1, 2).contiguous()
+        return y, y.sum((0, 1))
+
+    tiles, total = fs.torch_kernels(function, torch.randn(32, 196, 256), device="cuda")
+    assert tiles.parameters.keys() >= {"height", "width"} and "exp(" not in total.source()
+
+
+def test_every_window_of_a_poolings_gradient_is_read_in_vectors(device):
+    def function(x):
+        return F.max_pool2d(x, 3, 2, 1)
+
+    x = torch.randn(3, 10, 12, 8).permute(0, 3, 1, 2).requires_grad_()
+    backward = fs.torch_kernels(function, x, device="cuda", backward=True)[-1]
+    assert backward.source().count("load_vector(") % 8 == 0 and "= x[" not in backward.source()
+    eager.check(function, x.detach().to(device).requires_grad_(), dynamic=True)
+
+
 def test_an_output_is_no_view_and_may_be_changed(device):
     def function(x, w):
         return (x @ w).view(2, 2, 3).clone(), x.t().exp().double()

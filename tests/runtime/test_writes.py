@@ -150,3 +150,26 @@ def test_overlapping_torch_tensors(device):
     fs.fuse(plain)(ours[2:], ours[:-2])
     plain(theirs[2:], theirs[:-2])
     assert ours.tolist() == theirs.tolist()
+
+
+@pytest.mark.parametrize(
+    ("statements", "kernels"),
+    [
+        ("n += 1; a *= x; b[::2] -= 2", 1),
+        ("a += x; b += a.reshape(-1, 1)[:6]", 2),
+        ("b[0] += a[:3]; a += 1", 2),
+        ("n += 1; a += n", 2),
+        ("a[::2] += 1; a[1::2] -= 1", 2),
+    ],
+)
+def test_small_writes_share_a_kernel_unless_one_touches_anothers_target(statements, kernels):
+    scope = {}
+    exec(f"def f(n, a, b, x): {statements}", scope)
+    ours, numpys = ([np.array(3), ar(600), ar(6, 3), ar(600) % 7] for _ in range(2))
+    fused = fs.fuse(scope["f"])
+    made = fused.kernels(*ours, device="cuda")
+    assert [k.verify().status for k in made] == ["proved"] * kernels
+    fused(*ours)
+    scope["f"](*numpys)
+    for got, want in zip(ours, numpys, strict=True):
+        np.testing.assert_array_equal(got, want)

@@ -26,6 +26,8 @@ from fusersym.target import VECTOR_BYTES, WARP
 THREADS = 128
 #: Two vectors a thread keep enough loads in flight to hide long arithmetic behind them.
 VECTORS = 2
+#: Tables with so many bytes for each element, as a batch norm's, cost as much as a large tensor.
+TABLE_BYTES = 16
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,8 @@ def parameters(fusion: Fusion, problem: Problem) -> GpuPointwise:
     used = list(filter(fusion.consumers, fusion.input_tensors))
     rank = max((len(real_axes(x)) for x in used), default=0)
     large = [*(x for x in used if len(real_axes(x)) == rank), *fusion.outputs]
+    shared = tables.tables_of(fusion, problem, max(fusion.outputs, key=problem.elements))
+    large += shared if sum(x.dtype.itemsize for x in shared) >= TABLE_BYTES else ()
     itemsize = max(t.dtype.itemsize for t in large)
     lanes = VECTOR_BYTES // itemsize
     across = transposed.find(fusion, problem, lanes)
@@ -65,8 +69,8 @@ def parameters(fusion: Fusion, problem: Problem) -> GpuPointwise:
         else transposes.reason(fusion, across.operands if across else ()),
     }
     if columns:
-        shared = "a stencil reads each row for several" if stencil else "rows share their tables"
-        reasons["columns"] = shared
+        why = "a stencil reads each row for several" if stencil else "rows share their tables"
+        reasons["columns"] = why
     facts = joins.whole_rows(fusion, problem, lanes)
     return GpuPointwise(lanes, THREADS, VECTORS, across or joined, columns, facts, reasons)
 
@@ -90,7 +94,8 @@ def loops(fusion: Fusion, p: GpuPointwise) -> Schedule:
             parts = [(p.vectors, "Serial"), *block, (p.lanes, "Vectorize")]
             s = arrange(s, tensor, [tuple(range(len(tensor.extents)))])
             s = tile(s, tensor, 0, "Serial", parts).split(tensor, 0, 1)
-            s = s.parallelize(tensor, 1, "Unswitch").parallelize(tensor, 0, "BIDx")
+            s = s.parallelize(tensor, 1, "Unswitch") if p.vectors > 1 else s
+            s = s.parallelize(tensor, 0, "BIDx")
     for fact in (*p.facts, *(tiles.facts if tiles else ())):
         s = s.assume(fact)
     return s.inline(position=1 if tiles else 2)

@@ -25,7 +25,7 @@ from fusersym.autoschedule.problem import Problem, because
 from fusersym.autoschedule.row_loops import Measures
 from fusersym.autoschedule.steps import ceildiv, power_of_two, power_of_two_within
 from fusersym.errors import ScheduleError
-from fusersym.ir import Fusion
+from fusersym.ir import Fusion, Reduction
 from fusersym.target import VECTOR_BYTES
 
 __all__ = ["covering", "has_few_rows", "loops", "parameters", "reloads"]
@@ -42,6 +42,8 @@ BLOCK_BYTES = 1 << 17
 SHORT_COLUMN = 1 << 11
 #: Each step of a merge waits for memory, so a strip is narrowed to so many bytes to save them.
 MERGE_STEPS, STRIP_BYTES = 8, 128
+#: The most rows across memory for which a thread keeps several sums.
+MOST_LANES = 4
 
 
 def parameters(fusion: Fusion, problem: Problem) -> GpuReduction:
@@ -59,6 +61,9 @@ def parameters(fusion: Fusion, problem: Problem) -> GpuReduction:
 
 def _one_pass(fusion: Fusion, problem: Problem, m: Measures, lanes: int) -> GpuReduction:
     """Where the rows are too few to fill the device, blocks share them."""
+    sums = sum(len(x.outputs) for x in fusion.operations if isinstance(x, Reduction))
+    if not m.inner and lanes > MOST_LANES and sums > 1 and m.traffic >= WORTH_SPREADING // 8:
+        return _with_many_sums(fusion, problem, m)
     if not m.inner:
         p = across_rows(m, lanes)
     elif m.columns * m.itemsize > 2 * VECTOR_BYTES and (flat := _flat(fusion, problem, m, lanes)):
@@ -71,7 +76,25 @@ def _one_pass(fusion: Fusion, problem: Problem, m: Measures, lanes: int) -> GpuR
     if m.inner:
         wanted = power_of_two_within(FULL * multiprocessors // row_blocks(m, p))
     else:  # The last block merges a part of each of many rows, so fewer parts are better.
-        p, wanted = _in_strips(m, with_few_rows(m, p), ENOUGH * multiprocessors)
+        p, wanted = _in_strips(m, with_few_rows(m, p), ENOUGH * multiprocessors, STRIP_BYTES)
+    return _spread(m, p, wanted, multiprocessors)
+
+
+def _with_many_sums(fusion: Fusion, problem: Problem, m: Measures) -> GpuReduction:
+    """Across memory each lane has its own accumulators, so half vectors let more blocks fit.
+
+    With one cheap operand, merging the sums takes much of the time, so there are fewer blocks.
+    """
+    multiprocessors, p = problem.target.multiprocessors, across_rows(m, MOST_LANES)
+    large = sum(problem.elements(x) >= m.rows * m.columns for x in fusion.input_tensors)
+    is_light = large == 1 and not _has_exponentials(fusion)
+    p = p if is_light else replace(p, unroll=min(p.unroll, 4))
+    p = because(p, lanes=f"with more than {MOST_LANES}, several sums would take too many registers")
+    p, wanted = _in_strips(m, p, ENOUGH * multiprocessors // (1 + is_light), STRIP_BYTES // 2)
+    return _spread(m, p, wanted, multiprocessors)
+
+
+def _spread(m: Measures, p: GpuReduction, wanted: int, multiprocessors: int) -> GpuReduction:
     steps = power_of_two(m.columns) // (p.width * p.unroll)
     why = (
         f"{wanted} to a row would fill {multiprocessors} multiprocessors, and each "
@@ -80,12 +103,12 @@ def _one_pass(fusion: Fusion, problem: Problem, m: Measures, lanes: int) -> GpuR
     return because(replace(p, blocks_per_row=max(min(wanted, steps // 2), 1)), blocks_per_row=why)
 
 
-def _in_strips(m: Measures, p: GpuReduction, blocks: int) -> tuple[GpuReduction, int]:
+def _in_strips(m: Measures, p: GpuReduction, blocks: int, least: int) -> tuple[GpuReduction, int]:
     """Narrower strips of rows have fewer parts each, and more threads to merge them."""
     while True:
         wanted = power_of_two(ceildiv(blocks, row_blocks(m, p)))
         parts = min(wanted, power_of_two(m.columns) // (2 * p.width * p.unroll))
-        if parts <= MERGE_STEPS * p.threads or p.rows * p.lanes * m.itemsize < 2 * STRIP_BYTES:
+        if parts <= MERGE_STEPS * p.threads or p.rows * p.lanes * m.itemsize < 2 * least:
             return p, wanted
         why = "a narrow strip leaves the last block few parts to merge"
         p = because(replace(p, rows=p.rows // 2, threads=2 * p.threads), rows=why, threads=why)
@@ -136,8 +159,12 @@ def reloads(fusion: Fusion, problem: Problem) -> bool:
     if m.columns * m.itemsize <= (PERSISTENT_VECTORS * VECTOR_BYTES if m.inner else SHORT_COLUMN):
         return False
     has_last_pass = any(y not in rows.per_row for y in fusion.outputs)
-    is_cheap = not any(getattr(x, "function", "") in ("exp", "exp2") for x in fusion.operations)
+    is_cheap = not _has_exponentials(fusion)
     return not ((has_last_pass or is_cheap) and parameters(fusion, problem).shared)
+
+
+def _has_exponentials(fusion: Fusion) -> bool:
+    return any(getattr(x, "function", "") in ("exp", "exp2") for x in fusion.operations)
 
 
 def has_few_rows(fusion: Fusion, problem: Problem) -> bool:

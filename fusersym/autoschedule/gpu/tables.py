@@ -55,7 +55,9 @@ class Periods:
 def find(fusion: Fusion, problem: Problem, lanes: int) -> Columns | Periods | None:
     """Those for the largest output, if its tables would cost more than it does itself."""
     output = max(fusion.outputs, key=problem.elements)
-    if problem.elements(output) < MIN_ELEMENTS or not (tables := _tables(fusion, problem, output)):
+    if problem.elements(output) < MIN_ELEMENTS or not (
+        tables := tables_of(fusion, problem, output)
+    ):
         return None
     start, shape = min(tables.values()), [problem.value(n) for n in output.extents]
     rows, period = prod(shape[:start]), prod(shape[start:])
@@ -82,7 +84,7 @@ def find(fusion: Fusion, problem: Problem, lanes: int) -> Columns | Periods | No
     return Periods(output.extents, Mul(*output.extents[start:]), DEPTH, SPAN, lanes, reasons)
 
 
-def _tables(fusion: Fusion, problem: Problem, output: Tensor) -> dict[Tensor, int]:
+def tables_of(fusion: Fusion, problem: Problem, output: Tensor) -> dict[Tensor, int]:
     """The inputs that change along its last axis but not its first, each with its own first."""
     axes, found = real_axes(output), {}
     for x in filter(fusion.consumers, fusion.input_tensors):

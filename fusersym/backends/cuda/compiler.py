@@ -18,14 +18,14 @@ KERNEL_NAME = "fused"
 
 @compiler_task
 def ptx(source: str, target: Target) -> str:
-    return _cached("ptx", source, target, lambda: _compiled(source, target)).decode()
+    return _cached("ptx", source, target, lambda: build_ptx(source, target)).decode()
 
 
 @compiler_task
 def cubin(source: str, target: Target) -> bytes:
     """Machine code, which a driver can load even if it is too old to read the PTX."""
     return _cached(
-        "cubin", source, target, lambda: link(_compiled(source, target), target.capability)
+        "cubin", source, target, lambda: link(build_ptx(source, target), target.capability)
     )
 
 
@@ -34,9 +34,10 @@ def _cached(kind: str, source: str, target: Target, build: Callable[[], bytes]) 
     return cached((kind, source, target.capability, identity()), build)
 
 
+@compiler_task
 @lru_cache(maxsize=512)
-def _compiled(source: str, target: Target) -> bytes:
-    """The PTX. Importing numba.cuda is slow, so it waits until the disk cache lacks a kernel."""
+def build_ptx(source: str, target: Target) -> bytes:
+    """Importing numba.cuda is slow, so it waits until the disk cache lacks a kernel."""
     numba_cuda()
     from fusersym.backends.numba_internals.cuda import llvm_kernel, ptx_of
 

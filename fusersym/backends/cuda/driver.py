@@ -1,6 +1,7 @@
 """CUDA's optional packages, imported at first use, and the few things asked of its driver."""
 
-from collections.abc import Iterator
+import ctypes
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from importlib import import_module
@@ -13,6 +14,8 @@ from fusersym.errors import LaunchError
 
 #: What the extras ``cuda12`` and ``cuda`` install.
 CUDA_12, CUDA_13 = (f"pip install 'numba-cuda[cu{major}]==0.30.*'" for major in (12, 13))
+#: The functions that are called directly have the parameters of CUDA 12.0.
+_VERSION = 12000
 _FORK = " A process that was forked after CUDA started cannot use it: start it with spawn."
 _STICKY = tuple(
     f"CUDA_ERROR_{name}"
@@ -53,7 +56,15 @@ def call(name: str, *arguments: Any) -> Any:
     return results[0] if results else None
 
 
+@cache
+def direct(name: str, *parameters: Any) -> Callable[..., int]:
+    """The driver's own function, which takes microseconds less to call than its binding."""
+    address = call("cuGetProcAddress", name.encode(), _VERSION, 0)
+    return ctypes.CFUNCTYPE(ctypes.c_int, *parameters)(int(address))
+
+
 def failure(name: str, status: Any) -> LaunchError:
+    status = driver().CUresult(status)
     description = driver().cuGetErrorString(status)[1] or b"no description"
     advice = next((text for start, text in _ADVICE.items() if status.name.startswith(start)), "")
     kind = OutOfMemoryError if status.name == "CUDA_ERROR_OUT_OF_MEMORY" else LaunchError

@@ -4,6 +4,7 @@ import ctypes
 import struct
 import threading
 from collections.abc import Mapping, Sequence
+from ctypes import c_uint, c_void_p
 from functools import lru_cache
 from math import prod
 from typing import Any
@@ -11,7 +12,7 @@ from typing import Any
 from sympy import Symbol
 
 from fusersym.backends.cuda.compiler import KERNEL_NAME, cubin
-from fusersym.backends.cuda.driver import call, driver, failure, on_device, primary_context
+from fusersym.backends.cuda.driver import call, direct, driver, failure, on_device, primary_context
 from fusersym.backends.cuda.properties import require_gpu
 from fusersym.backends.executable import Executable, Launch, Shape
 from fusersym.backends.printing.writer import Listing
@@ -61,15 +62,34 @@ class CudaExecutable(Executable):
         return CudaLaunch(self, shape)
 
 
-class _Parameters(threading.local):
-    """Each thread's own packed parameters, with the table of their addresses that CUDA reads."""
+class _Configuration(ctypes.Structure):
+    """CUDA's ``CUlaunchConfig``."""
+
+    _fields_ = (
+        ("grid_block_and_shared_bytes", c_uint * 7),
+        ("stream", c_void_p),
+        ("attributes", c_void_p),
+        ("attribute_count", c_uint),
+    )
+
+
+#: CUDA's ``CUlaunchAttribute`` that asks for a cooperative launch: its number, padding, and a 1.
+_COOPERATIVE = (c_uint * 18)(2, 0, 1)
+
+
+class _Memory(threading.local):
+    """Each thread's own memory for what the driver reads and writes in a launch."""
 
     def __init__(self, executable: CudaExecutable, shape: Shape) -> None:
         packed = executable.all_parameters.pack(*[0] * executable.changing, *shape.parameters)
-        memory = ctypes.create_string_buffer(packed)
-        addresses = [ctypes.addressof(memory) + offset for offset in executable.offsets]
-        self._table = (ctypes.c_void_p * len(addresses))(*addresses)
-        self.memory_and_table = memory, ctypes.addressof(self._table)
+        parameters = ctypes.create_string_buffer(packed)
+        addresses = [ctypes.addressof(parameters) + offset for offset in executable.offsets]
+        how = _Configuration((*shape.grid, *shape.block, shape.shared_bytes))
+        if executable.listing.cooperative:
+            how.attributes, how.attribute_count = ctypes.addressof(_COOPERATIVE), 1
+        table, context = (c_void_p * len(addresses))(*addresses), (c_void_p * 1)()
+        launch = ctypes.byref(how), c_void_p(int(executable.function)), table, None
+        self.all = context, parameters, how, launch
 
 
 class CudaLaunch(Launch):
@@ -79,31 +99,29 @@ class CudaLaunch(Launch):
         self._parts = [0] if executable.listing.workspace.offsets else []
         self._parts += [shape.workspace_bytes] if executable.listing.scratch_bytes != 0 else []
         self._counters = shape.counter_bytes // 4
-        self._ordinal, self._context = executable.ordinal, executable.context
-        self._configuration = executable.function, *shape.grid, *shape.block, shape.shared_bytes
-        self._parameters = _Parameters(executable, shape)
+        self._ordinal, self._context = executable.ordinal, int(executable.context)
+        self._memory = _Memory(executable, shape)
         self._pack = executable.changing_parameters.pack_into
-        self._current_context, self._launch = driver().cuCtxGetCurrent, driver().cuLaunchKernel
-        if executable.listing.cooperative:
-            self._launch = lambda *how: driver().cuLaunchCooperativeKernel(*how[:-1])
-        self._fill = driver().cuMemsetD32Async
+        self._current_context = direct("cuCtxGetCurrent", c_void_p)
+        self._launch = direct("cuLaunchKernelEx", *[c_void_p] * 4)
+        self._fill = direct("cuMemsetD32Async", c_void_p, c_uint, ctypes.c_size_t, c_void_p)
 
     def __call__(
         self, addresses: Sequence[int], arguments: Sequence[Any], stream: int = 0, scratch: int = 0
     ) -> None:
-        if self._current_context()[1] != self._context:
+        context, parameters, how, launch = self._memory.all
+        if self._current_context(context) or context[0] != self._context:
             with on_device(self._ordinal):
                 self(addresses, arguments, stream, scratch)
             return
-        memory, table = self._parameters.memory_and_table
         if not self._parts:
-            self._pack(memory, 0, *addresses, *arguments)
+            self._pack(parameters, 0, *addresses, *arguments)
         elif scratch or not self.scratch_bytes:
-            self._pack(memory, 0, *addresses, *arguments, *[scratch + n for n in self._parts])
+            self._pack(parameters, 0, *addresses, *arguments, *[scratch + n for n in self._parts])
         else:
             raise LaunchError(f"This launch needs {self.scratch_bytes} bytes of scratch memory.")
-        if self._counters and (status := self._fill(scratch, 0, self._counters, stream)[0]):
+        if self._counters and (status := self._fill(scratch, 0, self._counters, stream)):
             raise failure("cuMemsetD32Async", status)
-        # The bindings take longer to convert a 0 than a None.
-        if status := self._launch(*self._configuration, stream or None, table, 0)[0]:
-            raise failure("cuLaunchKernel", status)
+        how.stream = stream
+        if status := self._launch(*launch):
+            raise failure("cuLaunchKernelEx", status)

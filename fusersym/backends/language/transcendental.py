@@ -199,6 +199,15 @@ def quotient(x: Number, d: Number) -> Number:
 
 
 @ufunc
+def quick_reciprocal(d: Number) -> Number:
+    """``1 / d`` in float32 with no branch. Only a subnormal result may be off by an ulp."""
+    one = d.constant(1)
+    if not target().is_gpu:
+        return one / d
+    return _corrected(one, d, instruction("rcp.approx.f32", d.dtype, d))
+
+
+@ufunc
 def odd_quotient(x: Number, d: Number) -> Number:
     """``x / d`` for a small odd constant, with no branch and the usual bits.
 

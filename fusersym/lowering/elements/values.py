@@ -33,7 +33,7 @@ from fusersym.kernel_ir import (
     Select,
     Value,
 )
-from fusersym.lowering.elements.rough import rough_quotients
+from fusersym.lowering.elements.rough import inverse_exponentials, rough_quotients
 from fusersym.symbolic import Div, Expr, Mod
 
 INT64, UINT32, UINT64 = np.dtype(np.int64), np.dtype(np.uint32), np.dtype(np.uint64)
@@ -66,6 +66,10 @@ def evaluate(
         case Elementwise(function="divide") if dtype != output.dtype:
             is_rough = output in rough_quotients(fusion)
             return Apply("rough_quotient" if is_rough else "quotient", tuple(operands), dtype)
+        case Elementwise(function="divide" | "reciprocal") if output in inverse_exponentials(
+            fusion
+        ):
+            return Apply("quick_reciprocal", (operands[-1],), dtype)
         case Elementwise(function="exp") if dtype != output.dtype:
             return Apply("short_exp", tuple(operands), dtype)
         case Elementwise(function=function) if function not in ("copy", "astype"):

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from sympy import Integer, S, Symbol, false
 
-from fusersym.indexing.lanes import Pattern
+from fusersym.indexing.lanes import Lanes, Pattern
 from fusersym.ir import MemoryType, ParallelType, Remap
 from fusersym.kernel_ir import (
     Allocate,
@@ -54,6 +54,13 @@ class VectorLoop:
         accesses = vector_accesses(self.indexer, self.site)
         self.accesses = [x for x in accesses if self.computation.writes or not x.is_write]
         self.reader = Operands(self.indexer, self.buffers, self.site)
+
+    def _shared(self, formula: Expr) -> Expr:
+        """A simplifier may leave the lane in a long guard, which all the lanes would then test."""
+        if self.indexer.recipes[self.site].indices:
+            return formula
+        varying = frozenset(self.indexer.ranges)
+        return Lanes(self.lane, int(self.lanes), self.site.context, varying).shared(formula)
 
     def emit(self) -> Block:
         computation = self.computation
@@ -164,7 +171,7 @@ class VectorLoop:
         if not staged:
             return ()
         indices, bound = self._indices((*before, *after))
-        body = self._each_lane(self.computation.element(staged, once, bound))
+        body = self._each_lane(rewrite(self.computation.element(staged, once, bound), self._shared))
         return (*indices, *before, *body, *guarded(once, tuple(after)))
 
     def _registers(self, access: VectorAccess, role: str, count: int) -> Buffer:
@@ -201,7 +208,7 @@ class VectorLoop:
     def _load(self, access: VectorAccess, lanes: Buffer) -> Block:
         """Fill the lanes, with zeros where the element does not exist."""
         moves = tuple(self._moves(access, lanes))
-        if not (guards := self.reader.guard(access.element)):
+        if not (guards := [*map(self._shared, self.reader.guard(access.element))]):
             return moves
         zeros = self._each_lane((Store(lanes, self.lane, number(0, lanes.dtype)),))
         one = Store(lanes, self.lane, load(*self.reader.place(access.element)))
