@@ -119,7 +119,7 @@ def _started(function: Callable[..., None], *arguments: object) -> threading.Thr
 @rare_collections()
 def work(handles: list[int]) -> None:
     """The workers' life. Each has one connection, on which it says when it is ready for a job."""
-    ends = [*map(Connection, handles)]
+    ends: list[Connection] = [*map(Connection, handles)]
     if (target := ends[0].recv()).is_gpu:
         link(build_ptx(_SAMPLE, target), target.capability)
     else:

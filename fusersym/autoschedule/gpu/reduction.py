@@ -83,14 +83,14 @@ def _one_pass(fusion: Fusion, problem: Problem, m: Measures, lanes: int) -> GpuR
 def _with_many_sums(fusion: Fusion, problem: Problem, m: Measures) -> GpuReduction:
     """Across memory each lane has its own accumulators, so half vectors let more blocks fit.
 
-    With one cheap operand, merging the sums takes much of the time, so there are fewer blocks.
+    If the terms are cheap, merging the sums takes much of the time, so there are fewer blocks.
     """
     multiprocessors, p = problem.target.multiprocessors, across_rows(m, MOST_LANES)
     large = sum(problem.elements(x) >= m.rows * m.columns for x in fusion.input_tensors)
-    is_light = large == 1 and not _has_exponentials(fusion)
-    p = p if is_light else replace(p, unroll=min(p.unroll, 4))
+    is_cheap = not _has_exponentials(fusion)
+    p = p if is_cheap and large == 1 else replace(p, unroll=min(p.unroll, 4))
     p = because(p, lanes=f"with more than {MOST_LANES}, several sums would take too many registers")
-    p, wanted = _in_strips(m, p, ENOUGH * multiprocessors // (1 + is_light), STRIP_BYTES // 2)
+    p, wanted = _in_strips(m, p, ENOUGH * multiprocessors // (1 + is_cheap), STRIP_BYTES // 2)
     return _spread(m, p, wanted, multiprocessors)
 
 

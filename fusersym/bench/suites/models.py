@@ -4,12 +4,15 @@ A step is a forward and a backward pass under bfloat16 autocast. Each contender 
 empty caches of its own. One compiles on each core, and they are then checked and timed in turn.
 """
 
+import itertools
 import os
 import statistics
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import Executor, wait
 from contextlib import ExitStack
+from pathlib import Path
 from typing import Any
 
 from fusersym.bench.architectures import Architecture
@@ -34,25 +37,30 @@ from fusersym.errors import FusersymError
 OURS_DYNAMIC, OURS_STATIC = "fusersym dynamic", "fusersym static"
 TITLES = "The first step", "A step", "Its kernels"
 #: The median of so many runs, of so many steps each.
-RUNS, STEPS = 5, 4
+RUNS, STEPS = 7, 4
 #: The gradients may be so many times as far from float32's as eager's are under autocast.
 ERROR_FACTOR = 3
+#: What a process takes of the GPU's memory, on average, while it compiles a backward pass.
+PROCESS_BYTES = 5 << 30
+
+#: For each contender, a cell of each table.
+Row = dict[str, tuple[Cell, Cell, Cell]]
 
 
 def run(options: Options) -> Results:
     require_torch(options.device)
     if missing := {x.library for x in options.architectures if not has(x.library)}:
         raise FusersymError(f"This suite builds models: pip install {' '.join(sorted(missing))}")
-    peers = [x for x in installed(options.peers) if x in (EAGER, STATIC, DYNAMIC)]
-    contenders, models = [OURS_DYNAMIC, OURS_STATIC, *peers], options.architectures
-    together = max((os.cpu_count() or 1) // len({*contenders} - {EAGER}), 1)
+    peers = [x for x in installed(options.peers) if x in (STATIC, DYNAMIC)]
+    contenders, models = [OURS_DYNAMIC, OURS_STATIC, EAGER, *peers], options.architectures
+    together = _together(len(contenders), options.device)
     grids: dict[str, dict[str, dict[str, Cell]]] = {title: {} for title in TITLES}
-    for start in range(0, len(models), together):
-        jobs = [(model, x) for model in models[start : start + together] for x in contenders]
-        for (model, name), cells in zip(jobs, _measured(jobs, options.device), strict=True):
-            progress(f"{model.name}, {name}: {', '.join(map(str, cells))}")
-            for grid, cell in zip(grids.values(), cells, strict=True):
-                grid.setdefault(model.name, {})[name] = cell
+    for batch in (models[k : k + together] for k in range(0, len(models), together)):
+        for model, row in zip(batch, _measured(batch, contenders, options.device), strict=True):
+            for name, cells in row.items():
+                progress(f"{model.name}, {name}: {', '.join(map(str, cells))}")
+                for grid, cell in zip(grids.values(), cells, strict=True):
+                    grid.setdefault(model.name, {})[name] = cell
     steps = grids[TITLES[1]]
     shown = [x for x in grids.items() if options.device == "cuda" or x[0] != TITLES[2]]
     text = paragraphs(*(_table(*x) for x in shown), problems(steps))
@@ -69,19 +77,53 @@ def _table(title: str, grid: Grid) -> str:
     return table(title, grid, [["**Geometric mean**", *means]] if whole else [])
 
 
-def _measured(jobs: Sequence[tuple[Architecture, str]], device: str) -> Iterator[Sequence[Cell]]:
-    """For each job, a cell of each table."""
+def _together(contenders: int, device: str) -> int:
+    """How many models can compile at once, if each contender but eager has a core."""
+    import torch
+
+    count = (os.cpu_count() or 1) // (contenders - 1)
+    if device == "cuda":
+        memory = torch.cuda.get_device_properties(0).total_memory
+        count = min(count, memory // (contenders * PROCESS_BYTES))
+    return max(count, 1)
+
+
+def _measured(models: Sequence[Architecture], names: list[str], device: str) -> Iterator[Row]:
+    """Eager's process is done first, and finds the true gradients while the others compile."""
     with ExitStack() as stack:
-        folders = [stack.enter_context(tempfile.TemporaryDirectory()) for _ in jobs]
-        pools = [stack.enter_context(fresh_process()) for _ in jobs]
-        started = [
-            pool.submit(attempt, _first_step, *job, device, folder)
-            for pool, job, folder in zip(pools, jobs, folders, strict=True)
-        ]
-        for pool, first in zip(pools, [attempt(x.result) for x in started], strict=True):
-            measure: Any = pool.submit(_later_steps).result if first.seconds else None
-            later: Any = attempt(measure) if measure else first
-            yield first, *((later, later) if isinstance(later, Cell) else later)
+        started, references = [], []
+        for model in models:
+            folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+            pools = {name: stack.enter_context(fresh_process()) for name in names}
+            jobs = {
+                x: pools[x].submit(attempt, _first_step, model, x, device, folder) for x in names
+            }
+            references.append(pools[EAGER].submit(_save_reference, folder))
+            started.append((folder, pools, jobs))
+        firsts = [{x: attempt(job.result) for x, job in jobs.items()} for _, _, jobs in started]
+        wait(references)
+        for (folder, pools, _), first in zip(started, firsts, strict=True):
+            yield _in_turn(pools, first, folder)
+
+
+def _in_turn(pools: Mapping[str, Executor], first: Mapping[str, Cell], folder: Path) -> Row:
+    """Each run of one contender is followed by one of the next, as a host's speed may drift."""
+    runs = {x: [_asked(pools[x], _check, folder) if y.seconds else y] for x, y in first.items()}
+    for _, name in itertools.product(range(RUNS), pools):
+        if runs[name][-1].status == "ok":
+            runs[name].append(_asked(pools[name], _run))
+    row: Row = {}
+    for name, (*_, last) in runs.items():
+        row[name] = first[name], last, last
+        if last.status == "ok":
+            step = Cell(statistics.median(x.seconds or 0 for x in runs[name][1:]))
+            row[name] = first[name], step, _asked(pools[name], _kernels)
+        _asked(pools[name], _release)
+    return row
+
+
+def _asked(pool: Executor, measure: Callable[..., Cell], *arguments: Any) -> Cell:
+    return attempt(lambda: pool.submit(attempt, measure, *arguments).result())
 
 
 class Training:
@@ -129,13 +171,6 @@ class Training:
         self.step(model, **options)
         return torch.cat([x.grad.flatten() for x in self.model.parameters() if x.grad is not None])
 
-    def release(self) -> None:
-        """Leave the GPU's memory to the other processes."""
-        import torch
-
-        self.model.zero_grad()
-        torch.cuda.empty_cache()
-
 
 #: What this process has compiled.
 _READY: list[tuple[Training, Callable[..., Any]]] = []
@@ -152,25 +187,55 @@ def compiled(model: Any, contender: str) -> Callable[..., Any]:
     return torch.compile(model, backend=chosen, dynamic=contender in (OURS_DYNAMIC, DYNAMIC))
 
 
-def _first_step(architecture: Architecture, contender: str, device: str, folder: str) -> Cell:
+def _first_step(architecture: Architecture, contender: str, device: str, folder: Path) -> Cell:
     caches = "FUSERSYM_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR"
-    os.environ.update(dict.fromkeys(caches, folder), OMP_NUM_THREADS="1")
+    own = str(folder / contender.replace(" ", "_"))
+    os.environ.update(dict.fromkeys(caches, own), OMP_NUM_THREADS="1")
     training = Training(architecture, device)
     _READY.append((training, model := compiled(training.model, contender)))
     seconds = training.seconds(model, 1)
-    training.release()
+    _release()
     return Cell(seconds)
 
 
-def _later_steps() -> tuple[Cell, Cell]:
-    training, model = _READY.pop()
-    try:
-        exact = training.gradients(training.model, autocast=False)
-        usual, own = ((training.gradients(x) - exact).norm() for x in (training.model, model))
-        if not own <= ERROR_FACTOR * usual:
-            raise WrongResult(f"The gradients are off by {own:.1e}, and eager's by {usual:.1e}.")
-        training.seconds(model, STEPS)
-        seconds = statistics.median(training.seconds(model, STEPS) for _ in range(RUNS))
-        return Cell(seconds), Cell(training.kernel_seconds(model))
-    finally:
-        training.release()
+def _save_reference(folder: Path) -> None:
+    """The gradients in float32, and how far eager's are from those under autocast."""
+    import torch
+
+    [(training, model)] = _READY
+    exact = training.gradients(model, autocast=False)
+    torch.save((exact, (training.gradients(model) - exact).norm()), folder / "reference")
+    del exact
+    _release()
+
+
+def _check(folder: Path) -> Cell:
+    import torch
+
+    [(training, model)] = _READY
+    exact, usual = torch.load(folder / "reference", mmap=True)
+    if not (own := (training.gradients(model) - exact).norm()) <= ERROR_FACTOR * usual:
+        raise WrongResult(f"The gradients are off by {own:.1e}, and eager's by {usual:.1e}.")
+    del exact
+    return _release()
+
+
+def _run() -> Cell:
+    [(training, model)] = _READY
+    training.seconds(model, 1)
+    return Cell(training.seconds(model, STEPS))
+
+
+def _kernels() -> Cell:
+    [(training, model)] = _READY
+    return Cell(training.kernel_seconds(model))
+
+
+def _release() -> Cell:
+    """Leaves the GPU's memory to the other processes."""
+    import torch
+
+    for training, _ in _READY:
+        training.model.zero_grad()
+    torch.cuda.empty_cache()
+    return Cell()

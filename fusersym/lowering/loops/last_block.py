@@ -30,8 +30,9 @@ def ending_early(indexer: Indexer, body: Block) -> Block:
 
 
 def _is_under(statement: Statement, tests: Collection[Condition]) -> bool:
-    is_guard = isinstance(statement, If) and not statement.otherwise
-    return is_guard and any(x in tests for x in conjuncts(statement.condition))
+    if not isinstance(statement, If) or statement.otherwise:
+        return False
+    return any(x in tests for x in conjuncts(statement.condition))
 
 
 def _without(block: Block, tests: Collection[Condition]) -> Block:
