@@ -72,10 +72,11 @@ def test_an_argument_is_let_go_with_no_further_call(cupy):
     alive = weakref.ref(x.owner)
     increment(x, stream=side)
     delay(side)
+    delayed = side.record_event()
     y = increment(x, stream=side)
     del x
     settle()
-    assert side.query() and alive() is None and (values(y) == 2).all()
+    assert delayed.query() and alive() is None and (values(y) == 2).all()
 
 
 def test_calls_on_a_side_stream_do_not_hold_up_the_host_or_the_current_stream(cupy):
