@@ -42,7 +42,9 @@ class Sharing:
 
     def _are_apart(self, values: Sequence[Any]) -> bool:
         tensors = [values[k] for k in self._slots]
-        is_apart = len({x.untyped_storage() for x in tensors}) == len(tensors)
+        # A storage that can be resized owns its memory. Any other may have part of another's.
+        storages = {x.untyped_storage() for x in tensors}
+        is_apart = len(storages) == len(tensors) and all(x.resizable() for x in storages)
         return is_apart or not meet(tensors, [k in self._written for k in self._slots])
 
 

@@ -20,6 +20,7 @@ CALLS = {
     "ahead": lambda x, y: (x[1:], x[:-1]),
     "behind": lambda x, y: (x[:-1], x[1:]),
     "equal": lambda x, y: (x[1:], x[1:]),
+    "by two storages": lambda x, y: (x[1:], torch.from_dlpack(x[:-1].detach())),
 }
 
 
