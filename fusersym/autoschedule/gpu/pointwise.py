@@ -94,8 +94,7 @@ def loops(fusion: Fusion, p: GpuPointwise) -> Schedule:
             parts = [(p.vectors, "Serial"), *block, (p.lanes, "Vectorize")]
             s = arrange(s, tensor, [tuple(range(len(tensor.extents)))])
             s = tile(s, tensor, 0, "Serial", parts).split(tensor, 0, 1)
-            s = s.parallelize(tensor, 1, "Unswitch") if p.vectors > 1 else s
-            s = s.parallelize(tensor, 0, "BIDx")
+            s = s.parallelize(tensor, 1, "Unswitch").parallelize(tensor, 0, "BIDx")
     for fact in (*p.facts, *(tiles.facts if tiles else ())):
         s = s.assume(fact)
     return s.inline(position=1 if tiles else 2)

@@ -95,6 +95,7 @@ def _with_many_sums(fusion: Fusion, problem: Problem, m: Measures) -> GpuReducti
 
 
 def _spread(m: Measures, p: GpuReduction, wanted: int, multiprocessors: int) -> GpuReduction:
+    """A row gets the blocks that are wanted, if it has enough steps for them."""
     steps = power_of_two(m.columns) // (p.width * p.unroll)
     why = (
         f"{wanted} to a row would fill {multiprocessors} multiprocessors, and each "

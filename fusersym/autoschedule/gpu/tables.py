@@ -55,9 +55,8 @@ class Periods:
 def find(fusion: Fusion, problem: Problem, lanes: int) -> Columns | Periods | None:
     """Those for the largest output, if its tables would cost more than it does itself."""
     output = max(fusion.outputs, key=problem.elements)
-    if problem.elements(output) < MIN_ELEMENTS or not (
-        tables := tables_of(fusion, problem, output)
-    ):
+    is_large = problem.elements(output) >= MIN_ELEMENTS
+    if not (is_large and (tables := tables_of(fusion, problem, output))):
         return None
     start, shape = min(tables.values()), [problem.value(n) for n in output.extents]
     rows, period = prod(shape[:start]), prod(shape[start:])

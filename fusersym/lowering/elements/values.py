@@ -66,9 +66,7 @@ def evaluate(
         case Elementwise(function="divide") if dtype != output.dtype:
             is_rough = output in rough_quotients(fusion)
             return Apply("rough_quotient" if is_rough else "quotient", tuple(operands), dtype)
-        case Elementwise(function="divide" | "reciprocal") if output in inverse_exponentials(
-            fusion
-        ):
+        case Elementwise() if output in inverse_exponentials(fusion):
             return Apply("quick_reciprocal", (operands[-1],), dtype)
         case Elementwise(function="exp") if dtype != output.dtype:
             return Apply("short_exp", tuple(operands), dtype)
