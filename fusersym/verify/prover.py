@@ -103,7 +103,8 @@ class GoalProver:
         dividends = by_dividends(self.context(space, branches=False), condition)
         if dividends is not None and self.proves(Goal(space, dividends)):
             return True
-        return bool(self.solves(space, condition))
+        solved = self.solves(space, condition)
+        return context.proves(condition) if solved is None else solved
 
     def shows(self, space: IterationSpace, condition: Condition) -> bool:
         """Whether the quick means find a proof."""

@@ -1,10 +1,12 @@
 """Evaluation proves a claim only if the points that it lists stand for all the others."""
 
+import sys
+
 import pytest
 from sympy import S
 
 from fusersym.kernel_ir import IterationSpace
-from fusersym.symbolic import Div, Mod, equal, less, symbol
+from fusersym.symbolic import CeilDiv, Div, Mod, equal, less, symbol
 from fusersym.symbolic.conditions import any_of
 from fusersym.symbolic.convert import to_formula
 from fusersym.verify import GoalProver
@@ -83,3 +85,16 @@ def test_each_lane_is_tried_where_a_guard_picks_one():
         assert (
             len(cases) == 4 and all(map(GoalProver(program).context(space).proves, cases)) == holds
         )
+
+
+def test_the_simplifier_may_prove_what_no_solver_does(monkeypatch):
+    """As in Swin: images of 14 by 14 are rolled by 3, and cut into four windows each."""
+    monkeypatch.setitem(sys.modules, "z3", None)
+    program = flat()._program
+    n, u = program.sizes[0], to_formula("64*b + 4096*i + 16*j + t")
+    window = 4 * Div(u, 196) + 2 * Div(Mod(Div(Mod(u, 196), 14) - 3, 14), 7)
+    window += Div(Mod(Mod(Mod(u, 196), 14) - 3, 14), 7)
+    loops = dict(zip(map(symbol, "bijt"), (S(64), CeilDiv(49 * n, 1024), S(4), S(16)), strict=True))
+    for margin, holds in (48, True), (47, False):
+        space = IterationSpace(loops).where(less(u - 16 * symbol("j"), 196 * n - margin))
+        assert GoalProver(program).proves(Goal(space, less(window, 4 * n))) == holds
