@@ -5,7 +5,6 @@ from functools import partial
 from typing import Any
 
 from torch._dynamo.backends.common import aot_autograd
-from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch.fx import GraphModule
 
 from fusersym import backends
@@ -15,6 +14,7 @@ from fusersym.pytorch.decompositions import decompositions
 from fusersym.pytorch.floats import drop_constants, without_a_restart
 from fusersym.pytorch.graphs import OBSERVER, FusedGraph
 from fusersym.pytorch.padding import PADDED
+from fusersym.pytorch.partition import partition
 from fusersym.pytorch.sharing import Sharing
 
 #: A graph with so many nodes has enough kernels for other processes to share.
@@ -38,7 +38,7 @@ def backend(module: GraphModule, example_inputs: list[Any], **options: Any) -> C
         fw_compiler=compiler,
         bw_compiler=compiler,
         decompositions=decompositions() | PADDED,
-        partition_fn=min_cut_rematerialization_partition,
+        partition_fn=partition,
         keep_inference_input_mutations=True,
     )
     with without_a_restart(module), rare_collections():

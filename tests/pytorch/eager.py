@@ -6,13 +6,13 @@ from functools import cache, partial
 
 import torch
 from torch._functorch.aot_autograd import aot_function
-from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch.testing._comparison import default_tolerances
 from torch.utils._pytree import tree_leaves
 
 from fusersym.pytorch.decompositions import decompositions
 from fusersym.pytorch.graphs import FusedGraph
 from fusersym.pytorch.nodes import is_item, runs_a_kernel
+from fusersym.pytorch.partition import partition
 
 #: Where a result is not close to eager's, its error may be so many times as large as eager's.
 FACTOR = 2
@@ -77,7 +77,7 @@ def compiled(function, arguments, *, dynamic=False):
     traced = aot_function(
         lambda sizes, *given: function(*given),
         compiler,
-        partition_fn=min_cut_rematerialization_partition,
+        partition_fn=partition,
         decompositions=decompositions(),
         keep_inference_input_mutations=True,
         dynamic=dynamic,

@@ -72,3 +72,29 @@ def test_overlaps_are_those_of_the_elements():
                 n for part, k in zip(some, writes, strict=True) if not k for n in part.tolist()
             }
             assert sharing.meet(some, writes) == bool(own & others)
+
+
+#: In each, the gradient of ``w`` needs what ``y`` held before the write.
+RECOMPUTED = {
+    "the input": lambda y, w: ((y * 2 * w).sin(), y.sub_(3))[0],
+    "a view of it": lambda y, w: ((y[1:].t().exp() * w[:, None]).cos(), y.mul_(0.5))[0],
+    "a write to a view": lambda y, w: ((y.tril() * w).square(), y[::2].zero_())[0],
+    "before and after": lambda y, w: ((y + 1) * w).sin() * (y.add_(1) * 2 * w).cos(),
+    "a write that autograd follows": lambda y, w: ((y * 2 * w).sin(), y.add_(w))[0],
+}
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize("name", RECOMPUTED)
+def test_gradients_come_from_an_input_as_it_was_before_a_write(name, dynamic, device):
+    torch.compiler.reset()
+    outcomes = []
+    for function in (
+        torch.compile(RECOMPUTED[name], backend=backend, dynamic=dynamic),
+        RECOMPUTED[name],
+    ):
+        y = torch.linspace(0, 2, 84, device=device).view(6, 14)[:, : 7 if dynamic else None]
+        w = torch.linspace(0, 1, y.shape[1], device=device, requires_grad=True)
+        result = function(y, w)
+        outcomes.append((result, torch.autograd.grad(result.sum(), w), y))
+    torch.testing.assert_close(*outcomes, atol=1e-4, rtol=1e-4)
