@@ -196,7 +196,8 @@ class Translation:
         used = [x for x in self._inputs if everything.consumers(x) or x in written]
         for x in (x for x in used if x.name is None):
             first = next(y for y, slot in self._inputs.items() if slot == self._inputs[x])
-            x.named(self._unused(str(first.name)) if first in {*used} else str(first.name))
+            is_taken = any(y.name == first.name for y in used)
+            x.named(self._unused(str(first.name)) if is_taken else str(first.name))
         self.fusion, _, self._renamed = finish(trace, [*used, *trace.inputs], outputs)
         self.slots = [self._inputs[x] for x in used]
         self.numbers = [

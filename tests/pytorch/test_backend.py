@@ -246,3 +246,10 @@ def test_an_index_out_of_range_is_an_assertion_on_the_device():
     """)
     assert done.stdout.startswith("8.0\n") and "8.0" not in done.stdout[4:]
     assert done.returncode and "out of bounds for size 3" in done.stdout + done.stderr
+
+
+def test_an_input_may_be_read_only_in_two_other_shapes(device):
+    def function(x):
+        return (x.view(4, 6).exp().view(-1) + x.view(6, 4).cos().view(-1),)
+
+    eager.check(function, torch.randn(24, device=device))
