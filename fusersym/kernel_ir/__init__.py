@@ -4,7 +4,16 @@
 when each statement runs.
 """
 
-from fusersym.kernel_ir.blocks import end, guarded, loop, preceded, sequence, split_declarations
+from fusersym.kernel_ir.blocks import (
+    end,
+    guarded,
+    guards_of,
+    loop,
+    preceded,
+    sequence,
+    split_declarations,
+    unguarded,
+)
 from fusersym.kernel_ir.iterations import (
     Iterations,
     IterationSpace,
@@ -78,8 +87,8 @@ __all__ = [
     "Exchange", "For", "If", "IterationSpace", "Iterations", "Let", "LetLoaded", "Literal", "Load",
     "MatrixLoad", "MatrixMultiply", "Maybe", "Position", "Program", "Reinterpret", "Select",
     "Statement", "Store", "Ticket", "Touch", "UDiv", "UMod", "Value", "VectorLoad", "VectorStore",
-    "Wait", "accesses", "end", "find", "formulas", "formulas_in", "guarded", "launch_space", "loop",
-    "memory_accesses", "preceded", "rewrite", "sequence", "split_declarations", "statements",
-    "symbols_defined", "symbols_used", "touched", "touches", "touches_in", "values", "values_in",
-    "walk", "with_children", "written_out",
+    "Wait", "accesses", "end", "find", "formulas", "formulas_in", "guarded", "guards_of",
+    "launch_space", "loop", "memory_accesses", "preceded", "rewrite", "sequence",
+    "split_declarations", "statements", "symbols_defined", "symbols_used", "touched", "touches",
+    "touches_in", "unguarded", "values", "values_in", "walk", "with_children", "written_out",
 ]  # fmt: skip

@@ -23,15 +23,15 @@ def sequence(statements: Iterable[Statement]) -> Block:
     declarations, rest = split_declarations(statements)
     runs: list[tuple[set[Condition], list[Statement]]] = []
     for statement in rest:
-        if runs and (common := runs[-1][0] & _guard(statement)):
+        if runs and (common := runs[-1][0] & guards_of(statement)):
             runs[-1][1].append(statement)
             runs[-1] = common, runs[-1][1]
         else:
-            runs.append((_guard(statement), [statement]))
+            runs.append((guards_of(statement), [statement]))
     result = list(declarations)
     for common, run in runs:
         if len(run) > 1:
-            run = [*guarded(common, sequence(s for x in run for s in _without(x, common)))]
+            run = [*guarded(common, sequence(s for x in run for s in unguarded(x, common)))]
         result += run
     return tuple(result)
 
@@ -48,8 +48,8 @@ def loop(variable: Symbol, extent: Expr, body: Block, *, unroll: bool = False) -
     declarations, rest = split_declarations(body)
     if len(rest) != 1:
         return (For(variable, extent, body, unroll),) if rest else ()
-    invariant = {c for c in _guard(rest[0]) if variable not in c.free_symbols}
-    inner = For(variable, extent, declarations + _without(rest[0], invariant), unroll)
+    invariant = {c for c in guards_of(rest[0]) if variable not in c.free_symbols}
+    inner = For(variable, extent, declarations + unguarded(rest[0], invariant), unroll)
     return guarded(invariant, (inner,))
 
 
@@ -59,7 +59,7 @@ def preceded(variable: Symbol, first: Block, body: Block) -> Block:
     With both under ``i + a < b``, that test can later become the loop's extent.
     """
     rest = split_declarations(body)[1]
-    guards = _guard(rest[0]) if len(rest) == 1 else ()
+    guards = guards_of(rest[0]) if len(rest) == 1 else ()
     ending = (c for c in guards if variable not in c.free_symbols or end(c, variable) is not None)
     return sequence((*guarded(ending, first), *body))
 
@@ -72,13 +72,15 @@ def end(guard: Condition, variable: Symbol) -> Expr | None:
     return None if variable in room.free_symbols else room + int(guard.rel_op == "<=")
 
 
-def _guard(statement: Statement) -> set[Condition]:
+def guards_of(statement: Statement) -> set[Condition]:
+    """The conditions without which it does nothing."""
     if isinstance(statement, If) and not statement.otherwise:
         return set(conjuncts(statement.condition))
     return set()
 
 
-def _without(statement: Statement, tested: set[Condition]) -> Block:
+def unguarded(statement: Statement, tested: set[Condition]) -> Block:
+    """The statement less some of its own guards, which have been ``tested`` around it."""
     if not tested or not isinstance(statement, If):
         return (statement,)
-    return guarded(_guard(statement) - tested, statement.body)
+    return guarded(guards_of(statement) - tested, statement.body)

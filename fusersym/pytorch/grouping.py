@@ -16,6 +16,7 @@ import networkx as nx
 import torch
 from torch.fx import Graph, Node
 
+from fusersym.autoschedule.sequencing.sequence import SHARED_ELEMENTS, SHARED_WRITES
 from fusersym.pytorch.nodes import (
     CONVERT,
     aliases,
@@ -42,8 +43,6 @@ MOST_FREE = 24
 LARGE = 1 << 20
 #: So many conversions share a launch, if each has at most so many elements.
 BATCH, SMALL = 4, 1 << 22
-#: So do as many writes to inputs of at most so many elements.
-BUFFER = 1 << 16
 
 
 @dataclass(eq=False)
@@ -245,8 +244,8 @@ class _Grouping:
             group = self.group[node]
             key = frozenset(Counter(x.target for x in group.nodes).items())
             is_plain = all(written(x) or _kind(x) is Kind.POINTWISE for x in group.nodes)
-            is_small = is_plain and max(map(_size, group.nodes)) <= BUFFER
-            if not is_small or key in batch or len(batch) == BATCH:
+            is_small = is_plain and max(map(_size, group.nodes)) <= SHARED_ELEMENTS
+            if not is_small or key in batch or len(batch) == SHARED_WRITES:
                 batch.clear()
             if is_small:
                 self._merge(group, self.group[next(reversed(batch.values()), node)])

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import sympy
 import torch
-from torch.fx import Node
+from torch.fx import Graph, Node
 
 from fusersym.ir import DType
 from fusersym.ir.dtypes import DTYPES
@@ -139,3 +139,9 @@ def written(node: Node) -> list[Node]:
         if argument.alias_info and argument.alias_info.is_write:
             torch.fx.map_arg(given.get(argument.name), found.append)
     return list(map(base, found))
+
+
+def written_afterwards(graph: Graph) -> list[Any]:
+    """Torch's descriptions of the inputs to which it copies some of a pass's outputs."""
+    outputs = graph.output_node().meta.get("desc") or ()
+    return [x.mutated_input for x in outputs if hasattr(x, "mutated_input")]

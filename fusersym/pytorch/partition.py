@@ -4,9 +4,9 @@ from typing import Any
 
 import torch
 from torch._functorch.partitioners import min_cut_rematerialization_partition
-from torch.fx import GraphModule, Node
+from torch.fx import Graph, GraphModule, Node
 
-from fusersym.pytorch.nodes import base, tensors, value, written
+from fusersym.pytorch.nodes import base, tensors, value, written, written_afterwards
 
 
 def partition(joint: GraphModule, inputs: Any, **options: Any) -> tuple[GraphModule, GraphModule]:
@@ -16,7 +16,7 @@ def partition(joint: GraphModule, inputs: Any, **options: Any) -> tuple[GraphMod
     """
     forward, backward = min_cut_rematerialization_partition(joint, inputs, **options)
     graph, count = forward.graph, options["num_fwd_outputs"]
-    output, changed = graph.output_node(), _changed(forward)
+    output, changed = graph.output_node(), _changed(graph)
     results, first = [*output.args[0]], next(x for x in graph.nodes if x.op != "placeholder")
     for k, saved in enumerate(results[count:], count):
         if tensors(saved) and base(saved) in changed:
@@ -29,10 +29,7 @@ def partition(joint: GraphModule, inputs: Any, **options: Any) -> tuple[GraphMod
     return forward, backward
 
 
-def _changed(forward: GraphModule) -> set[Node]:
-    """The inputs that it writes, and those that torch writes for it afterwards."""
-    graph = forward.graph
-    later = [getattr(x, "mutated_input", None) for x in graph.output_node().meta.get("desc") or ()]
-    given = (x for x in graph.find_nodes(op="placeholder") if x.meta.get("desc") is not None)
-    inside = {x for node in graph.nodes for x in written(node)}
-    return inside | {x for x in given if x.meta["desc"] in later}
+def _changed(graph: Graph) -> set[Node]:
+    """The inputs that a pass writes, and those that torch writes for it afterwards."""
+    later, inside = written_afterwards(graph), {x for node in graph.nodes for x in written(node)}
+    return inside | {x for x in graph.find_nodes(op="placeholder") if x.meta.get("desc") in later}

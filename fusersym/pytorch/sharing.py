@@ -14,6 +14,7 @@ import torch
 from torch.fx import GraphModule
 
 from fusersym.ir.layout import Layout, overlap
+from fusersym.pytorch.nodes import written_afterwards
 
 
 class Sharing:
@@ -28,9 +29,7 @@ class Sharing:
         """A pass has ``written`` some inputs itself, and gives torch new values for others."""
         given = [x.meta.get("desc") for x in module.graph.find_nodes(op="placeholder")]
         self._is_merged |= any(hasattr(x, "base_of") for x in given)
-        inside = (given[k] for k in written)
-        outputs = module.graph.output_node().meta.get("desc") or ()
-        outside = (getattr(x, "mutated_input", None) for x in outputs)
+        inside, outside = (given[k] for k in written), written_afterwards(module.graph)
         self._written.update(getattr(x, "idx", None) for x in (*inside, *outside))
 
     def guarded(self, compiled: Callable[..., Any], module: GraphModule) -> Callable[..., Any]:

@@ -85,7 +85,8 @@ def test_a_kernel_is_loaded_once_and_launched_for_that_gpu(machine, monkeypatch)
     assert image.startswith(b"\x7fELF") and b"sm_75" in image and shared_limit == 100
     [(place, function, _, _)] = launches
     how = bindings().CUlaunchConfig(_ptr=ctypes.addressof(place._obj))
-    assert function.value == FUNCTION and (how.gridDimX, how.gridDimY, how.blockDimX) == (3, 1, 64)
+    extents = [getattr(how, f"{kind}Dim{axis}") for kind in ("grid", "block") for axis in "XYZ"]
+    assert function.value == FUNCTION and extents == [3, 1, 1, 64, 1, 1]
     assert (how.sharedMemBytes, int(how.hStream), how.numAttrs) == (0, 9, 0)
 
 

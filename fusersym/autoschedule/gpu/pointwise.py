@@ -51,14 +51,15 @@ def parameters(fusion: Fusion, problem: Problem) -> GpuPointwise:
     used = list(filter(fusion.consumers, fusion.input_tensors))
     rank = max((len(real_axes(x)) for x in used), default=0)
     large = [*(x for x in used if len(real_axes(x)) == rank), *fusion.outputs]
-    shared = tables.tables_of(fusion, problem, max(fusion.outputs, key=problem.elements))
+    output = max(fusion.outputs, key=problem.elements)
+    shared = tables.tables_of(fusion, problem, output)
     large += shared if sum(x.dtype.itemsize for x in shared) >= TABLE_BYTES else ()
     itemsize = max(t.dtype.itemsize for t in large)
     lanes = VECTOR_BYTES // itemsize
     across = transposed.find(fusion, problem, lanes)
     joined = None if across else joins.find(fusion, problem, lanes)
     stencil = None if across or joined else stencils.find(fusion, problem, lanes)
-    columns = stencil or (None if across or joined else tables.find(fusion, problem, lanes))
+    columns = stencil or (None if across or joined else tables.find(output, shared, problem, lanes))
     reasons = {
         "lanes": f"the largest tensors have elements of up to {itemsize} bytes, and an access "
         f"has {VECTOR_BYTES}",

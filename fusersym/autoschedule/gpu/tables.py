@@ -52,11 +52,11 @@ class Periods:
         return tile(s, tensor, 0, "BIDx", [(threads, "TIDx")])
 
 
-def find(fusion: Fusion, problem: Problem, lanes: int) -> Columns | Periods | None:
-    """Those for the largest output, if its tables would cost more than it does itself."""
-    output = max(fusion.outputs, key=problem.elements)
-    is_large = problem.elements(output) >= MIN_ELEMENTS
-    if not (is_large and (tables := tables_of(fusion, problem, output))):
+def find(
+    output: Tensor, tables: dict[Tensor, int], problem: Problem, lanes: int
+) -> Columns | Periods | None:
+    """Those for an output, if its tables would cost more than it does itself."""
+    if problem.elements(output) < MIN_ELEMENTS or not tables:
         return None
     start, shape = min(tables.values()), [problem.value(n) for n in output.extents]
     rows, period = prod(shape[:start]), prod(shape[start:])

@@ -42,7 +42,7 @@ from fusersym.symbolic import Expr
 #: An assignment to most of a tensor this large is one pass into a new buffer, if not in place.
 LARGE = 1 << 14
 #: So many writes of at most so many elements share a kernel, since a launch would take longer.
-SHARED_WRITES, SMALL = 4, 1 << 16
+SHARED_WRITES, SHARED_ELEMENTS = 4, 1 << 16
 
 #: The last operations of one step.
 Task = tuple[Operation, ...]
@@ -357,7 +357,7 @@ def _can_share(first: Part, targets: Mapping[Tensor, View], second: Part, target
     written, operations = {x.buffer for x in targets.values()}, first.operations + second.operations
     return (
         len(targets) < SHARED_WRITES
-        and all(prod(x.shape) <= SMALL for x in (*targets.values(), target))
+        and all(prod(x.shape) <= SHARED_ELEMENTS for x in (*targets.values(), target))
         and all(type(x) is Elementwise or is_view(x) or _is_plain_put(x) for x in operations)
         and written.isdisjoint(x.buffer for x in (*second.leaves.values(), target))
         and all(x.buffer is not target.buffer for x in first.leaves.values())

@@ -1,21 +1,19 @@
 """The end of a kernel that reduces across blocks, which all but the last block can skip."""
 
-from collections.abc import Collection, Iterator
-
 from fusersym.indexing import Indexer
 from fusersym.ir import MemoryType
 from fusersym.kernel_ir import (
     Arrival,
     Block,
     If,
-    Statement,
     Ticket,
     find,
-    guarded,
+    guards_of,
     touches_in,
+    unguarded,
     with_children,
 )
-from fusersym.symbolic import Condition, conjuncts
+from fusersym.symbolic import Condition
 
 
 def ending_early(indexer: Indexer, body: Block) -> Block:
@@ -25,27 +23,17 @@ def ending_early(indexer: Indexer, body: Block) -> Block:
         tests, rest = {last.is_last, indexer.everywhere.simplify(last.is_last)}, body[k:]
         lasting = (x.buffer.memory for x in touches_in(_without(rest, tests)) if x.writes)
         if not find(rest, Arrival) and MemoryType.Global not in lasting:
-            return (*body[:k], If(last.is_last, tuple(_given(rest, tests))))
+            return (*body[:k], If(last.is_last, _given(rest, tests)))
     return body
 
 
-def _is_under(statement: Statement, tests: Collection[Condition]) -> bool:
-    if not isinstance(statement, If) or statement.otherwise:
-        return False
-    return any(x in tests for x in conjuncts(statement.condition))
-
-
-def _without(block: Block, tests: Collection[Condition]) -> Block:
+def _without(block: Block, tests: set[Condition]) -> Block:
     """What runs if the tests fail."""
-    kept = (x for x in block if not _is_under(x, tests))
+    kept = (x for x in block if tests.isdisjoint(guards_of(x)))
     return tuple(with_children(x, lambda inner: _without(inner, tests)) for x in kept)
 
 
-def _given(block: Block, tests: Collection[Condition]) -> Iterator[Statement]:
+def _given(block: Block, tests: set[Condition]) -> Block:
     """What runs if they hold."""
-    for statement in block:
-        new = with_children(statement, lambda inner: tuple(_given(inner, tests)))
-        if isinstance(new, If) and _is_under(new, tests):
-            yield from guarded((x for x in conjuncts(new.condition) if x not in tests), new.body)
-        else:
-            yield new
+    inside = (with_children(x, lambda inner: _given(inner, tests)) for x in block)
+    return tuple(y for x in inside for y in unguarded(x, guards_of(x) & tests))
