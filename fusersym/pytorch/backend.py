@@ -61,4 +61,6 @@ def _compiled(
             node.meta["source"] = sources[position] if position < len(sources) else ""
     graph = FusedGraph(module)
     sharing.note(module, graph.written)
+    if OBSERVER.get() is None:
+        graph.expect()
     return graph

@@ -9,7 +9,6 @@ import torch
 from torch.fx import Graph, GraphModule, Node
 
 from fusersym.backends.exclusion import PREPARING
-from fusersym.backends.garbage import rare_collections
 from fusersym.pytorch.grouping import Group, groups
 from fusersym.pytorch.nodes import CONVERT, tensors, written
 from fusersym.pytorch.patterns import operands, pattern_of, traced_call
@@ -56,18 +55,17 @@ class FusedGraph:
         self.written = [k for k, x in enumerate(graph.find_nodes(op="placeholder")) if x in changed]
         parts = groups(graph, reasons.keys() - self.left.keys())
         self.module = GraphModule(source, _assembled(parts))
-        self._forward, self._boxed_call = self._first_call, True
+        self._boxed_call = True
 
     def __call__(self, inputs: list[Any]) -> Any:
         """Autograd knows the graph as a whole, and must not see the views inside it."""
         with torch._C._AutoDispatchBelowADInplaceOrView():
             if (observer := OBSERVER.get()) is not None:
                 return observer(self, inputs)
-            return self._forward(inputs)
+            return self.module.forward(inputs)
 
-    @rare_collections()
-    def _first_call(self, inputs: list[Any]) -> Any:
-        """All the kernels are scheduled before any is launched, so that they compile together.
+    def expect(self) -> None:
+        """Schedules the kernels of the call that torch traced, for other processes to compile.
 
         The longest take longest to compile, and so come first.
         """
@@ -76,8 +74,6 @@ class FusedGraph:
         with PREPARING:
             for region, call in sorted(calls, key=lambda x: -len(x[0].pattern.steps)):
                 region.expect(call)
-        self._forward = self.module.forward
-        return self._forward(inputs)
 
 
 def _copy(source: GraphModule) -> Graph:

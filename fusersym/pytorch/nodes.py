@@ -5,6 +5,7 @@ Nothing here compares a ``SymInt``, since torch would then guard the graph on th
 
 import operator
 from collections.abc import Iterator
+from contextlib import nullcontext
 from math import prod
 from typing import Any
 
@@ -37,6 +38,12 @@ def tensors(node: Node) -> list[Any]:
     found = value(node)
     parts = found if isinstance(found, tuple | list) else [found]
     return [x for x in parts if isinstance(x, torch.Tensor)]
+
+
+def in_type(tensor: Any, dtype: Any) -> Any:
+    sizes = tensor.fake_mode.shape_env
+    with tensor.fake_mode, sizes.suppress_guards() if sizes else nullcontext():
+        return tensor.new_empty_strided(tensor.shape, tensor.stride(), dtype=dtype)
 
 
 def formula(size: Any) -> Expr:

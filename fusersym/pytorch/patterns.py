@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any
 
 import torch
-from sympy import Function, Symbol
+from sympy import Function, Number, Symbol
 from torch.fx import Node
 from torch.fx.node import map_aggregate
 
@@ -169,15 +169,24 @@ def pattern_of(nodes: Sequence[Node], outputs: Sequence[Node]) -> Pattern:
         (values[y], None if y.target is aten.copy_.default else memory_order(tensors(y)[0]))
         for y in outputs
     )
-    symbols = {x: variable.symbol for x, variable in variables.items() if x.is_Symbol}
-    formulas = {
+    return Pattern(device, inputs, tuple(map(step, nodes)), tuple(results), _formulas(variables))
+
+
+def _formulas(variables: Mapping[Expr, Variable]) -> dict[Symbol, Expr]:
+    """In terms of torch's symbols, or else of the least multiple of one, such as 16 a batch."""
+    symbols: dict[Expr, Expr] = {}
+    terms = ((*x.as_coeff_Mul(), variable) for x, variable in variables.items())
+    for factor, x, variable in sorted(terms, key=lambda term: term[0]):
+        if x.is_Symbol and factor > 0:
+            symbols.setdefault(x, variable.symbol / factor)
+    found = {
         variable.symbol: x.xreplace(symbols)
         for x, variable in variables.items()
         if not (x.is_Atom or x.atoms(Function))
         and x.free_symbols <= symbols.keys()
         and x.is_polynomial()
     }
-    return Pattern(device, inputs, tuple(map(step, nodes)), tuple(results), formulas)
+    return {k: x for k, x in found.items() if x != k and all(n.is_Integer for n in x.atoms(Number))}
 
 
 def _frozen(argument: Any) -> Any:

@@ -1,6 +1,5 @@
 """Taking out of a graph what would make a kernel store a tensor for nothing."""
 
-from contextlib import nullcontext
 from typing import Any
 
 import torch
@@ -14,6 +13,7 @@ from fusersym.pytorch.nodes import (
     aliases,
     base,
     formula,
+    in_type,
     is_alias,
     is_dense,
     is_item,
@@ -96,14 +96,8 @@ def _rebuild(old: Node, source: Node, steps: list[Node]) -> None:
             is_view = step.target is not CONVERT
             model, dtype = (step, value(source).dtype) if is_view else (source, step.args[1])
             source = old.graph.call_function(step.target, (source, *step.args[1:]))
-            source.meta = step.meta | {"val": _in_type(value(model), dtype)}
+            source.meta = step.meta | {"val": in_type(value(model), dtype)}
     old.replace_all_uses_with(source)
-
-
-def _in_type(tensor: Any, dtype: Any) -> Any:
-    sizes = tensor.fake_mode.shape_env
-    with tensor.fake_mode, sizes.suppress_guards() if sizes else nullcontext():
-        return tensor.new_empty_strided(tensor.shape, tensor.stride(), dtype=dtype)
 
 
 def _shorten_views(graph: Graph) -> None:

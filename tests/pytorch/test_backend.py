@@ -128,6 +128,63 @@ def test_every_window_of_a_poolings_gradient_is_read_in_vectors(device):
     eager.check(function, x.detach().to(device).requires_grad_(), dynamic=True)
 
 
+def saved_by(function, *arguments):
+    saved = []
+    with torch.autograd.graph.saved_tensors_hooks(lambda x: saved.append(x) or x, lambda x: x):
+        torch.compile(function, backend=backend)(*arguments)
+    return [(x.dtype, tuple(x.shape)) for x in saved]
+
+
+def test_max_pooling_saves_a_byte_for_each_window(device):
+    x = torch.randn(2, 3, 12, 10, device=device, requires_grad=True)
+    saved = saved_by(lambda x: F.max_pool2d(x, 3, 2, 1), x)
+    assert saved == [(x.dtype, x.shape), (torch.int8, (2, 3, 6, 5))]
+
+
+@pytest.mark.parametrize(
+    "window",
+    [
+        ((2, 3), (1, 2), (1, 0), (3, 2), False),
+        ((3, 2), (4, 3), (1, 1), (1, 2), True),
+        ((1, 4), (2, 1), (0, 2), 1, True),
+        (12, 12, 3, 1, True),
+        (9, 1, 4, 1, False),
+        (3, 3, 1, 4, False),
+    ],
+)
+def test_a_poolings_gradient_goes_to_the_winners(device, window):
+    """A window of 12 has too many taps for a byte, and one of 9 too many to unroll."""
+    x = torch.randn(2, 3, 14, 13, device=device).round()
+    x[0, 0] = -torch.inf
+    for y in x, x.contiguous(memory_format=torch.channels_last), x[0, :, :, :7]:
+        eager.check(lambda x: F.max_pool2d(x, *window), y.requires_grad_(), measure="exact")
+
+
+def test_a_backward_pass_does_not_check_the_same_indices_again():
+    def function(table, ids, x):
+        return (table[ids] + x).softmax(-1)
+
+    table, x = torch.randn(9, requires_grad=True), torch.randn(50, 4, 6, requires_grad=True)
+    ids = torch.randint(-9, 9, (4, 6))
+    kernels = fs.torch_kernels(function, table, ids, x, device="cuda", backward=True)
+    assert [k.name.startswith("backward") for k in kernels if "check" in k.source()] == [False]
+    eager.check(function, table, ids, x)
+    with pytest.raises(IndexError):
+        torch.compile(function, backend=backend)(table, ids + 9, x)
+
+
+def test_sizes_that_are_multiples_of_one_batch_stay_related():
+    def function(x, w):
+        tokens = x.view(-1, 6) @ w
+        return tokens.view(4 * x.shape[0], 3, 2, -1).permute(0, 2, 1, 3).exp().contiguous()
+
+    x, w = torch.randn(5, 72), nn.Parameter(torch.randn(6, 16), requires_grad=False)
+    torch._dynamo.mark_static(x, 1)
+    [kernel] = fs.torch_kernels(function, x, w)
+    assert [str(n).isdigit() for n in kernel.outputs[0].shape] == [False, True, True, True]
+    eager.check(function, x, w, dynamic=True)
+
+
 def test_an_output_is_no_view_and_may_be_changed(device):
     def function(x, w):
         return (x @ w).view(2, 2, 3).clone(), x.t().exp().double()
@@ -253,3 +310,16 @@ def test_an_input_may_be_read_only_in_two_other_shapes(device):
         return (x.view(4, 6).exp().view(-1) + x.view(6, 4).cos().view(-1),)
 
     eager.check(function, torch.randn(24, device=device))
+
+
+def test_a_pad_or_a_patch_that_changes_nothing_is_still_a_copy(device):
+    def function(x, z):
+        y, old = x.exp(), F.pad(x, (0, 0))
+        patched = z.slice_scatter(x, 1)
+        x.add_(1)
+        z.copy_(F.pad(old, (0, 0)))
+        return y, F.pad(y, (0, 0)), x.slice_scatter(y), old, patched, F.pad(y, (0, -1))
+
+    x, z = torch.randn(2, 4, 6, device=device)
+    results = eager.check(function, x, z).results
+    assert len({y.data_ptr() for y in results}) == len(results)

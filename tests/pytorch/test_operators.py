@@ -59,7 +59,9 @@ def test_a_sample_reaches_every_entry():
     """It is one of ours, or one of an OpInfo with the operator's name."""
     # Torch's tracing turns arithmetic on sizes into operators that eager never calls.
     scaled = eager.check(lambda x: x * (1.5 / x.shape[1]), torch.ones(2, 3), dynamic=True)
-    reached = scaled.fused
+    # The partition brings operators of our own.
+    pooled = eager.check(lambda x: torch.max_pool2d(x, 2), torch.randn(2, 4, 6).requires_grad_())
+    reached = scaled.fused | pooled.fused
 
     def record(name, wanted):
         for case in itertools.islice(cases(name, "cpu", 0, only_first=True), 40):

@@ -55,7 +55,7 @@ def test_parts_of_one_buffer_that_do_not_meet_are_fused():
     torch.compiler.reset()
     compiled = torch.compile(lambda a, b: a.add_(b + 1).sum(), backend=backend)
     assert compiled(x[:, :4], x[:, 4:]) == 16
-    token = graphs.OBSERVER.set(lambda graph, inputs: seen.append(graph) or graph._forward(inputs))
+    token = graphs.OBSERVER.set(lambda graph, inputs: seen.append(graph) or graph.module(inputs))
     try:
         assert compiled(x[:, :4], x[:, 4:]) == 32 and seen
     finally:

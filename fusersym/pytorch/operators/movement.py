@@ -108,7 +108,9 @@ def pad(result: Result, x: Any, pad: Any, value: Any = 0) -> Any:
         left_to_aten(x.shape[-k] + min(before, 0) + min(after, 0) >= 0, "It cuts into the padding.")
         x = slice_(result, x, -k, -min(before, 0), after if after < 0 else None)
         widths[-k] = max(before, 0), max(after, 0)
-    return np.pad(x, widths, constant_values=converted(value, result.dtype)) if pad else x
+    if all(type(n) is int and n <= 0 for n in pad):
+        return x
+    return np.pad(x, widths, constant_values=converted(value, result.dtype))
 
 
 @maps(Kind.MOVE, aten.flip.default, prims.rev.default)
@@ -148,7 +150,8 @@ def slice_scatter(
     end: Any = None,
     step: Any = 1,
 ) -> Any:
-    return patched(along(x, dim, _range(start, end, step)), converted(src, result.dtype))
+    part, new = along(x, dim, _range(start, end, step)), converted(src, result.dtype)
+    return new if part.extents == x.extents else patched(part, new)
 
 
 @maps(Kind.MOVE, aten.select_scatter.default)

@@ -2,7 +2,7 @@
 
 import itertools
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import reduce
 from math import prod
 from typing import Any, NamedTuple
@@ -13,12 +13,22 @@ from sympy import true
 from fusersym.frontend.ops.generators import counting
 from fusersym.frontend.ops.reductions import identity
 from fusersym.frontend.ops.remap import Choice, coordinates, remap
-from fusersym.frontend.ops.sizing import Sizing, listed
-from fusersym.pytorch.operators.table import Kind, Result, aten, left_to_aten, maps, widened
+from fusersym.frontend.ops.sizing import Sizing
+from fusersym.pytorch.operators.table import (
+    Kind,
+    Result,
+    aten,
+    converted,
+    left_to_aten,
+    maps,
+    widened,
+)
+from fusersym.pytorch.taps import POOL, UNPOOL, window
 from fusersym.symbolic import Div, Mod, all_of, less, less_equal
 
 #: A kernel with more loads than this for each element would be slow to compile.
 MOST_TAPS = 64
+_BYTE = np.dtype(np.int8)
 
 
 class Axis(NamedTuple):
@@ -31,15 +41,19 @@ class Axis(NamedTuple):
     padding: int
     dilation: int
 
+    @property
+    def span(self) -> int:
+        return self.dilation * (self.taps - 1) + 1
+
     def starts(self, sizing: Sizing) -> Any:
         return counting(sizing, sizing.integer(self.count)) * self.stride - self.padding
 
 
-def _axes(x: Any, kernel: Any, stride: Any, padding: Any, dilation: Any, ceil: bool) -> list[Axis]:
+def _axes(x: Any, *options: Any) -> list[Axis]:
     """With ``ceil``, a last window may hang over the end, if it starts before the padding there."""
-    options = ((listed(v) * 2)[:2] for v in (kernel, stride or kernel, padding, dilation))
+    ceil = any(options[4:])
     axes = []
-    for size, *numbers in zip(x.shape[-2:], *options, strict=True):
+    for size, *numbers in zip(x.shape[-2:], *window(*options), strict=True):
         taps, step, margin, gap = map(operator.index, numbers)
         last = (size + 2 * margin - gap * (taps - 1) - 1 + (step - 1) * ceil) // step
         count = last if ceil and last * step >= size + margin else last + 1
@@ -65,16 +79,19 @@ def _tap(x: Any, axes: Sequence[Axis], tap: Sequence[int], fill: Any) -> Any:
     return remap("pool", shape, x.dtype, [Choice(x, place, all_of(*tests)), Choice(fill)], sizing)
 
 
+def _steps_back(axes: Sequence[Axis]) -> list[tuple[int, ...]]:
+    """The windows that may span a position, in their order, by how far each is before the last."""
+    return [*_offsets([-(-axis.span // axis.stride) for axis in axes])][::-1]
+
+
 def _reaching(y: Any, axes: Sequence[Axis], fill: Any) -> Iterator[Any]:
     """For each position of the input, the element of each window that spans it, in their order."""
     sizing = Sizing(y)
     shape = (*y.extents[:-2], *sizing.shape([axis.size for axis in axes]))
-    spans = [axis.dilation * (axis.taps - 1) + 1 for axis in axes]
-    counts = [-(-span // axis.stride) for span, axis in zip(spans, axes, strict=True)]
-    for steps in [*_offsets(counts)][::-1]:
+    for steps in _steps_back(axes):
         place, tests = [*coordinates(shape)], []
-        for k, axis, span, back in zip((-2, -1), axes, spans, steps, strict=True):
-            padded, room = place[k] + axis.padding, span - back * axis.stride
+        for k, axis, back in zip((-2, -1), axes, steps, strict=True):
+            padded, room = place[k] + axis.padding, axis.span - back * axis.stride
             place[k] = Div(padded, axis.stride) - back
             tests += [less_equal(0, place[k]) if back else true, less(place[k], y.extents[k])]
             tests += [less(Mod(padded, axis.stride), room)] * (room < axis.stride)
@@ -82,45 +99,74 @@ def _reaching(y: Any, axes: Sequence[Axis], fill: Any) -> Iterator[Any]:
         yield remap("unpool", shape, y.dtype, choices, sizing)
 
 
-@maps(Kind.WINDOW, aten.max_pool2d_with_indices.default)
-def max_pool(
-    result: Result,
-    x: Any,
-    kernel_size: Any,
-    stride: Any = (),
-    padding: Any = 0,
-    dilation: Any = 1,
-    ceil_mode: bool = False,
-) -> Any:
-    """The first of the greatest wins, or else the last NaN. Padding never does."""
-    rows, columns = axes = _axes(x, kernel_size, stride, padding, dilation, ceil_mode)
-    least = identity(np.maximum, x.dtype).item()
-    top, left = rows.starts(result.sizing)[:, None], columns.starts(result.sizing)
-    best, corner = least, top * columns.size + left
-    where = _first_inside(top, rows) * columns.size + _first_inside(left, columns)
-    for i, j in _offsets([rows.taps, columns.taps]):
+def _greatest(
+    result: Result, x: Any, axes: Sequence[Axis], label: Callable[[Any, Any], Any]
+) -> tuple[Any, Any]:
+    """Of each window, and its tap's label. The first wins, or else the last NaN, and no padding."""
+    best = least = identity(np.maximum, x.dtype).item()
+    row, column = (_first_inside(axis, result.sizing) for axis in axes)
+    where = label(row[:, None], column)
+    for i, j in _offsets([axis.taps for axis in axes]):
         tap = _tap(x, axes, (i, j), least)
         wins = (tap > best) | (tap != tap)
-        offset = i * rows.dilation * columns.size + j * columns.dilation
-        best, where = np.where(wins, tap, best), np.where(wins, corner + offset, where)
+        best, where = np.where(wins, tap, best), np.where(wins, label(i, j), where)
     return best, where
 
 
-def _first_inside(start: Any, axis: Axis) -> Any:
-    if not axis.padding:
-        return start
-    return np.maximum(start, start % axis.dilation if axis.dilation > 1 else 0)
+def _first_inside(axis: Axis, sizing: Sizing) -> Any:
+    """The first tap of each window that is not padding."""
+    return (np.maximum(-axis.starts(sizing), 0) + (axis.dilation - 1)) // axis.dilation
+
+
+@maps(Kind.WINDOW, aten.max_pool2d_with_indices.default)
+def max_pool(result: Result, x: Any, *options: Any) -> Any:
+    rows, columns = axes = _axes(x, *options)
+    corner = rows.starts(result.sizing)[:, None] * columns.size + columns.starts(result.sizing)
+
+    def index(i: Any, j: Any) -> Any:
+        return corner + (i * rows.dilation * columns.size + j * columns.dilation)
+
+    return _greatest(result, x, axes, index)
+
+
+@maps(Kind.WINDOW, POOL)
+def max_pool_with_taps(result: Result, x: Any, *options: Any) -> Any:
+    axes = _axes(x, *options)
+    return _greatest(result, x, axes, lambda i, j: converted(i * axes[1].taps + j, _BYTE))
+
+
+def _routed(grad: Any, winners: Any, axes: Sequence[Axis], own: Iterable[Any]) -> Any:
+    """A position gets the gradient of each window whose winner has the position's ``own`` label."""
+    terms = zip(_reaching(winners, axes, 0), own, _reaching(grad, axes, 0), strict=False)
+    return reduce(np.add, (np.where(winner == label, widened(g), 0) for winner, label, g in terms))
 
 
 @maps(Kind.WINDOW, aten.max_pool2d_with_indices_backward.default)
 def max_pool_backward(result: Result, grad: Any, x: Any, *options: Any) -> Any:
     """The indices are the forward pass's, so each lies in its own window."""
-    *window, indices = options
-    axes = _axes(x, *window)
     rows, columns = (counting(result.sizing, size) for size in x.extents[-2:])
-    own = rows[:, None] * x.shape[-1] + columns
-    pairs = zip(_reaching(indices, axes, -1), _reaching(grad, axes, 0), strict=True)
-    return reduce(np.add, (np.where(winner == own, widened(g), 0) for winner, g in pairs))
+    own = itertools.repeat(rows[:, None] * x.shape[-1] + columns)
+    return _routed(grad, options[-1], _axes(x, *options[:-1]), own)
+
+
+@maps(Kind.WINDOW, UNPOOL)
+def max_pool_backward_by_taps(result: Result, grad: Any, x: Any, *options: Any) -> Any:
+    rows, columns = axes = _axes(x, *options[:-1])
+
+    def own(up: int, left: int) -> Any:
+        i, j = _own_tap(rows, up, result.sizing), _own_tap(columns, left, result.sizing)
+        return np.maximum(i[:, None] * columns.taps + j, -1).astype(_BYTE)
+
+    return _routed(grad, options[-1], axes, itertools.starmap(own, _steps_back(axes)))
+
+
+def _own_tap(axis: Axis, back: int, sizing: Sizing) -> Any:
+    """Which tap each position is of a window that spans it. It is far below 0 if it is none."""
+    positions = counting(sizing, sizing.integer(axis.size))
+    offset = (positions + axis.padding) % axis.stride + back * axis.stride
+    if axis.dilation == 1:
+        return offset
+    return np.where(offset % axis.dilation == 0, offset // axis.dilation, -(1 << 30))
 
 
 def _averaged(
