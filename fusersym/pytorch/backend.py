@@ -15,6 +15,7 @@ from fusersym.pytorch.floats import drop_constants, without_a_restart
 from fusersym.pytorch.graphs import OBSERVER, FusedGraph
 from fusersym.pytorch.padding import PADDED
 from fusersym.pytorch.partition import partition
+from fusersym.pytorch.returned_views import view_the_inputs
 from fusersym.pytorch.sharing import Sharing
 
 #: A graph with so many nodes has enough kernels for other processes to share.
@@ -33,10 +34,9 @@ def backend(module: GraphModule, example_inputs: list[Any], **options: Any) -> C
         backends.expect_many(next(gpus, None))
     sources = [_source(node) for node in module.graph.find_nodes(op="placeholder")]
     sharing = Sharing(example_inputs)
-    compiler = partial(_compiled, sources, sharing)
     compile_both = aot_autograd(
-        fw_compiler=compiler,
-        bw_compiler=compiler,
+        fw_compiler=partial(_forward, sources, sharing),
+        bw_compiler=partial(_compiled, sources, sharing),
         decompositions=decompositions() | PADDED,
         partition_fn=partition,
         keep_inference_input_mutations=True,
@@ -50,6 +50,11 @@ def _source(placeholder: Any) -> str:
     """The Python that reaches an input, such as ``L['self']._parameters['weight']``."""
     source = getattr(placeholder, "_dynamo_source", None)
     return "" if source is None else source.name
+
+
+def _forward(sources: list[str], sharing: Sharing, module: GraphModule, inputs: Any) -> FusedGraph:
+    view_the_inputs(module.graph)
+    return _compiled(sources, sharing, module, inputs)
 
 
 @rare_collections()

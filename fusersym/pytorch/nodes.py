@@ -148,7 +148,8 @@ def written(node: Node) -> list[Node]:
     return list(map(base, found))
 
 
-def written_afterwards(graph: Graph) -> list[Any]:
-    """Torch's descriptions of the inputs to which it copies some of a pass's outputs."""
-    outputs = graph.output_node().meta.get("desc") or ()
-    return [x.mutated_input for x in outputs if hasattr(x, "mutated_input")]
+def written_afterwards(graph: Graph) -> dict[Any, Node]:
+    """The outputs of a pass that torch copies to inputs, by its descriptions of those inputs."""
+    output = graph.output_node()
+    pairs = zip(output.meta.get("desc") or (), output.args[0], strict=False)
+    return {x.mutated_input: y for x, y in pairs if hasattr(x, "mutated_input")}

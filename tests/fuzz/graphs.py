@@ -198,12 +198,12 @@ class Graph:
             try:
                 return Counter({"graphs": 1, "calls right": self.assert_eagers(backend)})
             except Exception as error:
-                if self.is_beyond_torch(error):
+                if not isinstance(error, AssertionError) and self.is_beyond_torch(error):
                     return Counter(["graphs", "graphs that torch cannot compile by itself"])
                 raise
 
     def is_beyond_torch(self, error):
-        """Whether it also fails with no backend but ATen. Shared memory excuses no wrong value."""
+        """Whether it also fails with no backend but ATen. That excuses an error, but no value."""
         shared = self.shared if isinstance(error, BackendCompilerFailed) else ()
         try:
             replace(self, shared=shared).assert_eagers("aot_eager")

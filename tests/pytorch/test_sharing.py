@@ -98,3 +98,31 @@ def test_gradients_come_from_an_input_as_it_was_before_a_write(name, dynamic, de
         result = function(y, w)
         outcomes.append((result, torch.autograd.grad(result.sum(), w), y))
     torch.testing.assert_close(*outcomes, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("trains", [False, True])
+@pytest.mark.parametrize(
+    "write",
+    [lambda x, w: x.mul_(3), lambda x, w: x[1:-1].add_(1), lambda x, w: x.copy_(x.flip(0) * w)],
+)
+def test_a_returned_view_of_a_written_input_is_of_that_input(write, trains, device):
+    """Torch tests no offset before it reuses a graph. The other output has the same values."""
+
+    def function(x, w):
+        tripled = x * 3
+        write(x, w)
+        halves = x.unflatten(1, (2, -1)).chunk(2, 1)
+        return halves[1], x[:, x.shape[1] // 2 :], tripled[1:], x.sum() * w
+
+    torch.compiler.reset()
+    compiled = torch.compile(function, backend=backend, dynamic=True)
+    for place in slice(0, 48), slice(1, 49), slice(2, 98, 2):
+        outcomes = []
+        for call in compiled, function:
+            memory = torch.arange(100.0, device=device)
+            w = torch.tensor(2.0, device=device, requires_grad=trains)
+            results = call(memory[place].view(2, 6, 4).detach(), w)
+            outcomes.append(
+                (results, memory, [y.data_ptr() - memory.data_ptr() for y in results[:2]])
+            )
+        torch.testing.assert_close(*outcomes, atol=0, rtol=0)
