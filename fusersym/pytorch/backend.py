@@ -13,9 +13,9 @@ from fusersym.errors import FusersymError
 from fusersym.pytorch.decompositions import decompositions
 from fusersym.pytorch.floats import drop_constants, without_a_restart
 from fusersym.pytorch.graphs import OBSERVER, FusedGraph
+from fusersym.pytorch.outputs import view_the_inputs, written_views
 from fusersym.pytorch.padding import PADDED
 from fusersym.pytorch.partition import partition
-from fusersym.pytorch.returned_views import view_the_inputs
 from fusersym.pytorch.sharing import Sharing
 
 #: A graph with so many nodes has enough kernels for other processes to share.
@@ -54,6 +54,8 @@ def _source(placeholder: Any) -> str:
 
 def _forward(sources: list[str], sharing: Sharing, module: GraphModule, inputs: Any) -> FusedGraph:
     view_the_inputs(module.graph)
+    # Torch would lose the gradient of such a view, if the write was by way of a detached tensor.
+    sharing.needs_eager |= any(view.requires_grad for view in written_views())
     return _compiled(sources, sharing, module, inputs)
 
 

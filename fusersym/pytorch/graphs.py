@@ -12,7 +12,7 @@ from fusersym.backends.exclusion import PREPARING
 from fusersym.pytorch.grouping import Group, groups
 from fusersym.pytorch.nodes import CONVERT, tensors, written
 from fusersym.pytorch.patterns import operands, pattern_of, traced_call
-from fusersym.pytorch.regions import region_of
+from fusersym.pytorch.regions import Caller, region_of
 from fusersym.pytorch.support import why_left
 from fusersym.pytorch.tidying import tidy
 
@@ -93,7 +93,7 @@ def _assembled(parts: list[Group]) -> Graph:
     for part in parts:
         if part.fused:
             region = region_of(pattern_of(part.nodes, part.outputs))
-            call = graph.call_function(region.run, (*map(new.get, operands(part.nodes)),))
+            call = graph.call_function(Caller(region).run, (*map(new.get, operands(part.nodes)),))
             call.meta |= {"group": part, "region": region}
             for k, node in enumerate(y for y in part.outputs if not written(y)):
                 new[node] = graph.call_function(operator.getitem, (call, k))

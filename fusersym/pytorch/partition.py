@@ -5,8 +5,10 @@ from typing import Any
 import torch
 from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch.fx import Graph, GraphModule, Node
+from torch.utils._pytree import tree_leaves
 
 from fusersym.pytorch.nodes import base, formula, tensors, value, written, written_afterwards
+from fusersym.pytorch.outputs import copy_of, keep_apart, owner_of
 from fusersym.pytorch.taps import save_taps
 
 aten = torch.ops.aten
@@ -19,8 +21,12 @@ _UNCHECKED = {
 def partition(joint: GraphModule, inputs: Any, **options: Any) -> tuple[GraphModule, GraphModule]:
     """Torch chooses what to save."""
     save_taps(joint.graph)
+    owners = [*map(owner_of, tree_leaves(joint.graph.output_node().args))]
+    count = options["num_fwd_outputs"]
     forward, backward = min_cut_rematerialization_partition(joint, inputs, **options)
-    _save_copies(forward.graph, options["num_fwd_outputs"])
+    keep_apart(forward.graph, owners[:count])
+    keep_apart(backward.graph, owners[count:])
+    _save_copies(forward.graph, count)
     _trust_indices(forward.graph, backward.graph)
     forward.recompile()
     backward.recompile()
@@ -37,9 +43,7 @@ def _save_copies(graph: Graph, count: int) -> None:
     for k, saved in enumerate(results[count:], count):
         if tensors(saved) and base(saved) in changed:
             with graph.inserting_before(first if saved.op == "placeholder" else saved.next):
-                results[k] = copy = graph.call_function(aten.clone.default, (saved,))
-            with value(saved).fake_mode:
-                copy.meta = saved.meta | {"val": value(saved).clone()}
+                results[k] = copy_of(saved)
     output.args = (tuple(results),)
 
 

@@ -3,9 +3,12 @@
 import warnings
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
+from math import gcd
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import torch
+from torch._C._dynamo.guards import TensorGuards
 from torch.fx.node import map_aggregate
 
 from fusersym import backends
@@ -24,12 +27,13 @@ from fusersym.runtime.checks import Checker
 from fusersym.runtime.libraries.base import alignment_of
 from fusersym.runtime.libraries.torch_tensors import torch_library
 from fusersym.runtime.placement import Placement
-from fusersym.runtime.plan import Plan
+from fusersym.runtime.plan import Plan, picker
 from fusersym.runtime.traces import VARIANTS
 
 #: Takes the values of a call, and the addresses of its tensors.
 Launcher = Callable[[Sequence[Any], list[int]], Sequence[Any]]
 
+_ADDRESS = torch.Tensor.data_ptr
 _REGIONS: Bounded[str, "Region"] = Bounded(1 << 12)
 
 
@@ -52,27 +56,29 @@ def region_of(pattern: Pattern) -> "Region":
 
 
 class Region:
-    """A call takes the pattern's inputs, and gives its outputs."""
+    """A call takes the pattern's inputs, and gives its outputs.
+
+    Attributes:
+        count: how many of the inputs, from the first, are tensors in the device's memory.
+        sizes: the places of those that are sizes.
+    """
 
     def __init__(self, pattern: Pattern) -> None:
         self.pattern = pattern
-        self._count = sum(x.dtype is not None and not x.on_host for x in pattern.inputs)
-        self._sizes = [k for k, x in enumerate(pattern.inputs) if x.dtype is None and x.shape]
+        self.count = sum(x.dtype is not None and not x.on_host for x in pattern.inputs)
+        self.sizes = [k for k, x in enumerate(pattern.inputs) if x.dtype is None and x.shape]
         self._launchers: Bounded[Hashable, Launcher] = Bounded()
         self._versions: Bounded[Hashable, tuple[tuple[Translation, Compiler], ...]] = Bounded()
 
-    def run(self, *values: Any) -> Sequence[Any]:
-        addresses, key, bits = [], [values[k] for k in self._sizes], 0
-        for tensor in values[: self._count]:
-            addresses.append(address := tensor.data_ptr())
-            key += tensor.shape, tensor.stride()
-            bits |= address
-        if bits % MAX_ALIGNMENT:
-            key += (address % MAX_ALIGNMENT for address in addresses)
+    def launcher(self, values: Sequence[Any]) -> Launcher:
+        """It serves all calls with these sizes, strides and alignments."""
+        key = [values[k] for k in self.sizes]
+        for x in values[: self.count]:
+            key += x.shape, x.stride(), x.data_ptr() % MAX_ALIGNMENT
         if (launcher := self._launchers.get(tuple(key))) is None:
             with PREPARING:
                 launcher = self._launchers.add(tuple(key), self._launcher(values))
-        return launcher(values, addresses)
+        return launcher
 
     def expect(self, call: Call) -> None:
         """Starts to compile the kernels of a call. A refusal can wait until it is made."""
@@ -106,7 +112,7 @@ class Region:
             dtype = NUMPY_TYPES[x.dtype]
             return Layout(dtype, tuple(x.shape), x.stride(), alignment, self.placement.gpu)
 
-        return [*map(layout, values[: self._count]), *map(_number, values[self._count :])]
+        return [*map(layout, values[: self.count]), *map(_number, values[self.count :])]
 
     def _launcher(self, values: Sequence[Any]) -> Launcher:
         placement, library = self.placement, torch_library()
@@ -121,12 +127,14 @@ class Region:
             return lambda values, _: self.in_aten(values)
         stream = int if placement.gpu is None else library.current_stream(placement.gpu)
         slots, numbers = translation.slots, translation.numbers
-        if not numbers and slots == list(range(self._count)):
+        if not numbers and slots == list(range(self.count)):
             return lambda _, addresses: plan.launch(addresses, [], stream())
+        some_addresses, some_values = picker(slots), picker(numbers)
+        on_host = any(x.on_host for x in self.pattern.inputs)
 
         def launch(values: Sequence[Any], addresses: list[int]) -> Sequence[Any]:
-            own = [_number(values[k]) for k in numbers]
-            return plan.launch([addresses[k] for k in slots], own, stream())
+            own = map(_number, some_values(values)) if on_host else some_values(values)
+            return plan.launch([*some_addresses(addresses)], [*own], stream())
 
         return launch
 
@@ -148,6 +156,27 @@ class Region:
                 y = known[value.number]
                 results.append(y.new_empty_strided(y.shape, dense_strides(y.shape, order)).copy_(y))
         return results
+
+
+class Caller:
+    """One node's calls of a region. Most are like the one before, which torch can tell quickly."""
+
+    def __init__(self, region: Region) -> None:
+        self._region, self._count = region, region.count
+        self._sizes = itemgetter(*region.sizes) if region.sizes else len
+        self._last: tuple[Any, Any, Any] = None, None, None
+
+    def run(self, *values: Any) -> Sequence[Any]:
+        tensors, (sizes, are_alike, launcher) = values[: self._count], self._last
+        addresses = [*map(_ADDRESS, tensors)]
+        if gcd(MAX_ALIGNMENT, *addresses) < MAX_ALIGNMENT:
+            launcher = self._region.launcher(values)
+        elif sizes != self._sizes(values) or not are_alike(*tensors):
+            shapes, strides = [[*x.shape] for x in tensors], [[*x.stride()] for x in tensors]
+            guards = TensorGuards(*tensors, dynamic_dims_sizes=shapes, dynamic_dims_strides=strides)
+            launcher = self._region.launcher(values)
+            self._last = self._sizes(values), guards.check, launcher
+        return launcher(values, addresses)
 
 
 def _number(value: Any) -> Any:

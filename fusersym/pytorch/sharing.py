@@ -23,17 +23,17 @@ class Sharing:
     def __init__(self, inputs: Sequence[Any]) -> None:
         self._slots = [k for k, x in enumerate(inputs) if _has_memory(x)]
         self._written: set[int | None] = set()
-        self._is_merged = False
+        self.needs_eager = False
 
     def note(self, module: GraphModule, written: Sequence[int]) -> None:
         """A pass has ``written`` some inputs itself, and gives torch new values for others."""
         given = [x.meta.get("desc") for x in module.graph.find_nodes(op="placeholder")]
-        self._is_merged |= any(hasattr(x, "base_of") for x in given)
+        self.needs_eager |= any(hasattr(x, "base_of") for x in given)
         inside, outside = (given[k] for k in written), written_afterwards(module.graph)
         self._written.update(getattr(x, "idx", None) for x in (*inside, *outside))
 
     def guarded(self, compiled: Callable[..., Any], module: GraphModule) -> Callable[..., Any]:
-        if self._is_merged:
+        if self.needs_eager:
             return module.forward
         if self._written.isdisjoint(self._slots):
             return compiled

@@ -86,6 +86,7 @@ class Plan:
         self._scalars = [scalar_values(stage, inputs, sizes) for stage in stages]
         constant = not (inputs and any(stage.lowered.program.arguments for stage in stages))
         self._same_numbers = self._numbers([0] * len(inputs)) if constant else None
+        self._last_numbers: tuple[list[Any], Sequence[Sequence[Any]]] = [], []
 
         self._moved = _arrays_to_copy(fusion, stages, [x for _, x in sources], placement)
         targets = written_slots(fusion)
@@ -162,7 +163,7 @@ class Plan:
         for n, action in enumerate(actions):
             if isinstance(action, Checks):
                 assert checker is not None
-                steps.append(_Step([], checker.mark, _picker([]), -1, []))
+                steps.append(_Step([], checker.mark, picker([]), -1, []))
                 continue
             launch, tensors = self._launch_of(action, placement), action.tensors
             new: dict[Any, Allocator] = {
@@ -177,7 +178,7 @@ class Plan:
             slots.update(zip(new, itertools.count(len(slots)), strict=False))
             done = {slots[x] for x in tensors if last_use[x] == n}
             finished = [k - len(fusion.input_tensors) for k in done if k >= len(lasting)]
-            pick = _picker([slots[tensor] for tensor in tensors], action.offsets)
+            pick = picker([slots[tensor] for tensor in tensors], action.offsets)
             number = next(numbers) if isinstance(action, Stage) else -1
             steps.append(
                 _Step(
@@ -189,7 +190,7 @@ class Plan:
         if early or checker:
             steps.insert(
                 first_write,
-                _Step(early, checker.wait if checker else _nothing, _picker([]), -1, []),
+                _Step(early, checker.wait if checker else _nothing, picker([]), -1, []),
             )
         return steps
 
@@ -224,8 +225,15 @@ class Plan:
             raise
 
     def launch(self, addresses: list[int], numbers: list[Any], stream: int) -> list[Any]:
-        """The outputs, for a caller that vouches for its arrays and has them on this stream."""
-        return self._launch(addresses, self._same_numbers or self._numbers(numbers), stream)
+        """The outputs, for a caller that vouches for its arrays and has them on this stream.
+
+        Its numbers keep their types, and seldom change. Zeros are equal whatever their signs.
+        """
+        if (known := self._same_numbers) is None:
+            given, known = self._last_numbers
+            if numbers != given or 0 in numbers:
+                self._last_numbers = numbers, (known := self._numbers(numbers))
+        return self._launch(addresses, known, stream)
 
     def _checked_results(self, results: list[Any]) -> list[Any]:
         self._home.check_results(results)
@@ -304,7 +312,7 @@ def _checker(sources: Sequence[tuple[Library, Layout]]) -> Checker | None:
     return lambda *call: sum(check(*call) for check in checks) == len(checks)
 
 
-def _picker(slots: list[int], offsets: Sequence[int] = ()) -> Callable[[list[int]], Sequence[int]]:
+def picker(slots: list[int], offsets: Sequence[int] = ()) -> Callable[[Any], Sequence[Any]]:
     """Takes these items of a list, as a sequence even if there is one, and adds any offsets."""
     pick = (
         itemgetter(*slots)

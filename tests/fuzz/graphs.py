@@ -76,6 +76,7 @@ def value(rng, a, b, c, rank):
             *[f"{a}.index_select({d}, {at})", f"{a}.gather({d}, {lines})"],
             *[f"{a}.scatter_add({d}, {lines}, {c}) % 7", f"{a}[i % {a}.shape[0]]"],
             *[f"F.max_pool2d({a}, 3, 2, 1)", f"F.avg_pool2d({a}, 2) * 4"],
+            *[f"F.max_pool2d({a}, (1, 2), 1, 0, 2, True)", f"F.pad({a}, (0, -{int(keep)}))"],
         ]
     )
 
@@ -177,8 +178,8 @@ class Graph:
 
     def assert_same(self, ours, eagers):
         assert ours.sharing == eagers.sharing
-        # Torch traces a batch norm with other strides than its own kernel gives.
-        if "batch_norm" not in self.source():
+        # Torch traces these with other strides than its own kernels give.
+        if not re.search("batch_norm|masked_fill_", self.source()):
             assert [*map(layout, ours.results)] == [*map(layout, eagers.results)]
         # The gradients that pass through bfloat16 are rounded, in some order.
         share = 0.02 if "bfloat16" in self.source() and self.trained else 1e-5

@@ -10,11 +10,13 @@ import pytest
 import torch
 import torch.nn.functional as F
 from torch import nn
+from torch.fx.experimental.proxy_tensor import make_fx
 
 import fusersym as fs
 from fusersym.errors import ScheduleError
 from fusersym.pytorch import padding, regions
 from fusersym.pytorch.backend import backend
+from fusersym.pytorch.graphs import FusedGraph
 from tests.pytorch import eager
 
 pytestmark = pytest.mark.filterwarnings("error:A fusion is left to ATen")
@@ -323,3 +325,15 @@ def test_a_pad_or_a_patch_that_changes_nothing_is_still_a_copy(device):
     x, z = torch.randn(2, 4, 6, device=device)
     results = eager.check(function, x, z).results
     assert len({y.data_ptr() for y in results}) == len(results)
+
+
+def test_a_node_notices_each_change_in_its_operands(device):
+    """Torch would compile again for most of these, so the graph is called by itself."""
+    module = make_fx(lambda x: (x.exp() + x.shape[0],), tracing_mode="symbolic")(
+        torch.ones(4, 8, device=device)
+    )
+    graph, memory = FusedGraph(module), torch.randn(200, device=device)
+    first = memory[:64].view(8, 8)
+    for x in first, first.t(), memory[1:65].view(8, 8), first[:, :4], first[:4], first[::2]:
+        for y in x, x, first:
+            torch.testing.assert_close(graph([y])[0], y.exp() + len(y))

@@ -79,3 +79,9 @@ def test_each_new_value_is_used(function):
     compiled, _ = counting(function)
     for a in 1.5, 2.5, 1.5:
         agree(compiled, function, a)
+
+
+def test_a_number_that_equals_the_last_keeps_its_own_sign():
+    compiled, _ = counting(lambda x, a: x * a)
+    for a in 1.5, 0.0, -0.0, 0.0, 1.5, 1.5, -1.5:
+        assert repr(compiled(torch.ones(3), a)[0].item()) == repr(a)

@@ -126,3 +126,26 @@ def test_a_returned_view_of_a_written_input_is_of_that_input(write, trains, devi
                 (results, memory, [y.data_ptr() - memory.data_ptr() for y in results[:2]])
             )
         torch.testing.assert_close(*outcomes, atol=0, rtol=0)
+
+
+def test_equal_outputs_have_their_own_memory(device):
+    def function(x):
+        first, second = x.sort().values, x.sort().values
+        return first, second[1:], second, x.max(0).values.unsqueeze(0), x.max(0).values
+
+    x = torch.randn(3, 5, device=device, requires_grad=True)
+    results = torch.compile(function, backend=backend)(x)
+    torch.testing.assert_close(results, function(x))
+    places = [y.untyped_storage().data_ptr() for y in results]
+    assert [*map(places.index, places)] == [0, 1, 1, 3, 4]
+
+
+@pytest.mark.parametrize("trains", [False, True])
+def test_a_write_to_a_detached_input_passes_its_gradient_on(trains):
+    def function(x, y):
+        return x.detach().sub_(y * y)[1:]
+
+    x, y = torch.zeros(3, requires_grad=trains), torch.tensor([1.0, 2, 3], requires_grad=True)
+    torch.compiler.reset()
+    torch.compile(function, backend=backend)(x, y).sum().backward()
+    assert (x.tolist(), x.grad, y.grad.tolist()) == ([-1, -4, -9], None, [0, -4, -6])
