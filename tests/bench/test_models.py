@@ -64,3 +64,9 @@ def test_wrong_gradients_get_no_time(run, monkeypatch):
     monkeypatch.setattr(models, "compiled", compiled)
     row = run().grid["tiny"]
     assert row[EAGER].seconds and not row[models.OURS_STATIC].seconds
+
+
+def test_a_reference_that_fails_says_why(run, monkeypatch):
+    monkeypatch.setattr(models, "compiled", lambda model, _: model)
+    monkeypatch.setattr(torch, "save", lambda *_: 1 / 0)
+    assert "ZeroDivisionError" in run().grid["tiny"][EAGER].detail

@@ -10,7 +10,7 @@ import statistics
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import Executor, wait
+from concurrent.futures import Executor
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -98,12 +98,13 @@ def _measured(models: Sequence[Architecture], names: list[str], device: str) -> 
             jobs = {
                 x: pools[x].submit(attempt, _first_step, model, x, device, folder) for x in names
             }
-            references.append(pools[EAGER].submit(_save_reference, folder))
+            references.append(pools[EAGER].submit(attempt, _save_reference, folder))
             started.append((folder, pools, jobs))
         firsts = [{x: attempt(job.result) for x, job in jobs.items()} for _, _, jobs in started]
-        wait(references)
-        for (folder, pools, _), first in zip(started, firsts, strict=True):
-            yield _in_turn(pools, first, folder)
+        saved = [attempt(job.result) for job in references]
+        for (folder, pools, _), first, reference in zip(started, firsts, saved, strict=True):
+            unchecked = {name: (cell, reference, reference) for name, cell in first.items()}
+            yield _in_turn(pools, first, folder) if reference.status == "ok" else unchecked
 
 
 def _in_turn(pools: Mapping[str, Executor], first: Mapping[str, Cell], folder: Path) -> Row:
@@ -198,7 +199,7 @@ def _first_step(architecture: Architecture, contender: str, device: str, folder:
     return Cell(seconds)
 
 
-def _save_reference(folder: Path) -> None:
+def _save_reference(folder: Path) -> Cell:
     """The gradients in float32, and how far eager's are from those under autocast."""
     import torch
 
@@ -206,7 +207,7 @@ def _save_reference(folder: Path) -> None:
     exact = training.gradients(model, autocast=False)
     torch.save((exact, (training.gradients(model) - exact).norm()), folder / "reference")
     del exact
-    _release()
+    return _release()
 
 
 def _check(folder: Path) -> Cell:
