@@ -84,10 +84,12 @@ def _with(condition: Condition, atom: Atom, value: Poly) -> Condition:
 
 
 def by_dividends(context: Context, condition: Condition) -> Condition | None:
-    """Two remainders by one divisor are equal if their dividends are."""
+    """Each side is simplified by itself. Two remainders are then equal if their operands are."""
     if not (isinstance(condition, Eq) and all(x.has(Mod) for x in condition.args)):
         return None
     a, b = map(context.simplify, condition.args)
+    if a == b:
+        return S.true
     if isinstance(a, Mod) and isinstance(b, Mod) and a.args[1] == b.args[1]:
         return equal(a.args[0], b.args[0])
     return None

@@ -337,3 +337,14 @@ def test_a_node_notices_each_change_in_its_operands(device):
     for x in first, first.t(), memory[1:65].view(8, 8), first[:, :4], first[:4], first[::2]:
         for y in x, x, first:
             torch.testing.assert_close(graph([y])[0], y.exp() + len(y))
+
+
+def test_shifted_windows_are_proved():
+    def function(x, weight):
+        y = x.view(-1, 14, 14, x.shape[-1]).float().mul(weight).roll((-3, -3), (1, 2))
+        return y.unflatten(2, (2, 7)).unflatten(1, (2, 7)).transpose(2, 3).contiguous()
+
+    x = torch.ones(64, 196, 384, dtype=torch.bfloat16)
+    torch._dynamo.mark_static(x, 1)
+    [kernel] = fs.torch_kernels(function, x, torch.ones(384), device="cuda")
+    assert kernel.verify().status == "proved"
