@@ -155,10 +155,15 @@ def test_max_pooling_saves_a_byte_for_each_window(device):
     ],
 )
 def test_a_poolings_gradient_goes_to_the_winners(device, window):
-    """A window of 12 has too many taps for a byte, and one of 9 too many to unroll."""
+    """A window of 12 has too many taps for a byte, and one of 9 too many to unroll.
+
+    With channels last on a GPU, torch has the image's first element win each window of -inf.
+    """
     x = torch.randn(2, 3, 14, 13, device=device).round()
+    channels_last = x.contiguous(memory_format=torch.channels_last)
     x[0, 0] = -torch.inf
-    for y in x, x.contiguous(memory_format=torch.channels_last), x[0, :, :, :7]:
+    channels_last[0, 0] = -torch.inf if device == "cpu" else -9
+    for y in x, channels_last, x[0, :, :, :7]:
         eager.check(lambda x: F.max_pool2d(x, *window), y.requires_grad_(), measure="exact")
 
 
@@ -348,3 +353,10 @@ def test_shifted_windows_are_proved():
     torch._dynamo.mark_static(x, 1)
     [kernel] = fs.torch_kernels(function, x, torch.ones(384), device="cuda")
     assert kernel.verify().status == "proved"
+
+
+def test_an_input_may_be_written_by_way_of_its_transpose(device):
+    def function(x):
+        return x.transpose(0, 1).add_(1).mean(1).tanh()
+
+    eager.check(function, torch.randn(4, 3, 3, device=device))

@@ -28,6 +28,7 @@ from fusersym.ir import (
     Fusion,
     IterDomain,
     Operation,
+    Put,
     Rearrange,
     Reduction,
     Remap,
@@ -38,7 +39,7 @@ from fusersym.ir import (
 )
 from fusersym.ir.fusion import like
 from fusersym.ir.layout import dense_strides
-from fusersym.ir.operations import define
+from fusersym.ir.operations import copy_into, define
 from fusersym.ir.orders import Order, by_strides, c_order, completed, of_real_axes, permuted
 from fusersym.ir.remap import coordinate
 from fusersym.ir.sizes import Sizes
@@ -182,6 +183,8 @@ class _Twins:
         if self._is_no_work(operation) and isinstance(source := operands[0], Tensor):
             self.made[first, order] = source
             return
+        if isinstance(operation, Put) and isinstance(x := operands[0], Tensor) and not x._origin:
+            operands[0] = define(copy_into(like(x), x)).outputs[0]  # What is written is computed.
         roots, domain = None, replace(first.domain, allocation=None)
         if operation in self.given or _commutes(operation, order):
             roots = self._roots(operation, order)
