@@ -17,6 +17,7 @@ from unittest.mock import patch
 import torch
 import torch.nn.functional as F
 from torch._dynamo.exc import BackendCompilerFailed
+from torch._subclasses import FakeTensorMode
 
 from fusersym.caches import Bounded
 from fusersym.pytorch import regions
@@ -172,15 +173,23 @@ class Graph:
         compiled, count = torch.compile(self.function(), backend=compiler, dynamic=self.dynamic), 0
         for shape in self.shapes:
             if (expected := in_eager(self, shape)) is not None:
-                self.assert_same(self.outcome(compiled, shape), expected)
+                self.assert_same(self.outcome(compiled, shape), expected, shape)
                 count += 1
         return count
 
-    def assert_same(self, ours, eagers):
+    def traced_layouts(self, shape):
+        """Torch's tracing gives some results other strides than its kernels do."""
+        arguments, _ = self.arguments(shape)
+        with FakeTensorMode() as mode:
+            results = self.function()(*map(mode.from_tensor, arguments[:4]), arguments[4])
+        return [*map(layout, results)]
+
+    def assert_same(self, ours, eagers, shape):
         assert ours.sharing == eagers.sharing
-        # Torch traces these with other strides than its own kernels give.
+        # These get theirs only as they are decomposed.
         if not re.search("batch_norm|masked_fill_", self.source()):
-            assert [*map(layout, ours.results)] == [*map(layout, eagers.results)]
+            own = [*map(layout, ours.results)]
+            assert own == [*map(layout, eagers.results)] or own == self.traced_layouts(shape)
         # The gradients that pass through bfloat16 are rounded, in some order.
         share = 0.02 if "bfloat16" in self.source() and self.trained else 1e-5
         for y, wanted in zip(
