@@ -175,10 +175,10 @@ def pattern_of(nodes: Sequence[Node], outputs: Sequence[Node]) -> Pattern:
 def _formulas(variables: Mapping[Expr, Variable]) -> dict[Symbol, Expr]:
     """In terms of torch's symbols, or else of the least multiple of one, such as 16 a batch."""
     symbols: dict[Expr, Expr] = {}
-    terms = ((*x.as_coeff_Mul(), variable) for x, variable in variables.items())
-    for factor, x, variable in sorted(terms, key=lambda term: term[0]):
-        if x.is_Symbol and factor > 0:
-            symbols.setdefault(x, variable.symbol / factor)
+    for size in sorted(variables, key=lambda x: x.as_coeff_Mul()[0]):
+        factor, rest = size.as_coeff_Mul()
+        if rest.is_Symbol and factor > 0:
+            symbols.setdefault(rest, variables[size].symbol / factor)
     found = {
         variable.symbol: x.xreplace(symbols)
         for x, variable in variables.items()

@@ -4,7 +4,6 @@ import warnings
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
 from math import gcd
-from operator import itemgetter
 from typing import Any, NamedTuple
 
 import torch
@@ -163,7 +162,7 @@ class Caller:
 
     def __init__(self, region: Region) -> None:
         self._region, self._count = region, region.count
-        self._sizes = itemgetter(*region.sizes) if region.sizes else len
+        self._sizes = picker(region.sizes)
         self._last: tuple[Any, Any, Any] = None, None, None
 
     def run(self, *values: Any) -> Sequence[Any]:
@@ -172,7 +171,8 @@ class Caller:
         if gcd(MAX_ALIGNMENT, *addresses) < MAX_ALIGNMENT:
             launcher = self._region.launcher(values)
         elif sizes != self._sizes(values) or not are_alike(*tensors):
-            shapes, strides = [[*x.shape] for x in tensors], [[*x.stride()] for x in tensors]
+            shapes: Any = [[*x.shape] for x in tensors]
+            strides: Any = [[*x.stride()] for x in tensors]
             guards = TensorGuards(*tensors, dynamic_dims_sizes=shapes, dynamic_dims_strides=strides)
             launcher = self._region.launcher(values)
             self._last = self._sizes(values), guards.check, launcher
