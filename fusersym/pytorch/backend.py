@@ -53,9 +53,10 @@ def _source(placeholder: Any) -> str:
 
 
 def _forward(sources: list[str], sharing: Sharing, module: GraphModule, inputs: Any) -> FusedGraph:
-    view_the_inputs(module.graph)
+    if views := [*written_views()]:
+        view_the_inputs(module.graph, views)
     # Torch would lose the gradient of such a view, if the write was by way of a detached tensor.
-    sharing.needs_eager |= any(view.requires_grad for view in written_views())
+    sharing.needs_eager |= any(view.requires_grad for view in views)
     return _compiled(sources, sharing, module, inputs)
 
 

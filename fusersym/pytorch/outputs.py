@@ -30,7 +30,7 @@ def written_views() -> Iterator[WrittenView]:
                 yield WrittenView(k, tokens + y.base_idx, y.requires_grad)
 
 
-def view_the_inputs(forward: Graph) -> None:
+def view_the_inputs(forward: Graph, views: Sequence[WrittenView]) -> None:
     """An output that is a view of a written input is made from that input, not from its new value.
 
     Torch makes the view again from the input. With symbolic sizes it takes the output's strides and
@@ -41,7 +41,7 @@ def view_the_inputs(forward: Graph) -> None:
     copies = forward.find_nodes(op="call_function", target=torch.ops.aten.copy_.default)
     new = {x: later.get(x.meta.get("desc")) for x in given} | {x.args[0]: x.args[1] for x in copies}
     with forward.inserting_before(output):
-        for view in written_views():
+        for view in views:
             source = given[view.source]
             results[view.place] = _replayed(results[view.place], new[source], source)
     output.args = (tuple(results),)

@@ -69,11 +69,11 @@ class Region:
         self._launchers: Bounded[Hashable, Launcher] = Bounded()
         self._versions: Bounded[Hashable, tuple[tuple[Translation, Compiler], ...]] = Bounded()
 
-    def launcher(self, values: Sequence[Any]) -> Launcher:
+    def launcher(self, values: Sequence[Any], addresses: Sequence[int]) -> Launcher:
         """It serves all calls with these sizes, strides and alignments."""
         key = [values[k] for k in self.sizes]
-        for x in values[: self.count]:
-            key += x.shape, x.stride(), x.data_ptr() % MAX_ALIGNMENT
+        for x, address in zip(values, addresses, strict=False):
+            key += x.shape, x.stride(), address % MAX_ALIGNMENT
         if (launcher := self._launchers.get(tuple(key))) is None:
             with PREPARING:
                 launcher = self._launchers.add(tuple(key), self._launcher(values))
@@ -169,12 +169,12 @@ class Caller:
         tensors, (sizes, are_alike, launcher) = values[: self._count], self._last
         addresses = [*map(_ADDRESS, tensors)]
         if gcd(MAX_ALIGNMENT, *addresses) < MAX_ALIGNMENT:
-            launcher = self._region.launcher(values)
+            launcher = self._region.launcher(values, addresses)
         elif sizes != self._sizes(values) or not are_alike(*tensors):
             shapes: Any = [[*x.shape] for x in tensors]
             strides: Any = [[*x.stride()] for x in tensors]
             guards = TensorGuards(*tensors, dynamic_dims_sizes=shapes, dynamic_dims_strides=strides)
-            launcher = self._region.launcher(values)
+            launcher = self._region.launcher(values, addresses)
             self._last = self._sizes(values), guards.check, launcher
         return launcher(values, addresses)
 
