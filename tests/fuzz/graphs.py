@@ -186,8 +186,8 @@ class Graph:
 
     def assert_same(self, ours, eagers, shape):
         assert ours.sharing == eagers.sharing
-        # These get theirs only as they are decomposed.
-        if not re.search("batch_norm|masked_fill_", self.source()):
+        # After this write, the compiled graph has other strides than either.
+        if "masked_fill_" not in self.source():
             own = [*map(layout, ours.results)]
             assert own == [*map(layout, eagers.results)] or own == self.traced_layouts(shape)
         # The gradients that pass through bfloat16 are rounded, in some order.
